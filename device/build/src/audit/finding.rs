@@ -133,7 +133,7 @@ impl<'a> Report<'a> {
             .or_insert_with(|| Finding {
                 kind,
                 line: at.line,
-                functions: std::iter::successors(Some(function), |id| graph.nodes[id].caller)
+                functions: std::iter::successors(Some(function), |id| graph.nodes.get(id)?.caller)
                     .map(|id| demangle(graph.function(id).name))
                     .collect(),
                 fault: fault.into(),

@@ -20,6 +20,7 @@ pub(super) fn parse(ptx: &str) -> Result<Program<'_>, Unreadable> {
             ".extern" | ".visible" | ".weak" | ".common" => {}
             ".func" | ".entry" => function(&mut tokens, directive == ".entry", &mut program)?,
             ".global" | ".const" | ".shared" => variable(&mut tokens, external, &mut program)?,
+            label if is_name(label) && tokens.eat(":") => {}
             _ => return Err(Unreadable::new(line, format!("unexpected `{directive}`"))),
         }
         external = directive == ".extern";
@@ -190,6 +191,7 @@ mod tests {
             .func stop() .noreturn { exit; }
             .file 1 "src//lib.rs"
             .section .debug_abbrev { .b8 1 .b8 17 }
+            $L__sec_end0:
         "#;
         assert_eq!(kinds(ptx), []);
     }

@@ -1,48 +1,57 @@
 //! Reports uses of symbols that device code must not use: undefined ones, and kernel entries.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::finding::{Kind, Report, demangle};
 use super::graph::CallGraph;
 use super::program::Flow;
 
 pub(super) fn check(graph: &CallGraph, report: &mut Report) {
-    let program = graph.program;
+    // The assembler refuses an unresolved symbol even in a function that nothing calls.
+    for id in 0..graph.program.functions.len() {
+        check_resolved(graph, id, report);
+    }
     for &id in graph.nodes.keys() {
-        let mut seen = HashSet::new();
-        let mut unresolved = BTreeMap::new();
-        for instruction in graph.body(id) {
-            for name in graph.follow(instruction.names(), &mut seen) {
-                if program.unresolved.contains(name) {
-                    unresolved.insert(format!("`{}`", demangle(name)), instruction);
-                } else if program
-                    .by_name
-                    .get(name)
-                    .is_some_and(|&named| graph.function(named).is_entry)
-                {
-                    let fault = format!(
-                        "it uses the kernel entry `{}` as a function",
-                        demangle(name)
-                    );
-                    report.add(id, instruction, Kind::EntryCall, fault);
-                }
-            }
-            if let Flow::Call(call) = &instruction.flow
-                && call.prototype.is_none()
-                && !program.by_name.contains_key(call.target)
-                && !program.unresolved.contains(call.target)
-            {
-                let fault = format!("it calls `{}`, which is not declared", call.target);
-                report.add(id, instruction, Kind::Unreadable, fault);
+        check_callees(graph, id, report);
+    }
+}
+
+fn check_resolved(graph: &CallGraph, id: usize, report: &mut Report) {
+    let mut seen = HashSet::new();
+    let mut first = None;
+    let mut names = Vec::new();
+    for instruction in graph.body(id) {
+        for name in graph.follow(instruction.names(), &mut seen) {
+            if graph.program.unresolved.contains(name) {
+                first.get_or_insert(instruction);
+                names.push(format!("`{}`", demangle(name)));
             }
         }
-        if let Some(first) = unresolved
-            .values()
-            .min_by_key(|instruction| instruction.line)
+    }
+    if let Some(first) = first {
+        let fault = format!("nothing on the device defines {}", names.join(" or "));
+        report.add(id, first, Kind::Unresolved, fault);
+    }
+}
+
+fn check_callees(graph: &CallGraph, id: usize, report: &mut Report) {
+    let program = graph.program;
+    let mut seen = HashSet::new();
+    for instruction in graph.body(id) {
+        for name in graph.follow(instruction.names(), &mut seen) {
+            let function = program.by_name.get(name).map(|&id| graph.function(id));
+            if function.is_some_and(|function| function.is_entry) {
+                let fault = format!("it uses the kernel entry `{name}` as a function");
+                report.add(id, instruction, Kind::EntryCall, fault);
+            }
+        }
+        if let Flow::Call(call) = &instruction.flow
+            && call.prototype.is_none()
+            && !program.by_name.contains_key(call.target)
+            && !program.unresolved.contains(call.target)
         {
-            let names: Vec<_> = unresolved.keys().map(String::as_str).collect();
-            let fault = format!("nothing on the device defines {}", names.join(" or "));
-            report.add(id, first, Kind::Unresolved, fault);
+            let fault = format!("it calls `{}`, which is not declared", call.target);
+            report.add(id, instruction, Kind::Unreadable, fault);
         }
     }
 }
@@ -73,11 +82,17 @@ mod tests {
     }
 
     #[test]
+    fn an_unresolved_symbol_is_refused_in_an_uncalled_function() {
+        let ptx = EXTERNS.to_owned() + &entry("ret;") + &func("uncalled", CALL);
+        assert_eq!(kinds(&ptx), [Kind::Unresolved]);
+    }
+
+    #[test]
     fn one_finding_names_every_unresolved_symbol() {
         let findings =
             check(&(EXTERNS.to_owned() + &entry(&format!("{CALL} ld.global.b32 %r1, [GONE];"))));
         assert_eq!(findings.len(), 1);
-        assert!(findings[0].to_string().contains("`GONE` or `memcmp`"));
+        assert!(findings[0].to_string().contains("`memcmp` or `GONE`"));
     }
 
     #[test]
