@@ -1,0 +1,136 @@
+//! The one simulated device, and the state of its primary context.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::clock::Clock;
+use crate::memory::AddressSpace;
+use crate::ptx::Program;
+use crate::queue::Queue;
+use crate::settings::{Faults, Settings};
+use crate::{Code, report};
+
+pub const MULTIPROCESSORS: u32 = 4;
+pub const WARPS_PER_MULTIPROCESSOR: u32 = 4;
+pub const MAX_THREADS_PER_BLOCK: u32 = WARPS_PER_MULTIPROCESSOR * crate::exec::WARP_SIZE;
+pub const MAX_BLOCK: [u32; 3] = [MAX_THREADS_PER_BLOCK, MAX_THREADS_PER_BLOCK, 64];
+pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+pub const TOTAL_MEMORY: usize = 1 << 30;
+
+pub static DEVICE: LazyLock<Device> = LazyLock::new(Device::from_env);
+
+pub struct Device {
+    pub clock: Clock,
+    pub memory: AddressSpace,
+    pub seed: u64,
+    pub patience: Duration,
+    /// Whether the environment held a setting that could not be read.
+    pub misconfigured: bool,
+    /// The sticky error, or zero.
+    failure: AtomicU32,
+    state: Mutex<State>,
+    /// Signalled whenever queued work ends.
+    pub progress: Condvar,
+}
+
+/// A loaded module.
+pub struct Module {
+    pub program: Arc<Program>,
+    /// The address of its variables.
+    pub base: u64,
+    /// The function index behind each kernel handle given out.
+    pub kernels: HashMap<usize, usize>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub faults: Faults,
+    pub initialized: bool,
+    /// How often the primary context has been retained and not released.
+    pub retained: usize,
+    pub modules: HashMap<usize, Module>,
+    pub queue: Queue,
+    pub launches: u64,
+    pub latest_blocks: u64,
+    handles: usize,
+}
+
+impl State {
+    /// A handle that has never been used, so that a stale one is always refused.
+    pub fn new_handle(&mut self) -> usize {
+        self.handles += 1;
+        0x1000 + self.handles * 16
+    }
+
+    /// The program and function index behind a kernel handle.
+    pub fn kernel(&self, handle: usize) -> Result<(Arc<Program>, usize), Code> {
+        let find = |it: &Module| {
+            it.kernels
+                .get(&handle)
+                .map(|&index| (Arc::clone(&it.program), index))
+        };
+        self.modules
+            .values()
+            .find_map(find)
+            .ok_or(Code::INVALID_HANDLE)
+    }
+}
+
+impl Device {
+    fn from_env() -> Self {
+        let settings = Settings::from_env().map_err(report);
+        let misconfigured = settings.is_err();
+        let settings = settings.unwrap_or_default();
+        let device = Self {
+            clock: Clock::new(),
+            memory: AddressSpace::default(),
+            seed: settings.seed,
+            patience: settings.patience,
+            misconfigured,
+            failure: AtomicU32::new(0),
+            state: Mutex::default(),
+            progress: Condvar::new(),
+        };
+        device.inject(&settings.faults).unwrap_or_else(report);
+        device
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Applies a list of faults: all of it, or none if any entry is bad.
+    pub fn inject(&self, list: &str) -> Result<(), String> {
+        let mut state = self.state();
+        let faults = state.faults.with(list)?;
+        state.faults = faults;
+        self.clock.distort(faults.timer_step, faults.timer_offset);
+        if faults.device_lost {
+            self.fail(Code::UNKNOWN, "the device was lost (injected)");
+        }
+        Ok(())
+    }
+
+    /// Poisons the context until the process ends, which stops every grid. The first cause wins.
+    pub fn fail(&self, code: Code, cause: impl Display) {
+        // The line comes first, since a host that sees the error may exit at once.
+        static FIRST: std::sync::Once = std::sync::Once::new();
+        FIRST.call_once(|| {
+            report(format_args!("{cause} (seed {})", self.seed));
+            // Nothing else is published through this flag.
+            self.failure.store(code.0, Ordering::Relaxed);
+        });
+    }
+
+    pub fn failure(&self) -> Option<Code> {
+        Some(Code(self.failure.load(Ordering::Relaxed))).filter(|&code| code != Code::SUCCESS)
+    }
+
+    /// Returns the sticky error, if there is one.
+    pub fn check(&self) -> Result<(), Code> {
+        self.failure().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs a grid on the calling thread.
+
+mod access;
+mod block;
+mod grid;
+mod lane;
+mod random;
+mod warp;
+
+use std::sync::Arc;
+
+pub use grid::Interpreter;
+
+use crate::device::{MULTIPROCESSORS, WARPS_PER_MULTIPROCESSOR};
+use crate::ptx::Program;
+
+/// The lanes in a warp.
+pub const WARP_SIZE: u32 = 32;
+
+/// Everything that one launch specifies.
+pub struct Launch {
+    pub program: Arc<Program>,
+    /// The kernel's index among the program's functions.
+    pub kernel: usize,
+    /// The bytes of each parameter.
+    pub arguments: Vec<Vec<u8>>,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub seed: u64,
+}
+
+/// How many blocks of `threads` threads fit on one multiprocessor.
+pub fn occupancy(threads: u32) -> u32 {
+    WARPS_PER_MULTIPROCESSOR / threads.div_ceil(WARP_SIZE)
+}
+
+impl Launch {
+    pub fn blocks(&self) -> u64 {
+        self.grid.iter().map(|&size| u64::from(size)).product()
+    }
+
+    pub fn threads_per_block(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    /// How many of the blocks run at once.
+    pub fn resident_blocks(&self) -> u32 {
+        let room = MULTIPROCESSORS * occupancy(self.threads_per_block());
+        self.blocks().min(room.into()) as u32
+    }
+
+    /// How many of the device's warp slots the grid keeps from others.
+    pub fn footprint(&self) -> u32 {
+        self.resident_blocks() * WARPS_PER_MULTIPROCESSOR / occupancy(self.threads_per_block())
+    }
+}

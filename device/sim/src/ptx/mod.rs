@@ -1,0 +1,34 @@
+//! Turns PTX text into a [`Program`], in one pass.
+//!
+//! Names are resolved and modifiers decoded here, so that running an instruction needs no look-up.
+//! Anything unknown is refused with its line, as the driver's own compiler would refuse it.
+
+mod arithmetic;
+mod body;
+mod control;
+mod lexer;
+mod module;
+pub mod program;
+mod statement;
+mod transfer;
+mod variables;
+
+pub use module::parse;
+pub use program::Program;
+
+/// Why a module was refused.
+#[derive(Debug)]
+pub struct Error {
+    /// Counted from 1.
+    pub line: u32,
+    pub message: String,
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// Names a line of `source` and quotes it, for a diagnostic.
+pub fn quote(source: &str, line: u32) -> String {
+    let text = source.lines().nth(line as usize - 1).unwrap_or_default();
+    let words: Vec<_> = text.split_whitespace().collect();
+    format!("PTX line {line}: `{:.160}`", words.join(" "))
+}

@@ -1,0 +1,108 @@
+//! What the environment and `warpring_sim_inject` can ask for.
+
+use std::env::{self, VarError};
+use std::time::Duration;
+
+/// Settings that are fixed at first use.
+pub struct Settings {
+    pub seed: u64,
+    /// How long a wait may last before it is reported as a deadlock.
+    pub patience: Duration,
+    /// The faults to start with, as a list for [`Faults::with`].
+    pub faults: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            seed: 1,
+            patience: Duration::from_secs(30),
+            faults: String::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn from_env() -> Result<Self, String> {
+        let mut settings = Self::default();
+        if let Some(text) = variable("WARPRING_SIM_SEED")? {
+            settings.seed = number("WARPRING_SIM_SEED", &text, 0)?;
+        }
+        if let Some(text) = variable("WARPRING_SIM_PATIENCE_MS")? {
+            let millis = number("WARPRING_SIM_PATIENCE_MS", &text, 1)?;
+            settings.patience = Duration::from_millis(millis);
+        }
+        settings.faults = variable("WARPRING_SIM_FAULTS")?.unwrap_or_default();
+        match Faults::default().with(&settings.faults) {
+            Ok(_) => Ok(settings),
+            Err(error) => Err(format!("WARPRING_SIM_FAULTS: {error}")),
+        }
+    }
+}
+
+fn variable(name: &str) -> Result<Option<String>, String> {
+    match env::var(name) {
+        Ok(text) => Ok(Some(text).filter(|text| !text.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(format!("{name} is not UTF-8")),
+    }
+}
+
+fn number(name: &str, text: &str, least: u64) -> Result<u64, String> {
+    let value = text.parse().ok().filter(|&value| value >= least);
+    value.ok_or_else(|| format!("{name} needs a whole number from {least} to 2^64-1, not `{text}`"))
+}
+
+/// The injected faults that are in force.
+#[derive(Clone, Copy, Default)]
+pub struct Faults {
+    pub no_device: bool,
+    pub old_driver: bool,
+    /// How many more allocations may succeed.
+    pub allocations_left: Option<u64>,
+    pub launch_failure: bool,
+    pub device_lost: bool,
+    pub watchdog: Option<Duration>,
+    pub timer_step: u64,
+    pub timer_offset: u64,
+    pub unknown_code: bool,
+}
+
+impl Faults {
+    /// These faults, changed by each entry of a comma-separated list in turn.
+    pub fn with(mut self, list: &str) -> Result<Self, String> {
+        for spec in list.split(',').map(str::trim) {
+            match spec.split_once('=') {
+                None if spec.is_empty() => {}
+                None if spec == "no-device" => self.no_device = true,
+                None if spec == "old-driver" => self.old_driver = true,
+                None if spec == "out-of-memory" => self.allocations_left = Some(0),
+                None if spec == "launch-failure" => self.launch_failure = true,
+                None if spec == "device-lost" => self.device_lost = true,
+                None if spec == "unknown-code" => self.unknown_code = true,
+                None if spec == "clear" => {
+                    self = Self {
+                        device_lost: self.device_lost,
+                        ..Self::default()
+                    };
+                }
+                Some((name @ "out-of-memory", text)) => {
+                    self.allocations_left = Some(number(name, text, 0)?);
+                }
+                Some((name @ "watchdog", text)) => {
+                    self.watchdog = Some(Duration::from_millis(number(name, text, 1)?));
+                }
+                Some((name @ "timer-step", text)) => self.timer_step = number(name, text, 1)?,
+                Some((name @ "timer-offset", text)) => self.timer_offset = number(name, text, 0)?,
+                _ => {
+                    return Err(format!(
+                        "unknown fault `{spec}`; the faults are no-device, old-driver, \
+                         out-of-memory[=N], launch-failure, device-lost, watchdog=MS, \
+                         timer-step=NS, timer-offset=NS, unknown-code and clear"
+                    ));
+                }
+            }
+        }
+        Ok(self)
+    }
+}
