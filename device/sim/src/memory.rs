@@ -249,6 +249,8 @@ impl AddressSpace {
         let slot = (address >> SLOT_BITS).wrapping_sub(FIRST_SLOT);
         if let Some(region) = self.near(address) {
             format!("past the end of an allocation of {} bytes", region.len())
+        } else if self.near(address.wrapping_add(PAGE as u64)).is_some() {
+            "just before the start of an allocation".into()
         } else if self.pinned(address as usize).is_some() {
             "a host pointer to pinned memory; use cuMemHostGetDevicePointer".into()
         } else if slot < self.slots().handed_out.min(SLOTS) {
