@@ -103,6 +103,8 @@ impl<'a> Parser<'a> {
                 self.tokens.skip_line();
                 Ok(())
             }
+            // Debug information puts labels between its sections.
+            _ if self.tokens.eat(":") => Ok(()),
             found => self.tokens.unexpected(found, "a directive"),
         }
     }

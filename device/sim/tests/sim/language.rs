@@ -83,6 +83,12 @@ fn inner_scopes_have_their_own_registers_and_labels() {
 }
 
 #[test]
+fn debug_information_is_skipped() {
+    let prelude = ".file 1 \"src/lib.rs\"\n.section .debug_info { .b8 2 }\n$L__sec_end0:";
+    assert_eq!(run(1, prelude, ".loc 1 7 3\nmov.u64 %d0, 4;"), [4]);
+}
+
+#[test]
 fn a_branch_table_picks_by_index() {
     let body = "mov.u64 %d0, 0; cases: .branchtargets two, none, one; brx.idx %lane, cases;
                 two: add.u64 %d0, %d0, 1; one: add.u64 %d0, %d0, 1; none:";
