@@ -12,11 +12,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        Self {
-            start: Instant::now(),
-            step: AtomicU64::new(1),
-            offset: AtomicU64::new(0),
-        }
+        Self { start: Instant::now(), step: AtomicU64::new(1), offset: AtomicU64::new(0) }
     }
 
     /// Undistorted time, for sleeps and time limits.

@@ -67,15 +67,9 @@ impl State {
 
     /// The program and function index behind a kernel handle.
     pub fn kernel(&self, handle: usize) -> Result<(Arc<Program>, usize), Code> {
-        let find = |it: &Module| {
-            it.kernels
-                .get(&handle)
-                .map(|&index| (Arc::clone(&it.program), index))
-        };
-        self.modules
-            .values()
-            .find_map(find)
-            .ok_or(Code::INVALID_HANDLE)
+        let find =
+            |it: &Module| it.kernels.get(&handle).map(|&index| (Arc::clone(&it.program), index));
+        self.modules.values().find_map(find).ok_or(Code::INVALID_HANDLE)
     }
 }
 

@@ -54,13 +54,7 @@ impl Region {
         let bytes = NonNull::new(unsafe { alloc::alloc(layout) })?;
         // SAFETY: the allocation is `len` bytes long and nothing else refers to it yet.
         unsafe { bytes.write_bytes(POISON, len) };
-        Some(Self {
-            base,
-            home,
-            bytes,
-            layout,
-            freed: AtomicBool::new(false),
-        })
+        Some(Self { base, home, bytes, layout, freed: AtomicBool::new(false) })
     }
 
     pub fn len(&self) -> usize {
@@ -224,8 +218,7 @@ impl AddressSpace {
 
     /// The region that holds all `len` bytes at `address`.
     pub fn find(&self, address: u64, len: usize) -> Option<Arc<Region>> {
-        self.near(address)
-            .filter(|region| region.holds(address, len as u64))
+        self.near(address).filter(|region| region.holds(address, len as u64))
     }
 
     /// The pinned region that a host address points into, and the matching device address.

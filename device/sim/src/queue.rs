@@ -86,10 +86,7 @@ impl Queue {
             },
             running: false,
         };
-        stream
-            .work
-            .send((ticket, work))
-            .map_err(|_| Code::UNKNOWN)?;
+        stream.work.send((ticket, work)).map_err(|_| Code::UNKNOWN)?;
         self.pending.insert(ticket, pending);
         self.next_ticket += 1;
         Ok(())

@@ -14,11 +14,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self {
-            seed: 1,
-            patience: Duration::from_secs(30),
-            faults: String::new(),
-        }
+        Self { seed: 1, patience: Duration::from_secs(30), faults: String::new() }
     }
 }
 
@@ -81,10 +77,7 @@ impl Faults {
                 None if spec == "device-lost" => self.device_lost = true,
                 None if spec == "unknown-code" => self.unknown_code = true,
                 None if spec == "clear" => {
-                    self = Self {
-                        device_lost: self.device_lost,
-                        ..Self::default()
-                    };
+                    self = Self { device_lost: self.device_lost, ..Self::default() };
                 }
                 Some((name @ "out-of-memory", text)) => {
                     self.allocations_left = Some(number(name, text, 0)?);

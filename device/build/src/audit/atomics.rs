@@ -23,10 +23,8 @@ pub(super) fn check(graph: &CallGraph, report: &mut Report) {
             report.add(id, instruction, Kind::UnorderedAtomic, fault);
         }
         if is_widened(graph.function(id), instruction) {
-            let fault = format!(
-                "`{}` stands in for an 8-bit or 16-bit atomic",
-                instruction.mnemonic()
-            );
+            let fault =
+                format!("`{}` stands in for an 8-bit or 16-bit atomic", instruction.mnemonic());
             report.add(id, instruction, Kind::NarrowAtomic, fault);
         }
     }

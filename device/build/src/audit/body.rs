@@ -29,10 +29,7 @@ pub(super) fn parse<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Instruction<'a>>,
         match tokens.take()? {
             "{" => {
                 open = Some(scopes.len());
-                scopes.push(Scope {
-                    parent: Some(scope),
-                    ..Scope::default()
-                });
+                scopes.push(Scope { parent: Some(scope), ..Scope::default() });
             }
             "}" => open = scopes[scope].parent,
             ";" => {}
@@ -54,29 +51,19 @@ pub(super) fn parse<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Instruction<'a>>,
         }
     }
     body.into_iter()
-        .map(
-            |(scope, instruction)| match flow(&instruction, &scopes, scope) {
-                Some(flow) => Ok(Instruction {
-                    flow,
-                    ..instruction
-                }),
-                None => Err(Unreadable::new(
-                    instruction.line,
-                    format!("the target of `{}` is unknown", instruction.mnemonic()),
-                )),
-            },
-        )
+        .map(|(scope, instruction)| match flow(&instruction, &scopes, scope) {
+            Some(flow) => Ok(Instruction { flow, ..instruction }),
+            None => Err(Unreadable::new(
+                instruction.line,
+                format!("the target of `{}` is unknown", instruction.mnemonic()),
+            )),
+        })
         .collect()
 }
 
 fn is_declaration(token: &str) -> bool {
-    let directive = token
-        .strip_prefix('.')
-        .and_then(|rest| rest.split('.').next());
-    matches!(
-        directive,
-        Some("reg" | "param" | "local" | "shared" | "pragma")
-    )
+    let directive = token.strip_prefix('.').and_then(|rest| rest.split('.').next());
+    matches!(directive, Some("reg" | "param" | "local" | "shared" | "pragma"))
 }
 
 fn label<'a>(tokens: &mut Tokens<'a>, place: usize) -> Result<Label<'a>, Unreadable> {
@@ -107,10 +94,7 @@ fn instruction<'a>(
     }
     let rest = tokens.until(";")?;
     // Modifiers may be set apart by spaces, as in `ld.global .b32`.
-    let spaced = rest
-        .iter()
-        .take_while(|token| token.starts_with('.'))
-        .count();
+    let spaced = rest.iter().take_while(|token| token.starts_with('.')).count();
     let (opcode, attached) = first.split_once('.').unwrap_or((first, ""));
     let modifiers = [attached]
         .iter()
@@ -120,19 +104,9 @@ fn instruction<'a>(
         .collect();
     let operands = split_list(&rest[spaced..]);
     if !operands.iter().all(|operand| is_operand(operand)) {
-        return Err(Unreadable::new(
-            line,
-            format!("the operands of `{first}` are malformed"),
-        ));
+        return Err(Unreadable::new(line, format!("the operands of `{first}` are malformed")));
     }
-    Ok(Instruction {
-        line,
-        guarded,
-        opcode,
-        modifiers,
-        operands,
-        flow: Flow::Next,
-    })
+    Ok(Instruction { line, guarded, opcode, modifiers, operands, flow: Flow::Next })
 }
 
 /// Refuses the shapes that a lost semicolon leaves, so that it cannot hide the next statement.
@@ -158,12 +132,9 @@ fn flow<'a>(instruction: &Instruction<'a>, scopes: &[Scope<'a>], scope: usize) -
         "exit" | "trap" => Flow::Stop,
         "bra" => Flow::Jump(vec![place(instruction.word(0)?)?]),
         "brx" => match find(instruction.word(1)?)? {
-            Label::Table(names) => Flow::Jump(
-                names
-                    .iter()
-                    .map(|name| place(name))
-                    .collect::<Option<_>>()?,
-            ),
+            Label::Table(names) => {
+                Flow::Jump(names.iter().map(|name| place(name)).collect::<Option<_>>()?)
+            }
             _ => return None,
         },
         "call" => {
@@ -186,11 +157,7 @@ fn flow<'a>(instruction: &Instruction<'a>, scopes: &[Scope<'a>], scope: usize) -
                 },
                 None => None,
             };
-            Flow::Call(Call {
-                target,
-                arguments,
-                prototype,
-            })
+            Flow::Call(Call { target, arguments, prototype })
         }
         _ => Flow::Next,
     })

@@ -30,15 +30,9 @@ const RULES: &[(&[&str], &str)] = &[
     (&["module or crate `alloc`"], NO_ALLOC),
     (&["unlinked crate `alloc`"], NO_ALLOC),
     (&["LLVM ERROR", "unsupported library call"], LIBRARY_CALL),
-    (
-        &["LLVM ERROR", "Unsupported scope \"Thread\""],
-        COMPILER_FENCE,
-    ),
+    (&["LLVM ERROR", "Unsupported scope \"Thread\""], COMPILER_FENCE),
     (&["LLVM ERROR", "Cannot select", "Atomic"], ATOMIC),
-    (
-        &["LLVM ERROR", "packed aggregate with pointers"],
-        PACKED_POINTER,
-    ),
+    (&["LLVM ERROR", "packed aggregate with pointers"], PACKED_POINTER),
     (&["static initializer forms a cycle"], STATIC_CYCLE),
 ];
 
@@ -88,9 +82,7 @@ const STD_FLOAT_METHODS: &[&str] = &[
 /// Advice for a failed device build, if the compiler's output shows a known limit of the GPU target.
 pub(crate) fn explain_compiler_failure(stderr: &str) -> Option<&'static str> {
     let said = |fragments: &[&str]| {
-        stderr
-            .lines()
-            .any(|line| fragments.iter().all(|fragment| line.contains(fragment)))
+        stderr.lines().any(|line| fragments.iter().all(|fragment| line.contains(fragment)))
     };
     let lacks = |name: &&str| said(&["cannot find ", &format!(" `{name}` in this scope")]);
     let lacks_method = |name: &&str| {
@@ -104,10 +96,7 @@ pub(crate) fn explain_compiler_failure(stderr: &str) -> Option<&'static str> {
     } else if PRINT_MACROS.iter().any(lacks) {
         Some(NO_STD)
     } else {
-        STD_FLOAT_METHODS
-            .iter()
-            .any(lacks_method)
-            .then_some(FLOAT_METHOD)
+        STD_FLOAT_METHODS.iter().any(lacks_method).then_some(FLOAT_METHOD)
     }
 }
 
@@ -118,41 +107,17 @@ mod tests {
     #[test]
     fn known_failures_get_their_advice() {
         for (message, advice) in [
-            (
-                "rustc-LLVM ERROR: unsupported library call operation",
-                LIBRARY_CALL,
-            ),
-            (
-                "rustc-LLVM ERROR: Unsupported scope \"Thread\" for seq_cst fence.",
-                COMPILER_FENCE,
-            ),
-            (
-                "LLVM ERROR: Cannot select: t5: ch = AtomicStore<(store seq_cst (s32))>",
-                ATOMIC,
-            ),
-            (
-                "rustc-LLVM ERROR: initialized packed aggregate with pointers 'P'",
-                PACKED_POINTER,
-            ),
-            (
-                "error: static initializer forms a cycle involving `A`",
-                STATIC_CYCLE,
-            ),
+            ("rustc-LLVM ERROR: unsupported library call operation", LIBRARY_CALL),
+            ("rustc-LLVM ERROR: Unsupported scope \"Thread\" for seq_cst fence.", COMPILER_FENCE),
+            ("LLVM ERROR: Cannot select: t5: ch = AtomicStore<(store seq_cst (s32))>", ATOMIC),
+            ("rustc-LLVM ERROR: initialized packed aggregate with pointers 'P'", PACKED_POINTER),
+            ("error: static initializer forms a cycle involving `A`", STATIC_CYCLE),
             ("error[E0463]: can't find crate for `std`", NO_STD),
-            (
-                "error[E0433]: cannot find module or crate `std` in this scope",
-                NO_STD,
-            ),
+            ("error[E0433]: cannot find module or crate `std` in this scope", NO_STD),
             ("error: cannot find macro `println` in this scope", NO_STD),
             ("error[E0463]: can't find crate for `alloc`", NO_ALLOC),
-            (
-                "error[E0425]: cannot find type `Vec` in this scope",
-                NO_ALLOC,
-            ),
-            (
-                "error[E0599]: no method named `sqrt` found for type `f64`",
-                FLOAT_METHOD,
-            ),
+            ("error[E0425]: cannot find type `Vec` in this scope", NO_ALLOC),
+            ("error[E0599]: no method named `sqrt` found for type `f64`", FLOAT_METHOD),
         ] {
             let stderr = format!("   Compiling actors v0.1.0\n{message}\nerror: could not compile");
             assert_eq!(explain_compiler_failure(&stderr), Some(advice), "{message}");

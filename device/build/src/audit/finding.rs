@@ -120,24 +120,19 @@ pub(super) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(graph: &'a CallGraph<'a>) -> Self {
-        Self {
-            graph,
-            findings: BTreeMap::new(),
-        }
+        Self { graph, findings: BTreeMap::new() }
     }
 
     pub fn add(&mut self, function: usize, at: &Instruction, kind: Kind, fault: impl Into<String>) {
         let graph = self.graph;
-        self.findings
-            .entry((function, kind))
-            .or_insert_with(|| Finding {
-                kind,
-                line: at.line,
-                functions: std::iter::successors(Some(function), |id| graph.nodes.get(id)?.caller)
-                    .map(|id| demangle(graph.function(id).name))
-                    .collect(),
-                fault: fault.into(),
-            });
+        self.findings.entry((function, kind)).or_insert_with(|| Finding {
+            kind,
+            line: at.line,
+            functions: std::iter::successors(Some(function), |id| graph.nodes.get(id)?.caller)
+                .map(|id| demangle(graph.function(id).name))
+                .collect(),
+            fault: fault.into(),
+        });
     }
 
     pub fn finish(self) -> Vec<Finding> {
@@ -149,10 +144,7 @@ impl<'a> Report<'a> {
 
 pub(super) fn demangle(symbol: &str) -> String {
     // A PTX name cannot hold a dot, so LLVM writes each as `_$_`.
-    format!(
-        "{:#}",
-        rustc_demangle::demangle(&symbol.replace("_$_", "."))
-    )
+    format!("{:#}", rustc_demangle::demangle(&symbol.replace("_$_", ".")))
 }
 
 #[cfg(test)]

@@ -18,8 +18,5 @@ pub(super) fn func(name: &str, body: &str) -> String {
 
 /// The kinds of a module's findings, in line order.
 pub(super) fn kinds(ptx: &str) -> Vec<Kind> {
-    super::check(ptx)
-        .iter()
-        .map(|finding| finding.kind)
-        .collect()
+    super::check(ptx).iter().map(|finding| finding.kind).collect()
 }

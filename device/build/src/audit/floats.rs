@@ -58,9 +58,7 @@ fn sources<'f, 'a>(
     operand: usize,
 ) -> impl Iterator<Item = &'f Instruction<'a>> {
     let definitions = |register: Option<&'a str>| {
-        register
-            .into_iter()
-            .flat_map(|register| function.definitions(register))
+        register.into_iter().flat_map(|register| function.definitions(register))
     };
     definitions(instruction.word(operand)).flat_map(move |source| {
         let negated = source.word(1).filter(|_| source.opcode == "neg");
@@ -106,14 +104,9 @@ mod tests {
 
     #[test]
     fn inexact_instructions_are_refused() {
-        for mnemonic in [
-            "ex2.approx.f32",
-            "div.full.f32",
-            "add.rn.ftz.f32",
-            "add.f32",
-            "sub.f64",
-            "mul.f64",
-        ] {
+        for mnemonic in
+            ["ex2.approx.f32", "div.full.f32", "add.rn.ftz.f32", "add.f32", "sub.f64", "mul.f64"]
+        {
             let ptx = entry(&format!("{mnemonic} %r1, %r2, %r3;"));
             assert_eq!(kinds(&ptx), [Kind::InexactFloat], "{mnemonic}");
         }
@@ -121,14 +114,9 @@ mod tests {
 
     #[test]
     fn exact_instructions_are_accepted() {
-        for mnemonic in [
-            "add.rn.f32",
-            "mul.rn.f64",
-            "div.rn.f32",
-            "max.f64",
-            "add.s32",
-            "mul.lo.s64",
-        ] {
+        for mnemonic in
+            ["add.rn.f32", "mul.rn.f64", "div.rn.f32", "max.f64", "add.s32", "mul.lo.s64"]
+        {
             let ptx = entry(&format!("{mnemonic} %r1, %r2, %r3;"));
             assert_eq!(kinds(&ptx), [], "{mnemonic}");
         }

@@ -55,10 +55,7 @@ fn walk(program: &Program, function: &Function, returns: &[bool]) -> Vec<bool> {
             }
             Flow::Call(call) => match &call.prototype {
                 Some(prototype) => prototype.returns,
-                None => program
-                    .by_name
-                    .get(call.target)
-                    .is_none_or(|&callee| returns[callee]),
+                None => program.by_name.get(call.target).is_none_or(|&callee| returns[callee]),
             },
         };
         if continues || instruction.guarded {
@@ -106,10 +103,7 @@ mod tests {
             + &func("unwrap_failed", "call.uni panic, (); ret;");
         assert_eq!(kinds(&(callers.clone() + &func("panic", "exit;"))), []);
         for returning in ["@%p1 exit; ret;", "mov.b32 %r1, 0;"] {
-            assert_eq!(
-                kinds(&(callers.clone() + &func("panic", returning))),
-                [Kind::Trap]
-            );
+            assert_eq!(kinds(&(callers.clone() + &func("panic", returning))), [Kind::Trap]);
         }
     }
 

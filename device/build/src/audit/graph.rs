@@ -39,11 +39,7 @@ struct Pointer {
 
 impl<'a> CallGraph<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {
-        let mut graph = Self {
-            program,
-            nodes: BTreeMap::new(),
-            live: flow::live_places(program),
-        };
+        let mut graph = Self { program, nodes: BTreeMap::new(), live: flow::live_places(program) };
         // Newly reached code can take more addresses, which gives indirect calls more targets.
         let mut pointers = BTreeSet::new();
         loop {
@@ -68,9 +64,7 @@ impl<'a> CallGraph<'a> {
 
     /// Every instruction that can run, with its function.
     pub fn instructions(&self) -> impl Iterator<Item = (usize, &'a Instruction<'a>)> {
-        self.nodes
-            .keys()
-            .flat_map(|&id| self.body(id).map(move |instruction| (id, instruction)))
+        self.nodes.keys().flat_map(|&id| self.body(id).map(move |instruction| (id, instruction)))
     }
 
     /// Those of `names`, and of all that their initializers name in turn, that are new to `seen`.
@@ -82,13 +76,7 @@ impl<'a> CallGraph<'a> {
         let mut found: Vec<_> = names.filter(|name| seen.insert(name)).collect();
         let mut next = 0;
         while let Some(name) = found.get(next) {
-            let initializer = self
-                .program
-                .variables
-                .get(name)
-                .into_iter()
-                .flatten()
-                .flatten();
+            let initializer = self.program.variables.get(name).into_iter().flatten().flatten();
             found.extend(initializer.filter(|token| is_name(token) && seen.insert(token)));
             next += 1;
         }
@@ -115,11 +103,7 @@ impl<'a> CallGraph<'a> {
             let Flow::Call(call) = &instruction.flow else {
                 continue;
             };
-            let edge = |callee| Edge {
-                instruction,
-                call,
-                callee,
-            };
+            let edge = |callee| Edge { instruction, call, callee };
             let Some(prototype) = &call.prototype else {
                 edges.extend(self.program.by_name.get(call.target).copied().map(edge));
                 continue;
@@ -132,12 +116,7 @@ impl<'a> CallGraph<'a> {
                     .is_none_or(|(slot, offsets)| offsets.contains(&slot));
                 slot_fits && self.function(pointer.function).signature == prototype.signature
             };
-            edges.extend(
-                pointers
-                    .iter()
-                    .filter(fits)
-                    .map(|pointer| edge(pointer.function)),
-            );
+            edges.extend(pointers.iter().filter(fits).map(|pointer| edge(pointer.function)));
         }
         edges
     }
@@ -148,16 +127,10 @@ impl<'a> CallGraph<'a> {
             .filter(|(_, instruction)| !matches!(instruction.flow, Flow::Call(_)))
             .flat_map(|(_, instruction)| instruction.names())
             .collect();
-        let pointer = |name: &str, slot| {
-            Some(Pointer {
-                function: *self.program.by_name.get(name)?,
-                slot,
-            })
-        };
-        let mut pointers: BTreeSet<_> = named
-            .iter()
-            .filter_map(|name| pointer(name, None))
-            .collect();
+        let pointer =
+            |name: &str, slot| Some(Pointer { function: *self.program.by_name.get(name)?, slot });
+        let mut pointers: BTreeSet<_> =
+            named.iter().filter_map(|name| pointer(name, None)).collect();
         for name in self.follow(named.into_iter(), &mut HashSet::new()) {
             let Some(elements) = self.program.variables.get(name) else {
                 continue;
@@ -246,10 +219,7 @@ mod tests {
 
     #[test]
     fn an_indirect_call_needs_the_address_and_the_prototype() {
-        assert!(reaches(
-            "",
-            &format!("mov.b64 %rd1, target; {INDIRECT_CALL}")
-        ));
+        assert!(reaches("", &format!("mov.b64 %rd1, target; {INDIRECT_CALL}")));
         assert!(!reaches("", INDIRECT_CALL));
         assert!(!reaches("", "mov.b64 %rd1, target; ret;"));
         let other = "p: .callprototype ()_ (.param .align 8 .b8 _[16]); call %rd1, (param0), p;";
@@ -260,10 +230,7 @@ mod tests {
     fn addresses_are_followed_through_initializers() {
         let tables = ".global .align 1 .u8 PACKED[9] = {1, 0xFF(target), 0xFF00(target)};
                       .global .align 8 .u64 OUTER = generic(PACKED);";
-        assert!(reaches(
-            tables,
-            &format!("mov.b64 %rd2, OUTER; {INDIRECT_CALL}")
-        ));
+        assert!(reaches(tables, &format!("mov.b64 %rd2, OUTER; {INDIRECT_CALL}")));
         assert!(!reaches(tables, INDIRECT_CALL));
     }
 
@@ -273,14 +240,8 @@ mod tests {
         let call = |load| format!("mov.b64 %rd2, anon_$_1; {load} {INDIRECT_CALL}");
         assert!(reaches(vtable, &call("ld.b64 %rd1, [%rd2+32];")));
         assert!(!reaches(vtable, &call("ld.b64 %rd1, [%rd2+24];")));
-        assert!(!reaches(
-            vtable,
-            &call("ld.b64 %rd3, [%rd2+24]; mov.b64 %rd1, %rd3;")
-        ));
-        assert!(reaches(
-            vtable,
-            &call("add.s64 %rd3, %rd2, 8; ld.b64 %rd1, [%rd3+24];")
-        ));
+        assert!(!reaches(vtable, &call("ld.b64 %rd3, [%rd2+24]; mov.b64 %rd1, %rd3;")));
+        assert!(reaches(vtable, &call("add.s64 %rd3, %rd2, 8; ld.b64 %rd1, [%rd3+24];")));
         assert!(reaches(vtable, &call("ld.param.b64 %rd1, [main_param_0];")));
 
         let array = ".global .align 8 .u64 anon_$_1[2] = {0, target};";

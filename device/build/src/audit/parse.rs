@@ -62,11 +62,7 @@ fn function<'a>(
     program: &mut Program<'a>,
 ) -> Result<(), Unreadable> {
     let line = tokens.line();
-    let Header {
-        name,
-        parameters,
-        signature,
-    } = header(tokens)?;
+    let Header { name, parameters, signature } = header(tokens)?;
     // Attributes such as `.noreturn` and `.maxntid` come before the body.
     loop {
         match tokens.take()? {
@@ -82,31 +78,18 @@ fn function<'a>(
             _ => {}
         }
     }
-    let body = body::parse(tokens).map_err(|error| Unreadable {
-        function: Some(name.to_owned()),
-        ..error
-    })?;
+    let body = body::parse(tokens)
+        .map_err(|error| Unreadable { function: Some(name.to_owned()), ..error })?;
     let mut writers = HashMap::<_, Vec<_>>::new();
     for (place, instruction) in body.iter().enumerate() {
         for register in instruction.destinations() {
             writers.entry(register).or_default().push(place);
         }
     }
-    if program
-        .by_name
-        .insert(name, program.functions.len())
-        .is_some()
-    {
+    if program.by_name.insert(name, program.functions.len()).is_some() {
         return Err(Unreadable::new(line, format!("`{name}` is defined twice")));
     }
-    program.functions.push(Function {
-        name,
-        is_entry,
-        parameters,
-        signature,
-        body,
-        writers,
-    });
+    program.functions.push(Function { name, is_entry, parameters, signature, body, writers });
     Ok(())
 }
 
@@ -125,14 +108,7 @@ pub(super) fn header<'a>(tokens: &mut Tokens<'a>) -> Result<Header<'a>, Unreadab
         return Err(Unreadable::new(line, "a function has no name"));
     }
     let (parameters, sizes) = parameter_list(tokens)?;
-    Ok(Header {
-        name,
-        parameters,
-        signature: Signature {
-            results,
-            parameters: sizes,
-        },
-    })
+    Ok(Header { name, parameters, signature: Signature { results, parameters: sizes } })
 }
 
 /// The names and sizes in a parenthesized list, which may be left out when it is empty.

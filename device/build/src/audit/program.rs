@@ -126,26 +126,15 @@ impl<'a> Instruction<'a> {
 
     /// Every register, label, variable and function that the operands name.
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.operands
-            .iter()
-            .flatten()
-            .copied()
-            .filter(|token| is_name(token))
+        self.operands.iter().flatten().copied().filter(|token| is_name(token))
     }
 
     /// The registers that it writes.
     pub fn destinations(&self) -> impl Iterator<Item = &'a str> {
         let computes = matches!(self.flow, Flow::Next)
             && !matches!(self.opcode, "bar" | "barrier" | "nanosleep");
-        let first = self
-            .operands
-            .first()
-            .filter(|operand| computes && !operand.contains(&"["));
-        first
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(|token| is_name(token))
+        let first = self.operands.first().filter(|operand| computes && !operand.contains(&"["));
+        first.into_iter().flatten().copied().filter(|token| is_name(token))
     }
 }
 

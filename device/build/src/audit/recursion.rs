@@ -39,11 +39,7 @@ fn cycle<'g, 'a>(
     let mut pending = VecDeque::from([start]);
     while !arrivals.contains_key(&start) {
         let caller = pending.pop_front()?;
-        for edge in graph.nodes[&caller]
-            .edges
-            .iter()
-            .filter(|edge| allowed(edge))
-        {
+        for edge in graph.nodes[&caller].edges.iter().filter(|edge| allowed(edge)) {
             arrivals.entry(edge.callee).or_insert_with(|| {
                 pending.push_back(edge.callee);
                 (caller, edge)
@@ -78,10 +74,7 @@ mod tests {
             + &func("c", "@%p1 call.uni a, ();");
         assert_eq!(kinds(&ptx), [Kind::Recursion; 3]);
         let text = check(&ptx)[0].to_string();
-        assert!(
-            text.contains("calls itself by way of `b`, then `c`"),
-            "{text}"
-        );
+        assert!(text.contains("calls itself by way of `b`, then `c`"), "{text}");
     }
 
     #[test]
@@ -95,10 +88,7 @@ mod tests {
     #[test]
     fn an_indirect_call_recurses_only_if_its_prototype_fits() {
         let main = entry(&format!("mov.b64 %rd1, a; {INDIRECT_CALL}"));
-        assert_eq!(
-            kinds(&(main.clone() + &func("a", INDIRECT_CALL))),
-            [Kind::IndirectRecursion]
-        );
+        assert_eq!(kinds(&(main.clone() + &func("a", INDIRECT_CALL))), [Kind::IndirectRecursion]);
         let other = "p: .callprototype (.param .b32 _) _ (); call (retval0), %rd1, (), p;";
         assert_eq!(kinds(&(main + &func("a", other))), []);
     }

@@ -60,10 +60,8 @@ impl<'a> StackAddresses<'a> {
             if let Flow::Call(call) = &instruction.flow {
                 let edges = graph.nodes[&id].edges.iter();
                 for edge in edges.filter(|edge| std::ptr::eq(edge.call, call)) {
-                    for (argument, parameter) in call
-                        .arguments
-                        .iter()
-                        .zip(&graph.function(edge.callee).parameters)
+                    for (argument, parameter) in
+                        call.arguments.iter().zip(&graph.function(edge.callee).parameters)
                     {
                         let passed = stored.iter().filter(|address| address.base == *argument);
                         self.parameters.extend(
@@ -80,8 +78,7 @@ impl<'a> StackAddresses<'a> {
                     stored.push(address);
                 }
             } else if self.yields(id, instruction, &stored) {
-                self.registers
-                    .extend(instruction.word(0).map(|register| (id, register)));
+                self.registers.extend(instruction.word(0).map(|register| (id, register)));
             }
         }
     }
@@ -97,9 +94,7 @@ impl<'a> StackAddresses<'a> {
             "and" => from(1) && instruction.integer(2).is_some_and(i64::is_negative),
             "ld" => instruction.address().is_some_and(|address| {
                 stored.contains(&address)
-                    || self
-                        .parameters
-                        .contains(&(id, address.base, address.offset))
+                    || self.parameters.contains(&(id, address.base, address.offset))
             }),
             _ => false,
         }
@@ -127,11 +122,7 @@ mod tests {
             format!("selp.b64 %rd7, %rd1, %rd5, %p1; {CAS}"),
             format!("st.local.b64 [%rd4], %rd5; ld.local.b64 %rd7, [%rd4]; {CAS}"),
         ] {
-            assert_eq!(
-                kinds(&entry(&format!("{FRAME} {body}"))),
-                [Kind::StackAtomic],
-                "{body}"
-            );
+            assert_eq!(kinds(&entry(&format!("{FRAME} {body}"))), [Kind::StackAtomic], "{body}");
         }
     }
 

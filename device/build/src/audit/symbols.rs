@@ -72,11 +72,7 @@ mod tests {
     #[test]
     fn an_unresolved_symbol_is_refused_where_it_is_used() {
         for body in [CALL, "ld.global.b32 %r1, [GONE];", "mov.b64 %rd1, TABLE;"] {
-            assert_eq!(
-                kinds(&(EXTERNS.to_owned() + &entry(body))),
-                [Kind::Unresolved],
-                "{body}"
-            );
+            assert_eq!(kinds(&(EXTERNS.to_owned() + &entry(body))), [Kind::Unresolved], "{body}");
         }
         assert_eq!(kinds(&(EXTERNS.to_owned() + &entry("ret;"))), []);
     }
@@ -106,10 +102,7 @@ mod tests {
     fn a_kernel_entry_is_not_a_function() {
         let with_other = |body| entry(body) + ".visible .entry other() { ret; }";
         assert_eq!(kinds(&with_other("call.uni other, ();")), [Kind::EntryCall]);
-        assert_eq!(
-            kinds(&with_other("mov.b64 %rd1, other;")),
-            [Kind::EntryCall]
-        );
+        assert_eq!(kinds(&with_other("mov.b64 %rd1, other;")), [Kind::EntryCall]);
         assert_eq!(kinds(&with_other("ret;")), []);
     }
 }

@@ -10,11 +10,7 @@ pub(super) struct Unreadable {
 
 impl Unreadable {
     pub fn new(line: usize, reason: impl Into<String>) -> Self {
-        Self {
-            line,
-            function: None,
-            reason: reason.into(),
-        }
+        Self { line, function: None, reason: reason.into() }
     }
 }
 
@@ -37,15 +33,9 @@ impl<'a> Tokens<'a> {
             } else if rest.starts_with("//") {
                 (rest.find('\n').unwrap_or(rest.len()), false)
             } else if let Some(comment) = rest.strip_prefix("/*") {
-                (
-                    comment.find("*/").ok_or_else(|| unclosed("a comment"))? + 4,
-                    false,
-                )
+                (comment.find("*/").ok_or_else(|| unclosed("a comment"))? + 4, false)
             } else if let Some(string) = rest.strip_prefix('"') {
-                (
-                    string.find('"').ok_or_else(|| unclosed("a string"))? + 2,
-                    true,
-                )
+                (string.find('"').ok_or_else(|| unclosed("a string"))? + 2, true)
             } else if is_word(rest) {
                 (word_length(rest), true)
             } else if "{}[]()<>,;:@!=+-*|".contains(first) {
@@ -60,10 +50,7 @@ impl<'a> Tokens<'a> {
             line += text.matches('\n').count();
             rest = tail;
         }
-        Ok(Self {
-            tokens,
-            position: 0,
-        })
+        Ok(Self { tokens, position: 0 })
     }
 
     /// The line of the next token, or of the last one at the end of the input.
@@ -77,9 +64,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn take(&mut self) -> Result<&'a str, Unreadable> {
-        let text = self
-            .peek()
-            .ok_or_else(|| Unreadable::new(self.line(), "the PTX ends early"))?;
+        let text = self.peek().ok_or_else(|| Unreadable::new(self.line(), "the PTX ends early"))?;
         self.position += 1;
         Ok(text)
     }

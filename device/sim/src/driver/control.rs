@@ -46,9 +46,7 @@ pub unsafe extern "C" fn warpring_sim_count(name: *const c_char) -> u64 {
         b"blocks" => DEVICE.state().latest_blocks,
         _ => {
             let known = "launches, running, allocations and blocks";
-            report(format_args!(
-                "unknown counter {name:?}; the counters are {known}"
-            ));
+            report(format_args!("unknown counter {name:?}; the counters are {known}"));
             u64::MAX
         }
     }

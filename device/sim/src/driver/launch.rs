@@ -87,9 +87,7 @@ unsafe fn launch(request: &Request, cooperative: bool) -> Code {
         };
         let (blocks, room) = (launch.blocks(), launch.resident_blocks());
         if cooperative && blocks > room.into() {
-            report(format_args!(
-                "a cooperative grid has {blocks} blocks, and only {room} fit"
-            ));
+            report(format_args!("a cooperative grid has {blocks} blocks, and only {room} fit"));
             return Err(Code::COOPERATIVE_LAUNCH_TOO_LARGE);
         }
         if state.faults.launch_failure {
@@ -124,14 +122,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
         return Code::NOT_SUPPORTED;
     }
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    let request = Request {
-        kernel,
-        grid,
-        block,
-        shared,
-        stream,
-        arguments,
-    };
+    let request = Request { kernel, grid, block, shared, stream, arguments };
     // SAFETY: the caller vouches for the arguments.
     unsafe { launch(&request, false) }
 }
@@ -154,14 +145,7 @@ pub unsafe extern "C" fn cuLaunchCooperativeKernel(
     arguments: *const *const c_void,
 ) -> Code {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    let request = Request {
-        kernel,
-        grid,
-        block,
-        shared,
-        stream,
-        arguments,
-    };
+    let request = Request { kernel, grid, block, shared, stream, arguments };
     // SAFETY: the caller vouches for the arguments.
     unsafe { launch(&request, true) }
 }

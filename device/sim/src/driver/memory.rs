@@ -111,9 +111,7 @@ pub extern "C" fn cuMemFreeHost(pointer: *mut c_void) -> Code {
 fn region(call: &str, address: u64, len: usize) -> Result<Arc<Region>, Code> {
     DEVICE.memory.find(address, len).ok_or_else(|| {
         let reason = DEVICE.memory.diagnose(address);
-        report(format_args!(
-            "{call}: the range of {len} bytes at {address:#x} is {reason}"
-        ));
+        report(format_args!("{call}: the range of {len} bytes at {address:#x} is {reason}"));
         Code::INVALID_VALUE
     })
 }
@@ -121,10 +119,7 @@ fn region(call: &str, address: u64, len: usize) -> Result<Arc<Region>, Code> {
 /// Queues a transfer on a stream. Without one, waits for all work so far and does it now.
 fn transfer(call: &str, stream: Option<Handle>, work: impl FnOnce() + Send + 'static) -> Outcome {
     match stream {
-        Some(stream) => DEVICE
-            .state()
-            .queue
-            .submit(stream, Work::Transfer(Box::new(work))),
+        Some(stream) => DEVICE.state().queue.submit(stream, Work::Transfer(Box::new(work))),
         None => DEVICE.synchronize(call).map(|()| work()),
     }
 }
@@ -135,9 +130,7 @@ fn fill(address: u64, byte: u8, len: usize, stream: Option<Handle>) -> Code {
             return Ok(());
         }
         let region = region("cuMemsetD8", address, len)?;
-        transfer("cuMemsetD8", stream, move || {
-            region.fill(address, len, byte)
-        })
+        transfer("cuMemsetD8", stream, move || region.fill(address, len, byte))
     })
 }
 
@@ -175,10 +168,7 @@ unsafe fn copy(
         Direction::ToHost => "cuMemcpyDtoH",
     };
     in_context(|| {
-        DEVICE
-            .state()
-            .queue
-            .resolve(stream.unwrap_or(NULL_STREAM))?;
+        DEVICE.state().queue.resolve(stream.unwrap_or(NULL_STREAM))?;
         if len == 0 {
             return Ok(());
         }
@@ -239,15 +229,7 @@ pub unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
     stream: Handle,
 ) -> Code {
     // SAFETY: the caller vouches for `from`, which this direction only reads.
-    unsafe {
-        copy(
-            Direction::ToDevice,
-            to,
-            from.cast_mut().cast(),
-            len,
-            Some(stream),
-        )
-    }
+    unsafe { copy(Direction::ToDevice, to, from.cast_mut().cast(), len, Some(stream)) }
 }
 
 /// Copies to the host in a stream's turn. To pageable memory, it waits for all work instead.

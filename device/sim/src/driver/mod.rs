@@ -38,11 +38,7 @@ fn answer(call: impl FnOnce() -> Outcome) -> Code {
 /// Runs a call that needs `cuInit`.
 fn initialized(call: impl FnOnce() -> Outcome) -> Code {
     let initialized = DEVICE.state().initialized;
-    if initialized {
-        answer(call)
-    } else {
-        Code::NOT_INITIALIZED
-    }
+    if initialized { answer(call) } else { Code::NOT_INITIALIZED }
 }
 
 /// Runs a call that needs a current context which has not failed.

@@ -39,11 +39,7 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
         region.write(base, &program.image);
         DEVICE.memory.insert(region);
     }
-    let module = Module {
-        program: Arc::new(program),
-        base,
-        kernels: HashMap::new(),
-    };
+    let module = Module { program: Arc::new(program), base, kernels: HashMap::new() };
     let mut state = DEVICE.state();
     let handle = state.new_handle();
     state.modules.insert(handle, module);
@@ -82,10 +78,7 @@ pub unsafe extern "C" fn cuModuleLoadDataEx(
             _ if options.is_null() || values.is_null() => return Err(Code::INVALID_VALUE),
             // SAFETY: neither is null, and the caller vouches for their lengths.
             len => unsafe {
-                (
-                    slice::from_raw_parts(options, len),
-                    slice::from_raw_parts_mut(values, len),
-                )
+                (slice::from_raw_parts(options, len), slice::from_raw_parts_mut(values, len))
             },
         };
         let mut errors = String::new();
@@ -110,9 +103,7 @@ pub extern "C" fn cuModuleUnload(module: Handle) -> Code {
         DEVICE.wait_for(NULL_STREAM, "cuModuleUnload");
         let module = DEVICE.state().modules.remove(&module);
         let base = module.ok_or(Code::INVALID_HANDLE)?.base;
-        DEVICE
-            .memory
-            .free(|it| it.home == Home::Module && it.base == base);
+        DEVICE.memory.free(|it| it.home == Home::Module && it.base == base);
         Ok(())
     })
 }

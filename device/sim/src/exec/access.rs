@@ -65,11 +65,7 @@ fn illegal(address: u64, reason: &str) -> Box<Fault> {
 
 impl<'a> Port<'a> {
     pub fn new(memory: &'a AddressSpace) -> Self {
-        Self {
-            memory,
-            cache: [const { None }; CACHED_REGIONS],
-            wrote: false,
-        }
+        Self { memory, cache: [const { None }; CACHED_REGIONS], wrote: false }
     }
 
     #[inline(always)]

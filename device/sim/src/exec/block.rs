@@ -48,13 +48,8 @@ impl Block {
         if !self.warps.iter().any(Warp::is_ready) {
             return Ok(0);
         }
-        let around = &mut Surroundings {
-            launch,
-            clock,
-            port,
-            shared: &mut self.shared,
-            block: self.index,
-        };
+        let around =
+            &mut Surroundings { launch, clock, port, shared: &mut self.shared, block: self.index };
         let (count, mut used) = (self.warps.len(), 0);
         let first = random.below(count as u32) as usize;
         for turn in first..first + count {

@@ -62,10 +62,7 @@ impl Interpreter {
             if !warps(blocks).any(Warp::is_ready)
                 && let Some(alarm) = warps(blocks).filter_map(Warp::alarm).min()
             {
-                rest(
-                    alarm.saturating_sub(clock.now()),
-                    std::mem::take(&mut port.wrote),
-                );
+                rest(alarm.saturating_sub(clock.now()), std::mem::take(&mut port.wrote));
             }
             let now = clock.now();
             for block in blocks.iter_mut() {

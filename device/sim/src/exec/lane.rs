@@ -147,11 +147,7 @@ impl Lane {
         if self.callers.len() == MAX_CALL_DEPTH || frame.stack.1 + callee.frame_size > MAX_STACK {
             return Err(Fault::new(Code::HARDWARE_STACK_ERROR, "stack overflow"));
         }
-        self.callers.push(Caller {
-            frame,
-            call,
-            resume_at: self.next,
-        });
+        self.callers.push(Caller { frame, call, resume_at: self.next });
         self.enter(index, callee);
         let target = (self.frame.stack.0, &theirs.parameters[..]);
         self.copy((frame.stack.0, &ours.parameters), target);
@@ -160,10 +156,7 @@ impl Lane {
 
     fn return_to(&mut self, program: &Program, caller: &Caller) {
         let results = &program.functions[self.frame.function].signature.results;
-        let target = (
-            caller.frame.stack.0,
-            &program.calls[caller.call].results[..],
-        );
+        let target = (caller.frame.stack.0, &program.calls[caller.call].results[..]);
         self.copy((self.frame.stack.0, results), target);
         self.frame = caller.frame;
         self.stack.truncate(self.frame.stack.1);
@@ -179,10 +172,7 @@ impl Lane {
         let mut registers = &mut self.registers[self.frame.registers.0..];
         macro_rules! private {
             () => {
-                Private {
-                    stack: &mut self.stack,
-                    shared: around.shared,
-                }
+                Private { stack: &mut self.stack, shared: around.shared }
             };
         }
         let outcome = loop {
@@ -242,10 +232,7 @@ impl Lane {
                     continue;
                 }
                 Op::BranchTable(_) => {
-                    break Err(Fault::new(
-                        Code::INVALID_PC,
-                        "the index is outside the table",
-                    ));
+                    break Err(Fault::new(Code::INVALID_PC, "the index is outside the table"));
                 }
                 Op::Call(call) => {
                     self.next = next;

@@ -131,12 +131,9 @@ impl Warp {
             paused.map_err(|fault| self.locate(&fault, lane, around.launch, around.block))?;
         }
         match self.meeting != 0 && !self.can_move() {
-            true => Err(self.deadlock(
-                self.meeting,
-                "can never complete",
-                around.launch,
-                around.block,
-            )),
+            true => {
+                Err(self.deadlock(self.meeting, "can never complete", around.launch, around.block))
+            }
             false => Ok(used),
         }
     }
@@ -192,9 +189,7 @@ impl Warp {
     /// they need not be at the same instruction.
     fn company(&self, lane: usize) -> u32 {
         let Arrival { meeting, mask, .. } = self.arrivals[lane];
-        self.those(self.meeting & mask, |it| {
-            it.meeting == meeting && it.mask == mask
-        })
+        self.those(self.meeting & mask, |it| it.meeting == meeting && it.mask == mask)
     }
 
     fn those(&self, among: u32, test: impl Fn(&Arrival) -> bool) -> u32 {
@@ -260,10 +255,7 @@ impl Warp {
     fn deadlock(&self, stuck: u32, why: &str, launch: &Launch, block: u64) -> Box<Fault> {
         let lane = stuck.trailing_zeros() as usize;
         let (what, missing) = match self.meeting >> lane & 1 {
-            1 => (
-                "warp operation",
-                self.arrivals[lane].mask & !self.company(lane),
-            ),
+            1 => ("warp operation", self.arrivals[lane].mask & !self.company(lane)),
             _ => ("barrier", !self.parked),
         };
         let missing = missing & self.live;

@@ -185,11 +185,7 @@ pub fn compare_and_swap(m: Mode, old: u64, expected: u64, new: u64) -> u64 {
 }
 
 pub fn increment(m: Mode, old: u64, limit: u64, _: u64) -> u64 {
-    if old >= m.ty.truncate(limit) {
-        0
-    } else {
-        old + 1
-    }
+    if old >= m.ty.truncate(limit) { 0 } else { old + 1 }
 }
 
 pub fn decrement(m: Mode, old: u64, limit: u64, _: u64) -> u64 {

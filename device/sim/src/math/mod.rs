@@ -29,10 +29,7 @@ pub struct Type {
 }
 
 impl Type {
-    pub const B64: Self = Self {
-        kind: Kind::Bits,
-        bits: 64,
-    };
+    pub const B64: Self = Self { kind: Kind::Bits, bits: 64 };
 
     /// Parses a type's name without its dot.
     pub fn parse(name: &str) -> Option<Self> {
@@ -81,11 +78,7 @@ impl Type {
     /// The nearest value that this integer type can hold.
     pub fn saturate(self, value: i128) -> u64 {
         let span = 1 << self.bits;
-        let least = if self.kind == Kind::Signed {
-            -span / 2
-        } else {
-            0
-        };
+        let least = if self.kind == Kind::Signed { -span / 2 } else { 0 };
         value.clamp(least, least + span - 1) as u64
     }
 }

@@ -18,10 +18,7 @@ impl Term {
     /// The product of two finite numbers.
     pub fn product(a: f64, b: f64) -> Self {
         let (a, b) = (Self::of(a), Self::of(b));
-        Self {
-            mantissa: a.mantissa * b.mantissa,
-            exponent: a.exponent + b.exponent,
-        }
+        Self { mantissa: a.mantissa * b.mantissa, exponent: a.exponent + b.exponent }
     }
 
     /// A finite number.
@@ -29,10 +26,7 @@ impl Term {
         let biased = (value.to_bits() >> 52 & 0x7ff) as i32;
         let fraction = i128::from(value.to_bits() & ((1 << 52) - 1));
         let size = fraction | i128::from(biased != 0) << 52;
-        Self {
-            mantissa: if value < 0.0 { -size } else { size },
-            exponent: biased.max(1) - 1075,
-        }
+        Self { mantissa: if value < 0.0 { -size } else { size }, exponent: biased.max(1) - 1075 }
     }
 }
 

@@ -7,19 +7,11 @@ use super::statement::Opcode;
 use crate::math::outcome::{EQUAL, GREATER, LESS, UNORDERED};
 use crate::math::{Function, Kind, Mode, Round, Type, class, float, integer};
 
-const ROUNDINGS: &[(&str, Round)] = &[
-    ("rn", Round::Nearest),
-    ("rz", Round::Zero),
-    ("rm", Round::Down),
-    ("rp", Round::Up),
-];
+const ROUNDINGS: &[(&str, Round)] =
+    &[("rn", Round::Nearest), ("rz", Round::Zero), ("rm", Round::Down), ("rp", Round::Up)];
 
-const WHOLE_ROUNDINGS: &[(&str, Round)] = &[
-    ("rni", Round::Nearest),
-    ("rzi", Round::Zero),
-    ("rmi", Round::Down),
-    ("rpi", Round::Up),
-];
+const WHOLE_ROUNDINGS: &[(&str, Round)] =
+    &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
 
 const CLASSES: &[(&str, u8)] = &[
     ("finite", class::NORMAL | class::SUBNORMAL),
@@ -66,11 +58,7 @@ fn float_function(opcode: &mut Opcode, mode: &mut Mode) -> Option<(Function, usi
     if matches!(name, "add" | "sub" | "mul" | "fma" | "mad") && mode.ty.bits == 32 {
         mode.saturate = opcode.flag(&["sat"]);
     }
-    let approximate = opcode.flag(if name == "div" {
-        &["approx", "full"]
-    } else {
-        &["approx"]
-    });
+    let approximate = opcode.flag(if name == "div" { &["approx", "full"] } else { &["approx"] });
     let rounding = opcode.choose(ROUNDINGS);
     mode.round = rounding.unwrap_or_default();
     Some(match (name, rounding.is_some(), approximate) {
@@ -146,10 +134,8 @@ fn bit_function(opcode: &mut Opcode, mode: &mut Mode) -> Option<(Function, usize
         ("brev", 32..) => (integer::reverse_bits, 1),
         ("shf", 32) => {
             mode.saturate = opcode.choose(&[("clamp", true), ("wrap", false)])?;
-            let directions = [
-                ("l", integer::funnel_left as Function),
-                ("r", integer::funnel_right),
-            ];
+            let directions =
+                [("l", integer::funnel_left as Function), ("r", integer::funnel_right)];
             (opcode.choose(&directions)?, 3)
         }
         ("prmt", 32) => {
@@ -182,10 +168,7 @@ fn conversion(opcode: &mut Opcode, mode: &mut Mode) -> Option<Function> {
 impl Parser<'_> {
     pub fn arithmetic(&mut self, opcode: &mut Opcode) -> Result<()> {
         let ty = opcode.ty()?;
-        let mut mode = Mode {
-            ty,
-            ..Mode::default()
-        };
+        let mut mode = Mode { ty, ..Mode::default() };
         let number = matches!(ty.kind, Kind::Signed | Kind::Unsigned);
         let logical = matches!(ty.kind, Kind::Bits | Kind::Predicate);
         let chains = number && ty.bits >= 32;
@@ -276,10 +259,8 @@ impl Parser<'_> {
         };
         self.emit(compare, mode, holds, &operands);
         self.emit_move(other, third);
-        let (logic, [holds, other]) = (
-            logic.unwrap_or(Op::Or),
-            [holds, other].map(Operand::register),
-        );
+        let (logic, [holds, other]) =
+            (logic.unwrap_or(Op::Or), [holds, other].map(Operand::register));
         self.emit(logic, mode, first, &[holds, other]);
         if let Some(second) = second {
             self.emit(logic, mode, second, &[holds.negated(), other]);
@@ -294,12 +275,7 @@ impl Parser<'_> {
         let pack = Op::Compute(|_, start, len, _| start & 0xff | len << 8);
         self.emit(pack, mode, place, &operands[2..]);
         let operands = [operands[0], operands[1], Operand::register(place)];
-        self.emit(
-            Op::Compute(integer::insert_field),
-            mode,
-            destination,
-            &operands,
-        );
+        self.emit(Op::Compute(integer::insert_field), mode, destination, &operands);
         Ok(())
     }
 }

@@ -104,10 +104,7 @@ impl<'a> Parser<'a> {
     }
 
     fn open_scope(&mut self) {
-        self.scopes.push(Scope {
-            frame_used_outside: self.frame_used,
-            ..Scope::default()
-        });
+        self.scopes.push(Scope { frame_used_outside: self.frame_used, ..Scope::default() });
     }
 
     /// Aims the scope's branches at its labels, and leaves the rest to the enclosing scope.

@@ -64,11 +64,7 @@ impl Parser<'_> {
                 self.tokens.expect(",")?;
             }
             let name = self.tokens.name()?;
-            let Some(Symbol::Variable {
-                space: Space::Local,
-                address,
-                size,
-            }) = self.look_up(name)
+            let Some(Symbol::Variable { space: Space::Local, address, size }) = self.look_up(name)
             else {
                 return self.tokens.unexpected(name, "a `.param` variable");
             };
@@ -109,10 +105,7 @@ impl Parser<'_> {
         let first = self.source(Type::B64)?;
         if opcode.name == "bar" && opcode.flag(&["warp"]) {
             let operands = [Operand::ZERO, Operand::ZERO, first];
-            let mode = Mode {
-                ty: Type::B64,
-                ..Mode::default()
-            };
+            let mode = Mode { ty: Type::B64, ..Mode::default() };
             self.emit(Op::Meet(Meeting::Barrier), mode, register::SINK, &operands);
             return Ok(());
         }
@@ -147,10 +140,7 @@ impl Parser<'_> {
         let destination = self.destination()?;
         let second = self.second_destination()?;
         let value = self.next_source(ty)?;
-        let mode = Mode {
-            ty,
-            ..Mode::default()
-        };
+        let mode = Mode { ty, ..Mode::default() };
         let mut selector = Operand::ZERO;
         if name == "shfl" {
             // The source lane goes in the low half of one operand, and the bounds in the high half.
@@ -160,12 +150,7 @@ impl Parser<'_> {
             selector = Operand::register(register::SCRATCH[1]);
         }
         let mask = self.next_source(Type::B64)?;
-        self.emit(
-            Op::Meet(meeting),
-            mode,
-            destination,
-            &[value, selector, mask],
-        );
+        self.emit(Op::Meet(meeting), mode, destination, &[value, selector, mask]);
         if let Some(second) = second {
             self.emit_move(second, Operand::register(register::SCRATCH[0]));
         }

@@ -125,10 +125,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn error<T>(&self, message: impl Into<String>) -> Result<T> {
-        Err(Error {
-            line: self.line(),
-            message: message.into(),
-        })
+        Err(Error { line: self.line(), message: message.into() })
     }
 
     /// Complains about the token that was just taken.

@@ -46,24 +46,15 @@ impl Operand {
     pub const ZERO: Self = Self::constant(0);
 
     pub const fn constant(constant: u64) -> Self {
-        Self {
-            register: register::ZERO,
-            constant,
-        }
+        Self { register: register::ZERO, constant }
     }
 
     pub const fn register(register: u32) -> Self {
-        Self {
-            register,
-            constant: 0,
-        }
+        Self { register, constant: 0 }
     }
 
     pub fn plus(self, offset: u64) -> Self {
-        Self {
-            register: self.register,
-            constant: self.constant.wrapping_add(offset),
-        }
+        Self { register: self.register, constant: self.constant.wrapping_add(offset) }
     }
 
     /// A predicate is a register's lowest bit, which adding one flips.

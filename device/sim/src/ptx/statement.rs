@@ -31,8 +31,7 @@ impl Opcode<'_> {
 
     /// Removes one of `names`, and says whether there was one.
     pub fn flag(&mut self, names: &[&str]) -> bool {
-        self.take(|text| names.contains(&text).then_some(()))
-            .is_some()
+        self.take(|text| names.contains(&text).then_some(())).is_some()
     }
 
     pub fn ty(&mut self) -> Result<Type> {

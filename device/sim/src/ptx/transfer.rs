@@ -17,10 +17,7 @@ impl Parser<'_> {
         let sources = self.vector(|parser| parser.source(ty))?;
         let scratch = register::SCRATCH[0];
         let part = |count: usize| Mode {
-            ty: Type {
-                bits: ty.bits / count as u8,
-                ..ty
-            },
+            ty: Type { bits: ty.bits / count as u8, ..ty },
             ..Mode::default()
         };
         let splits = |count| matches!((count, ty.bits), (2, 16..) | (4, 32..));
@@ -44,9 +41,7 @@ impl Parser<'_> {
                 }
             }
             _ => {
-                return self
-                    .tokens
-                    .error("these operands cannot be packed or unpacked");
+                return self.tokens.error("these operands cannot be packed or unpacked");
             }
         }
         Ok(())
@@ -84,10 +79,7 @@ impl Parser<'_> {
             return self.tokens.error(format!("expected {count} elements"));
         }
 
-        let mode = Mode {
-            ty,
-            ..Mode::default()
-        };
+        let mode = Mode { ty, ..Mode::default() };
         if count > 1 {
             let operands = [address, Operand::constant(ty.size() * count)];
             self.emit(Op::Aligned, mode, register::SCRATCH[0], &operands);
@@ -95,11 +87,7 @@ impl Parser<'_> {
         }
         // A vector's elements are separate accesses in no promised order. Going backwards on both
         // sides lets a reader see a new flag beside old data, whichever end the flag is at.
-        let op = if store {
-            Op::Store(space)
-        } else {
-            Op::Load(space)
-        };
+        let op = if store { Op::Store(space) } else { Op::Load(space) };
         for (index, (destination, value)) in elements.into_iter().enumerate().rev() {
             let address = address.plus(index as u64 * ty.size());
             self.emit(op, mode, destination, &[address, value]);
@@ -149,11 +137,7 @@ impl Parser<'_> {
         if swaps {
             operands.push(self.next_source(ty)?);
         }
-        let mode = Mode {
-            ty,
-            flush: space != Space::Shared,
-            ..Mode::default()
-        };
+        let mode = Mode { ty, flush: space != Space::Shared, ..Mode::default() };
         self.emit(Op::Atomic(space, function), mode, destination, &operands);
         Ok(())
     }

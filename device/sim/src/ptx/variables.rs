@@ -111,14 +111,7 @@ impl<'a> Parser<'a> {
             }
         };
         let address = origin.plus(start as u64);
-        self.declare(
-            name,
-            Symbol::Variable {
-                space,
-                address,
-                size,
-            },
-        )?;
+        self.declare(name, Symbol::Variable { space, address, size })?;
         if space == Space::Global && self.tokens.eat("=") {
             self.initializer(element.ty, start..end)?;
         }

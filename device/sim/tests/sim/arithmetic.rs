@@ -49,27 +49,12 @@ fn integers_wrap_or_saturate_at_their_width() {
 fn carries_chain() {
     check(&[
         ("add.cc.u64 %d1, -1, 1; addc.u64 %d0, 5, 5", 11),
-        (
-            "add.cc.u32 %r1, -1, 1; addc.cc.u32 %r1, -1, 0; addc.u32 %r0, 0, 0",
-            1,
-        ),
-        (
-            "add.cc.u32 %r1, -1, 1; add.u32 %r1, 0, 0; addc.u32 %r0, 0, 0",
-            1,
-        ),
-        (
-            "add.cc.u32 %r1, -1, 1; add.cc.u32 %r1, 0, 0; addc.u32 %r0, 0, 0",
-            0,
-        ),
+        ("add.cc.u32 %r1, -1, 1; addc.cc.u32 %r1, -1, 0; addc.u32 %r0, 0, 0", 1),
+        ("add.cc.u32 %r1, -1, 1; add.u32 %r1, 0, 0; addc.u32 %r0, 0, 0", 1),
+        ("add.cc.u32 %r1, -1, 1; add.cc.u32 %r1, 0, 0; addc.u32 %r0, 0, 0", 0),
         ("sub.cc.u64 %d1, 0, 1; subc.u64 %d0, 5, 1", 3),
-        (
-            "sub.cc.s32 %r1, 0, 1; subc.cc.s32 %r1, 5, -1; subc.s32 %r0, 9, 0",
-            8,
-        ),
-        (
-            "mad.lo.cc.u32 %r1, -1, -1, -1; madc.hi.u32 %r0, -1, -1, 0",
-            0xffff_ffff,
-        ),
+        ("sub.cc.s32 %r1, 0, 1; subc.cc.s32 %r1, 5, -1; subc.s32 %r0, 9, 0", 8),
+        ("mad.lo.cc.u32 %r1, -1, -1, -1; madc.hi.u32 %r0, -1, -1, 0", 0xffff_ffff),
     ]);
 }
 
@@ -124,10 +109,7 @@ fn comparisons_know_signs_and_nans() {
         ("setp.eq.f64 %p0, -0.0, 0.0", 1),
         ("setp.eq.ftz.f32 %p0, 0f00000001, 0.0", 1),
         ("mov.pred %p1, -1; setp.eq.and.u32 %p0, 1, 1, !%p1", 0),
-        (
-            "mov.pred %p1, 1; setp.eq.and.u32 %p1|%p2, 1, 2, %p1; mov.pred %p0, %p2",
-            1,
-        ),
+        ("mov.pred %p1, 1; setp.eq.and.u32 %p1|%p2, 1, 2, %p1; mov.pred %p0, %p2", 1),
         ("testp.normal.f32 %p0, 0.0", 1),
         ("testp.subnormal.f32 %p0, 0f00000001", 1),
         ("testp.finite.f64 %p0, 0d7FF0000000000000", 0),
@@ -144,10 +126,7 @@ fn floats_follow_their_special_cases() {
         ("div.rn.f32 %r0, 0.0, 0.0", 0x7fff_ffff),
         ("add.sat.f32 %r0, 0.75, 7.5e-1", single(1.0)),
         ("mul.ftz.f32 %r0, 0f80800000, 0.5", single(-0.0)),
-        (
-            "fma.rn.f32 %r0, 0f3F800001, 0f3F800001, 0fBF800002",
-            0x2880_0000,
-        ),
+        ("fma.rn.f32 %r0, 0f3F800001, 0f3F800001, 0fBF800002", 0x2880_0000),
         ("ex2.approx.f32 %r0, 3.0", single(8.0)),
     ]);
 }

@@ -20,10 +20,7 @@ fn no_device() {
         ok(cuInit(0));
         assert!(inject("no-device"));
         assert_eq!(get(|out| cuDeviceGetCount(out)), 0);
-        assert_eq!(
-            attempt(|out| cuDeviceGet(out, 0)),
-            Err(Code::INVALID_DEVICE)
-        );
+        assert_eq!(attempt(|out| cuDeviceGet(out, 0)), Err(Code::INVALID_DEVICE));
     });
 }
 
@@ -46,10 +43,7 @@ fn out_of_memory() {
         let pinned = || attempt(|out| cuMemHostAlloc(out, 8, 0)).err();
         let full = Some(Code::OUT_OF_MEMORY);
         assert!(inject("out-of-memory=2"));
-        assert_eq!(
-            [device(), pinned(), device(), pinned()],
-            [None, None, full, full]
-        );
+        assert_eq!([device(), pinned(), device(), pinned()], [None, None, full, full]);
         assert!(inject("clear"));
         assert_eq!(device(), None);
         assert!(inject("out-of-memory"));
@@ -75,35 +69,25 @@ fn device_lost() {
         let (kernel, pinned, stream) = (resident_kernel(), Pinned::new(), stream());
         pinned.occupy(kernel, 2, stream);
         assert!(inject("device-lost, clear"));
-        assert_eq!(
-            (count("running"), cuStreamQuery(stream)),
-            (0, Code::UNKNOWN)
-        );
+        assert_eq!((count("running"), cuStreamQuery(stream)), (0, Code::UNKNOWN));
         assert_eq!(cooperate(kernel, 1, stream, 0), Code::UNKNOWN);
-        assert_eq!(
-            (cuMemFreeHost(pinned.host()), count("allocations")),
-            (Code::UNKNOWN, 0)
-        );
+        assert_eq!((cuMemFreeHost(pinned.host()), count("allocations")), (Code::UNKNOWN, 0));
     });
 }
 
 #[test]
 fn watchdog() {
-    alone(
-        &[("WARPRING_SIM_FAULTS", "watchdog=200")],
-        &["watchdog"],
-        || {
-            let (spin, stream) = (kernel("", "spin: bra spin;"), stream());
-            assert_eq!(get(|out| cuDeviceGetAttribute(out, 17, 0)), 1);
-            ok(launch(kernel("", ""), 1, 1, 0));
-            let start = Instant::now();
-            ok(cooperate(spin, 1, stream, 0));
-            assert_eq!(cuStreamSynchronize(stream), Code::LAUNCH_TIMEOUT);
-            assert!(start.elapsed() >= Duration::from_millis(200));
-            assert!(inject("clear"));
-            assert_eq!(cuCtxSynchronize(), Code::LAUNCH_TIMEOUT);
-        },
-    );
+    alone(&[("WARPRING_SIM_FAULTS", "watchdog=200")], &["watchdog"], || {
+        let (spin, stream) = (kernel("", "spin: bra spin;"), stream());
+        assert_eq!(get(|out| cuDeviceGetAttribute(out, 17, 0)), 1);
+        ok(launch(kernel("", ""), 1, 1, 0));
+        let start = Instant::now();
+        ok(cooperate(spin, 1, stream, 0));
+        assert_eq!(cuStreamSynchronize(stream), Code::LAUNCH_TIMEOUT);
+        assert!(start.elapsed() >= Duration::from_millis(200));
+        assert!(inject("clear"));
+        assert_eq!(cuCtxSynchronize(), Code::LAUNCH_TIMEOUT);
+    });
 }
 
 #[test]
@@ -141,12 +125,7 @@ fn unknown_code() {
 fn a_bad_list_is_explained_and_changes_nothing() {
     let expected = ["unknown fault `gremlins`", "not `soon`", "unknown counter"];
     alone(&[], &expected, || {
-        for list in [
-            "no-device,gremlins",
-            "watchdog=soon",
-            "watchdog",
-            "timer-step=0",
-        ] {
+        for list in ["no-device,gremlins", "watchdog=soon", "watchdog", "timer-step=0"] {
             assert!(!inject(list));
         }
         ok(cuInit(0));
@@ -156,13 +135,7 @@ fn a_bad_list_is_explained_and_changes_nothing() {
 
 #[test]
 fn a_bad_variable_fails_initialization() {
-    for name in [
-        "WARPRING_SIM_FAULTS",
-        "WARPRING_SIM_SEED",
-        "WARPRING_SIM_PATIENCE_MS",
-    ] {
-        alone(&[(name, "-1")], &[name], || {
-            assert_eq!(cuInit(0), Code::INVALID_VALUE)
-        });
+    for name in ["WARPRING_SIM_FAULTS", "WARPRING_SIM_SEED", "WARPRING_SIM_PATIENCE_MS"] {
+        alone(&[(name, "-1")], &[name], || assert_eq!(cuInit(0), Code::INVALID_VALUE));
     }
 }

@@ -93,10 +93,7 @@ pub fn load(source: &str) -> Result<Handle, (Code, String)> {
     enter();
     let source = CString::new(source).unwrap();
     let mut log = vec![0_u8; 512];
-    let mut values = [
-        log.as_mut_ptr().cast(),
-        ptr::without_provenance_mut(log.len()),
-    ];
+    let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
     let (image, options) = (source.as_ptr().cast(), [5, 6]);
     // SAFETY: the image is a C string, and the two options give the log and its true size.
     let loaded = attempt(|out| unsafe {
@@ -144,18 +141,7 @@ pub fn cooperate(kernel: Handle, blocks: u32, stream: Handle, argument: u64) -> 
     let arguments = [(&raw const argument).cast()];
     // SAFETY: every kernel here takes one 64-bit parameter.
     unsafe {
-        cuLaunchCooperativeKernel(
-            kernel,
-            blocks,
-            1,
-            1,
-            32,
-            1,
-            1,
-            0,
-            stream,
-            arguments.as_ptr(),
-        )
+        cuLaunchCooperativeKernel(kernel, blocks, 1, 1, 32, 1, 1, 0, stream, arguments.as_ptr())
     }
 }
 

@@ -46,10 +46,7 @@ fn local_memory_is_private_and_has_generic_addresses() {
 #[test]
 fn loads_extend_by_their_type() {
     let load = |ty| run(1, "", &format!("st.u8 [%arg], 0x180; ld.{ty} %d0, [%arg];"))[0];
-    assert_eq!(
-        [load("s8"), load("b8"), load("s16")],
-        [-128_i64 as u64, 128, 128]
-    );
+    assert_eq!([load("s8"), load("b8"), load("s16")], [-128_i64 as u64, 128, 128]);
 }
 
 #[test]
@@ -117,16 +114,8 @@ fn bad_modules_are_refused_with_their_line() {
         ("", "shfl.idx.b32 %r0, 1, 0, 31;", "unknown instruction"),
         ("", "mov.u32 %r8, 1;", "a declared register"),
         ("", "bra nowhere;", "no label `nowhere`"),
-        (
-            ".extern .func memcmp();",
-            "call memcmp;",
-            "unresolved symbol `memcmp`",
-        ),
-        (
-            ".extern .global .u8 far;",
-            "mov.u64 %d0, far;",
-            "unresolved symbol `far`",
-        ),
+        (".extern .func memcmp();", "call memcmp;", "unresolved symbol `memcmp`"),
+        (".extern .global .u8 far;", "mov.u64 %d0, far;", "unresolved symbol `far`"),
     ] {
         let (code, log) = load(&module(prelude, body)).unwrap_err();
         assert_eq!(code, Code::INVALID_PTX);

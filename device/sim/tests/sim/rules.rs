@@ -26,22 +26,10 @@ fn bad_addresses_fail_with_their_line() {
     for (body, code, why) in [
         ("ld.u8 %h0, [%arg+64];", illegal, "past the end"),
         ("st.u8 [%arg+-1], 0;", illegal, "before the start"),
-        (
-            "ld.u8 %h0, [0x7f0000001000];",
-            illegal,
-            "not a device address",
-        ),
+        ("ld.u8 %h0, [0x7f0000001000];", illegal, "not a device address"),
         ("ld.u64 %d0, [0];", illegal, "null"),
-        (
-            "ld.local.u64 %d0, [%arg];",
-            illegal,
-            "outside the lane's stack",
-        ),
-        (
-            "ld.shared.u32 %r0, [0];",
-            illegal,
-            "outside the block's shared",
-        ),
+        ("ld.local.u64 %d0, [%arg];", illegal, "outside the lane's stack"),
+        ("ld.shared.u32 %r0, [0];", illegal, "outside the block's shared"),
         ("ld.u64 %d0, [%arg+4];", misaligned, "8 bytes"),
         ("st.v2.u64 [%arg+8], {1, 2};", misaligned, "16 bytes"),
     ] {
@@ -66,10 +54,7 @@ fn freed_memory_stays_invalid() {
 fn read_modify_write_fails_on_host_memory_and_on_the_stack() {
     alone(&[], &["PTX line 5", "mapped host memory"], || {
         let kernel = kernel("", "red.release.sys.add.u64 [%arg], 1;");
-        assert_eq!(
-            launch(kernel, 1, 1, Pinned::new().device),
-            Code::INVALID_ADDRESS_SPACE
-        );
+        assert_eq!(launch(kernel, 1, 1, Pinned::new().device), Code::INVALID_ADDRESS_SPACE);
     });
     let body = ".local .u32 cell; atom.add.u32 %r0, [cell], 1;";
     fails("", body, Code::INVALID_ADDRESS_SPACE, &["stack variable"]);
@@ -78,40 +63,17 @@ fn read_modify_write_fails_on_host_memory_and_on_the_stack() {
 #[test]
 fn write_combined_memory_is_refused() {
     enter();
-    assert_eq!(
-        attempt(|out| cuMemHostAlloc(out, 8, 6)),
-        Err(Code::NOT_SUPPORTED)
-    );
+    assert_eq!(attempt(|out| cuMemHostAlloc(out, 8, 6)), Err(Code::NOT_SUPPORTED));
 }
 
 #[test]
 fn bad_calls_fail() {
     let prelude = ".func forever() { call forever; ret; }";
-    fails(
-        prelude,
-        "call forever;",
-        Code::HARDWARE_STACK_ERROR,
-        &["stack overflow"],
-    );
-    fails(
-        prelude,
-        "call %arg;",
-        Code::INVALID_PC,
-        &["device function"],
-    );
-    fails(
-        prelude,
-        "call main;",
-        Code::INVALID_PC,
-        &["device function"],
-    );
+    fails(prelude, "call forever;", Code::HARDWARE_STACK_ERROR, &["stack overflow"]);
+    fails(prelude, "call %arg;", Code::INVALID_PC, &["device function"]);
+    fails(prelude, "call main;", Code::INVALID_PC, &["device function"]);
     let extra = ".param .b32 p; call forever, (p);";
-    fails(
-        prelude,
-        extra,
-        Code::ILLEGAL_INSTRUCTION,
-        &["signature of `forever`"],
-    );
+    fails(prelude, extra, Code::ILLEGAL_INSTRUCTION, &["signature of `forever`"]);
 }
 
 #[test]
@@ -124,10 +86,7 @@ fn a_trap_is_sticky_and_prints_one_line() {
         assert_eq!(cuStreamSynchronize(other), Code::LAUNCH_FAILED);
         assert!(inject("clear"));
         assert_eq!(cuStreamQuery(other), Code::LAUNCH_FAILED);
-        assert_eq!(
-            attempt(|out| cuMemAlloc_v2(out, 8)),
-            Err(Code::LAUNCH_FAILED)
-        );
+        assert_eq!(attempt(|out| cuMemAlloc_v2(out, 8)), Err(Code::LAUNCH_FAILED));
         ok(cuDevicePrimaryCtxRelease_v2(0));
         let retained = attempt(|out| cuDevicePrimaryCtxRetain(out, 0));
         assert_eq!(retained, Err(Code::LAUNCH_FAILED));
@@ -138,10 +97,7 @@ fn a_trap_is_sticky_and_prints_one_line() {
 #[test]
 fn calls_need_initialization_and_a_live_current_context() {
     alone(&[], &[], || {
-        assert_eq!(
-            attempt(|out| cuDeviceGetCount(out)),
-            Err(Code::NOT_INITIALIZED)
-        );
+        assert_eq!(attempt(|out| cuDeviceGetCount(out)), Err(Code::NOT_INITIALIZED));
         enter();
         let elsewhere = thread::spawn(|| cuCtxSynchronize()).join().unwrap();
         assert_eq!(elsewhere, Code::INVALID_CONTEXT);
@@ -163,10 +119,7 @@ fn the_device_is_small_and_says_what_it_is() {
     let values =
         [75, 76, 16, 95, 19, 41, 17, 10].map(|it| get(|out| cuDeviceGetAttribute(out, it, 0)));
     assert_eq!(values, [7, 5, 4, 1, 1, 1, 0, 32]);
-    assert_eq!(
-        attempt(|out| cuMemAlloc_v2(out, 2 << 30)),
-        Err(Code::OUT_OF_MEMORY)
-    );
+    assert_eq!(attempt(|out| cuMemAlloc_v2(out, 2 << 30)), Err(Code::OUT_OF_MEMORY));
 }
 
 #[test]
@@ -179,16 +132,10 @@ fn a_cooperative_grid_must_fit_and_then_all_of_it_runs() {
         assert_eq!(occupancy, 4);
         let (counter, stream) = (get(|out| cuMemAlloc_v2(out, 8)), stream());
         ok(cuMemsetD8Async(counter, 0, 8, stream));
-        assert_eq!(
-            cooperate(kernel, 17, stream, counter),
-            Code::COOPERATIVE_LAUNCH_TOO_LARGE
-        );
+        assert_eq!(cooperate(kernel, 17, stream, counter), Code::COOPERATIVE_LAUNCH_TOO_LARGE);
         ok(cooperate(kernel, 16, stream, counter));
         assert_eq!(download(counter, 1), [512]);
-        assert_eq!(
-            [count("launches"), count("blocks"), count("running")],
-            [1, 16, 0]
-        );
+        assert_eq!([count("launches"), count("blocks"), count("running")], [1, 16, 0]);
     });
 }
 
@@ -204,10 +151,7 @@ fn grids_run_together_only_if_they_fit() {
         second.dismiss();
         eventually(|| count("running") == 1);
         thread::sleep(Duration::from_millis(30));
-        assert_eq!(
-            (third.read(1), cuStreamQuery(last)),
-            (POISON_WORD, Code::NOT_READY)
-        );
+        assert_eq!((third.read(1), cuStreamQuery(last)), (POISON_WORD, Code::NOT_READY));
         first.dismiss();
         eventually(|| third.read(1) == 1);
         third.dismiss();
@@ -284,10 +228,7 @@ fn pinned_copies_on_another_stream_pass_a_resident_grid() {
         // SAFETY: the pinned memory has 64 bytes.
         ok(unsafe { cuMemcpyDtoHAsync_v2(data.host(), buffer, 16, side) });
         ok(cuStreamSynchronize(side));
-        assert_eq!(
-            [data.read(0), data.read(1)],
-            [0x0707_0707_0707_07a5, 0xa5a5_a5a5_a5a5_0707]
-        );
+        assert_eq!([data.read(0), data.read(1)], [0x0707_0707_0707_07a5, 0xa5a5_a5a5_a5a5_0707]);
         assert_eq!([count("running"), count("allocations")], [1, 3]);
     });
 }

@@ -14,13 +14,9 @@ fn check(body: &str, expected: impl Fn(u64) -> u64) {
 #[test]
 fn shuffles_respect_bounds_and_segments() {
     check("shfl.sync.idx.b32 %r0, %lane, 37, 31, -1;", |_| 5);
-    check("shfl.sync.idx.b32 %r0, %lane, 1, 0x181f, -1;", |lane| {
-        lane / 8 * 8 + 1
-    });
+    check("shfl.sync.idx.b32 %r0, %lane, 1, 0x181f, -1;", |lane| lane / 8 * 8 + 1);
     check("shfl.sync.bfly.b32 %r0, %lane, 3, 31, -1;", |lane| lane ^ 3);
-    check("shfl.sync.up.b32 %r0, %lane, 2, 0, -1;", |lane| {
-        lane.checked_sub(2).unwrap_or(lane)
-    });
+    check("shfl.sync.up.b32 %r0, %lane, 2, 0, -1;", |lane| lane.checked_sub(2).unwrap_or(lane));
     check(
         "shfl.sync.down.b32 %r0|%p0, %lane, 4, 0x101f, -1; @!%p0 add.u32 %r0, %r0, 100;",
         |lane| lane + if lane % 16 < 12 { 4 } else { 100 },
@@ -30,10 +26,7 @@ fn shuffles_respect_bounds_and_segments() {
 #[test]
 fn votes_and_matches_cover_their_mask() {
     let low = "setp.lt.u32 %p0, %lane, 4;";
-    check(
-        &format!("{low} vote.sync.ballot.b32 %r0, !%p0, -1;"),
-        |_| 0xffff_fff0,
-    );
+    check(&format!("{low} vote.sync.ballot.b32 %r0, !%p0, -1;"), |_| 0xffff_fff0);
     for (mode, verdict) in [("all", 0), ("any", 1), ("uni", 0)] {
         let vote = format!("{low} vote.sync.{mode}.pred %p1, %p0, -1; selp.u32 %r0, 1, 0, %p1;");
         check(&vote, |_| verdict);
@@ -120,20 +113,9 @@ fn the_seed_fixes_the_schedule() {
 #[test]
 fn impossible_meetings_fail() {
     let outside = "bar.warp.sync 2;";
-    fails(
-        "",
-        outside,
-        Code::ILLEGAL_INSTRUCTION,
-        &["not in its own mask"],
-    );
+    fails("", outside, Code::ILLEGAL_INSTRUCTION, &["not in its own mask"]);
     let masks = "setp.eq.u32 %p0, %lane, 0; selp.b32 %r0, 3, 7, %p0; bar.warp.sync %r0;";
     fails_with(2, "", masks, Code::TIMEOUT, &["can never complete"]);
     let barriers = "bar.sync %warpid;";
-    fails_with(
-        64,
-        "",
-        barriers,
-        Code::TIMEOUT,
-        &["a barrier can never complete"],
-    );
+    fails_with(64, "", barriers, Code::TIMEOUT, &["a barrier can never complete"]);
 }

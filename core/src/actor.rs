@@ -1,0 +1,98 @@
+//! The traits and macros that turn a struct into an actor.
+
+use crate::raw::Messages;
+use crate::{Context, Data, Fault};
+
+/// How an actor handles messages of type `M`.
+pub trait Handler<M: Data>: Data {
+    /// What an `ask` gets back. Use `()` for nothing.
+    type Reply: Data;
+
+    /// Handles one message. Keep it short: it holds up the other actors of its worker.
+    ///
+    /// # Errors
+    ///
+    /// A [`Fault`] makes the message a dead letter, and is what its `ask` gets.
+    fn handle(&mut self, message: M, context: &mut Context<'_>) -> Result<Self::Reply, Fault>;
+}
+
+/// A state type with a list of accepted messages. Implemented by [`actor!`](crate::actor!).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an actor",
+    note = "list its messages with `actor!({Self}: Message, ...)`"
+)]
+pub trait Actor: Data {
+    #[doc(hidden)]
+    type Messages: Messages<Self>;
+}
+
+/// Says that an actor's [`actor!`](crate::actor!) line lists `M`.
+#[diagnostic::on_unimplemented(
+    message = "the actor `{Self}` does not accept `{M}`",
+    note = "implement `Handler<{M}>` for `{Self}`, and list the message in its `actor!`"
+)]
+pub trait Accepts<M: Data>: Actor + Handler<M> {
+    /// The message's position in the list.
+    #[doc(hidden)]
+    const TAG: u16;
+}
+
+/// Declares an actor and the messages that it accepts: `actor!(Account: Deposit, Withdraw)`.
+///
+/// Each message needs a [`Handler`] implementation.
+#[macro_export]
+macro_rules! actor {
+    ($actor:ty: $($message:ty),+ $(,)?) => {
+        impl $crate::Actor for $actor {
+            type Messages = $crate::__list!($($message),+);
+        }
+        $crate::__accepts!($actor, 0, $($message),+);
+    };
+}
+
+/// Declares the actor types that go into one PTX module: `program!(pub Bank: Account, Teller)`.
+///
+/// The heaviest handler sets the register count of the whole program on the GPU, so put heavy and
+/// light actors into separate programs.
+#[macro_export]
+macro_rules! program {
+    ($(#[$attribute:meta])* $visibility:vis $name:ident: $($actor:ty),+ $(,)?) => {
+        $(#[$attribute])*
+        #[allow(missing_docs)]
+        #[derive(Clone, Copy, Debug)]
+        $visibility enum $name {}
+
+        impl $crate::raw::Program for $name {
+            const NAME: &'static str = stringify!($name);
+            type Actors = $crate::__list!($crate::raw::Echo, $($actor),+);
+        }
+    };
+}
+
+/// `A, B` as the type `(A, (B, ()))`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __list {
+    () => { () };
+    ($first:ty $(, $rest:ty)*) => { ($first, $crate::__list!($($rest),*)) };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __accepts {
+    ($actor:ty, $tag:expr,) => {};
+    ($actor:ty, $tag:expr, $message:ty $(, $rest:ty)*) => {
+        impl $crate::Accepts<$message> for $actor {
+            const TAG: u16 = $tag;
+        }
+        const _: () = assert!(
+            size_of::<$message>() <= $crate::MAX_MESSAGE_SIZE
+                && size_of::<<$actor as $crate::Handler<$message>>::Reply>()
+                    <= $crate::MAX_MESSAGE_SIZE,
+            concat!(
+                "`", stringify!($message), "` or its reply is over 8,192 bytes: send it in pieces"
+            ),
+        );
+        $crate::__accepts!($actor, $tag + 1, $($rest),*);
+    };
+}

@@ -1,0 +1,204 @@
+//! From a number to a type: the lists that `actor!` and `program!` declare.
+//!
+//! A list is a nest of pairs, `(A, (B, ()))`. The traits over them are sealed, so the sizes that
+//! memory is planned from are the compiler's own, and the macros expand to safe code.
+
+use super::{
+    Field, Frame, Grid, Layout, Platform, Reply, Step, Worker, WorkerMap, read_payload, step,
+    write_payload,
+};
+use crate::{Actor, Context, ControlBlock, Data, Fault, Handler};
+
+pub(super) mod sealed {
+    pub trait Sealed {}
+    impl Sealed for () {}
+    impl<First, Rest> Sealed for (First, Rest) {}
+}
+
+const fn max(a: usize, b: usize) -> usize {
+    if a > b { a } else { b }
+}
+
+/// The messages of actor `A`.
+pub trait Messages<A>: sealed::Sealed {
+    const LAYOUT: &'static Layout;
+    /// The size of the largest message.
+    const MESSAGE_SIZE: usize;
+    /// The size of the largest reply.
+    const REPLY_SIZE: usize;
+
+    /// Runs the handler of the message type at position `tag`.
+    ///
+    /// # Safety
+    ///
+    /// `message` is readable for `MESSAGE_SIZE` bytes, and `reply` is null or writable for
+    /// `REPLY_SIZE` bytes, each aligned and rounded up to 8.
+    unsafe fn handle(
+        tag: u32,
+        actor: &mut A,
+        message: *const u8,
+        reply: *mut u8,
+        context: &mut Context<'_>,
+    ) -> Result<(), Fault>;
+}
+
+impl<A> Messages<A> for () {
+    const LAYOUT: &'static Layout = <() as Data>::LAYOUT;
+    const MESSAGE_SIZE: usize = 0;
+    const REPLY_SIZE: usize = 0;
+
+    /// Only an `Accepts` that was written by hand can give a tag beyond the list.
+    #[inline]
+    unsafe fn handle(
+        _: u32,
+        _: &mut A,
+        _: *const u8,
+        _: *mut u8,
+        _: &mut Context<'_>,
+    ) -> Result<(), Fault> {
+        Err(Fault::new(u32::MAX))
+    }
+}
+
+impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
+    const LAYOUT: &'static Layout = &Layout::of_builtin::<()>(
+        "handler",
+        &[
+            Field::new("message", 0, M::LAYOUT),
+            Field::new("reply", 0, A::Reply::LAYOUT),
+            Field::new("rest", 0, Rest::LAYOUT),
+        ],
+    );
+    const MESSAGE_SIZE: usize = max(size_of::<M>(), Rest::MESSAGE_SIZE);
+    const REPLY_SIZE: usize = max(size_of::<A::Reply>(), Rest::REPLY_SIZE);
+
+    #[inline]
+    unsafe fn handle(
+        tag: u32,
+        actor: &mut A,
+        message: *const u8,
+        reply: *mut u8,
+        context: &mut Context<'_>,
+    ) -> Result<(), Fault> {
+        if let Some(tag) = tag.checked_sub(1) {
+            // SAFETY: the rest of the list needs no more bytes than the whole.
+            return unsafe { Rest::handle(tag, actor, message, reply, context) };
+        }
+        // SAFETY: `MESSAGE_SIZE` covers an `M`.
+        let value = actor.handle(unsafe { read_payload::<M>(message) }, context)?;
+        if !reply.is_null() {
+            // SAFETY: `REPLY_SIZE` covers this reply.
+            unsafe { write_payload(reply, value) };
+        }
+        Ok(())
+    }
+}
+
+/// What the host needs to know of an actor type to plan its memory.
+#[derive(Clone, Copy, Debug)]
+pub struct ActorType {
+    pub id: core::any::TypeId,
+    pub state: &'static Layout,
+    pub state_size: usize,
+    pub state_align: usize,
+    pub message_size: usize,
+    pub reply_size: usize,
+}
+
+impl ActorType {
+    pub const fn of<A: Actor>() -> Self {
+        Self {
+            id: core::any::TypeId::of::<A>(),
+            state: A::LAYOUT,
+            state_size: size_of::<A>(),
+            state_align: align_of::<A>(),
+            message_size: A::Messages::MESSAGE_SIZE,
+            reply_size: A::Messages::REPLY_SIZE,
+        }
+    }
+}
+
+struct Described<A>(A);
+
+impl<A: Actor> Described<A> {
+    /// The state and the messages, under the actor's name.
+    const LAYOUT: &'static Layout = &Layout::of_struct::<A>(
+        A::LAYOUT.name,
+        0,
+        &[Field::new("state", 0, A::LAYOUT), Field::new("messages", 0, A::Messages::LAYOUT)],
+    );
+}
+
+/// The actor types of a program.
+pub trait Actors: sealed::Sealed {
+    const LAYOUT: &'static Layout;
+
+    /// The type at `position`.
+    fn get(position: u32) -> Option<ActorType>;
+
+    /// Runs [`step`] for the type at `position`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`step`], with that type.
+    unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step;
+}
+
+impl Actors for () {
+    const LAYOUT: &'static Layout = <() as Data>::LAYOUT;
+
+    fn get(_: u32) -> Option<ActorType> {
+        None
+    }
+
+    #[inline]
+    unsafe fn step<P: Platform>(_: u32, _: Worker<'_>, _: &mut P) -> Step {
+        Step::Idle
+    }
+}
+
+impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
+    const LAYOUT: &'static Layout = &Layout::of_builtin::<()>(
+        "actors",
+        &[Field::new("actor", 0, Described::<A>::LAYOUT), Field::new("rest", 0, Rest::LAYOUT)],
+    );
+
+    fn get(position: u32) -> Option<ActorType> {
+        match position.checked_sub(1) {
+            None => Some(ActorType::of::<A>()),
+            Some(position) => Rest::get(position),
+        }
+    }
+
+    #[inline]
+    unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step {
+        // SAFETY: the caller's promise is about the type at `position`, which is the one called.
+        unsafe {
+            match position.checked_sub(1) {
+                None => step::<A, P>(worker, platform),
+                Some(position) => Rest::step(position, worker, platform),
+            }
+        }
+    }
+}
+
+/// A set of actor types. Implemented by `program!`.
+#[diagnostic::on_unimplemented(message = "`{Self}` was not declared with `program!`")]
+pub trait Program: 'static {
+    const NAME: &'static str;
+    type Actors: Actors;
+
+    /// Every type that the host and the device share: the runtime's own, and the actors'.
+    const LAYOUT: &'static Layout = &Layout::of_struct::<()>(
+        Self::NAME,
+        0,
+        &[
+            Field::new("control", 0, ControlBlock::LAYOUT),
+            Field::new("frame", 0, Frame::LAYOUT),
+            Field::new("reply", 0, Reply::LAYOUT),
+            Field::new("worker", 0, WorkerMap::LAYOUT),
+            Field::new("grid", 0, Grid::LAYOUT),
+            Field::new("actors", 0, Self::Actors::LAYOUT),
+        ],
+    );
+}

@@ -1,0 +1,133 @@
+//! What a mailbox slot and a reply cell hold.
+
+use super::{Bytes, Stamp};
+use crate::data;
+
+/// The front of a mailbox slot. The message follows it.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// The actor's position in its worker's shard.
+    pub actor: u32,
+    pub generation: u32,
+    /// The message type's position in the actor's list.
+    pub tag: u32,
+    pub ticket: Ticket,
+    pub stamp: Stamp,
+}
+
+assert_layout!(Frame: 24, align 8, actor @ 0, generation @ 4, tag @ 8, ticket @ 12, stamp @ 16);
+
+/// The right to write one reply: a cell's number, and which lap of that cell it is.
+///
+/// The host never clears a cell. It flips the lap each time that it hands the cell out, and a reply
+/// has arrived when the cell's flag shows that lap.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+impl Ticket {
+    /// What a `tell` carries.
+    pub const NONE: Self = Self(0);
+
+    /// The first ticket of a cell whose flag is zero.
+    #[inline]
+    pub const fn first(cell: u32) -> Self {
+        Self(cell.wrapping_add(1) << 1 | 1)
+    }
+
+    /// The ticket that follows this one on the same cell.
+    #[inline]
+    pub const fn next(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    #[inline]
+    pub(crate) const fn cell(self) -> u32 {
+        (self.0 >> 1).wrapping_sub(1)
+    }
+
+    /// The flag that answers this ticket.
+    #[inline]
+    pub(crate) const fn flag(self, outcome: Outcome, code: u32) -> u64 {
+        (code as u64) << 32 | (outcome.0 as u64) << 1 | (self.0 & 1) as u64
+    }
+
+    /// The outcome and fault code in `flag`, if it answers this ticket.
+    #[inline]
+    pub(crate) const fn answer(self, flag: u64) -> Option<(Outcome, u32)> {
+        if (flag as u32 ^ self.0) & 1 == 0 {
+            Some((Outcome(flag as u32 >> 1), (flag >> 32) as u32))
+        } else {
+            None
+        }
+    }
+}
+
+/// The front of a reply cell. The reply follows it.
+#[data]
+#[derive(Debug)]
+pub struct Reply {
+    /// Written last, as an atomic word: see `Ticket::flag`.
+    pub(crate) flag: u64,
+    pub(crate) stamp: Stamp,
+}
+
+assert_layout!(Reply: 16, align 8, flag @ 0, stamp @ 8);
+
+/// How a message ended.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome(pub(crate) u32);
+
+impl Outcome {
+    /// Its handler has not started.
+    pub(crate) const PENDING: Self = Self(0);
+    pub const HANDLED: Self = Self(1);
+    /// Its handler returned a fault.
+    pub const FAULTED: Self = Self(2);
+    pub const PANICKED: Self = Self(3);
+    /// Its actor had stopped.
+    pub const STOPPED: Self = Self(4);
+    /// Its kernel was terminated first.
+    pub const TERMINATED: Self = Self(5);
+
+    /// The outcomes that make a dead letter, in the order of their counters.
+    pub const DEAD: [Self; 4] = [Self::FAULTED, Self::PANICKED, Self::STOPPED, Self::TERMINATED];
+}
+
+/// Tells the compiler that a payload is aligned to 8, so that the GPU moves it in whole words.
+#[repr(C, align(8))]
+struct Aligned<T>(T);
+
+/// # Safety
+///
+/// `payload` is aligned to 8, and is readable for the size of `T` rounded up to 8.
+#[inline]
+pub unsafe fn read_payload<T: Bytes>(payload: *const u8) -> T {
+    // SAFETY: the caller vouches for the range and for an alignment of 8, and a type that needs
+    // more is read unaligned. Any bytes are a `T`.
+    unsafe {
+        if align_of::<T>() <= 8 {
+            payload.cast::<Aligned<T>>().read().0
+        } else {
+            payload.cast::<T>().read_unaligned()
+        }
+    }
+}
+
+/// # Safety
+///
+/// `payload` is aligned to 8, and is writable for the size of `T`.
+#[inline]
+pub unsafe fn write_payload<T: Bytes>(payload: *mut u8, value: T) {
+    // SAFETY: as in `read_payload`. Only the field is written, so no padding makes bytes undefined.
+    unsafe {
+        if align_of::<T>() <= 8 {
+            core::hint::assert_unchecked(payload.addr().is_multiple_of(8));
+            payload.cast::<T>().write(value);
+        } else {
+            payload.cast::<T>().write_unaligned(value);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! What the worker step needs from the machine that it runs on.
+
+use super::Stamp;
+
+/// A team of lanes that step one worker together: a warp on the GPU, one thread on the CPU.
+///
+/// Every lane makes the same sequence of calls to `sync`, `ballot`, `broadcast` and `peers`. A
+/// mask has one bit for each lane, and lane 0 is the leader.
+///
+/// # Safety
+///
+/// The step relies on these operations to give each actor to one lane at a time, so they must do
+/// what they say.
+pub unsafe trait Platform {
+    /// How many lanes there are, from 1 to 32. A batch gives each at most one message.
+    const LANES: u32;
+    /// How many batches a step may run before it publishes.
+    const BATCHES: u32;
+
+    fn lane(&self) -> u32;
+
+    /// Waits for the other lanes, and makes each lane's earlier memory accesses visible to all.
+    fn sync(&self);
+
+    /// The mask of the lanes that pass `true`. A lane that a panic ended is not in it.
+    fn ballot(&self, vote: bool) -> u32;
+
+    /// The value that `lane` passes.
+    fn broadcast(&self, value: u64, lane: u32) -> u64;
+
+    /// The mask of the lanes that pass the same key as this one.
+    fn peers(&self, key: u32) -> u32;
+
+    /// The wall clock. Lanes may disagree on it.
+    fn wall(&self) -> Stamp;
+
+    /// Runs a handler. If it panics, this either returns or ends the lane.
+    fn guard(&self, handler: impl FnOnce());
+}

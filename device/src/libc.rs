@@ -1,0 +1,27 @@
+//! The C functions that LLVM calls but does not supply on this target.
+
+/// # Safety
+///
+/// Both pointers are readable for `length` bytes.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+    for at in 0..length {
+        // SAFETY: `at` is below `length`. The reads are volatile so that the optimizer cannot turn
+        // this loop into a call to itself.
+        let (left, right) =
+            unsafe { (left.add(at).read_volatile(), right.add(at).read_volatile()) };
+        if left != right {
+            return i32::from(left) - i32::from(right);
+        }
+    }
+    0
+}
+
+/// # Safety
+///
+/// As for `memcmp`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+    // SAFETY: the caller's promise is the same.
+    unsafe { memcmp(left, right, length) }
+}

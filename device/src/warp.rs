@@ -1,0 +1,68 @@
+//! A warp as the worker step's platform.
+
+use warpring_core::raw::{Platform, Stamp};
+
+use crate::ptx;
+
+pub struct Warp {
+    /// The device's timer when the warp started.
+    start: u64,
+    /// The host's wall clock just before that. Each launch calibrates the timer afresh.
+    wall_micros: u64,
+}
+
+impl Warp {
+    #[inline]
+    pub fn start(wall_micros: u64) -> Self {
+        Self { start: ptx::timer(), wall_micros }
+    }
+
+    #[inline]
+    pub fn elapsed_nanos(&self) -> u64 {
+        // A timer that was set back reads as no time at all. The host's stop flag ends the lease then.
+        (ptx::timer().wrapping_sub(self.start).cast_signed().max(0)).cast_unsigned()
+    }
+}
+
+// SAFETY: a block is one full warp, and each method is the PTX instruction with that meaning.
+unsafe impl Platform for Warp {
+    const LANES: u32 = 32;
+    const BATCHES: u32 = 1;
+
+    #[inline]
+    fn lane(&self) -> u32 {
+        ptx::lane()
+    }
+
+    #[inline]
+    fn sync(&self) {
+        ptx::sync();
+    }
+
+    #[inline]
+    fn ballot(&self, vote: bool) -> u32 {
+        ptx::ballot(vote)
+    }
+
+    #[inline]
+    fn broadcast(&self, value: u64, lane: u32) -> u64 {
+        let low = ptx::shuffle(value as u32, lane);
+        let high = ptx::shuffle((value >> 32) as u32, lane);
+        u64::from(high) << 32 | u64::from(low)
+    }
+
+    #[inline]
+    fn peers(&self, key: u32) -> u32 {
+        ptx::match_any(key)
+    }
+
+    #[inline]
+    fn wall(&self) -> Stamp {
+        Stamp::from_micros(self.wall_micros.wrapping_add(self.elapsed_nanos() / 1000))
+    }
+
+    #[inline]
+    fn guard(&self, handler: impl FnOnce()) {
+        handler();
+    }
+}

@@ -1,0 +1,7 @@
+//! Tells the build scripts of dependent packages whether to compile device code.
+
+fn main() {
+    let on = std::env::var_os("CARGO_FEATURE_PTX").is_some();
+    println!("cargo::metadata=ptx={}", if on { "on" } else { "off" });
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,197 @@
+//! Checked driver calls for one runtime. Only its service thread makes them.
+//!
+//! Apart from `launch` and `has_left`, each waits for any resident grid, so the caller holds the
+//! device's turn and has no grid running.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null_mut, with_exposed_provenance_mut};
+
+use cust::context::Context;
+use cust::sys::{self, CUjit_option, CUresult, CUstream_flags};
+use warpring_core::raw::Grid;
+
+use super::driver::{check, failure};
+use super::probe::Card;
+
+/// An allocation of device memory, or of pinned host memory that the device maps.
+#[derive(Debug)]
+pub(super) struct Block {
+    pub device: u64,
+    /// Zero for device memory.
+    pub host: u64,
+    pub size: usize,
+}
+
+pub(super) struct Session {
+    module: sys::CUmodule,
+    entry: sys::CUfunction,
+    stream: sys::CUstream,
+    /// How many blocks of the entry the GPU can hold at once.
+    pub resident_blocks: u32,
+    /// The primary context, which other CUDA code in the process shares. It is dropped last.
+    _context: Context,
+}
+
+impl Session {
+    pub fn open(card: &Card, ptx: &str) -> Result<Self, String> {
+        let mut session = Self {
+            module: null_mut(),
+            entry: null_mut(),
+            stream: null_mut(),
+            resident_blocks: 0,
+            _context: Context::new(card.device).map_err(|_| failure("cannot open the GPU"))?,
+        };
+        session.load(ptx)?;
+        let name = CString::new(Grid::ENTRY).map_err(|error| error.to_string())?;
+        // `cust::Stream::new` drops this flag, and the null stream would then wait for the grid.
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let mut blocks = 0;
+        // SAFETY: each call writes one value, and gets handles that the calls before it made.
+        unsafe {
+            let found =
+                sys::cuModuleGetFunction(&raw mut session.entry, session.module, name.as_ptr());
+            check("cannot find the kernel entry", found)?;
+            let counted = sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &raw mut blocks,
+                session.entry,
+                Grid::BLOCK as i32,
+                0,
+            );
+            check("cannot size the grid", counted)?;
+            check("cannot create a stream", sys::cuStreamCreate(&raw mut session.stream, flags))?;
+        }
+        session.resident_blocks = blocks.unsigned_abs() * card.multiprocessors;
+        if session.resident_blocks == 0 {
+            return Err("the program's heaviest handler does not fit on this GPU".into());
+        }
+        Ok(session)
+    }
+
+    fn load(&mut self, ptx: &str) -> Result<(), String> {
+        let ptx = CString::new(ptx).map_err(|error| error.to_string())?;
+        let mut log = [0u8; 4096];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
+        // SAFETY: the image is a C string, and the two options describe `log`.
+        let result = unsafe {
+            let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+            sys::cuModuleLoadDataEx(&raw mut self.module, ptx.as_ptr().cast(), 2, options, values)
+        };
+        check("the driver cannot load the program", result).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+            format!("{error} {}", log.to_string_lossy()).trim_end().into()
+        })
+    }
+
+    /// Zeroed device memory.
+    pub fn allocate_device(&self, size: usize) -> Result<Block, String> {
+        let mut block = Block { device: 0, host: 0, size };
+        // SAFETY: the driver writes one address.
+        let result = unsafe { sys::cuMemAlloc_v2(&raw mut block.device, size) };
+        check(&format!("cannot allocate {size} bytes on the GPU"), result)?;
+        // SAFETY: this is the block's own range.
+        let result = unsafe { sys::cuMemsetD8Async(block.device, 0, size, self.stream) };
+        self.keep(block, check("cannot clear GPU memory", result))
+    }
+
+    /// Zeroed host memory that the device can reach. It is cacheable, since the host reads it too.
+    pub fn allocate_mapped(&self, size: usize) -> Result<Block, String> {
+        let (mut pointer, mut device) = (null_mut::<c_void>(), 0);
+        // SAFETY: the driver writes one pointer.
+        let result =
+            unsafe { sys::cuMemHostAlloc(&raw mut pointer, size, sys::CU_MEMHOSTALLOC_DEVICEMAP) };
+        check(&format!("cannot pin {size} bytes of host memory"), result)?;
+        // SAFETY: the pointer is that of a new allocation of this size.
+        let result = unsafe {
+            pointer.cast::<u8>().write_bytes(0, size);
+            sys::cuMemHostGetDevicePointer_v2(&raw mut device, pointer, 0)
+        };
+        let host = pointer.expose_provenance() as u64;
+        self.keep(Block { device, host, size }, check("cannot map host memory", result))
+    }
+
+    fn keep(&self, block: Block, prepared: Result<(), String>) -> Result<Block, String> {
+        match prepared {
+            Ok(()) => Ok(block),
+            Err(error) => {
+                self.free(block);
+                Err(error)
+            }
+        }
+    }
+
+    /// A failure means that the context is lost, and its memory with it.
+    pub fn free(&self, block: Block) {
+        // SAFETY: the block is used up, and whoever shared its addresses held it while doing so.
+        unsafe {
+            match block.host {
+                0 => sys::cuMemFree_v2(block.device),
+                host => sys::cuMemFreeHost(with_exposed_provenance_mut(host as usize)),
+            };
+        }
+    }
+
+    pub fn upload(&self, block: &Block, offset: usize, bytes: &[u8]) -> Result<(), String> {
+        assert!(offset + bytes.len() <= block.size);
+        let (to, from) = (block.device + offset as u64, bytes.as_ptr().cast());
+        // SAFETY: both ranges are valid until the copy is over, which this waits for.
+        unsafe {
+            let doing = "cannot copy to the GPU";
+            check(doing, sys::cuMemcpyHtoDAsync_v2(to, from, bytes.len(), self.stream))?;
+            check(doing, sys::cuStreamSynchronize(self.stream))
+        }
+    }
+
+    /// Only a cooperative launch promises that every block runs at once.
+    ///
+    /// # Safety
+    ///
+    /// `grid` is the device address of a `Grid` that meets the entry's requirements until
+    /// `has_left` says so.
+    pub unsafe fn launch(&self, blocks: u32, mut grid: u64) -> Result<(), String> {
+        let mut arguments = [(&raw mut grid).cast()];
+        // SAFETY: the entry takes one pointer, which the caller vouches for.
+        let result = unsafe {
+            let (entry, stream, arguments) = (self.entry, self.stream, arguments.as_mut_ptr());
+            sys::cuLaunchCooperativeKernel(
+                entry,
+                blocks,
+                1,
+                1,
+                Grid::BLOCK,
+                1,
+                1,
+                0,
+                stream,
+                arguments,
+            )
+        };
+        check("cannot launch the grid", result)
+    }
+
+    /// This is also what makes the driver start a queued launch, and how a fault comes to light.
+    pub fn has_left(&self) -> Result<bool, String> {
+        // SAFETY: the stream is this session's.
+        match unsafe { sys::cuStreamQuery(self.stream) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => check("the grid failed", result).map(|()| true),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // SAFETY: the handles are this session's, and nothing uses them afterwards.
+        unsafe {
+            if !self.stream.is_null() {
+                sys::cuStreamDestroy_v2(self.stream);
+            }
+            if !self.module.is_null() {
+                sys::cuModuleUnload(self.module);
+            }
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The host's end of one worker: the producer of its mailbox, and the keeper of its reply cells.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::task::Waker;
+
+use crossbeam_utils::CachePadded;
+use event_listener::Event;
+use parking_lot::{Mutex, MutexGuard};
+use slab::Slab;
+use warpring_core::raw::{
+    ActorType, Command, Frame, Mode, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
+};
+use warpring_core::{Accepts, Data};
+
+use crate::SendError;
+use crate::backend::Bell;
+
+/// A message as bytes, for one actor of a port's shard.
+#[derive(Clone, Copy)]
+pub(crate) struct Letter<'a> {
+    pub actor: u32,
+    pub tag: u16,
+    pub parts: [&'a [u8]; 2],
+}
+
+impl<'a> Letter<'a> {
+    #[inline]
+    pub fn new<A: Accepts<M>, M: Data>(actor: u32, message: &'a M) -> Self {
+        Self { actor, tag: A::TAG, parts: [message.as_bytes(), &[]] }
+    }
+}
+
+pub(crate) struct Port {
+    /// With the host's address of the shared region, and none for the private one.
+    map: WorkerMap,
+    message_size: usize,
+    sender: CachePadded<Mutex<Sender>>,
+    /// Wakes the worker's executor.
+    bell: Arc<Bell>,
+    /// Senders that wait for a slot.
+    pub(super) room: Event,
+    /// Askers that wait for a cell.
+    pub(super) cells: Event,
+    /// Askers that wait for their reply.
+    pub(super) parked: Mutex<Slab<(Ticket, Option<Waker>)>>,
+}
+
+struct Sender {
+    mailbox: Writer,
+    closed: Option<SendError<()>>,
+    /// The cells that were never used. They are taken last, so that few are ever touched.
+    fresh: std::ops::Range<u32>,
+    free: VecDeque<Ticket>,
+    /// Tickets that nobody waits for. Their cells are the worker's until the late reply is there.
+    abandoned: Vec<Ticket>,
+}
+
+impl Port {
+    /// # Safety
+    ///
+    /// `map` meets the requirements of `Worker::new` while the port lives, it was made from `plan`
+    /// and `actor`, and it has no other port.
+    pub(super) unsafe fn new(
+        map: WorkerMap,
+        plan: &Plan,
+        actor: &ActorType,
+        bell: Arc<Bell>,
+    ) -> Self {
+        let sender = Sender {
+            mailbox: Writer::new(plan.capacity, 0),
+            closed: None,
+            fresh: 0..plan.cells,
+            free: VecDeque::new(),
+            abandoned: Vec::new(),
+        };
+        Self {
+            map,
+            message_size: actor.message_size,
+            sender: CachePadded::new(Mutex::new(sender)),
+            bell,
+            room: Event::new(),
+            cells: Event::new(),
+            parked: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn worker(&self) -> Worker<'_> {
+        // SAFETY: the promise made to `new`.
+        unsafe { Worker::new(&self.map) }
+    }
+
+    #[inline]
+    pub(super) fn read(&self, word: Word) -> u64 {
+        self.worker().word(word).load(Acquire)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.read(Word::TAIL) == self.read(Word::HEAD)
+    }
+
+    /// Whether a step would do something.
+    pub fn has_work(&self) -> bool {
+        let command = Command(self.read(Word::COMMAND));
+        command.0 != self.read(Word::OBEYED) || command.mode() != Mode::Hold && !self.is_empty()
+    }
+
+    /// A number that changes with each step that did something.
+    #[cfg(feature = "cuda")]
+    pub fn mark(&self) -> u64 {
+        self.read(Word::TAIL).wrapping_add(self.read(Word::OBEYED))
+    }
+
+    pub(super) fn command(&self, command: Command) {
+        self.worker().word(Word::COMMAND).store(command.0, Relaxed);
+        self.bell.ring();
+    }
+
+    /// Refuses every later message. The earlier ones are published when this returns.
+    pub(super) fn close(&self, refusal: SendError<()>) {
+        self.sender.lock().closed = Some(refusal);
+    }
+
+    /// Locks the mailbox for a batch of messages.
+    #[inline]
+    pub fn open(&self) -> Result<Batch<'_>, SendError<()>> {
+        let sender = self.sender.lock();
+        sender.closed.map_or(Ok(()), Err)?;
+        Ok(Batch { port: self, sender: Some(sender), unpublished: false })
+    }
+
+    /// The outcome, fault code and timestamp, once the reply is there.
+    ///
+    /// # Safety
+    ///
+    /// `ticket` came from this port's `Batch::ask`, and has not been given back.
+    #[inline]
+    pub(super) unsafe fn answer(&self, ticket: Ticket) -> Option<(Outcome, u32, Stamp)> {
+        // SAFETY: the caller's promise makes it the latest of its cell.
+        unsafe { self.worker().answer(ticket) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `answer`, for each ticket. The caller uses none of them again.
+    #[inline]
+    pub(super) unsafe fn give_back(&self, tickets: impl Iterator<Item = Ticket>) {
+        let mut sender = self.sender.lock();
+        for ticket in tickets {
+            // SAFETY: the caller's promise.
+            match unsafe { self.answer(ticket) } {
+                Some(_) => sender.free.push_back(ticket.next()),
+                None => sender.abandoned.push(ticket),
+            }
+        }
+    }
+
+    fn reclaim(&self, sender: &mut Sender) {
+        // SAFETY: the list holds each ticket until it is freed here.
+        let answered = |ticket: &mut Ticket| unsafe { self.answer(*ticket) }.is_some();
+        (sender.free).extend(sender.abandoned.extract_if(.., answered).map(Ticket::next));
+    }
+
+    /// Wakes as many waiting senders as can now go on.
+    pub(super) fn wake_senders(&self) {
+        if self.room.total_listeners() + self.cells.total_listeners() == 0 {
+            return;
+        }
+        let mut sender = self.sender.lock();
+        self.reclaim(&mut sender);
+        let (room, cells) = match sender.closed {
+            Some(_) => (usize::MAX, usize::MAX),
+            None => (
+                sender.mailbox.reserve(u32::MAX, self.worker().word(Word::TAIL)) as usize,
+                sender.free.len() + sender.fresh.len(),
+            ),
+        };
+        drop(sender);
+        self.room.notify(room);
+        self.cells.notify(cells);
+    }
+
+    /// Wakes the askers whose reply is there, or all of them.
+    pub(super) fn wake_askers(&self, all: bool) {
+        let ready = |(_, (ticket, waker)): (_, &mut (Ticket, Option<Waker>))| {
+            // SAFETY: an asker takes its entry out before it gives its ticket back.
+            waker.take_if(|_| all || unsafe { self.answer(*ticket) }.is_some())
+        };
+        // A waker may run any code, so none is called under the lock.
+        let wakers: Vec<_> = self.parked.lock().iter_mut().filter_map(ready).collect();
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+/// What a sender would have to wait for.
+#[derive(Clone, Copy)]
+pub(crate) enum Lack {
+    Slot,
+    Cell,
+}
+
+/// Messages that are published together, when this is dropped.
+pub(crate) struct Batch<'a> {
+    port: &'a Port,
+    sender: Option<MutexGuard<'a, Sender>>,
+    unpublished: bool,
+}
+
+impl Batch<'_> {
+    /// Adds a message, and returns the ticket for its reply if it `asks`.
+    #[inline(always)]
+    pub fn push(&mut self, letter: Letter<'_>, stamp: Stamp, asks: bool) -> Result<Ticket, Lack> {
+        let [first, second] = letter.parts;
+        assert!(first.len() + second.len() <= self.port.message_size);
+        let worker = self.port.worker();
+        let Some(sender) = self.sender.as_deref_mut() else {
+            unreachable!("only `drop` unlocks");
+        };
+        if sender.mailbox.reserve(1, worker.word(Word::TAIL)) == 0 {
+            return Err(Lack::Slot);
+        }
+        let mut ticket = Ticket::NONE;
+        if asks {
+            if sender.free.is_empty() && sender.fresh.is_empty() {
+                self.port.reclaim(sender);
+            }
+            ticket = (sender.free.pop_front())
+                .or_else(|| sender.fresh.next().map(Ticket::first))
+                .ok_or(Lack::Cell)?;
+        }
+        let (frame, payload) = worker.slot(sender.mailbox.claim());
+        // SAFETY: the claimed slot is the producer's until it is published, and the lock makes this
+        // the only producer. The assertion keeps the payload within it.
+        unsafe {
+            frame.write(Frame {
+                actor: letter.actor,
+                generation: 0,
+                tag: letter.tag.into(),
+                ticket,
+                stamp,
+            });
+            payload.copy_from_nonoverlapping(first.as_ptr(), first.len());
+            (payload.add(first.len())).copy_from_nonoverlapping(second.as_ptr(), second.len());
+        }
+        self.unpublished = true;
+        Ok(ticket)
+    }
+}
+
+impl Drop for Batch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(sender) = self.sender.take()
+            && self.unpublished
+        {
+            sender.mailbox.publish(self.port.worker().word(Word::HEAD));
+            drop(sender);
+            self.port.bell.ring();
+        }
+    }
+}

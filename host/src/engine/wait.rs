@@ -1,0 +1,189 @@
+//! How futures wait on a kernel: spin briefly, then park until an executor wakes them.
+//!
+//! No wake-up is lost, because each side writes, fences, and then reads what the other writes. A
+//! future counts itself in `waiting` and registers, then looks again. An executor publishes its
+//! step, then reads `waiting`.
+
+use std::future::poll_fn;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::task::Poll;
+use std::time::Duration;
+
+use warpring_core::Data;
+
+use super::port::Lack;
+use super::{Claim, Deadline, KernelCore, Letter, Port};
+use crate::backend::Spin;
+use crate::{AskError, SendError};
+
+/// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
+const SPIN: Duration = Duration::from_micros(20);
+
+/// One count in `waiting`.
+struct Waiting<'a>(&'a KernelCore);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Gives a claim back when its `ask` ends or is dropped.
+struct Asking<'a> {
+    core: &'a KernelCore,
+    worker: u32,
+    claim: Option<Claim>,
+}
+
+impl Drop for Asking<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.core.give_back(self.worker, self.claim.take());
+    }
+}
+
+/// An entry in a port's `parked`.
+struct Parked<'a>(&'a Port, usize);
+
+impl Drop for Parked<'_> {
+    fn drop(&mut self) {
+        let entry = self.0.parked.lock().remove(self.1);
+        drop(entry);
+    }
+}
+
+impl KernelCore {
+    #[inline]
+    pub fn is_awaited(&self) -> bool {
+        self.waiting.load(Relaxed) != 0
+    }
+
+    /// Wakes whoever can go on, after a step of `worker`.
+    #[inline]
+    pub fn stepped(&self, worker: u32) {
+        fence(SeqCst);
+        if self.is_awaited() {
+            self.port(worker).wake_askers(self.abandoned.get().is_some());
+            self.port(worker).wake_senders();
+            self.progress.notify(usize::MAX);
+        }
+    }
+
+    /// Wakes whoever can go on, after a change that the host made.
+    pub fn changed(&self) {
+        (0..self.plan.workers).for_each(|worker| self.stepped(worker));
+    }
+
+    fn wait(&self) -> Waiting<'_> {
+        self.waiting.fetch_add(1, Relaxed);
+        Waiting(self)
+    }
+
+    /// If others are parked already, the kernel is slow or busy, and spinning would not pay.
+    #[inline]
+    fn spin<T>(&self, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+        let mut spin = Spin::new(SPIN);
+        loop {
+            let result = check();
+            if result.is_some() || self.is_awaited() || !spin.again() {
+                return result;
+            }
+        }
+    }
+
+    /// Repeats `check` after each step or change, until it gives a value or the deadline passes.
+    pub async fn until<T>(
+        &self,
+        deadline: &mut Deadline,
+        mut check: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        if let Some(value) = self.spin(&mut check) {
+            return Some(value);
+        }
+        let _waiting = self.wait();
+        loop {
+            let progress = self.progress.listen();
+            fence(SeqCst);
+            if let Some(value) = check() {
+                return Some(value);
+            }
+            if deadline.limit(progress).await.is_none() {
+                return check();
+            }
+        }
+    }
+
+    /// Sends one letter, unless something is lacking.
+    #[inline(always)]
+    pub fn try_send(
+        &self,
+        worker: u32,
+        letter: Letter<'_>,
+        asks: bool,
+    ) -> Result<Result<Option<Claim>, Lack>, SendError<()>> {
+        let mut claim = None;
+        let lack = self.push(worker, [letter], asks, |accepted| claim = accepted)?;
+        Ok(lack.map_or(Ok(claim), Err))
+    }
+
+    /// Sends one letter, and waits for room until the deadline.
+    #[inline]
+    pub async fn send(
+        &self,
+        worker: u32,
+        letter: Letter<'_>,
+        asks: bool,
+        deadline: &mut Deadline,
+    ) -> Result<Option<Claim>, SendError<()>> {
+        let mut lack = Lack::Slot;
+        let sent = self.spin(|| match self.try_send(worker, letter, asks) {
+            Ok(attempt) => attempt.map_err(|now| lack = now).ok().map(Ok),
+            Err(refusal) => Some(Err(refusal)),
+        });
+        if let Some(sent) = sent {
+            return sent;
+        }
+        let (_waiting, port) = (self.wait(), self.port(worker));
+        loop {
+            let turn = match lack {
+                Lack::Slot => port.room.listen(),
+                Lack::Cell => port.cells.listen(),
+            };
+            // The second look. It also passes on a turn that this sender got and could not use.
+            fence(SeqCst);
+            port.wake_senders();
+            let expired = deadline.limit(turn).await.is_none();
+            match self.try_send(worker, letter, asks)? {
+                Ok(claim) => return Ok(claim),
+                Err(_) if expired => return Err(SendError::Full(())),
+                Err(now) => lack = now,
+            }
+        }
+    }
+
+    /// Waits for the reply to a claim, and gives the claim back.
+    #[inline]
+    pub async fn collect<R: Data, M>(
+        &self,
+        claim: Claim,
+        deadline: &mut Deadline,
+    ) -> Result<R, AskError<M>> {
+        let mut asking = Asking { core: self, worker: claim.worker, claim: None };
+        let claim = &*asking.claim.insert(claim);
+        if let Some(reply) = self.spin(|| self.reply(claim)) {
+            return reply;
+        }
+        let (_waiting, port) = (self.wait(), self.port(claim.worker));
+        let parked = Parked(port, port.parked.lock().insert((claim.ticket, None)));
+        let reply = poll_fn(|context| {
+            let old = port.parked.lock()[parked.1].1.replace(context.waker().clone());
+            drop(old);
+            fence(SeqCst);
+            self.reply(claim).map_or(Poll::Pending, Poll::Ready)
+        });
+        (deadline.limit(reply).await)
+            .or_else(|| self.reply(claim))
+            .unwrap_or(Err(AskError::TimedOut))
+    }
+}

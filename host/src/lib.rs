@@ -1,0 +1,63 @@
+//! Persistent actors that run on CPU threads or inside one resident CUDA kernel.
+//!
+//! Write the actors in a `no_std` crate against [`warpring_core`], and run them from here:
+//!
+//! ```
+//! # mod bank_actors {
+//! #     use warpring_core::prelude::*;
+//! #     #[data] pub struct Account { cents: u64 }
+//! #     #[data] pub struct Deposit(pub u64);
+//! #     impl Handler<Deposit> for Account {
+//! #         type Reply = u64;
+//! #         fn handle(&mut self, deposit: Deposit, _: &mut Context<'_>) -> Result<u64, Fault> {
+//! #             self.cents += deposit.0;
+//! #             Ok(self.cents)
+//! #         }
+//! #     }
+//! #     actor!(Account: Deposit);
+//! #     program!(pub Bank: Account);
+//! # }
+//! use bank_actors::{Account, Bank, Deposit};
+//! use warpring::{LaunchOptions, Program, Runtime, block_on};
+//!
+//! block_on(async {
+//!     // `include_program!(Bank)` also brings the program's device code.
+//!     let runtime = Runtime::builder(Program::cpu_only::<Bank>()).build()?;
+//!     let options = LaunchOptions::default();
+//!     let accounts = runtime.launch_actors::<Account>("accounts", 1_000_000, options).await?;
+//!     assert_eq!(accounts.actor(42)?.ask(Deposit(100)).await?, 100);
+//!     runtime.shutdown().await
+//! })?;
+//! # Ok::<(), warpring::Error>(())
+//! ```
+//!
+//! The futures work on any executor. Code with no executor wraps them in [`block_on`].
+//!
+//! | feature | effect |
+//! | --- | --- |
+//! | `ptx` | Builds the device code and checks the shared layouts. Needs no CUDA library. |
+//! | `cuda` | Adds the CUDA back end. Implies `ptx`. |
+
+mod backend;
+pub mod compat;
+mod engine;
+mod error;
+mod handle;
+mod options;
+mod program;
+pub mod ring;
+mod runtime;
+
+pub use backend::{Backend, Device, devices};
+pub use engine::{KernelState, Stats};
+pub use error::{AskError, Error, SendError};
+pub use handle::{ActorRef, Kernel};
+pub use options::LaunchOptions;
+pub use program::Program;
+pub use runtime::{Runtime, RuntimeBuilder};
+pub use warpring_core::Fault;
+
+/// Runs a future to its end on this thread: the blocking form of every call in this crate.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    futures_lite::future::block_on(future)
+}

@@ -1,0 +1,169 @@
+//! A bounded, lock-free queue from one thread to another, on the cursor protocol of the mailboxes.
+//!
+//! ```
+//! let (mut producer, mut consumer) = warpring::ring::bounded(3);
+//! assert_eq!(producer.push_all(&mut (1..)), 3);
+//! assert_eq!(producer.push(9), Err(9));
+//! assert_eq!(consumer.pop(), Some(1));
+//! ```
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use portable_atomic::AtomicU64;
+use warpring_core::raw::{Reader, Writer};
+
+/// The two ends of a ring that holds exactly `capacity` items.
+///
+/// # Panics
+///
+/// If `capacity` is zero.
+pub fn bounded<T>(capacity: u32) -> (Producer<T>, Consumer<T>) {
+    assert!(capacity > 0, "a ring needs at least one slot");
+    let ring = Arc::new(Ring {
+        head: CachePadded::default(),
+        tail: CachePadded::default(),
+        slots: (0..capacity).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect(),
+    });
+    let producer = Producer { ring: Arc::clone(&ring), writer: Writer::new(capacity, 0) };
+    let reader = Reader::new(capacity, 0);
+    (producer, Consumer { ring, reader })
+}
+
+struct Ring<T> {
+    head: CachePadded<AtomicU64>,
+    tail: CachePadded<AtomicU64>,
+    slots: Box<[UnsafeCell<MaybeUninit<T>>]>,
+}
+
+// SAFETY: the cursors give each slot to one end at a time, so items only move between threads.
+unsafe impl<T: Send> Sync for Ring<T> {}
+
+impl<T> Drop for Ring<T> {
+    fn drop(&mut self) {
+        for count in *self.tail.get_mut()..*self.head.get_mut() {
+            let slot = (count % self.slots.len() as u64) as usize;
+            // SAFETY: both ends published when they went, so these are the items that are left.
+            unsafe { self.slots[slot].get_mut().assume_init_drop() };
+        }
+    }
+}
+
+/// The end that puts items in. There is only one, so it is not `Clone`.
+pub struct Producer<T> {
+    ring: Arc<Ring<T>>,
+    writer: Writer,
+}
+
+impl<T> Producer<T> {
+    /// The caller has made sure of room.
+    #[inline]
+    fn write(&mut self, item: T) {
+        let slot = self.ring.slots[self.writer.claim() as usize].get();
+        // SAFETY: a claimed slot is empty, and is this end's until it is published.
+        unsafe { slot.write(MaybeUninit::new(item)) };
+    }
+
+    /// Adds an item.
+    ///
+    /// # Errors
+    ///
+    /// Hands the item back if the ring is full.
+    #[inline]
+    pub fn push(&mut self, item: T) -> Result<(), T> {
+        if self.writer.reserve(1, &*self.ring.tail) == 0 {
+            return Err(item);
+        }
+        self.write(item);
+        self.writer.publish(&*self.ring.head);
+        Ok(())
+    }
+
+    /// Takes as many items as fit, publishes them together, and returns how many there were.
+    #[inline]
+    pub fn push_all(&mut self, items: &mut impl Iterator<Item = T>) -> usize {
+        let wanted = items.size_hint().0.clamp(1, u32::MAX as usize) as u32;
+        let mut pushed = 0;
+        self.writer.reserve(wanted, &*self.ring.tail);
+        while self.writer.room() != 0
+            && let Some(item) = items.next()
+        {
+            self.write(item);
+            pushed += 1;
+        }
+        self.writer.publish(&*self.ring.head);
+        pushed
+    }
+}
+
+/// Publishes what an iterator that panicked left behind.
+impl<T> Drop for Producer<T> {
+    fn drop(&mut self) {
+        self.writer.publish(&*self.ring.head);
+    }
+}
+
+/// The end that takes items out. There is only one, so it is not `Clone`.
+pub struct Consumer<T> {
+    ring: Arc<Ring<T>>,
+    reader: Reader,
+}
+
+impl<T> Consumer<T> {
+    /// The caller has made sure that an item is available.
+    #[inline]
+    fn read(&mut self) -> T {
+        let slot = self.ring.slots[self.reader.slot(0) as usize].get();
+        self.reader.consume(1);
+        // SAFETY: an available slot holds an item, and is this end's until it is released.
+        unsafe { slot.read().assume_init() }
+    }
+
+    /// Takes the oldest item, if there is one.
+    #[inline]
+    pub fn pop(&mut self) -> Option<T> {
+        if self.reader.available() == 0 && self.reader.refresh(&*self.ring.head) == 0 {
+            return None;
+        }
+        let item = self.read();
+        self.reader.release(&*self.ring.tail);
+        Some(item)
+    }
+
+    /// Passes every item that is there to `each`, frees their slots together, and returns how many
+    /// there were.
+    #[inline]
+    pub fn pop_all(&mut self, mut each: impl FnMut(T)) -> usize {
+        let count = self.reader.refresh(&*self.ring.head);
+        (0..count).for_each(|_| each(self.read()));
+        self.reader.release(&*self.ring.tail);
+        count as usize
+    }
+
+    /// How many items are there.
+    pub(crate) fn len(&mut self) -> usize {
+        self.reader.refresh(&*self.ring.head) as usize
+    }
+}
+
+/// Releases what a callback that panicked left behind.
+impl<T> Drop for Consumer<T> {
+    fn drop(&mut self) {
+        self.reader.release(&*self.ring.tail);
+    }
+}
+
+impl<T> fmt::Debug for Producer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Producer").field(&self.writer).finish()
+    }
+}
+
+impl<T> fmt::Debug for Consumer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Consumer").field(&self.reader).finish()
+    }
+}

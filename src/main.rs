@@ -1,0 +1,61 @@
+//! The `warpring` command.
+
+mod devices;
+mod monitor;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use warpring::{Backend, Program, include_program};
+use warpring_actors::Messaging;
+
+const PROGRAM: Program = include_program!(Messaging);
+
+/// Persistent actors on CPU threads or in one resident GPU kernel.
+#[derive(Parser)]
+#[command(name = "warpring", version)]
+enum Command {
+    /// Flag the rows of a CSV file whose value is far from their key's earlier values
+    Monitor(monitor::Options),
+    /// List the back ends and devices, and say what is missing
+    Devices,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum BackendChoice {
+    /// A usable GPU, else the CPU
+    Auto,
+    /// CPU threads
+    Cpu,
+    /// An NVIDIA GPU, or an error
+    Cuda,
+}
+
+impl From<BackendChoice> for Backend {
+    fn from(choice: BackendChoice) -> Self {
+        match choice {
+            BackendChoice::Auto => Self::Auto,
+            BackendChoice::Cpu => Self::Cpu,
+            BackendChoice::Cuda => Self::Cuda,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Monitor(options) => monitor::run(&options),
+        Command::Devices => devices::run(),
+    };
+    let is_closed_pipe = |error: &anyhow::Error| {
+        (error.downcast_ref::<io::Error>())
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    };
+    match result {
+        Err(error) if !is_closed_pipe(&error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

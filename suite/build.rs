@@ -1,0 +1,5 @@
+//! Compiles the suite's actors to PTX, under the feature `cuda`.
+
+fn main() {
+    warpring_build::compile("warpring_suite_actors::Suite");
+}

@@ -1,0 +1,140 @@
+//! Runs each case on each of its targets, in a child process.
+
+use std::env;
+use std::io::{Read, Seek};
+use std::pin::Pin;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use futures_lite::future;
+use libtest_mimic::{Arguments, Failed, Trial};
+use wait_timeout::ChildExt;
+use warpring::{Backend, Kernel, LaunchOptions, Runtime, RuntimeBuilder};
+use warpring_suite_actors::Counter;
+
+/// Names the one test that a child process is to run.
+const CHILD: &str = "WARPRING_SUITE_CASE";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Cpu,
+    Sim,
+    Gpu,
+}
+
+pub const ALL: &[Target] = &[Target::Cpu, Target::Sim, Target::Gpu];
+pub const CUDA: &[Target] = &[Target::Sim, Target::Gpu];
+pub const SIM: &[Target] = &[Target::Sim];
+
+pub type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+pub struct Case {
+    pub name: &'static str,
+    pub targets: &'static [Target],
+    pub run: fn(Target) -> Pin<Box<dyn Future<Output = Outcome>>>,
+}
+
+/// Lists `async fn(Target) -> Outcome` functions as the cases for some targets.
+macro_rules! cases {
+    ($list:ident on $targets:ident: $($name:ident),+ $(,)?) => {
+        pub const $list: &[crate::harness::Case] = &[$(crate::harness::Case {
+            name: concat!(module_path!(), "::", stringify!($name)),
+            targets: crate::harness::$targets,
+            run: |target| Box::pin($name(target)),
+        }),+];
+    };
+}
+pub(crate) use cases;
+
+impl Target {
+    pub fn builder(self) -> RuntimeBuilder {
+        let backend = if self == Self::Cpu { Backend::Cpu } else { Backend::Cuda };
+        Runtime::builder(crate::PROGRAM).backend(backend).threads(2)
+    }
+
+    pub fn runtime(self) -> Runtime {
+        self.builder().build().unwrap()
+    }
+
+    /// A runtime with one kernel of counters.
+    pub async fn counters(
+        self,
+        count: u32,
+        options: LaunchOptions<Counter>,
+    ) -> (Runtime, Kernel<Counter>) {
+        let runtime = self.runtime();
+        let kernel = runtime.launch_actors("counters", count, options).await.unwrap();
+        (runtime, kernel)
+    }
+
+    fn is_present(self) -> bool {
+        let is_gpu = |device: &warpring::Device| {
+            device.ordinal.is_some()
+                && device.problem.is_none()
+                && !device.description.contains("simulator")
+        };
+        match self {
+            Self::Cpu => true,
+            Self::Sim => cfg!(feature = "cuda") && env::var_os("WARPRING_SIM_DIR").is_some(),
+            Self::Gpu => warpring::devices().iter().any(is_gpu),
+        }
+    }
+}
+
+/// Waits until `condition` holds. The time limit of the process ends a wait that never does.
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Polls a future once, and checks that it is not ready.
+pub async fn start<F: Future>(work: F) -> Pin<Box<F>> {
+    let mut work = Box::pin(work);
+    assert!(future::poll_once(&mut work).await.is_none(), "the future was ready at once");
+    work
+}
+
+pub fn main(lists: &[&'static [Case]]) {
+    let runs = (ALL.iter()).flat_map(|&target| {
+        let cases = lists.iter().flat_map(|list| list.iter());
+        cases.filter(move |case| case.targets.contains(&target)).map(move |case| {
+            let name = case.name.replacen("behaviour", &format!("{target:?}").to_lowercase(), 1);
+            (name, target, case)
+        })
+    });
+    if let Ok(wanted) = env::var(CHILD) {
+        let (_, target, case) = runs.into_iter().find(|(name, ..)| *name == wanted).unwrap();
+        return warpring::block_on((case.run)(target)).unwrap();
+    }
+    let present: Vec<_> = ALL.iter().filter(|target| target.is_present()).collect();
+    let trials = runs.map(|(name, target, _)| {
+        Trial::test(name.clone(), move || run_child(&name, target))
+            .with_ignored_flag(!present.contains(&&target))
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+}
+
+fn run_child(name: &str, target: Target) -> Result<(), Failed> {
+    let seconds = env::var("WARPRING_SUITE_SECONDS").map_or(Ok(120), |text| text.parse())?;
+    let mut log = tempfile::tempfile()?;
+    let mut command = Command::new(env::current_exe()?);
+    command.env(CHILD, name).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    if target == Target::Sim {
+        command.env("LD_LIBRARY_PATH", env::var("WARPRING_SIM_DIR")?);
+    }
+    let (started, mut child) = (Instant::now(), command.spawn()?);
+    let verdict = match child.wait_timeout(Duration::from_secs(seconds))? {
+        Some(status) if status.success() => return Ok(()),
+        Some(status) => status.to_string(),
+        None => {
+            child.kill()?;
+            child.wait()?;
+            format!("killed after {:.0?}", started.elapsed())
+        }
+    };
+    let mut output = Vec::new();
+    log.rewind()?;
+    log.read_to_end(&mut output)?;
+    Err(format!("{}{verdict}", String::from_utf8_lossy(&output)).into())
+}

@@ -1,0 +1,30 @@
+//! The behaviour suite. Each test is written once, and runs on the CPU, on the simulator and on a
+//! GPU, in a process of its own with a time limit. A target that is absent is reported as ignored.
+//!
+//! The simulator needs the feature `cuda` and `WARPRING_SIM_DIR`, which `scripts/test` provides.
+
+mod bulk;
+mod driver;
+mod faults;
+mod grid;
+mod harness;
+mod lifecycle;
+mod messages;
+mod resources;
+
+use warpring::{Program, include_program};
+use warpring_suite_actors::Suite;
+
+const PROGRAM: Program = include_program!(Suite);
+
+fn main() {
+    harness::main(&[
+        messages::CASES,
+        bulk::CASES,
+        lifecycle::CASES,
+        faults::CASES,
+        resources::CASES,
+        grid::CASES,
+        grid::INJECTED,
+    ]);
+}
