@@ -3,7 +3,7 @@
 mod devices;
 mod monitor;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -53,7 +53,8 @@ fn main() -> ExitCode {
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
-            eprintln!("error: {error:#}");
+            // `eprintln!` would panic if standard error is closed too.
+            drop(writeln!(io::stderr(), "error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

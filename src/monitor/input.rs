@@ -1,136 +1,126 @@
-//! From records to rows: finds the two columns, numbers the keys and parses the values.
+//! From records to rows: picks the two columns, and skips or refuses what cannot be used.
 
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexSet;
 
-use super::records::Records;
+use super::Options;
+use super::header::Header;
+use super::keys::Keys;
+use super::number::Numbers;
+use super::reader::Reader;
+use super::record::Record;
+use super::text::{canonical, excerpt};
+
+/// A value may have these in any letter case. A key must match exactly, since `Na` could be one.
+const MISSING: [&str; 15] = [
+    "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "\\N", "-", ".",
+    "?",
+];
 
 #[derive(Clone, Copy)]
 pub struct Row {
     /// Counts data rows from 1, skipped ones too.
     pub number: u64,
-    /// Counts distinct keys from 0, in order of appearance.
+    /// The key's number in [`Keys`].
     pub key: u32,
     pub value: f64,
 }
 
 pub struct Input {
-    records: Records,
-    columns: Vec<String>,
-    key_column: usize,
-    value_column: usize,
-    keys: IndexSet<Box<[u8]>, foldhash::fast::RandomState>,
-    /// A row whose key has no actor yet.
-    held: Option<Row>,
+    reader: Reader,
+    header: Header,
+    record: Record,
+    /// How many fields each row has, once the first has been read.
+    width: Option<usize>,
+    numbers: Numbers,
     pub used: u64,
     pub skipped: u64,
 }
 
 impl Input {
     /// Waits for the header.
-    pub fn open(source: Box<dyn Read>, key: &str, value: &str) -> Result<Self> {
-        let mut records = Records::new(source);
-        records.fill()?;
-        match records.unread() {
-            [0x1f, 0x8b, ..] => bail!("the input is compressed: pipe it through `gunzip`"),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("the input is UTF-16: save it as UTF-8"),
-            _ => {}
-        }
-        while !records.advance().context("the header")? {
-            ensure!(records.fill()?, "the input is empty: it needs a header row");
-        }
-        let name = |position| String::from_utf8_lossy(records.field(position)).into_owned();
-        let columns: Vec<_> = (0..records.width()).map(name).collect();
-        Ok(Self {
-            key_column: find(&columns, key)?,
-            value_column: find(&columns, value)?,
-            records,
-            columns,
-            keys: IndexSet::default(),
-            held: None,
-            used: 0,
-            skipped: 0,
-        })
+    pub fn open(source: Box<dyn Read>, options: &Options) -> Result<Self> {
+        let mut reader = Reader::new(source);
+        let header = Header::find(&mut reader, &options.key, &options.value)?;
+        let numbers = Numbers::new(options.decimal, header.separator);
+        let record = Record::default();
+        Ok(Self { reader, header, record, width: None, numbers, used: 0, skipped: 0 })
     }
 
-    /// Waits for more input. Returns `false` at its end.
+    /// Waits for more input, once `take_buffered` has run dry. Returns `false` at its end.
     pub fn fill(&mut self) -> Result<bool> {
-        self.records.fill()
+        self.reader.fill().with_context(|| self.place())
     }
 
-    pub fn key_count(&self) -> usize {
-        self.keys.len()
-    }
-
-    pub fn key(&self, number: u32) -> &[u8] {
-        &self.keys[number as usize]
-    }
-
-    /// The next row, unless that needs a `fill` first, or a key number of `key_limit` or more.
-    #[inline]
-    pub fn next_row(&mut self, key_limit: u32) -> Result<Option<Row>> {
-        if self.held.is_none() {
-            self.held =
-                self.parse().with_context(|| format!("row {}", self.used + self.skipped + 1))?;
-        }
-        Ok(self.held.take_if(|row| row.key < key_limit))
-    }
-
-    #[inline]
-    fn parse(&mut self) -> Result<Option<Row>> {
-        while self.records.advance()? {
-            let (found, expected) = (self.records.width(), self.columns.len());
-            ensure!(found == expected, "it has {found} fields, and the header has {expected}");
-            let key = self.records.field(self.key_column);
-            let text = self.records.field(self.value_column);
-            if is_missing(key) || is_missing(text) {
-                self.skipped += 1;
-                continue;
+    /// Appends the rows that can be had without blocking. On an error, those before it are there.
+    #[inline(never)]
+    pub fn take_buffered(&mut self, keys: &mut Keys, rows: &mut Vec<Row>) -> Result<()> {
+        let mut take = || -> Result<()> {
+            while let Some(length) = self.reader.peek(self.header.separator, &mut self.record)? {
+                self.reader.consume(length);
+                rows.extend(self.row(keys)?);
             }
-            let Some(value) = fast_float2::parse(text).ok().filter(|value: &f64| value.is_finite())
-            else {
-                let column = &self.columns[self.value_column];
-                bail!("{:?} in column {column:?} is not a finite number", excerpt(text));
-            };
-            let key = match self.keys.get_index_of(key) {
-                Some(known) => known,
-                None => self.keys.insert_full(key.into()).0,
-            };
-            self.used += 1;
-            return Ok(Some(Row { number: self.used + self.skipped, key: key as u32, value }));
-        }
-        Ok(None)
+            Ok(())
+        };
+        take().with_context(|| self.place())
     }
-}
 
-fn is_missing(field: &[u8]) -> bool {
-    matches!(field, b"" | b"NA")
-}
-
-/// The start of a field, short enough for a message.
-fn excerpt(field: &[u8]) -> String {
-    let text = String::from_utf8_lossy(field);
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.into(),
+    fn place(&self) -> String {
+        format!("row {}", self.used + self.skipped + 1)
     }
-}
 
-fn find(columns: &[String], name: &str) -> Result<usize> {
-    let mut matches = (0..columns.len()).filter(|&position| columns[position] == name.trim());
-    match (matches.next(), matches.next()) {
-        (Some(position), None) => Ok(position),
-        (Some(_), Some(_)) => bail!("the header has more than one column {name:?}"),
-        (None, _) => {
-            let names: Vec<_> =
-                columns.iter().map(|name| format!("{:?}", excerpt(name.as_bytes()))).collect();
-            let hint = match columns {
-                [only] if only.contains([';', '\t', '|']) => "; fields must be separated by commas",
-                _ => "",
-            };
-            bail!("there is no column {name:?}; the columns are {}{hint}", names.join(", "))
+    /// Counts the current record, and returns it unless it is blank or skipped.
+    #[inline]
+    fn row(&mut self, keys: &mut Keys) -> Result<Option<Row>> {
+        if self.width != Some(self.header.names.len()) || self.width != Some(self.record.width()) {
+            if self.record.is_blank() {
+                return Ok(None);
+            }
+            self.check_width()?;
         }
+        let (key, text) =
+            (self.record.field(self.header.key), self.record.field(self.header.value));
+        let known = keys.get(key);
+        let key = if known.is_some() { key.into() } else { canonical(key) };
+        if known.is_none() && MISSING.iter().any(|word| *word.as_bytes() == *key) {
+            self.skipped += u64::from(!self.record.is_blank());
+            return Ok(None);
+        }
+        let value = match self.numbers.parse(text) {
+            Ok(value) => value,
+            Err(_) if MISSING.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text)) => {
+                self.skipped += 1;
+                return Ok(None);
+            }
+            Err(problem) => {
+                let column = &self.header.names[self.header.value];
+                ensure!(text != column.as_bytes(), "it repeats the header");
+                bail!("{} in column {} {problem}", excerpt(text), excerpt(column.as_bytes()));
+            }
+        };
+        let key = known.map_or_else(|| keys.add(&key), Ok)?;
+        self.used += 1;
+        Ok(Some(Row { number: self.used + self.skipped, key, value }))
+    }
+
+    /// The header, or else all rows, may end in spare separators. Any other difference in width
+    /// could be a separator inside a field, which would shift the columns.
+    fn check_width(&mut self) -> Result<()> {
+        let Header { names, key, value, .. } = &self.header;
+        let found = self.record.width();
+        let fits = found > *key.max(value)
+            && names.iter().skip(found).all(String::is_empty)
+            && self.record.fields().skip(names.len()).all(<[u8]>::is_empty);
+        let (other, expected) = match self.width {
+            Some(width) if width != names.len() => ("row 1", width),
+            _ => ("the header", names.len()),
+        };
+        if !fits || *self.width.get_or_insert(found) != found {
+            let hint = if found > expected { ": is a separator in a field unquoted?" } else { "" };
+            let plural = if found == 1 { "" } else { "s" };
+            bail!("it has {found} field{plural}, and {other} has {expected}{hint}");
+        }
+        Ok(())
     }
 }

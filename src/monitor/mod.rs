@@ -1,29 +1,32 @@
 //! `warpring monitor`: one actor for each key flags the values that stand out.
 
+mod header;
+mod histories;
 mod input;
+mod keys;
+mod number;
 mod output;
-mod records;
+mod reader;
+mod record;
+mod source;
+mod text;
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use warpring::{AskError, Kernel, LaunchOptions, Runtime, block_on};
-use warpring_actors::monitor::{Export, Observe, Series, Verdict};
+use anyhow::{Result, ensure};
+use warpring::{Runtime, block_on};
 
+use self::histories::Histories;
 use self::input::{Input, Row};
+use self::keys::Keys;
+use self::number::Mark;
 use self::output::{Format, Output};
 use crate::{BackendChoice, PROGRAM};
 
-/// How many actors there are at first. When the keys outgrow them, there are four times as many.
-const FIRST_ACTORS: u32 = 1 << 14;
-
 #[derive(clap::Args)]
 pub struct Options {
-    /// A CSV file with a header row, or - for standard input
+    /// A CSV file with a header row, plain or gzipped, or - for standard input
     file: PathBuf,
     /// The column that says whose value it is
     #[arg(long, value_name = "COL")]
@@ -43,6 +46,12 @@ pub struct Options {
     /// How to print the alerts
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    /// The values' decimal mark [default: as the values show]
+    #[arg(long, value_enum, value_name = "MARK")]
+    decimal: Option<Mark>,
+    /// How many distinct keys there may be
+    #[arg(long, default_value_t = 10_000_000, value_name = "N")]
+    max_keys: u32,
 }
 
 fn parse_sigma(text: &str) -> Result<f64> {
@@ -52,123 +61,38 @@ fn parse_sigma(text: &str) -> Result<f64> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let source: Box<dyn Read> = if options.file.as_os_str() == "-" {
-        Box::new(io::stdin().lock())
-    } else {
-        let file = File::open(&options.file);
-        Box::new(file.with_context(|| format!("cannot open {}", options.file.display()))?)
-    };
     // One thread keeps up with the one that parses.
     let runtime = Runtime::builder(PROGRAM).backend(options.backend.into()).threads(1).build()?;
-    let input = Input::open(source, &options.key, &options.value)?;
-    let mut monitor = Monitor {
-        options,
-        input: RefCell::new(input),
-        output: Output::start(options.format, io::stdout().lock())?,
-        alerts: 0,
-    };
-    let outcome = block_on(monitor.run(&runtime));
+    let summary = block_on(watch(&runtime, options));
     // A lost device is the cause of whatever else went wrong, so its error comes first.
     block_on(runtime.shutdown())?;
-    outcome?;
-
-    let input = monitor.input.into_inner();
+    let (summary, backend, device) = (summary?, runtime.backend(), runtime.device_name());
     let reason =
         (runtime.fallback_reason()).map_or(String::new(), |reason| format!(", since {reason}"));
-    eprintln!(
-        "{} rows used, {} skipped, {} keys, {} alerts\nback end: {} ({}){reason}",
-        input.used,
-        input.skipped,
-        input.key_count(),
-        monitor.alerts,
-        runtime.backend(),
-        runtime.device_name(),
-    );
-    Ok(())
+    Ok(writeln!(io::stderr(), "{summary}\nback end: {backend} ({device}){reason}")?)
 }
 
-struct Monitor<'a, W: io::Write> {
-    options: &'a Options,
-    /// Both the iterator of messages and the callback for replies need it, in turns.
-    input: RefCell<Input>,
-    output: Output<W>,
-    alerts: u64,
-}
-
-impl<W: io::Write> Monitor<'_, W> {
-    async fn run(&mut self, runtime: &Runtime) -> Result<()> {
-        let mut series = launch(runtime, FIRST_ACTORS).await?;
-        loop {
-            let judged = self.judge_buffered(&series).await;
-            // The next read may block, and an error must come after the alerts that precede it.
-            self.output.flush()?;
-            judged?;
-            let input = self.input.get_mut();
-            if input.key_count() > series.actors() as usize {
-                series = grow(runtime, &series).await?;
-            } else if !input.fill()? {
-                return Ok(());
-            }
+/// Prints the alerts of the whole input, and returns its counts as a line of text.
+async fn watch(runtime: &Runtime, options: &Options) -> Result<String> {
+    let mut keys = Keys::new(options.max_keys);
+    let mut histories = Histories::launch(runtime, keys.count(), Vec::new()).await?;
+    let (source, progress) = source::open(&options.file)?;
+    let mut input = Input::open(source, options)?;
+    let mut output = Output::start(options.format, progress)?;
+    let mut rows = Vec::new();
+    loop {
+        rows.clear();
+        let read = input.take_buffered(&mut keys, &mut rows);
+        histories.make_room(keys.count()).await?;
+        let alert = |row: &Row, verdict: &_| Ok(output.alert(row, keys.text(row.key), verdict)?);
+        let judged = histories.judge(&rows, options, alert).await;
+        // The next read may block, and an error must come after the alerts that precede it.
+        output.flush()?;
+        judged.and(read)?;
+        if !input.fill()? {
+            break;
         }
     }
-
-    /// Judges the rows that can be had without blocking, and for which there are actors.
-    async fn judge_buffered(&mut self, series: &Kernel<Series>) -> Result<()> {
-        let unanswered = RefCell::new(VecDeque::<Row>::new());
-        let (mut read, mut reported) = (Ok(()), Ok(()));
-        let messages = std::iter::from_fn(|| {
-            let row = self.input.borrow_mut().next_row(series.actors());
-            let row = row.unwrap_or_else(|error| {
-                read = Err(error);
-                None
-            })?;
-            unanswered.borrow_mut().push_back(row);
-            let observe = Observe {
-                value: row.value,
-                sigma: self.options.sigma,
-                min_history: self.options.min_history,
-            };
-            Some((row.key, observe))
-        });
-        let on_reply = |reply: Result<Verdict, AskError<Observe>>| {
-            let row = unanswered.borrow_mut().pop_front().expect("one reply for each row");
-            match reply {
-                Ok(verdict) if !verdict.is_alert() => {}
-                _ if reported.is_err() => {}
-                Ok(verdict) => {
-                    self.alerts += 1;
-                    let input = self.input.borrow();
-                    reported =
-                        self.output.alert(&row, input.key(row.key), &verdict).map_err(Into::into);
-                }
-                Err(AskError::Fault(Series::OVERFLOW)) => {
-                    reported = Err(anyhow!(
-                        "row {}: {:e} is too far from its key's other values to compute with",
-                        row.number,
-                        row.value,
-                    ));
-                }
-                Err(error) => reported = Err(anyhow!("row {}: {error}", row.number)),
-            }
-        };
-        let sent = series.ask_all(messages, on_reply).await;
-        reported.and(sent.map_err(Into::into)).and(read)
-    }
-}
-
-async fn launch(runtime: &Runtime, actors: u32) -> Result<Kernel<Series>> {
-    let name = format!("series-{actors}");
-    Ok(runtime.launch_actors(&name, actors, LaunchOptions::default()).await?)
-}
-
-/// A kernel's size is fixed at launch, so this moves the histories to a larger one.
-async fn grow(runtime: &Runtime, old: &Kernel<Series>) -> Result<Kernel<Series>> {
-    let actors = old.actors().checked_mul(4).context("there are too many keys")?;
-    let new = launch(runtime, actors).await?;
-    let mut histories = Vec::with_capacity(old.actors() as usize);
-    let exports = (0..old.actors()).map(|index| (index, Export));
-    old.ask_all(exports, |history| histories.push(history)).await?;
-    let histories = histories.into_iter().collect::<Result<Vec<_>, _>>()?;
-    new.tell_all((0..).zip(histories)).await?;
-    Ok(new)
+    let (Input { used, skipped, .. }, keys, alerts) = (input, keys.count(), output.alerts);
+    Ok(format!("{used} rows used, {skipped} skipped, {keys} keys, {alerts} alerts"))
 }

@@ -1,11 +1,14 @@
 //! Alerts as a table, CSV or JSON lines.
 
-use std::io::{self, BufWriter, Write};
+use std::fmt::{self, Display};
+use std::io::{self, Write};
 
+use indicatif::ProgressBar;
 use serde_json::json;
 use warpring_actors::monitor::Verdict;
 
 use super::input::Row;
+use super::text::{inert, readable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -17,56 +20,49 @@ pub enum Format {
     Jsonl,
 }
 
-pub struct Output<W: Write> {
+pub struct Output {
     format: Format,
-    out: BufWriter<W>,
+    /// The lines since the last `flush`.
+    pending: Vec<u8>,
+    progress: ProgressBar,
+    pub alerts: u64,
 }
 
-impl<W: Write> Output<W> {
-    pub fn start(format: Format, out: W) -> io::Result<Self> {
-        let mut out = BufWriter::with_capacity(64 << 10, out);
+impl Output {
+    pub fn start(format: Format, progress: ProgressBar) -> io::Result<Self> {
+        let mut pending = Vec::new();
         match format {
             Format::Table => {
-                table_line(&mut out, ["row", "key", "value", "mean", "stddev", "score"])?
+                table_line(&mut pending, [&"row", &"key", &"value", &"mean", &"stddev", &"score"])?
             }
-            Format::Csv => writeln!(out, "row,key,value,mean,stddev,score")?,
+            Format::Csv => writeln!(pending, "row,key,value,mean,stddev,score")?,
             Format::Jsonl => {}
         }
-        Ok(Self { format, out })
+        Ok(Self { format, pending, progress, alerts: 0 })
     }
 
     pub fn alert(&mut self, row: &Row, key: &[u8], verdict: &Verdict) -> io::Result<()> {
-        let (Row { number, value, .. }, out) = (row, &mut self.out);
+        self.alerts += 1;
+        let (Row { number, value, .. }, out) = (row, &mut self.pending);
         let Verdict { mean, stddev, score } = *verdict;
         let rounded = |decimals| {
             // Small data gets more decimals, so that the deviation keeps its leading digits.
             let scaled = decimals + (-stddev.log10().floor()).max(0.0) as usize;
-            [fixed(mean, scaled), fixed(stddev, scaled), fixed(score, decimals)]
+            [Fixed(mean, scaled), Fixed(stddev, scaled), Fixed(score, decimals)]
         };
         match self.format {
             Format::Table => {
-                let key = String::from_utf8_lossy(key);
-                let key = key.chars().fold(String::new(), |mut shown, letter| {
-                    match letter.is_control() {
-                        true => shown.extend(letter.escape_default()),
-                        false => shown.push(letter),
-                    }
-                    shown
-                });
                 let [mean, stddev, score] = rounded(3);
-                table_line(
-                    out,
-                    [&number.to_string(), &key, &value.to_string(), &mean, &stddev, &score],
-                )
+                table_line(out, [number, &inert(key), value, &mean, &stddev, &score])
             }
             Format::Csv => {
                 let [mean, stddev, score] = rounded(9);
                 write!(out, "{number},")?;
-                csv_field(out, key)?;
+                csv_field(out, key);
                 writeln!(out, ",{value},{mean},{stddev},{score}")
             }
             Format::Jsonl => {
-                let key = json!(String::from_utf8_lossy(key));
+                let key = json!(readable(key));
                 let [value, mean, stddev, score] = [*value, mean, stddev, score].map(|x| json!(x));
                 writeln!(
                     out,
@@ -76,33 +72,44 @@ impl<W: Write> Output<W> {
         }
     }
 
+    /// Prints the pending lines, above the progress bar if there is one.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        if !self.pending.is_empty() {
+            let mut out = io::stdout().lock();
+            self.progress.suspend(|| out.write_all(&self.pending).and_then(|()| out.flush()))?;
+            self.pending.clear();
+        }
+        Ok(())
     }
 }
 
 /// The widths are fixed, since a stream cannot be measured first.
 fn table_line(
-    out: &mut impl Write,
-    [row, key, value, mean, stddev, score]: [&str; 6],
+    out: &mut Vec<u8>,
+    [row, key, value, mean, stddev, score]: [&dyn Display; 6],
 ) -> io::Result<()> {
     writeln!(out, "{row:>9}  {key:<16} {value:>12} {mean:>12} {stddev:>12} {score:>9}")
 }
 
 /// A number with this many decimals, and no sign if they are all zero.
-fn fixed(number: f64, decimals: usize) -> String {
-    let text = format!("{number:.decimals$}");
-    match text.strip_prefix('-') {
-        Some(digits) if digits.bytes().all(|byte| matches!(byte, b'0' | b'.')) => digits.into(),
-        _ => text,
+struct Fixed(f64, usize);
+
+impl Display for Fixed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (&Self(number, decimals), width) = (self, f.width().unwrap_or(0));
+        let is_zero = number.abs() * 10f64.powi(decimals as i32) < 0.5;
+        write!(f, "{:>width$.decimals$}", if is_zero { 0.0 } else { number })
     }
 }
 
-fn csv_field(out: &mut impl Write, field: &[u8]) -> io::Result<()> {
-    if !field.iter().any(|byte| b",\"\r\n".contains(byte)) {
-        return out.write_all(field);
+/// Writes a key so that a spreadsheet takes it as one cell of text, never as a formula.
+fn csv_field(out: &mut Vec<u8>, key: &[u8]) {
+    let needs_quotes = key.iter().any(|byte| b",;\t\"\r\n".contains(byte));
+    out.extend(needs_quotes.then_some(b'"'));
+    out.extend(matches!(key, [b'=' | b'+' | b'-' | b'@', ..]).then_some(b'\''));
+    for &byte in key {
+        out.extend((byte == b'"').then_some(b'"'));
+        out.push(byte);
     }
-    let mut quoted = vec![0; 2 * field.len()];
-    let (_, _, length) = csv_core::quote(field, &mut quoted, b'"', b'\\', true);
-    out.write_all(&[b"\"", &quoted[..length], b"\""].concat())
+    out.extend(needs_quotes.then_some(b'"'));
 }
