@@ -85,10 +85,8 @@ impl<T> Producer<T> {
     /// Takes as many items as fit, publishes them together, and returns how many there were.
     #[inline]
     pub fn push_all(&mut self, items: &mut impl Iterator<Item = T>) -> usize {
-        let wanted = items.size_hint().0.clamp(1, u32::MAX as usize) as u32;
         let mut pushed = 0;
-        self.writer.reserve(wanted, &*self.ring.tail);
-        while self.writer.room() != 0
+        while self.writer.reserve(1, &*self.ring.tail) != 0
             && let Some(item) = items.next()
         {
             self.write(item);
@@ -126,6 +124,8 @@ impl<T> Consumer<T> {
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         if self.reader.available() == 0 && self.reader.refresh(&*self.ring.head) == 0 {
+            // A `pop_all` whose callback panicked has not released its slots.
+            self.reader.release(&*self.ring.tail);
             return None;
         }
         let item = self.read();
