@@ -1,0 +1,3 @@
+fn main() {
+    warpring_build::compile("bank_actors::Bank");
+}
