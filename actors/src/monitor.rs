@@ -52,13 +52,19 @@ impl Series {
     /// The value is so far from the others that its square overflows. It is left out.
     pub const OVERFLOW: Fault = Fault::new(1);
 
-    fn judge(&self, observe: &Observe) -> Verdict {
-        if self.count >= observe.min_history.max(2) {
-            let stddev = libm::sqrt(self.squares / (self.count - 1) as f64);
-            let distance = observe.value - self.mean;
-            if stddev > 0.0 && distance.abs() > observe.sigma * stddev {
-                return Verdict { mean: self.mean, stddev, score: distance / stddev };
-            }
+    #[inline]
+    fn judge(&self, &Observe { value, sigma, min_history }: &Observe) -> Verdict {
+        if self.count < min_history.max(2) {
+            return Verdict::default();
+        }
+        let (distance, freedom) = (value - self.mean, (self.count - 1) as f64);
+        // Most values are well inside the limit, which takes no division or root to see.
+        if distance * freedom * distance < 0.99 * sigma * self.squares * sigma {
+            return Verdict::default();
+        }
+        let stddev = libm::sqrt(self.squares / freedom);
+        if stddev > 0.0 && distance.abs() > sigma * stddev {
+            return Verdict { mean: self.mean, stddev, score: distance / stddev };
         }
         Verdict::default()
     }
@@ -108,10 +114,11 @@ mod tests {
     /// The reply to the last of `values`.
     fn last(values: &[f64], sigma: f64, min_history: u64) -> Result<Verdict, Fault> {
         let mut series = Series::default();
-        let observe = |&value| Observe { value, sigma, min_history };
-        (values.iter().map(observe)).fold(Ok(Verdict::default()), |_, message| {
-            series.handle(message, &mut Context::detached())
-        })
+        let mut reply = Ok(Verdict::default());
+        for &value in values {
+            reply = series.handle(Observe { value, sigma, min_history }, &mut Context::detached());
+        }
+        reply
     }
 
     #[test]
@@ -130,6 +137,11 @@ mod tests {
         ] {
             assert!(!last(values, sigma, min_history).unwrap().is_alert());
         }
+    }
+
+    #[test]
+    fn the_least_step_past_the_threshold_is_an_alert() {
+        assert!(last(&[-2.0, 0.0, 2.0, 8f64.next_up()], 4.0, 3).unwrap().is_alert());
     }
 
     #[test]
