@@ -1,0 +1,126 @@
+//! The command with the feature `cuda`: on the simulator, and with no driver.
+//!
+//! Each test puts its own `libcuda.so.1` first on the library path, so a real GPU changes nothing.
+//! Those on the simulator are ignored unless `WARPRING_SIM_DIR` is what `scripts/build-sim` printed.
+
+mod support;
+
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use libtest_mimic::{Arguments, Trial};
+use support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, run, warpring};
+
+const SIM_DIR: &str = "WARPRING_SIM_DIR";
+
+fn simulated(command: &mut Command, faults: &str) -> Outcome {
+    let folder = env::var_os(SIM_DIR).expect("the simulator's folder");
+    run(command.env("LD_LIBRARY_PATH", folder).env("WARPRING_SIM_FAULTS", faults))
+}
+
+/// The loader stops at a library that it cannot load, and so never finds an installed driver. A
+/// binary that was linked against the driver would not even start.
+fn driverless(command: &mut Command) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("libcuda.so.1"), "no library").unwrap();
+    run(command.env("LD_LIBRARY_PATH", folder.path()))
+}
+
+/// JSON lines have every digit, so equal text means equal bits.
+fn monitor(arguments: &str, backend: &str) -> Command {
+    warpring(&format!("monitor {arguments} --format jsonl --backend {backend}"))
+}
+
+fn assert_same_as_cpu(content: &[u8], arguments: &str) -> Outcome {
+    let input = file(content);
+    let cpu = run(monitor(arguments, "cpu").arg(input.path())).ok();
+    let gpu = simulated(monitor(arguments, "cuda").arg(input.path()), "").ok();
+    assert!(gpu.stderr.contains("back end: cuda (Warpring PTX simulator"), "{}", gpu.stderr);
+    assert!(cpu.stdout.lines().count() > 20);
+    assert_eq!((gpu.counts(), &gpu.stdout), (cpu.counts(), &cpu.stdout));
+    gpu
+}
+
+fn the_flights_give_the_same_bytes_as_on_the_cpu() {
+    assert_same_as_cpu(FLIGHTS, FLIGHT_COLUMNS);
+}
+
+fn growth_gives_the_same_bytes_as_on_the_cpu() {
+    let rows = generated(17_000, 3);
+    let gpu = assert_same_as_cpu(rows.as_bytes(), "--key k --value v --min-history 2 --sigma 1");
+    assert!(gpu.counts().contains(" 17000 keys"));
+}
+
+fn an_overflow_on_the_device_names_its_row() {
+    let input = file("k,v\na,1\na,1e200\n");
+    simulated(monitor("--key k --value v", "cuda").arg(input.path()), "")
+        .fails_with(&["row 2", "too far"]);
+}
+
+fn auto_takes_a_usable_device() {
+    let outcome = simulated(monitor(FLIGHT_COLUMNS, "auto").arg(file(FLIGHTS).path()), "").ok();
+    assert!(outcome.stderr.contains("back end: cuda") && !outcome.stderr.contains("since"));
+}
+
+fn assert_cuda_is_unavailable(run: impl Fn(&mut Command) -> Outcome, reason: &str) {
+    let input = file(FLIGHTS);
+    let on = |backend| run(monitor(FLIGHT_COLUMNS, backend).arg(input.path()));
+    let auto = on("auto").ok();
+    assert!(auto.stderr.contains(&format!("back end: cpu (1 thread), since {reason}")), "{auto:?}");
+    assert_eq!(auto.stdout, on("cpu").ok().stdout);
+    assert_eq!(on("cuda").fails_with(&["CUDA is unavailable", reason]).stdout, "");
+
+    let devices = run(&mut warpring("devices")).ok().stdout;
+    assert!(devices.starts_with("cpu     ready "), "{devices}");
+    assert!(devices.contains(&format!("\ncuda    unavailable  {reason}")), "{devices}");
+}
+
+fn with_no_driver_auto_falls_back_and_cuda_fails_and_all_say_why() {
+    assert_cuda_is_unavailable(driverless, "no NVIDIA driver was found");
+}
+
+fn with_no_device_auto_falls_back_and_cuda_fails_and_all_say_why() {
+    let reason = "the NVIDIA driver finds no GPU";
+    assert_cuda_is_unavailable(|command| simulated(command, "no-device"), reason);
+}
+
+fn with_an_old_driver_auto_falls_back_and_cuda_fails_and_all_say_why() {
+    let reason = "the NVIDIA driver is too old";
+    assert_cuda_is_unavailable(|command| simulated(command, "old-driver"), reason);
+}
+
+fn a_failed_launch_is_an_error_with_its_cause() {
+    simulated(monitor(FLIGHT_COLUMNS, "cuda").arg(file(FLIGHTS).path()), "launch-failure")
+        .fails_with(&["CUDA error 719"]);
+}
+
+fn devices_lists_a_usable_device() {
+    let devices = simulated(&mut warpring("devices"), "").ok().stdout;
+    assert!(devices.contains("\ncuda:0  ready        Warpring PTX simulator"), "{devices}");
+}
+
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {
+        [$(Trial::test(stringify!($test), || {
+            $test();
+            Ok(())
+        })),*]
+    };
+}
+
+fn main() -> ExitCode {
+    let always = trials![with_no_driver_auto_falls_back_and_cuda_fails_and_all_say_why];
+    let on_simulator = trials![
+        the_flights_give_the_same_bytes_as_on_the_cpu,
+        growth_gives_the_same_bytes_as_on_the_cpu,
+        an_overflow_on_the_device_names_its_row,
+        auto_takes_a_usable_device,
+        with_no_device_auto_falls_back_and_cuda_fails_and_all_say_why,
+        with_an_old_driver_auto_falls_back_and_cuda_fails_and_all_say_why,
+        a_failed_launch_is_an_error_with_its_cause,
+        devices_lists_a_usable_device,
+    ]
+    .map(|trial| trial.with_ignored_flag(env::var_os(SIM_DIR).is_none()));
+    let trials = always.into_iter().chain(on_simulator).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
