@@ -8,11 +8,16 @@ pub trait Handler<M: Data>: Data {
     /// What an `ask` gets back. Use `()` for nothing.
     type Reply: Data;
 
+    /// How many times one call of [`handle`](Self::handle) may send, spawn, emit, publish, or set or
+    /// cancel a timer: at most 1,024. The handler runs only once there is room for that many.
+    const SENDS: u32 = 4;
+
     /// Handles one message. Keep it short: it holds up the other actors of its worker.
     ///
     /// # Errors
     ///
-    /// A [`Fault`] makes the message a dead letter, and is what its `ask` gets.
+    /// A [`Fault`] discards the handler's sends, makes the message a dead letter, and is what its
+    /// `ask` gets.
     fn handle(&mut self, message: M, context: &mut Context<'_>) -> Result<Self::Reply, Fault>;
 }
 
@@ -22,6 +27,9 @@ pub trait Handler<M: Data>: Data {
     note = "list its messages with `actor!({Self}: Message, ...)`"
 )]
 pub trait Actor: Data {
+    /// What the actor [emits](Context::emit) to the host, or `()`.
+    type Event: Data;
+
     #[doc(hidden)]
     type Messages: Messages<Self>;
 }
@@ -39,11 +47,20 @@ pub trait Accepts<M: Data>: Actor + Handler<M> {
 
 /// Declares an actor and the messages that it accepts: `actor!(Account: Deposit, Withdraw)`.
 ///
-/// Each message needs a [`Handler`] implementation.
+/// Each message needs a [`Handler`] implementation. An actor that [emits](Context::emit) events
+/// names their type last: `actor!(Account: Deposit, Withdraw; emits Overdrawn)`.
 #[macro_export]
 macro_rules! actor {
     ($actor:ty: $($message:ty),+ $(,)?) => {
+        $crate::actor!($actor: $($message),+; emits ());
+    };
+    ($actor:ty: $($message:ty),+ $(,)?; emits $event:ty) => {
+        const _: () = assert!(
+            size_of::<$event>() <= $crate::MAX_MESSAGE_SIZE,
+            concat!("`", stringify!($event), "` is over 8,192 bytes: emit it in pieces"),
+        );
         impl $crate::Actor for $actor {
+            type Event = $event;
             type Messages = $crate::__list!($($message),+);
         }
         $crate::__accepts!($actor, 0, $($message),+);
@@ -92,6 +109,10 @@ macro_rules! __accepts {
             concat!(
                 "`", stringify!($message), "` or its reply is over 8,192 bytes: send it in pieces"
             ),
+        );
+        const _: () = assert!(
+            <$actor as $crate::Handler<$message>>::SENDS <= $crate::raw::Plan::MAX_SENDS,
+            concat!("`SENDS` for `", stringify!($message), "` is over 1,024: send in steps"),
         );
         $crate::__accepts!($actor, $tag + 1, $($rest),*);
     };

@@ -1,45 +1,276 @@
-//! What a handler knows beside its state and its message.
+//! What a handler knows and can do, beside its state and its message.
 
 use core::marker::PhantomData;
+use core::time::Duration;
 
-use crate::HlcTimestamp;
-use crate::raw::Stamp;
+use zerocopy::FromZeros;
+
+use crate::raw::{Described, Frame, Kind, Letter, RawAddr, Stage, Stamp};
+use crate::{Accepts, Actor, Addr, Data, HlcTimestamp, Refusal, Refused, Timer, Topic};
 
 /// A handler's view of the runtime, for one message.
+///
+/// Whatever a handler sends, spawns, emits, publishes or sets takes effect when it returns `Ok`,
+/// and is discarded if it faults or panics. Each such call uses one of its
+/// [`SENDS`](crate::Handler::SENDS), and never blocks. If it is refused, `?` makes that a fault.
 #[derive(Debug)]
 pub struct Context<'a> {
-    pub(crate) index: u32,
-    pub(crate) node: u64,
+    pub(crate) address: RawAddr,
+    pub(crate) worker: u32,
     pub(crate) now: Stamp,
     pub(crate) sent: Stamp,
-    pub(crate) worker: PhantomData<&'a mut ()>,
+    pub(crate) stage: Option<Stage<'a>>,
 }
 
-impl Context<'_> {
-    /// A context with no runtime behind it, to call a handler in a unit test.
+/// Room for one message to an actor, from [`Context::reserve`]. Unused, it is given back.
+#[derive(Debug)]
+#[must_use]
+pub struct Permit<'a, A> {
+    letter: Letter<'a>,
+    actor: PhantomData<fn(A)>,
+}
+
+impl<A> Permit<'_, A> {
+    /// Sends the message, in the order of the reservation.
+    #[inline]
+    pub fn send<M: Data>(self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.letter.fill(A::TAG.into(), M::LAYOUT.fingerprint, message);
+    }
+}
+
+/// Goes on with what a call gave, or returns `message` with the refusal.
+macro_rules! or_hand_back {
+    ($message:ident, $result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(reason) => return Err(Refused { message: $message, reason }),
+        }
+    };
+}
+
+/// Rounds up, so that a timer is never early.
+#[inline]
+fn micros(duration: Duration) -> u64 {
+    let fraction = duration.subsec_nanos().div_ceil(1000);
+    duration.as_secs().saturating_mul(1_000_000).saturating_add(fraction.into())
+}
+
+impl<'a> Context<'a> {
+    /// A context with no runtime behind it, to call a handler in a unit test. It refuses every send.
     pub fn detached() -> Self {
         Self {
-            index: 0,
-            node: 0,
+            address: RawAddr::default(),
+            worker: 0,
             now: Stamp::ZERO.after(1),
             sent: Stamp::ZERO,
-            worker: PhantomData,
+            stage: None,
         }
     }
 
     /// This actor's index in its kernel.
+    #[inline]
     pub fn index(&self) -> u32 {
-        self.index
+        self.address.index
+    }
+
+    /// This actor's address. `A` is `Self`: as any other type, it is nobody's.
+    #[inline]
+    pub fn address<A: Actor>(&self) -> Addr<A> {
+        Addr::from_raw(self.address)
     }
 
     /// This handler's timestamp: later than [`sent`](Self::sent), and than that of every message
     /// that this actor handled before.
+    #[inline]
     pub fn now(&self) -> HlcTimestamp {
-        self.now.unpack(self.node)
+        self.now.unpack(u64::from(self.address.kernel) << 32 | u64::from(self.worker))
     }
 
     /// The message's timestamp. Its `node_id` is 0, since a message does not carry its sender.
+    #[inline]
     pub fn sent(&self) -> HlcTimestamp {
         self.sent.unpack(0)
+    }
+
+    #[inline]
+    fn stage(&mut self) -> Result<&mut Stage<'a>, Refusal> {
+        self.stage.as_mut().ok_or(Refusal::Detached)
+    }
+
+    #[inline]
+    fn hold<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
+        let letter = self.stage()?.send(to.raw(), Described::<A>::FINGERPRINT)?;
+        Ok(Permit { letter, actor: PhantomData })
+    }
+
+    /// Sends a message to an actor of any kernel, with no trip through the host.
+    ///
+    /// # Errors
+    ///
+    /// If the actor's mailbox is full, unless this kernel was launched to feed that one. A stale or
+    /// forged address is no error: the message becomes a dead letter.
+    #[inline]
+    pub fn send<A: Accepts<M>, M: Data>(
+        &mut self,
+        to: Addr<A>,
+        message: M,
+    ) -> Result<(), Refused<M>> {
+        or_hand_back!(message, self.hold(to)).send(message);
+        Ok(())
+    }
+
+    /// Holds room for one message, so that a handler can make sure of it before it changes its state.
+    ///
+    /// # Errors
+    ///
+    /// As for [`send`](Self::send).
+    #[inline]
+    pub fn reserve<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
+        self.stage()?.leave_open();
+        self.hold(to)
+    }
+
+    /// Like [`send`](Self::send), and leaves the reply to that actor: the `ask` that this handler
+    /// is serving gets its reply, or its failure.
+    ///
+    /// Return the value that this gives, `Ok(context.forward(to, message)?)`. It is a stand-in that
+    /// reaches nobody, and lets the compiler check that the two replies have one type.
+    ///
+    /// # Errors
+    ///
+    /// As for [`send`](Self::send).
+    #[inline]
+    pub fn forward<A: Accepts<M>, M: Data>(
+        &mut self,
+        to: Addr<A>,
+        message: M,
+    ) -> Result<A::Reply, Refused<M>> {
+        let permit = or_hand_back!(message, self.hold(to));
+        or_hand_back!(message, self.stage()).forward(&permit.letter);
+        permit.send(message);
+        Ok(A::Reply::new_zeroed())
+    }
+
+    /// Starts an actor with this state, in the kernel of `beside`.
+    ///
+    /// # Errors
+    ///
+    /// If that kernel has no empty slot, was not launched with room to spawn, or has ended.
+    #[inline]
+    pub fn spawn<A: Actor>(&mut self, beside: Addr<A>, state: A) -> Result<Addr<A>, Refused<A>> {
+        let stage = or_hand_back!(state, self.stage());
+        let child = stage.spawn(beside.raw().kernel, Described::<A>::FINGERPRINT, &state);
+        Ok(Addr::from_raw(or_hand_back!(state, child)))
+    }
+
+    /// Stops this actor when the handler returns `Ok`. Its queued messages become dead letters.
+    #[inline]
+    pub fn stop_self(&mut self) {
+        if let Ok(stage) = self.stage() {
+            stage.stop();
+        }
+    }
+
+    /// Stops an actor, after the messages that this one has sent to it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`send`](Self::send).
+    #[inline]
+    pub fn stop<A: Actor>(&mut self, actor: Addr<A>) -> Result<(), Refusal> {
+        self.hold(actor)?.letter.fill(Frame::STOP, 0, ());
+        Ok(())
+    }
+
+    /// Adds an event to the kernel's stream on the host.
+    ///
+    /// # Errors
+    ///
+    /// If this worker has as many unread events as its mailbox holds messages.
+    ///
+    /// # Panics
+    ///
+    /// Unless `E` is the type after `emits` in this actor's [`actor!`](crate::actor!).
+    #[inline]
+    #[track_caller]
+    pub fn emit<E: Data>(&mut self, event: E) -> Result<(), Refused<E>> {
+        let stage = or_hand_back!(event, self.stage());
+        assert!(stage.event == E::LAYOUT.fingerprint, "`actor!` does not say that it emits this");
+        or_hand_back!(event, stage.report(Kind::EVENT, 0)).fill(0, 0, event);
+        Ok(())
+    }
+
+    /// Sends a message to every actor and host stream that subscribes to `topic`. The host hands
+    /// it out, so it may be overtaken by a later [`send`](Self::send).
+    ///
+    /// # Errors
+    ///
+    /// If this worker has as many publications waiting for room in a subscriber's mailbox as its
+    /// own mailbox holds messages.
+    #[inline]
+    pub fn publish<M: Data>(&mut self, topic: Topic<M>, message: M) -> Result<(), Refused<M>> {
+        let letter = self.stage().and_then(|stage| stage.report(Kind::PUBLISH, topic.raw()));
+        or_hand_back!(message, letter).fill(0, M::LAYOUT.fingerprint, message);
+        Ok(())
+    }
+
+    /// Sends a message once `delay` has passed.
+    ///
+    /// # Errors
+    ///
+    /// If this worker has too many timers: one for each actor, and as many more as its mailbox
+    /// holds messages.
+    #[inline]
+    pub fn send_after<A: Accepts<M>, M: Data>(
+        &mut self,
+        delay: Duration,
+        to: Addr<A>,
+        message: M,
+    ) -> Result<Timer, Refused<M>> {
+        self.set_timer([micros(delay), 0], to, message)
+    }
+
+    /// Sends a message each `period`, until the timer is cancelled or the actor stops. A tick that
+    /// comes while the last one still waits for room is left out.
+    ///
+    /// # Errors
+    ///
+    /// As for [`send_after`](Self::send_after).
+    #[inline]
+    pub fn send_every<A: Accepts<M>, M: Data>(
+        &mut self,
+        period: Duration,
+        to: Addr<A>,
+        message: M,
+    ) -> Result<Timer, Refused<M>> {
+        self.set_timer([micros(period).max(1); 2], to, message)
+    }
+
+    #[inline]
+    fn set_timer<A: Accepts<M>, M: Data>(
+        &mut self,
+        times: [u64; 2],
+        to: Addr<A>,
+        message: M,
+    ) -> Result<Timer, Refused<M>> {
+        let stage = or_hand_back!(message, self.stage());
+        let (timer, letter) =
+            or_hand_back!(message, stage.timer(to.raw(), Described::<A>::FINGERPRINT, times));
+        letter.fill(A::TAG.into(), timer.map_or(M::LAYOUT.fingerprint, |_| 0), message);
+        Ok(timer.unwrap_or_default())
+    }
+
+    /// Cancels a timer. A message that it has already sent still arrives.
+    ///
+    /// # Errors
+    ///
+    /// If the handler has used up its sends.
+    #[inline]
+    pub fn cancel(&mut self, timer: Timer) -> Result<(), Refusal> {
+        self.stage()?.report(Kind::CANCEL, 0)?.fill(0, 0, timer);
+        Ok(())
     }
 }

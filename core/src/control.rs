@@ -25,15 +25,14 @@ pub struct ControlBlock {
     pub input_head: u64,
     /// How many messages have been taken from the mailbox.
     pub input_tail: u64,
-    pub(crate) clock: Stamp,
+    #[doc(hidden)]
+    pub clock: Stamp,
     /// The host's latest command that took effect.
     pub(crate) command: u64,
     /// The latest command that the host was told of.
     pub(crate) obeyed: u64,
-    /// The length of a batch that was begun and not finished, else 0.
-    pub(crate) unfinished: u64,
     pub(crate) dead: [u64; Outcome::DEAD.len()],
-    reserved: [u64; 3],
+    pub(crate) reserved: [u64; 3],
 }
 
 assert_layout!(

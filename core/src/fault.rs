@@ -1,8 +1,9 @@
-//! How a handler rejects a message.
+//! How a handler rejects a message, and how its own sends are refused.
 
 use core::fmt;
 
-/// A handler's failure, with a code whose meaning is the application's.
+/// A handler's failure, with a code whose meaning is the application's. The codes from
+/// `0xFFFF_FF00` up are the runtime's: `?` turns a [`Refused`] into one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fault {
     code: u32,
@@ -22,8 +23,78 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "fault {}", self.code)
+        match Refusal::ALL.into_iter().find(|&reason| Self::from(reason) == *self) {
+            Some(reason) => write!(f, "a refused send: {reason}"),
+            None => write!(f, "fault {}", self.code),
+        }
     }
 }
 
 impl core::error::Error for Fault {}
+
+/// Why a handler's send was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// There is no room: in the mailbox, for another actor, or for another event or timer.
+    Full,
+    /// The handler has used up its [`SENDS`](crate::Handler::SENDS).
+    TooManySends,
+    /// The context is [detached](crate::Context::detached).
+    Detached,
+}
+
+impl Refusal {
+    const ALL: [Self; 3] = [Self::Full, Self::TooManySends, Self::Detached];
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "there is no room",
+            Self::TooManySends => "the handler has used up its `SENDS`",
+            Self::Detached => "the context has no runtime",
+        })
+    }
+}
+
+impl core::error::Error for Refusal {}
+
+impl From<Refusal> for Fault {
+    #[inline]
+    fn from(reason: Refusal) -> Self {
+        Self::new(0xFFFF_FF00 + reason as u32)
+    }
+}
+
+/// A handler's send was refused, and its message is handed back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refused<M> {
+    /// What was to be sent.
+    pub message: M,
+    /// Why it was not.
+    pub reason: Refusal,
+}
+
+// Written out, so that `unwrap` works whether or not the message has `Debug`.
+impl<M> fmt::Debug for Refused<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("reason", &self.reason).finish_non_exhaustive()
+    }
+}
+
+impl<M> fmt::Display for Refused<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason.fmt(f)
+    }
+}
+
+impl<M> core::error::Error for Refused<M> {}
+
+impl<M> From<Refused<M>> for Fault {
+    #[inline]
+    fn from(refused: Refused<M>) -> Self {
+        refused.reason.into()
+    }
+}

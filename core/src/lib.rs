@@ -47,6 +47,7 @@ macro_rules! assert_layout {
 }
 
 mod actor;
+mod addr;
 #[cfg(any(feature = "std", test))]
 mod clock;
 mod context;
@@ -59,17 +60,18 @@ mod hlc;
 pub mod raw;
 
 pub use actor::{Accepts, Actor, Handler};
+pub use addr::{Addr, Timer, Topic};
 #[cfg(any(feature = "std", test))]
 pub use clock::{ClockError, HlcClock};
-pub use context::Context;
+pub use context::{Context, Permit};
 pub use control::ControlBlock;
 pub use data::{Data, MAX_MESSAGE_SIZE};
-pub use fault::Fault;
+pub use fault::{Fault, Refusal, Refused};
 pub use header::MessageHeader;
 pub use hlc::{HlcState, HlcTimestamp};
 pub use warpring_macros::data;
 
 /// What a crate of actors needs.
 pub mod prelude {
-    pub use crate::{Context, Fault, Handler, actor, data, program};
+    pub use crate::{Addr, Context, Fault, Handler, Timer, Topic, actor, data, program};
 }

@@ -1,41 +1,38 @@
-//! The resident grid's loop, and what a panic does to it.
+//! The resident grid's loop.
 
-use core::panic::PanicInfo;
-use core::ptr::{null_mut, with_exposed_provenance};
+use core::ptr::with_exposed_provenance;
 
-use portable_atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
-use warpring_core::raw::{Actors, Grid, Program, Step, Worker, WorkerMap};
+use portable_atomic::{AtomicU64, Ordering::Relaxed};
+use warpring_core::raw::{Actors, Directory, Grid, Program, Step, Worker, WorkerMap};
 
-use crate::ptx;
 use crate::warp::Warp;
+use crate::{panic, ptx};
 
 /// The longest pause between two polls of an idle warp. Each poll is a read over PCIe.
 const MAX_PAUSE_NANOS: u32 = 2048;
-
-/// The current launch's argument, for the panic handler.
-static GRID: AtomicPtr<Grid> = AtomicPtr::new(null_mut());
 
 /// Steps this warp's share of the workers until the host says stop or the lease is over. Every
 /// launch makes at least one pass, so even the shortest lease makes progress.
 ///
 /// # Safety
 ///
-/// The grid was launched in blocks of one warp. `grid` and its workers are valid until it has left,
-/// and each worker meets the requirements of `step` for its actor type in `P`.
+/// The grid was launched in blocks of one warp. `grid`, its workers and its directory are valid until
+/// it has left, and each worker meets the requirements of `step` for its actor type in `P`.
 #[inline]
 pub unsafe fn run<P: Program>(grid: *mut Grid) {
-    GRID.store(grid, Relaxed);
+    panic::begin(grid);
     // SAFETY: the host writes none of these during a launch, but for `stop`, which is atomic.
-    let (workers, count, lease, wall, stop) = unsafe {
+    let (workers, count, directory, lease, wall, stop) = unsafe {
         (
             with_exposed_provenance::<WorkerMap>((*grid).workers as usize),
             (*grid).worker_count as u32,
+            Directory::new((*grid).routes, (*grid).route_count as u32),
             (*grid).lease_nanos,
             (*grid).wall_micros,
             AtomicU64::from_ptr(&raw mut (*grid).stop),
         )
     };
-    let mut warp = Warp::start(wall);
+    let mut warp = Warp::start(wall, directory);
     let mut idle_passes = 0u32;
     loop {
         // Asked before the pass and used after it, so that this read overlaps the workers' polls.
@@ -49,7 +46,7 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
                 P::Actors::step(map.actor_type, Worker::new(map), &mut warp)
             };
             match step {
-                Step::Idle => {}
+                Step::Idle | Step::Blocked => {}
                 Step::Worked => idle_passes = 0,
                 Step::Broken => return,
             }
@@ -62,13 +59,4 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
             ptx::sleep(idle_passes.saturating_mul(16).min(MAX_PAUSE_NANOS));
         }
     }
-}
-
-/// The lane's journal already says that its handler panicked. This asks for a new launch, whose
-/// first step finishes the batch.
-#[panic_handler]
-fn panic(_: &PanicInfo<'_>) -> ! {
-    // SAFETY: this lane stored the pointer in `run`, and `broken` is only accessed atomically.
-    unsafe { AtomicU64::from_ptr(&raw mut (*GRID.load(Relaxed)).broken) }.store(1, Relaxed);
-    ptx::exit()
 }

@@ -7,8 +7,10 @@
 #![cfg(target_arch = "nvptx64")]
 #![feature(asm_experimental_arch)]
 
+mod atomic;
 mod grid;
 mod libc;
+mod panic;
 mod ptx;
 mod warp;
 

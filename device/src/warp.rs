@@ -1,20 +1,22 @@
 //! A warp as the worker step's platform.
 
-use warpring_core::raw::{Platform, Stamp};
+use warpring_core::raw::{Directory, Platform, Site, Stamp};
 
-use crate::ptx;
+use crate::{panic, ptx};
 
 pub struct Warp {
     /// The device's timer when the warp started.
     start: u64,
     /// The host's wall clock just before that. Each launch calibrates the timer afresh.
     wall_micros: u64,
+    /// Kernels come and go only between launches.
+    directory: Directory,
 }
 
 impl Warp {
     #[inline]
-    pub fn start(wall_micros: u64) -> Self {
-        Self { start: ptx::timer(), wall_micros }
+    pub fn start(wall_micros: u64, directory: Directory) -> Self {
+        Self { start: ptx::timer(), wall_micros, directory }
     }
 
     #[inline]
@@ -62,7 +64,17 @@ unsafe impl Platform for Warp {
     }
 
     #[inline]
-    fn guard(&self, handler: impl FnOnce()) {
+    fn directory(&mut self) -> Directory {
+        self.directory
+    }
+
+    /// No warp sleeps for long.
+    #[inline]
+    fn wake(&mut self, _: u32) {}
+
+    #[inline]
+    unsafe fn guard(&self, site: *mut Site, handler: impl FnOnce()) {
+        panic::record_in(site);
         handler();
     }
 }

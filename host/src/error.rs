@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use warpring_core::Fault;
 
+use crate::CheckpointError;
+
 /// A failure of the runtime or a kernel. [`SendError`] and [`AskError`] convert into it, without
 /// their message, so that `?` works on all three.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +18,7 @@ pub enum Error {
     /// The device failed, or the runtime gave up on it, for this reason.
     #[error("the device was lost: {0}")]
     DeviceLost(String),
-    /// The system refused memory or a thread. The runtime stays usable.
+    /// The system refused memory or a thread, or a kernel has no empty slot. The runtime stays usable.
     #[error("out of resources: {0}")]
     Exhausted(String),
     /// An argument or option is out of range.
@@ -25,6 +27,12 @@ pub enum Error {
     /// A kernel of this name is running.
     #[error("a kernel named {0:?} is already running")]
     NameTaken(String),
+    /// No running kernel has this name.
+    #[error("no kernel named {0:?} is running")]
+    NoSuchKernel(String),
+    /// A checkpoint could not be written or read.
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
     /// The index is beyond the kernel's actors.
     #[error("the kernel has no actor at that index")]
     NoSuchActor,
@@ -40,8 +48,8 @@ pub enum Error {
     /// The handler panicked.
     #[error("the handler panicked")]
     Panicked,
-    /// No reply came in time.
-    #[error("no reply came in time")]
+    /// No reply came in time, or the runtime did not fall quiet.
+    #[error("the wait timed out")]
     TimedOut,
     /// A kernel made no progress for the runtime's stall timeout.
     #[error("kernel {kernel:?} made no progress for {waited:?}: does a handler never return?")]

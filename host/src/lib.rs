@@ -39,23 +39,32 @@
 //! | `cuda` | Adds the CUDA back end. Implies `ptx`. |
 
 mod backend;
+mod checkpoint;
 pub mod compat;
 mod engine;
 mod error;
+mod feed;
 mod handle;
+mod notice;
 mod options;
+mod post;
 mod program;
 pub mod ring;
 mod runtime;
+mod supervision;
 
 pub use backend::{Backend, Device, devices};
+pub use checkpoint::{Checkpoint, CheckpointError};
 pub use engine::{KernelState, Stats};
 pub use error::{AskError, Error, SendError};
+pub use feed::{Feed, Missed};
 pub use handle::{ActorRef, Kernel};
+pub use notice::{DeadLetter, DeadReason, FaultEvent, Location};
 pub use options::LaunchOptions;
 pub use program::Program;
 pub use runtime::{Runtime, RuntimeBuilder};
-pub use warpring_core::Fault;
+pub use supervision::{Policy, Supervision};
+pub use warpring_core::{Addr, Fault, Timer, Topic};
 
 /// Runs a future to its end on this thread: the blocking form of every call in this crate.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -3,11 +3,17 @@
 use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::{Arc, Weak};
 
 use warpring_core::Actor;
-use warpring_core::raw::{ActorType, Echo, Plan};
+use warpring_core::raw::{ActorType, Echo, Plan, Shape};
 
-use crate::Error;
+use crate::backend::Executor;
+use crate::post::Post;
+use crate::{Error, Kernel, Program, Supervision};
+
+/// The slots of a mailbox that only timers and topics may use.
+const HEADROOM: u32 = 32;
 
 /// How to launch a kernel of `A` actors.
 pub struct LaunchOptions<A = Echo> {
@@ -17,15 +23,21 @@ pub struct LaunchOptions<A = Echo> {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
-    mailbox: Option<u32>,
-    workers: Option<u32>,
+    pub mailbox: Option<u32>,
+    pub workers: Option<u32>,
+    pub spare: Option<u32>,
+    pub supervision: Supervision,
+    /// The kernels' numbers.
+    pub feeds: Vec<u32>,
+    /// Their runtimes.
+    pub fed_runtimes: Vec<Weak<Post>>,
     pub initial: Option<Vec<u8>>,
     pub inactive: bool,
 }
 
 impl<A: Actor> LaunchOptions<A> {
-    /// Sets how many messages each worker's mailbox holds. A worker also has room for that many
-    /// uncollected replies, and for at least 64.
+    /// Sets how many messages each worker's mailbox holds: that many from the host, and that many
+    /// from handlers. A worker also has room for that many uncollected replies, and for at least 64.
     ///
     /// The default is 4,096, or fewer for large messages, down to 32.
     #[must_use]
@@ -50,6 +62,35 @@ impl<A: Actor> LaunchOptions<A> {
         self
     }
 
+    /// Lets the host and handlers spawn actors, and adds `count` empty slots for them. They also
+    /// take the slots of actors that have stopped.
+    #[must_use]
+    pub fn room_to_spawn(mut self, count: u32) -> Self {
+        self.settings.spare = Some(count);
+        self
+    }
+
+    /// Sets what happens to an actor whose handler fails.
+    #[must_use]
+    pub fn supervision(mut self, supervision: Supervision) -> Self {
+        self.settings.supervision = supervision;
+        self
+    }
+
+    /// Declares a pipeline: this kernel's sends to `next` are never refused for want of room. They
+    /// wait, and hold up their worker. `next` lives for as long as this kernel does.
+    ///
+    /// Only a kernel that is already running can be fed, so the edges have no cycle, and the waiting
+    /// always ends. A kernel can feed up to 16 others.
+    #[must_use]
+    pub fn feeds<B: Actor>(mut self, next: &Kernel<B>) -> Self {
+        if !self.settings.feeds.contains(&next.core().id) {
+            self.settings.feeds.push(next.core().id);
+        }
+        self.settings.fed_runtimes.push(Arc::downgrade(&next.core().post));
+        self
+    }
+
     /// Leaves the kernel [`Created`](crate::KernelState::Created): it queues messages, but handles
     /// none until it is [activated](crate::Kernel::activate).
     #[must_use]
@@ -60,21 +101,47 @@ impl<A: Actor> LaunchOptions<A> {
 }
 
 impl Settings {
-    pub fn plan(&self, actor: &ActorType, count: u32, default_workers: u32) -> Result<Plan, Error> {
+    /// The shape of a kernel of `count` actors.
+    pub fn shape(
+        &self,
+        actor: &ActorType,
+        count: u32,
+        program: &Program,
+        executor: &Executor,
+    ) -> Result<Shape, Error> {
+        let invalid = |text: &str| Error::Invalid(text.into());
+        let slots = (count.checked_add(self.spare.unwrap_or(0)))
+            .ok_or_else(|| invalid("a kernel has room for at most 4,294,967,295 actors"))?;
+        let workers = self.workers.unwrap_or(executor.default_workers(slots)).min(slots);
         let capacity = self.mailbox.unwrap_or_else(|| default_capacity(actor));
-        let workers = self.workers.unwrap_or(default_workers).min(count);
-        Plan::new(actor, count, workers, capacity, capacity.max(64)).ok_or_else(|| {
-            Error::Invalid(if count == 0 {
-                "a kernel needs at least one actor".into()
-            } else if workers == 0 {
-                "a kernel needs at least one worker".into()
-            } else if !(1..=Plan::MAX_CAPACITY).contains(&capacity) {
-                format!("a mailbox holds from 1 to {} messages", Plan::MAX_CAPACITY)
-            } else if actor.state_align > Plan::ALIGN {
-                format!("an actor may be aligned to at most {} bytes", Plan::ALIGN)
-            } else {
-                "the kernel does not fit in the address space".into()
-            })
+        if slots == 0 {
+            return Err(invalid("a kernel needs at least one actor"));
+        } else if !(1..=Plan::MAX_WORKERS).contains(&workers) {
+            return Err(invalid("a kernel needs at least one worker, and has at most 65,536"));
+        } else if !(1..=Plan::MAX_CAPACITY).contains(&capacity) {
+            return Err(invalid("a mailbox holds from 1 to 1,073,741,824 messages"));
+        } else if actor.state_align > Plan::ALIGN {
+            return Err(invalid("an actor may be aligned to at most 128 bytes"));
+        }
+        let mut feeds = [0; Plan::MAX_FEEDS];
+        (feeds.get_mut(..self.feeds.len()))
+            .ok_or_else(|| invalid("a kernel feeds at most 16 others"))?
+            .copy_from_slice(&self.feeds);
+        let ((lanes, batches), is_echo) = (executor.team(), actor.id == TypeId::of::<Echo>());
+        Ok(Shape {
+            slots,
+            workers,
+            capacity,
+            // No handler, timer or topic can send an envelope.
+            headroom: if is_echo { 1 } else { HEADROOM },
+            inbox: if is_echo { 1 } else { capacity },
+            cells: capacity.max(64),
+            spawns: self.spare.is_some(),
+            rules: self.supervision.rules()?,
+            feeds,
+            payload: program.largest_payload(),
+            lanes,
+            batches,
         })
     }
 }

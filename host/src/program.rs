@@ -1,9 +1,8 @@
 //! A program's code, for both back ends.
 
-use std::any::TypeId;
 use std::fmt;
 
-use warpring_core::raw::{self, ActorType, Actors, Step, Worker};
+use warpring_core::raw::{self, ActorType, Actors, Layout, Step, Worker};
 
 use crate::backend::Thread;
 
@@ -40,12 +39,23 @@ impl Program {
         Self { ptx: Some(device.0), ..Self::cpu_only::<P>() }
     }
 
-    /// The position and description of an actor type.
-    pub(crate) fn find(&self, id: TypeId) -> Option<(u32, ActorType)> {
-        (0..)
-            .map_while(|position| Some((position, (self.types)(position)?)))
-            .find(|(_, actor)| actor.id == id)
+    /// The actor types and their positions. The first is the echo.
+    pub(crate) fn actors(&self) -> impl Iterator<Item = (u32, ActorType)> + use<> {
+        let types = self.types;
+        (0..).map_while(move |position| Some((position, types(position)?)))
     }
+
+    /// The size of the largest thing that a handler can send.
+    pub(crate) fn largest_payload(&self) -> usize {
+        let largest =
+            |actor: ActorType| actor.message_size.max(actor.reply_size).max(actor.event_size);
+        self.actors().skip(1).map(|(_, actor)| largest(actor)).max().unwrap_or(0)
+    }
+}
+
+/// An actor type's messages, in the order of their tags.
+pub(crate) fn messages(actor: &ActorType) -> impl Iterator<Item = &'static Layout> + use<> {
+    (0..).map_while(actor.message)
 }
 
 impl fmt::Debug for Program {

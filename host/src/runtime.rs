@@ -1,15 +1,21 @@
 //! The runtime and its builder.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpring_core::Actor;
 use warpring_core::raw::Echo;
+use warpring_core::{Actor, Data, Timer, Topic};
 
 use crate::backend::{Config, Executor};
 use crate::engine::Engine;
-use crate::{Backend, Error, Kernel, LaunchOptions, Program};
+use crate::feed::decode;
+use crate::post::key;
+use crate::{
+    Backend, Checkpoint, DeadLetter, Error, FaultEvent, Feed, Kernel, LaunchOptions, Missed,
+    Program, SendError, checkpoint,
+};
 
 /// Runs the kernels of one [`Program`] on one back end.
 ///
@@ -52,8 +58,7 @@ impl Runtime {
         count: u32,
         options: LaunchOptions<A>,
     ) -> Result<Kernel<A>, Error> {
-        let core = self.engine.launch::<A>(name, count, &options.settings).await?;
-        Ok(Kernel::new(Arc::clone(&self.engine), core))
+        self.engine.launch(name, count, options.settings).await
     }
 
     /// Launches the built-in echo actor, which returns each envelope: a health check and latency
@@ -66,8 +71,89 @@ impl Runtime {
         self.launch_actors(name, 1, options).await
     }
 
-    /// Refuses new messages, handles the queued ones (those of paused kernels too), and ends every
-    /// kernel and thread.
+    /// A new handle to the running kernel of this name.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or its actors are not `A`s.
+    pub fn kernel<A: Actor>(&self, name: &str) -> Result<Kernel<A>, Error> {
+        self.engine.find(name)
+    }
+
+    /// Waits for a moment at which no message is queued, being handled or on its way. Timers that
+    /// are not yet due do not count, and the messages of a paused kernel do.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such moment within `timeout`, or the device was lost.
+    pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
+        self.engine.quiescence(timeout).await
+    }
+
+    /// Sends a message to every subscriber of `topic`. It waits while 64 earlier publications from
+    /// the host have not found room in all their subscribers' mailboxes.
+    ///
+    /// # Errors
+    ///
+    /// Hands the message back if the runtime has stopped.
+    pub async fn publish<M: Data>(&self, topic: Topic<M>, message: M) -> Result<(), SendError<M>> {
+        (self.engine.post.publish(key(topic), message.as_bytes()).await)
+            .map_err(|refusal| refusal.of(message))
+    }
+
+    /// What is published to `topic` from now on. The feed keeps the latest `capacity` messages, and
+    /// never holds a publisher up.
+    pub fn subscribe<M: Data>(&self, topic: Topic<M>, capacity: usize) -> Feed<Result<M, Missed>> {
+        Feed::new(self.engine.post.listen(key(topic), capacity), |item| Ok(decode(&item?)))
+    }
+
+    /// Cancels a timer, whoever set it. A message that it has already sent still arrives.
+    pub fn cancel(&self, timer: Timer) {
+        self.engine.post.cancel(timer);
+    }
+
+    /// The dead letters from now on. The feed keeps the latest `capacity`, and counts the rest.
+    /// Those that are [`lost`](crate::Stats::lost) with their executor are not among them.
+    pub fn dead_letters(&self, capacity: usize) -> Feed<Result<DeadLetter, Missed>> {
+        Feed::new(self.engine.post.dead_letters(capacity), |item| item)
+    }
+
+    /// The handlers that fail or hang from now on. The feed keeps the latest `capacity` events, and
+    /// counts the rest.
+    pub fn faults(&self, capacity: usize) -> Feed<Result<FaultEvent, Missed>> {
+        Feed::new(self.engine.post.faults(capacity), |item| item)
+    }
+
+    /// Saves every kernel's actors, queued messages, unread events, timers and subscriptions as they
+    /// are at one moment, with the application's own `extra` bytes. The actors pause while their
+    /// memory is copied, and run on while the file is written.
+    ///
+    /// The file is replaced atomically: whatever happens, `path` holds the old checkpoint or the new
+    /// one. If the future is dropped, the save goes on.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be written, the runtime has stopped or stalled, or two types that would be
+    /// stored cannot be told apart.
+    pub async fn checkpoint(&self, path: impl AsRef<Path>, extra: &[u8]) -> Result<(), Error> {
+        checkpoint::save(Arc::clone(&self.engine), path.as_ref().into(), extra.into()).await
+    }
+
+    /// Launches the kernels of a checkpoint, as they were, on this runtime's back end. They are
+    /// [detached](Kernel::detach), and [`kernel`](Self::kernel) finds them.
+    ///
+    /// # Errors
+    ///
+    /// If this runtime has launched a kernel before, since stored addresses would then be ambiguous,
+    /// if the checkpoint was opened for another program, or as for
+    /// [`launch_actors`](Self::launch_actors). Nothing is launched then.
+    pub async fn restore(&self, checkpoint: Checkpoint) -> Result<(), Error> {
+        checkpoint::restore(&self.engine, checkpoint).await
+    }
+
+    /// [Drains](Kernel::drain) every kernel, paused ones too, and ends every thread and feed.
+    /// Handlers can send to each other until all have fallen quiet, or for the
+    /// [grace](RuntimeBuilder::drain_grace).
     ///
     /// # Errors
     ///
@@ -137,9 +223,17 @@ impl RuntimeBuilder {
     }
 
     /// Sets how long the runtime waits on a kernel that makes no progress, before it takes a
-    /// handler to be hung. The default is 10 s.
+    /// handler to be hung. [`Runtime::faults`] tells of one after half that. The default is 10 s.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.config.stall_timeout = timeout;
+        self
+    }
+
+    /// Sets how long a draining kernel goes on taking messages from handlers, once those of the host
+    /// are handled. After that they are dead letters, so that an endless exchange ends. The default
+    /// is 10 s.
+    pub fn drain_grace(mut self, grace: Duration) -> Self {
+        self.config.drain_grace = grace;
         self
     }
 
@@ -151,9 +245,6 @@ impl RuntimeBuilder {
     pub fn build(self) -> Result<Runtime, Error> {
         let (executor, fallback_reason) =
             Executor::start(self.backend, self.program, &self.config)?;
-        Ok(Runtime {
-            engine: Engine::new(self.program, executor, self.config.stall_timeout),
-            fallback_reason,
-        })
+        Ok(Runtime { engine: Engine::new(self.program, executor, &self.config), fallback_reason })
     }
 }

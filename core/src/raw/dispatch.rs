@@ -4,8 +4,8 @@
 //! memory is planned from are the compiler's own, and the macros expand to safe code.
 
 use super::{
-    Field, Frame, Grid, Layout, Platform, Reply, Step, Worker, WorkerMap, read_payload, step,
-    write_payload,
+    Entry, Field, Frame, Grid, Layout, Ledger, Platform, Reply, Request, Site, Step, Worker,
+    WorkerMap, read_payload, step, write_payload,
 };
 use crate::{Actor, Context, ControlBlock, Data, Fault, Handler};
 
@@ -26,6 +26,11 @@ pub trait Messages<A>: sealed::Sealed {
     const MESSAGE_SIZE: usize;
     /// The size of the largest reply.
     const REPLY_SIZE: usize;
+    /// The most sends that a handler declares.
+    const SENDS: u32;
+
+    /// The message type at position `tag`.
+    fn get(tag: u32) -> Option<&'static Layout>;
 
     /// Runs the handler of the message type at position `tag`.
     ///
@@ -46,6 +51,11 @@ impl<A> Messages<A> for () {
     const LAYOUT: &'static Layout = <() as Data>::LAYOUT;
     const MESSAGE_SIZE: usize = 0;
     const REPLY_SIZE: usize = 0;
+    const SENDS: u32 = 0;
+
+    fn get(_: u32) -> Option<&'static Layout> {
+        None
+    }
 
     /// Only an `Accepts` that was written by hand can give a tag beyond the list.
     #[inline]
@@ -71,6 +81,11 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
     );
     const MESSAGE_SIZE: usize = max(size_of::<M>(), Rest::MESSAGE_SIZE);
     const REPLY_SIZE: usize = max(size_of::<A::Reply>(), Rest::REPLY_SIZE);
+    const SENDS: u32 = max(A::SENDS as usize, Rest::SENDS as usize) as u32;
+
+    fn get(tag: u32) -> Option<&'static Layout> {
+        tag.checked_sub(1).map_or(Some(M::LAYOUT), Rest::get)
+    }
 
     #[inline]
     unsafe fn handle(
@@ -83,6 +98,9 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
         if let Some(tag) = tag.checked_sub(1) {
             // SAFETY: the rest of the list needs no more bytes than the whole.
             return unsafe { Rest::handle(tag, actor, message, reply, context) };
+        }
+        if let Some(stage) = &mut context.stage {
+            stage.allow(A::SENDS);
         }
         // SAFETY: `MESSAGE_SIZE` covers an `M`.
         let value = actor.handle(unsafe { read_payload::<M>(message) }, context)?;
@@ -98,34 +116,53 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
 #[derive(Clone, Copy, Debug)]
 pub struct ActorType {
     pub id: core::any::TypeId,
+    /// What a [`Route`](super::Route) to such actors holds.
+    pub fingerprint: u64,
     pub state: &'static Layout,
+    pub event: &'static Layout,
+    /// The message type that has a tag.
+    pub message: fn(u32) -> Option<&'static Layout>,
     pub state_size: usize,
     pub state_align: usize,
     pub message_size: usize,
     pub reply_size: usize,
+    pub event_size: usize,
+    pub sends: u32,
 }
 
 impl ActorType {
     pub const fn of<A: Actor>() -> Self {
         Self {
             id: core::any::TypeId::of::<A>(),
+            fingerprint: Described::<A>::FINGERPRINT,
             state: A::LAYOUT,
+            event: A::Event::LAYOUT,
+            message: A::Messages::get,
             state_size: size_of::<A>(),
             state_align: align_of::<A>(),
             message_size: A::Messages::MESSAGE_SIZE,
             reply_size: A::Messages::REPLY_SIZE,
+            event_size: size_of::<A::Event>(),
+            sends: A::Messages::SENDS,
         }
     }
 }
 
-struct Described<A>(A);
+pub(crate) struct Described<A>(A);
 
 impl<A: Actor> Described<A> {
-    /// The state and the messages, under the actor's name.
+    pub const FINGERPRINT: u64 = Self::LAYOUT.fingerprint;
+
+    /// The state, the messages and the event, under the actor's name. The version stands for the
+    /// number of sends, which the host plans for.
     const LAYOUT: &'static Layout = &Layout::of_struct::<A>(
         A::LAYOUT.name,
-        0,
-        &[Field::new("state", 0, A::LAYOUT), Field::new("messages", 0, A::Messages::LAYOUT)],
+        A::Messages::SENDS,
+        &[
+            Field::new("state", 0, A::LAYOUT),
+            Field::new("messages", 0, A::Messages::LAYOUT),
+            Field::new("event", 0, A::Event::LAYOUT),
+        ],
     );
 }
 
@@ -194,6 +231,10 @@ pub trait Program: 'static {
         0,
         &[
             Field::new("control", 0, ControlBlock::LAYOUT),
+            Field::new("ledger", 0, Ledger::LAYOUT),
+            Field::new("entry", 0, Entry::LAYOUT),
+            Field::new("request", 0, Request::LAYOUT),
+            Field::new("site", 0, Site::LAYOUT),
             Field::new("frame", 0, Frame::LAYOUT),
             Field::new("reply", 0, Reply::LAYOUT),
             Field::new("worker", 0, WorkerMap::LAYOUT),

@@ -10,6 +10,7 @@ use crate::{Actor, Context, Data, Fault, MessageHeader, data};
 pub struct Echo;
 
 impl Actor for Echo {
+    type Event = ();
     type Messages = Envelopes;
 }
 
@@ -32,6 +33,11 @@ impl Messages<Echo> for Envelopes {
     const LAYOUT: &'static Layout = MessageHeader::LAYOUT;
     const MESSAGE_SIZE: usize = size_of::<MessageHeader>() + MessageHeader::MAX_PAYLOAD_SIZE;
     const REPLY_SIZE: usize = Self::MESSAGE_SIZE;
+    const SENDS: u32 = 0;
+
+    fn get(tag: u32) -> Option<&'static Layout> {
+        (tag == 0).then_some(MessageHeader::LAYOUT)
+    }
 
     #[inline]
     unsafe fn handle(

@@ -10,13 +10,31 @@ pub struct Frame {
     /// The actor's position in its worker's shard.
     pub actor: u32,
     pub generation: u32,
-    /// The message type's position in the actor's list.
+    /// The message type's position in the actor's list. In an inbox, the upper half is the number
+    /// of the worker that the ticket belongs to.
     pub tag: u32,
     pub ticket: Ticket,
     pub stamp: Stamp,
 }
 
 assert_layout!(Frame: 24, align 8, actor @ 0, generation @ 4, tag @ 8, ticket @ 12, stamp @ 16);
+
+impl Frame {
+    /// The tag of the message that stops its actor.
+    pub const STOP: u32 = 0xFFFF;
+    /// The tag of a permit that has not been used.
+    pub(crate) const UNUSED: u32 = 0xFFFE;
+
+    #[inline]
+    pub const fn tag(&self) -> u32 {
+        self.tag & 0xFFFF
+    }
+
+    #[inline]
+    pub const fn home_worker(&self) -> u32 {
+        self.tag >> 16
+    }
+}
 
 /// The right to write one reply: a cell's number, and which lap of that cell it is.
 ///
@@ -91,9 +109,12 @@ impl Outcome {
     pub const STOPPED: Self = Self(4);
     /// Its kernel was terminated first.
     pub const TERMINATED: Self = Self(5);
+    /// No mailbox took it. The sender's worker counts it.
+    pub const UNDELIVERABLE: Self = Self(6);
 
     /// The outcomes that make a dead letter, in the order of their counters.
-    pub const DEAD: [Self; 4] = [Self::FAULTED, Self::PANICKED, Self::STOPPED, Self::TERMINATED];
+    pub const DEAD: [Self; 5] =
+        [Self::FAULTED, Self::PANICKED, Self::STOPPED, Self::TERMINATED, Self::UNDELIVERABLE];
 }
 
 /// Tells the compiler that a payload is aligned to 8, so that the GPU moves it in whole words.
@@ -128,6 +149,31 @@ pub unsafe fn write_payload<T: Bytes>(payload: *mut u8, value: T) {
             payload.cast::<T>().write(value);
         } else {
             payload.cast::<T>().write_unaligned(value);
+        }
+    }
+}
+
+/// Copies a payload in whole words.
+///
+/// # Safety
+///
+/// Both pointers are aligned to 8 and valid for `length` rounded up to 8, and do not overlap.
+#[inline]
+pub(crate) unsafe fn copy_payload(from: *const u8, to: *mut u8, length: u32) {
+    let (from, to) = (from.cast::<u64>(), to.cast::<u64>());
+    // SAFETY: the caller's promise. Most payloads are short, and a call would cost more than they.
+    unsafe {
+        match length.div_ceil(8) as usize {
+            0 => {}
+            words @ 1..=2 => {
+                to.write(from.read());
+                to.add(words - 1).write(from.add(words - 1).read());
+            }
+            words @ 3..=4 => {
+                to.copy_from_nonoverlapping(from, 2);
+                to.add(words - 2).copy_from_nonoverlapping(from.add(words - 2), 2);
+            }
+            words => to.copy_from_nonoverlapping(from, words),
         }
     }
 }

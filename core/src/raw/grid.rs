@@ -16,7 +16,10 @@ pub struct Grid {
     pub lease_nanos: u64,
     /// An atomic word that the host sets to make the grid leave.
     pub stop: u64,
-    reserved: [u64; 11],
+    /// The device address of the directory's table, and how many routes that has.
+    pub routes: u64,
+    pub route_count: u64,
+    reserved: [u64; 9],
     /// An atomic word that a panicking lane sets: its warp is broken until the next launch.
     pub broken: u64,
 }
@@ -28,4 +31,6 @@ impl Grid {
     pub const ENTRY: &str = "warpring_grid";
     /// The threads in a block: one warp.
     pub const BLOCK: u32 = 32;
+    /// The limit of a launch's blocks.
+    pub const MAX_BLOCKS: u32 = 8192;
 }

@@ -127,6 +127,11 @@ impl Layout {
     }
 }
 
+/// The number that stands for a topic's name. Checkpoints store it.
+pub const fn hash_name(name: &str) -> u64 {
+    Fnv::START.text(name).0
+}
+
 /// 64-bit FNV-1a, which is simple enough to run at compile time.
 struct Fnv(u64);
 

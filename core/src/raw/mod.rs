@@ -3,29 +3,42 @@
 
 #![allow(missing_docs)]
 
+mod atomic;
+mod directory;
 mod dispatch;
 mod echo;
+mod entry;
 mod frame;
 mod grid;
+mod inbox;
 mod layout;
 mod plan;
 mod platform;
 mod ring;
+mod roster;
+mod stage;
 mod step;
 mod worker;
 
+pub use directory::{Directory, Hub, Route, Shard};
+pub(crate) use dispatch::Described;
 pub use dispatch::{ActorType, Actors, Messages, Program};
 pub use echo::{Echo, EchoOnly};
+pub use entry::{Entry, Kind, Quota, Site};
 pub use frame::{Frame, Outcome, Reply, Ticket, read_payload, write_payload};
 pub use grid::Grid;
-pub use layout::{Field, Layout};
-pub use plan::{Plan, WorkerMap};
+pub use inbox::Slot;
+pub use layout::{Field, Layout, hash_name};
+pub use plan::{Plan, Shape, WorkerMap};
 pub use platform::Platform;
 pub use ring::{Cursor, Reader, Writer};
-pub use step::{Step, step};
-pub use worker::{Command, Mode, Word, Worker};
+pub use roster::{Action, Rules};
+pub(crate) use stage::{Letter, Stage};
+pub use step::{Ledger, Step, step};
+pub use worker::{Command, Mode, Request, Word, Worker};
 pub use zerocopy;
 
+pub use crate::addr::RawAddr;
 pub use crate::hlc::Stamp;
 
 /// What makes a type safe to copy to and from bytes.

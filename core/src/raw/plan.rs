@@ -2,14 +2,14 @@
 //!
 //! A kernel has two regions. The *shared* one is visible to the host and the executor (on the GPU
 //! it is mapped host memory), and each word in it has one writer. The *private* one is the
-//! executor's alone (device memory). Each is cut into one part for each worker.
+//! executors' alone (device memory). Each is cut into one part for each worker.
 
 use core::alloc::Layout;
 
-use zerocopy::IntoBytes;
-
-use super::step::Journal;
-use super::{ActorType, Frame, Reply, Word};
+use super::stage::Journal;
+use super::{
+    ActorType, Entry, Frame, Hub, Ledger, Quota, Reply, Request, Route, Rules, Site, Slot, Word,
+};
 use crate::{ControlBlock, data};
 
 /// The span that keeps two writers out of each other's cache, adjacent-line prefetch included.
@@ -22,37 +22,78 @@ pub struct WorkerMap {
     pub(super) words: u64,
     pub(super) slots: u64,
     pub(super) cells: u64,
-    pub(super) control: u64,
+    pub(super) request: u64,
+    pub(super) reports: u64,
+    pub control: u64,
+    pub ledger: u64,
     pub(super) journal: u64,
-    pub(super) generations: u64,
-    pub(super) states: u64,
+    pub(super) sites: u64,
+    pub outbox: u64,
     /// The actor type's position in its program.
     pub actor_type: u32,
-    pub(super) kernel: u32,
-    /// This worker has the actors whose index is `number` modulo `workers`.
+    /// This worker has the actors whose index is `number` modulo the number of workers.
     pub(super) number: u32,
-    pub(super) workers: u32,
-    /// How many actors the shard has.
-    pub(super) actors: u32,
+    /// How many actors the shard has room for.
+    pub shard: u32,
     pub(super) slot_size: u32,
     pub(super) cell_size: u32,
-    pub(super) reserved: u32,
+    pub entry_size: u32,
+    pub(super) entry_count: u32,
+    /// A power of two.
+    pub(super) report_count: u32,
+    pub route: Route,
+    /// The kernels that sends wait for, up to the first zero.
+    feeds: [u32; Plan::MAX_FEEDS],
 }
 
-assert_layout!(WorkerMap: 88, align 8);
+impl WorkerMap {
+    #[inline]
+    pub(super) fn feeds(&self, kernel: u32) -> bool {
+        self.feeds.iter().take_while(|&&fed| fed != 0).any(|&fed| fed == kernel)
+    }
+
+    /// How many bytes can follow an entry.
+    #[inline]
+    pub fn payload_size(&self) -> u32 {
+        self.entry_size - size_of::<Entry>() as u32
+    }
+
+    /// How many items of a quota the host keeps for this worker.
+    #[inline]
+    pub fn limit(&self, quota: Quota) -> u64 {
+        u64::from(self.route.capacity) + if quota == Quota::Timers { self.shard.into() } else { 0 }
+    }
+}
+
+/// What a kernel is to hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// How many actors there is room for.
+    pub slots: u32,
+    pub workers: u32,
+    /// How many messages each worker takes from the host's senders.
+    pub capacity: u32,
+    /// How many more its mailbox holds, for timers, topics and restored messages.
+    pub headroom: u32,
+    /// How many messages each worker takes from handlers.
+    pub inbox: u32,
+    /// How many replies each worker can hold.
+    pub cells: u32,
+    pub spawns: bool,
+    pub rules: Rules,
+    pub feeds: [u32; Plan::MAX_FEEDS],
+    /// The size of the program's largest message, reply or event.
+    pub payload: usize,
+    /// The platform's `LANES` and `BATCHES`.
+    pub lanes: u32,
+    pub batches: u32,
+}
 
 /// The sizes of a kernel, and the offsets that follow from them.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
-    pub actors: u32,
-    pub workers: u32,
-    /// How many messages each worker's mailbox holds.
-    pub capacity: u32,
-    /// How many replies each worker can hold.
-    pub cells: u32,
-    state_size: usize,
+    pub shape: Shape,
     shared_part: usize,
-    private_part: usize,
     /// A map whose addresses are offsets into a worker's parts.
     offsets: WorkerMap,
 }
@@ -67,13 +108,21 @@ impl Part {
         self.0 = whole.pad_to_align();
         Some(offset as u64)
     }
+
+    /// The offset 0 stands for no array.
+    fn add_if(&mut self, needed: bool, count: usize, size: usize) -> Option<u64> {
+        if needed { self.add(count, size) } else { Some(0) }
+    }
 }
 
 impl Plan {
     /// The alignment that both regions need, and the most that a state may ask for.
     pub const ALIGN: usize = LINE;
-    /// The limit of `capacity` and `cells`.
+    /// The limit of `capacity`, `headroom`, `inbox` and `cells`.
     pub const MAX_CAPACITY: u32 = 1 << 30;
+    pub const MAX_WORKERS: u32 = 1 << 16;
+    pub const MAX_SENDS: u32 = 1024;
+    pub const MAX_FEEDS: usize = 16;
 
     /// The bytes of mailbox that one message takes.
     pub const fn slot_size(actor: &ActorType) -> usize {
@@ -85,106 +134,115 @@ impl Plan {
         size_of::<Reply>() + actor.reply_size.next_multiple_of(8)
     }
 
+    /// The entries that one message may need: its sends and a reply, or a fault and a dead letter.
+    pub(super) const fn entries(sends: u32) -> u32 {
+        if sends == 0 { 2 } else { sends.saturating_add(1) }
+    }
+
     /// `None` if a count is zero or too large, or the state needs more than `ALIGN`.
-    pub fn new(
-        actor: &ActorType,
-        actors: u32,
-        workers: u32,
-        capacity: u32,
-        cells: u32,
-    ) -> Option<Self> {
-        let sizes = 1..=Self::MAX_CAPACITY;
-        if !(1..=actors).contains(&workers)
-            || !sizes.contains(&capacity)
-            || !sizes.contains(&cells)
+    pub fn new(actor: &ActorType, shape: Shape) -> Option<Self> {
+        let Shape { slots, workers, capacity, headroom, inbox, cells, spawns, rules, .. } = shape;
+        if !(1..=slots.min(Self::MAX_WORKERS)).contains(&workers)
+            || [capacity, headroom, inbox, cells].iter().any(|&n| n == 0 || n > Self::MAX_CAPACITY)
             || actor.state_align > Self::ALIGN
+            || actor.sends > Self::MAX_SENDS
         {
             return None;
         }
-        let shard = actors.div_ceil(workers) as usize;
+        let shard = slots.div_ceil(workers) as usize;
+        let entry_size =
+            size_of::<Entry>() + shape.payload.max(size_of::<Site>()).next_multiple_of(64);
+        let entry_count = shape.lanes * Self::entries(actor.sends) + shape.batches - 1;
+        let report_count = ((32 << 10) / entry_size).clamp(32, 128).next_power_of_two();
+        let inbox_slot_size = size_of::<Slot>() + actor.message_size.next_multiple_of(8);
+        let (lanes, state, for_all) = (shape.lanes as usize, actor.state_size, rules.for_all != 0);
+
         let (mut shared, mut private) = (Part(Layout::new::<()>()), Part(Layout::new::<()>()));
-        let offsets = WorkerMap {
+        private.add(1, size_of::<Hub>())?;
+        let mut offsets = WorkerMap {
             words: shared.add(1, Word::SPAN)?,
-            slots: shared.add(capacity as usize, Self::slot_size(actor))?,
+            request: shared.add(1, size_of::<Request>() + if spawns { state } else { 0 })?,
+            slots: shared.add((capacity + headroom) as usize, Self::slot_size(actor))?,
             cells: shared.add(cells as usize, Self::cell_size(actor))?,
+            reports: shared.add(report_count, entry_size)?,
             control: private.add(1, size_of::<ControlBlock>())?,
-            journal: private.add(32, size_of::<Journal>())?,
-            generations: private.add(shard, size_of::<u32>())?,
-            states: private.add(shard, actor.state_size)?,
+            ledger: private.add(1, size_of::<Ledger>())?,
+            journal: private.add(lanes, size_of::<Journal>())?,
+            sites: private.add(lanes, size_of::<Site>())?,
+            outbox: private.add(entry_count as usize, entry_size)?,
             actor_type: 0,
-            kernel: 0,
             number: 0,
-            workers,
-            actors: 0,
+            shard: 0,
             slot_size: Self::slot_size(actor).try_into().ok()?,
             cell_size: Self::cell_size(actor).try_into().ok()?,
-            reserved: 0,
+            entry_size: entry_size.try_into().ok()?,
+            entry_count,
+            report_count: report_count as u32,
+            route: Route {
+                kernel: 0,
+                workers,
+                slots,
+                executor: 0,
+                actor: actor.fingerprint,
+                base: 0,
+                part: 0,
+                inbox: private.add(inbox.next_power_of_two() as usize, inbox_slot_size)?,
+                capacity: inbox,
+                inbox_mask: inbox.next_power_of_two() - 1,
+                inbox_slot_size: inbox_slot_size.try_into().ok()?,
+                state_size: state.try_into().ok()?,
+                generations: private.add(shard, size_of::<u32>())?,
+                states: private.add(shard, state)?,
+                links: private.add_if(spawns, shard, size_of::<u32>())?,
+                seeds: private.add_if(spawns && rules.restarts(), shard, state)?,
+                restarts: private.add_if(rules.restarts() && !for_all, shard, size_of::<u64>())?,
+                epochs: private.add_if(for_all, shard, size_of::<u32>())?,
+                initial: private.add_if(rules.restarts(), 1, state)?,
+                rules,
+            },
+            feeds: shape.feeds,
         };
-        let (shared_part, private_part) = (shared.0.size(), private.0.size());
-        isize::try_from(shared_part.max(private_part).checked_mul(workers as usize)?).ok()?;
-        Some(Self {
-            actors,
-            workers,
-            capacity,
-            cells,
-            state_size: actor.state_size,
-            shared_part,
-            private_part,
-            offsets,
-        })
+        offsets.route.part = private.0.size() as u64;
+        let largest = shared.0.size().max(private.0.size());
+        isize::try_from(largest.checked_mul(workers as usize)?).ok()?;
+        Some(Self { shape, shared_part: shared.0.size(), offsets })
     }
 
     pub fn shared_size(&self) -> usize {
-        self.shared_part * self.workers as usize
+        self.shared_part * self.shape.workers as usize
     }
 
     pub fn private_size(&self) -> usize {
-        self.private_part * self.workers as usize
+        self.offsets.route.part as usize * self.shape.workers as usize
     }
 
-    /// The worker of the actor at `index`, and the actor's position in that worker's shard.
+    /// A route with no kernel and no region, for its offsets and its arithmetic.
     #[inline]
-    pub fn locate(&self, index: u32) -> (u32, u32) {
-        if self.workers == 1 { (0, index) } else { (index % self.workers, index / self.workers) }
+    pub fn route(&self) -> &Route {
+        &self.offsets.route
     }
 
     /// The map of worker `number`, given the addresses of the two regions.
     pub fn map(&self, kernel: u32, actor_type: u32, number: u32, bases: [u64; 2]) -> WorkerMap {
-        let shared = bases[0] + u64::from(number) * self.shared_part as u64;
-        let private = bases[1] + u64::from(number) * self.private_part as u64;
         let at = &self.offsets;
+        let shared = bases[0] + u64::from(number) * self.shared_part as u64;
+        let private = bases[1] + u64::from(number) * at.route.part;
         WorkerMap {
             words: shared + at.words,
             slots: shared + at.slots,
             cells: shared + at.cells,
+            request: shared + at.request,
+            reports: shared + at.reports,
             control: private + at.control,
+            ledger: private + at.ledger,
             journal: private + at.journal,
-            generations: private + at.generations,
-            states: private + at.states,
+            sites: private + at.sites,
+            outbox: private + at.outbox,
             actor_type,
-            kernel,
             number,
-            actors: (self.actors - number).div_ceil(self.workers),
+            shard: at.route.share(at.route.slots, number),
+            route: Route { kernel, base: bases[1], ..at.route },
             ..*at
         }
-    }
-
-    /// Says what a new private region holds beside zeros: `write` gets an offset, some bytes, and
-    /// how many times they repeat.
-    pub fn seed<E>(
-        &self,
-        initial: &[u8],
-        mut write: impl FnMut(usize, &[u8], usize) -> Result<(), E>,
-    ) -> Result<(), E> {
-        assert_eq!(initial.len(), self.state_size);
-        let control = ControlBlock::with_capacities(self.capacity, self.cells);
-        for number in 0..self.workers {
-            let map = self.map(0, 0, number, [0, 0]);
-            write(map.control as usize, control.as_bytes(), 1)?;
-            if initial.iter().any(|&byte| byte != 0) {
-                write(map.states as usize, initial, map.actors as usize)?;
-            }
-        }
-        Ok(())
     }
 }

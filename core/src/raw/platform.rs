@@ -1,6 +1,6 @@
 //! What the worker step needs from the machine that it runs on.
 
-use super::Stamp;
+use super::{Directory, Site, Stamp};
 
 /// A team of lanes that step one worker together: a warp on the GPU, one thread on the CPU.
 ///
@@ -10,7 +10,7 @@ use super::Stamp;
 /// # Safety
 ///
 /// The step relies on these operations to give each actor to one lane at a time, so they must do
-/// what they say.
+/// what they say. A directory, and the memory of its kernels, lasts until the step is over.
 pub unsafe trait Platform {
     /// How many lanes there are, from 1 to 32. A batch gives each at most one message.
     const LANES: u32;
@@ -34,6 +34,18 @@ pub unsafe trait Platform {
     /// The wall clock. Lanes may disagree on it.
     fn wall(&self) -> Stamp;
 
-    /// Runs a handler. If it panics, this either returns or ends the lane.
-    fn guard(&self, handler: impl FnOnce());
+    /// The running kernels, among them every one that was launched before a message which the step
+    /// has seen was sent. A step calls this once.
+    fn directory(&mut self) -> Directory;
+
+    /// Says that a worker has a new message. The number is its route's `executor` plus its own.
+    fn wake(&mut self, executor: u32);
+
+    /// Runs a handler. If it panics, this records where in `site`, and then either returns or ends
+    /// the lane.
+    ///
+    /// # Safety
+    ///
+    /// `site` is this lane's element of an array with one for each lane.
+    unsafe fn guard(&self, site: *mut Site, handler: impl FnOnce());
 }

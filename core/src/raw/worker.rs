@@ -5,7 +5,8 @@ use core::ptr::with_exposed_provenance_mut;
 use portable_atomic::{AtomicU64, Ordering};
 
 use super::plan::LINE;
-use super::{Frame, Outcome, Reply, Stamp, Ticket, WorkerMap};
+use super::{Entry, Frame, Outcome, Quota, RawAddr, Reply, Stamp, Ticket, WorkerMap};
+use crate::data;
 
 /// An atomic word in a worker's shared part, by its offset. No line has two writers.
 #[derive(Clone, Copy, Debug)]
@@ -14,18 +15,49 @@ pub struct Word(usize);
 impl Word {
     /// Host: how many messages it has put into the mailbox.
     pub const HEAD: Self = Self(0);
+
     /// Host: its latest [`Command`].
     pub const COMMAND: Self = Self(LINE);
+    /// Host: how many [`Request`]s it has made.
+    pub const REQUESTED: Self = Self(LINE + 8);
+
     /// Worker: how many messages it has taken from the mailbox.
     pub const TAIL: Self = Self(2 * LINE);
+
     /// Worker: the latest command that took effect.
     pub const OBEYED: Self = Self(3 * LINE);
-    pub(super) const SPAN: usize = 4 * LINE;
+    /// Worker: how many requests it has served.
+    pub const SERVED: Self = Self(3 * LINE + 8);
+    /// Worker: how many messages had come to the inbox when it last looked.
+    pub const ARRIVED: Self = Self(3 * LINE + 16);
+    /// Worker: how many messages it has taken from the inbox.
+    pub const INBOX_TAIL: Self = Self(3 * LINE + 24);
+    /// Worker: how many entries its outbox has had. Each goes on to an inbox or to the host.
+    pub const STAGED: Self = Self(3 * LINE + 32);
+    /// Worker: how many of them have gone to an inbox.
+    pub const DELIVERED: Self = Self(3 * LINE + 40);
+    /// Worker: how many of them have gone into the ring of reports.
+    pub const REPORT_HEAD: Self = Self(3 * LINE + 48);
+    /// Worker: 1 once the inbox is sealed, and empty for good.
+    pub const SEALED: Self = Self(3 * LINE + 56);
+    /// Worker: grows with each step that did something, and is odd while handlers run.
+    pub const BEAT: Self = Self(3 * LINE + 64);
+
+    /// Host: how many reports it has dealt with.
+    pub const REPORT_TAIL: Self = Self(4 * LINE);
+
+    pub(super) const SPAN: usize = 5 * LINE;
 
     /// Worker: how many messages had `outcome`.
     #[inline]
     pub const fn count(outcome: Outcome) -> Self {
-        Self(Self::OBEYED.0 + 8 * (outcome.0 as usize % (LINE / 8)))
+        Self(Self::BEAT.0 + 8 * (outcome.0 as usize % 8))
+    }
+
+    /// Host: how many items of a quota it is done with.
+    #[inline]
+    pub const fn freed(quota: Quota) -> Self {
+        Self(Self::REPORT_TAIL.0 + 8 + 8 * quota as usize)
     }
 }
 
@@ -39,23 +71,47 @@ pub enum Mode {
     Discard,
 }
 
-/// A mode and a sequence number, so that the host can tell when this very command took effect.
+/// A mode, two flags and a sequence number, so that the host can tell when this very command took
+/// effect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Command(pub u64);
 
 impl Command {
-    pub const fn then(self, mode: Mode) -> Self {
-        Self((self.0 | 3) + 1 + mode as u64)
+    pub const fn then(self, mode: Mode, seals: bool, freezes: bool) -> Self {
+        Self(((self.0 | 15) + 1) | mode as u64 | (seals as u64) << 2 | (freezes as u64) << 3)
     }
 
+    /// `Hold` while frozen.
     #[inline]
     pub const fn mode(self) -> Mode {
-        match self.0 & 3 {
-            0 => Mode::Hold,
+        match self.0 & 0b1011 {
             1 => Mode::Run,
-            _ => Mode::Discard,
+            2 => Mode::Discard,
+            _ => Mode::Hold,
         }
     }
+
+    /// Whether the inbox is to take no more.
+    #[inline]
+    pub const fn seals(self) -> bool {
+        self.0 & 0b1100 == 0b0100
+    }
+
+    /// Whether the worker is to hand over its reports, and then write nothing until the next command.
+    #[inline]
+    pub const fn freezes(self) -> bool {
+        self.0 & 0b1000 != 0
+    }
+}
+
+/// The host's wish to spawn or stop an actor, which overtakes the mailbox. It is the host's while
+/// `SERVED` equals `REQUESTED`, and else the worker's. A state to spawn follows it.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// The actor to stop, or zeros to spawn. The worker leaves the actor that it stopped or
+    /// spawned, or zeros.
+    pub actor: RawAddr,
 }
 
 /// A map whose shared addresses are known to be valid.
@@ -91,6 +147,20 @@ impl<'a> Worker<'a> {
         (frame, frame.wrapping_add(1).cast())
     }
 
+    /// The request and its state.
+    #[inline]
+    pub fn request(self) -> (*mut Request, *mut u8) {
+        let request = element::<Request>(self.0.request, 0, 0);
+        (request, request.wrapping_add(1).cast())
+    }
+
+    /// The place of the report that has this number. `REPORT_HEAD` and `REPORT_TAIL` say who may
+    /// touch it.
+    #[inline]
+    pub fn report(self, number: u64) -> *mut Entry {
+        element(self.0.reports, number as u32 & (self.0.report_count - 1), self.0.entry_size)
+    }
+
     #[inline]
     fn cell(self, ticket: Ticket) -> *mut Reply {
         element(self.0.cells, ticket.cell(), self.0.cell_size)
@@ -106,9 +176,9 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     ///
-    /// The caller is handling the message that carries `ticket`, one of this worker's.
+    /// `ticket` is one of this worker's, and came with a message that has ended in the caller's hands.
     #[inline]
-    pub(super) unsafe fn stamp_reply(self, ticket: Ticket, stamp: Stamp) {
+    pub unsafe fn stamp_reply(self, ticket: Ticket, stamp: Stamp) {
         // SAFETY: the ticket gives the cell to the caller until its flag is set.
         unsafe { (*self.cell(ticket)).stamp = stamp };
     }
@@ -119,7 +189,7 @@ impl<'a> Worker<'a> {
     ///
     /// As for `stamp_reply`, and a release fence follows the last write to the cell.
     #[inline]
-    pub(super) unsafe fn complete(self, ticket: Ticket, outcome: Outcome, code: u32) {
+    pub unsafe fn complete(self, ticket: Ticket, outcome: Outcome, code: u32) {
         // SAFETY: the cell exists, and its flag is only accessed atomically.
         let flag = unsafe { AtomicU64::from_ptr(&raw mut (*self.cell(ticket)).flag) };
         flag.store(ticket.flag(outcome, code), Ordering::Relaxed);

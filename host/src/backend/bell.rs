@@ -36,14 +36,15 @@ impl Bell {
         self.woken.notify_one();
     }
 
-    /// Sleeps until the bell rings, unless there is work.
+    /// Sleeps until the bell rings, unless there is work. `has_work` may take long, and ring bells.
     pub fn sleep_unless(&self, has_work: impl FnOnce() -> bool) {
-        let mut guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         self.asleep.store(true, Relaxed);
         fence(SeqCst);
         if has_work() {
             self.asleep.store(false, Relaxed);
+            return;
         }
+        let mut guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         while self.asleep.load(Relaxed) {
             guard = self.woken.wait(guard).unwrap_or_else(PoisonError::into_inner);
         }

@@ -1,17 +1,19 @@
 //! The CPU back end: a pool of threads, each stepping the workers that it was given.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use memmap2::{MmapOptions, MmapRaw};
+use crossbeam_utils::CachePadded;
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use warpring_core::raw::{Plan, Platform, Stamp, Step, Worker};
+use warpring_core::raw::{Plan, Platform, Route, Step, Worker};
 
-use super::{Bell, Config, Job, Memory, Region, Spin};
-use crate::engine::KernelCore;
+use super::thread::record_panic_sites;
+use super::{Bell, Config, Job, Memory, Region, Spin, Thread, routes};
+use crate::engine::{Fill, KernelCore};
 use crate::{Error, Program};
 
 /// How long an idle thread polls before it sleeps. It outlasts the wake-up of a parked asker, so
@@ -24,48 +26,10 @@ pub(super) fn cores() -> u32 {
     *CORES
 }
 
-/// A thread as the worker step's platform: a team of one lane.
-#[derive(Debug)]
-pub(crate) struct Thread;
-
-// SAFETY: with one lane, each operation is the identity.
-unsafe impl Platform for Thread {
-    const LANES: u32 = 1;
-    const BATCHES: u32 = 256;
-
-    #[inline]
-    fn lane(&self) -> u32 {
-        0
-    }
-
-    #[inline]
-    fn sync(&self) {}
-
-    #[inline]
-    fn ballot(&self, vote: bool) -> u32 {
-        vote.into()
-    }
-
-    #[inline]
-    fn broadcast(&self, value: u64, _: u32) -> u64 {
-        value
-    }
-
-    #[inline]
-    fn peers(&self, _: u32) -> u32 {
-        1
-    }
-
-    #[inline]
-    fn wall(&self) -> Stamp {
-        Stamp::wall()
-    }
-
-    #[inline]
-    fn guard(&self, handler: impl FnOnce()) {
-        // The step sees to it that no message reaches a state that a panic left half written.
-        drop(catch_unwind(AssertUnwindSafe(handler)));
-    }
+/// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
+pub(super) fn map(size: usize) -> Result<MmapMut, Error> {
+    (MmapOptions::new().len(size).map_anon())
+        .map_err(|error| Error::Exhausted(format!("cannot map {size} bytes: {error}")))
 }
 
 // SAFETY: a mapping is aligned to a page, and lasts until it is dropped.
@@ -79,26 +43,48 @@ unsafe impl Region for MmapRaw {
     }
 }
 
-pub(crate) struct Pool {
-    pub(super) name: String,
-    program: Program,
-    limit: u32,
-    /// Started as kernels need them.
-    threads: Mutex<Vec<(Arc<Desk>, Option<JoinHandle<()>>)>>,
+/// The running kernels, at one time.
+pub(super) struct World {
+    pub version: u64,
+    pub routes: Vec<Route>,
+    jobs: Vec<Arc<Job>>,
 }
+
+impl World {
+    fn new(version: u64, jobs: Vec<Arc<Job>>) -> Arc<Self> {
+        Arc::new(Self { version, routes: routes(jobs.iter().map(|job| &**job)), jobs })
+    }
+}
+
+/// What the threads share.
+pub(super) struct Office {
+    /// One for each thread that there may be.
+    pub desks: Box<[Desk]>,
+    pub world: CachePadded<Mutex<Arc<World>>>,
+    /// That of `world`.
+    pub version: AtomicU64,
+    /// How many desks are `blocked`.
+    blocked: AtomicU32,
+}
+
+/// Each worker as its kernel and number.
+type Work = Vec<(Arc<Job>, u32)>;
 
 /// What a thread is to do.
 #[derive(Default)]
-struct Desk {
-    bell: Arc<Bell>,
+#[repr(align(128))]
+pub(super) struct Desk {
+    pub bell: Arc<Bell>,
     /// Set when `work` changes. The lock orders everything else.
     changed: AtomicBool,
-    /// Each worker as its kernel and number. `None` once the thread is to end.
-    work: Mutex<Option<Vec<(Arc<Job>, u32)>>>,
+    /// Set while the thread sleeps on a worker that waits for another's step.
+    blocked: AtomicBool,
+    /// `None` once the thread is to end.
+    work: Mutex<Option<Work>>,
 }
 
 impl Desk {
-    fn change(&self, edit: impl FnOnce(&mut Option<Vec<(Arc<Job>, u32)>>)) {
+    fn change(&self, edit: impl FnOnce(&mut Option<Work>)) {
         edit(&mut self.work.lock());
         self.changed.store(true, Relaxed);
         self.bell.ring();
@@ -107,109 +93,172 @@ impl Desk {
     fn load(&self) -> usize {
         self.work.lock().as_ref().map_or(0, Vec::len)
     }
+}
 
-    fn serve(&self, program: Program) {
-        let mut work = Vec::new();
-        let mut spin = Spin::new(SPIN);
+impl Office {
+    fn serve(self: &Arc<Self>, number: usize, program: Program) {
+        let (desk, mut thread) = (&self.desks[number], Thread::new(Arc::clone(self)));
+        let (mut work, mut spin) = (Vec::new(), Spin::new(SPIN));
         loop {
-            if self.changed.load(Relaxed) && self.changed.swap(false, Relaxed) {
-                let Some(current) = self.work.lock().clone() else {
+            if desk.changed.load(Relaxed) && desk.changed.swap(false, Relaxed) {
+                let Some(current) = desk.work.lock().clone() else {
                     return;
                 };
                 work = current;
             }
-            let mut worked = false;
-            for (job, number) in &work {
-                let map = &job.maps[*number as usize];
-                // SAFETY: the job keeps both regions, which `allocate` prepared for this actor
-                // type. Only this thread has the worker, and only its port fills the mailbox.
-                let step = unsafe { (program.step)(map.actor_type, Worker::new(map), &mut Thread) };
-                if step != Step::Idle {
-                    job.core.stepped(*number);
-                    worked = true;
+            let step = self.pass(number, &work, program, &mut thread);
+            if step != Step::Worked {
+                if spin.again() {
+                    continue;
                 }
-            }
-            if !worked && spin.again() {
-                continue;
-            }
-            if !worked {
-                let busy =
-                    |(job, number): &(Arc<Job>, u32)| job.core.ports[*number as usize].has_work();
-                (self.bell).sleep_unless(|| self.changed.load(Relaxed) || work.iter().any(busy));
+                self.sleep(desk, step == Step::Blocked, || {
+                    let last = self.pass(number, &work, program, &mut thread);
+                    thread.forget();
+                    last != step || desk.changed.load(Relaxed)
+                });
             }
             spin = Spin::new(SPIN);
         }
     }
+
+    /// The bell's fence also orders `blocked` against the check in `pass`.
+    fn sleep(&self, desk: &Desk, is_blocked: bool, has_work: impl FnOnce() -> bool) {
+        desk.blocked.store(is_blocked, Relaxed);
+        self.blocked.fetch_add(is_blocked.into(), Relaxed);
+        desk.bell.sleep_unless(has_work);
+        self.blocked.fetch_sub(is_blocked.into(), Relaxed);
+        desk.blocked.store(false, Relaxed);
+    }
+
+    /// Steps each worker once. The result is `Worked` if any did, else `Blocked` if any is.
+    #[inline]
+    fn pass(&self, desk: usize, work: &Work, program: Program, thread: &mut Thread) -> Step {
+        let mut result = Step::Idle;
+        for (job, number) in work {
+            let map = &job.maps[*number as usize];
+            // SAFETY: the job keeps both regions, which `allocate` prepared for this actor type.
+            // Only this thread has the worker, and only its port fills the mailbox.
+            match unsafe { (program.step)(map.actor_type, Worker::new(map), thread) } {
+                Step::Idle => {}
+                Step::Blocked if result == Step::Worked => {}
+                Step::Blocked => result = Step::Blocked,
+                Step::Worked | Step::Broken => {
+                    result = Step::Worked;
+                    thread.ring(desk);
+                    // This fences.
+                    job.core.stepped(*number);
+                    if self.blocked.load(Relaxed) != 0 {
+                        let blocked = self.desks.iter().filter(|desk| desk.blocked.load(Relaxed));
+                        blocked.for_each(|desk| desk.bell.ring());
+                    }
+                }
+            }
+        }
+        result
+    }
+
+    fn change_world(&self, edit: impl FnOnce(&mut Vec<Arc<Job>>)) {
+        let mut world = self.world.lock();
+        let mut jobs = world.jobs.clone();
+        edit(&mut jobs);
+        let new = World::new(world.version + 1, jobs);
+        self.version.store(new.version, Relaxed);
+        let old = std::mem::replace(&mut *world, new);
+        drop((world, old));
+    }
+}
+
+pub(crate) struct Pool {
+    pub(super) name: String,
+    program: Program,
+    office: Arc<Office>,
+    /// Started as kernels need them, in the order of the desks.
+    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Pool {
     pub(super) fn new(program: Program, config: &Config) -> Self {
+        record_panic_sites();
         let limit = config.threads.unwrap_or_else(|| (cores() - 1).max(1));
+        let office = Office {
+            desks: (0..limit).map(|_| Desk::default()).collect(),
+            world: Mutex::new(World::new(0, Vec::new())).into(),
+            version: AtomicU64::new(0),
+            blocked: AtomicU32::new(0),
+        };
         Self {
             name: format!("{limit} thread{}", if limit == 1 { "" } else { "s" }),
             program,
-            limit,
+            office: Arc::new(office),
             threads: Mutex::default(),
         }
     }
 
     pub(super) fn default_workers(&self, _actors: u32) -> u32 {
-        self.limit
+        self.office.desks.len() as u32
     }
 
-    /// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
-    pub(super) async fn allocate(&self, plan: Plan, initial: Vec<u8>) -> Result<Memory, Error> {
-        let map = |size| {
-            (MmapOptions::new().len(size).map_anon())
-                .map_err(|error| Error::Exhausted(format!("cannot map {size} bytes: {error}")))
-        };
+    pub(super) fn team(&self) -> (u32, u32) {
+        (Thread::LANES, Thread::BATCHES)
+    }
+
+    pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         let (shared, mut private) = (map(plan.shared_size())?, map(plan.private_size())?);
-        plan.seed::<Error>(&initial, |offset, bytes, count| {
+        for Fill { offset, bytes, count } in seed {
             let copies = private[offset..].chunks_exact_mut(bytes.len()).take(count);
-            copies.for_each(|copy| copy.copy_from_slice(bytes));
-            Ok(())
-        })?;
+            copies.for_each(|copy| copy.copy_from_slice(&bytes));
+        }
         Ok(Memory {
             shared: Arc::new(MmapRaw::from(shared)),
-            private: Box::new(MmapRaw::from(private)),
+            private: Arc::new(MmapRaw::from(private)),
         })
     }
 
+    pub(super) async fn mirror(
+        &self,
+        region: Arc<dyn Region>,
+        _: usize,
+    ) -> Result<Arc<dyn Region>, Error> {
+        Ok(region)
+    }
+
+    /// A kernel's workers go to consecutive desks, from the one that has fewest.
     pub(super) fn attach(
         &self,
         workers: u32,
         job: impl FnOnce(Vec<Arc<Bell>>) -> Result<Job, Error>,
     ) -> Result<Arc<KernelCore>, Error> {
-        let mut threads = self.threads.lock();
-        let mut idle = threads.iter().filter(|(desk, _)| desk.load() == 0).count();
-        while idle < workers as usize && threads.len() < self.limit as usize {
-            let number = threads.len();
-            threads.push(self.start_thread(number)?);
-            idle += 1;
+        let (all, mut threads) = (&self.office.desks, self.threads.lock());
+        let first = (0..all.len()).min_by_key(|&number| all[number].load()).unwrap_or(0);
+        while threads.len() < all.len().min(first + workers as usize) {
+            let thread = self.start_thread(threads.len())?;
+            threads.push(thread);
         }
-        let mut desks: Vec<_> = threads.iter().map(|(desk, _)| desk).collect();
-        desks.sort_by_cached_key(|desk| desk.load());
-        let desks = || desks.iter().cycle().take(workers as usize);
-
-        let job = Arc::new(job(desks().map(|desk| Arc::clone(&desk.bell)).collect())?);
+        let desks = || all.iter().cycle().skip(first).take(workers as usize);
+        let mut job = job(desks().map(|desk| Arc::clone(&desk.bell)).collect())?;
+        job.maps.iter_mut().for_each(|map| map.route.executor = first as u32);
+        let job = Arc::new(job);
+        self.office.change_world(|jobs| jobs.push(Arc::clone(&job)));
         for (number, desk) in (0..).zip(desks()) {
             desk.change(|work| work.get_or_insert_default().push((Arc::clone(&job), number)));
         }
         Ok(Arc::clone(&job.core))
     }
 
-    fn start_thread(&self, number: usize) -> Result<(Arc<Desk>, Option<JoinHandle<()>>), Error> {
-        let (desk, program) = (Arc::<Desk>::default(), self.program);
-        let own = Arc::clone(&desk);
+    fn start_thread(&self, number: usize) -> Result<JoinHandle<()>, Error> {
+        let (office, program) = (Arc::clone(&self.office), self.program);
         (thread::Builder::new().name(format!("warpring-cpu-{number}")))
-            .spawn(move || own.serve(program))
-            .map(|thread| (desk, Some(thread)))
+            .spawn(move || office.serve(number, program))
             .map_err(|error| Error::Exhausted(format!("cannot start a thread: {error}")))
     }
 
+    /// A step looks for a newer directory after it has polled, so there is nothing to wait for.
+    pub(super) async fn flush(&self) {}
+
     pub(super) fn detach(&self, kernel: u32) {
+        self.office.change_world(|jobs| jobs.retain(|job| job.core.id != kernel));
         let other = |(job, _): &(Arc<Job>, u32)| job.core.id != kernel;
-        for (desk, _) in self.threads.lock().iter() {
+        for desk in &self.office.desks {
             if !desk.work.lock().iter().flatten().all(other) {
                 desk.change(|work| work.iter_mut().for_each(|work| work.retain(other)));
             }
@@ -217,16 +266,14 @@ impl Pool {
     }
 
     pub(super) fn stop(&self) {
-        for (desk, _) in self.threads.lock().iter() {
-            desk.change(|work| *work = None);
-        }
+        self.office.change_world(Vec::clear);
+        self.office.desks.iter().for_each(|desk| desk.change(|work| *work = None));
     }
 
     /// Every kernel has ended, so the threads are about to, unless one was given up on.
     pub(super) async fn stopped(&self) -> Result<(), Error> {
-        let mut threads = self.threads.lock();
         let mut spin = Spin::new(SPIN);
-        for thread in threads.iter_mut().filter_map(|(_, thread)| thread.take()) {
+        for thread in std::mem::take(&mut *self.threads.lock()) {
             while !thread.is_finished() && spin.again() {}
         }
         Ok(())

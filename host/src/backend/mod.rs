@@ -5,6 +5,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod spin;
+mod thread;
 
 /// What `bell` is built from. Its model test supplies another module of this name.
 mod sync {
@@ -16,12 +17,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpring_core::raw::{Plan, WorkerMap};
+use warpring_core::raw::{Directory, Plan, Route, WorkerMap};
+use zerocopy::FromZeros;
 
 pub(crate) use self::bell::Bell;
-pub(crate) use self::cpu::Thread;
 pub(crate) use self::spin::Spin;
-use crate::engine::KernelCore;
+pub(crate) use self::thread::Thread;
+use crate::engine::{Fill, KernelCore};
 use crate::{Error, Program};
 
 /// Where a runtime's handlers run.
@@ -73,7 +75,7 @@ pub fn devices() -> Vec<Device> {
     #[cfg(feature = "cuda")]
     let gpus = cuda::devices();
     #[cfg(not(feature = "cuda"))]
-    let gpus = Err(NO_CUDA.into());
+    let gpus = no_cuda();
     let gpus = gpus.unwrap_or_else(|problem| {
         vec![Device {
             backend: Backend::Cuda,
@@ -86,7 +88,9 @@ pub fn devices() -> Vec<Device> {
 }
 
 #[cfg(not(feature = "cuda"))]
-const NO_CUDA: &str = "this build has no CUDA back end: rebuild with `--features cuda`";
+fn no_cuda<T>() -> Result<T, String> {
+    Err("this build has no CUDA back end: rebuild with `--features cuda`".into())
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -95,6 +99,7 @@ pub(crate) struct Config {
     pub lease: Duration,
     pub device_share: f64,
     pub stall_timeout: Duration,
+    pub drain_grace: Duration,
 }
 
 impl Default for Config {
@@ -105,6 +110,7 @@ impl Default for Config {
             lease: Duration::from_millis(20),
             device_share: 0.5,
             stall_timeout: Duration::from_secs(10),
+            drain_grace: Duration::from_secs(10),
         }
     }
 }
@@ -113,8 +119,8 @@ impl Config {
     /// Checks every setting, whichever back end it is for, so that no fallback hides a mistake.
     fn check(&self) -> Result<(), Error> {
         Err(Error::Invalid(
-            if self.threads == Some(0) {
-                "`threads` must be at least 1"
+            if self.threads.is_some_and(|count| !(1..=4096).contains(&count)) {
+                "`threads` must be from 1 to 4,096"
             } else if !(self.device_share > 0.0 && self.device_share <= 1.0) {
                 "`device_share` must be above 0 and at most 1"
             } else if self.stall_timeout.is_zero() {
@@ -133,7 +139,7 @@ impl Config {
 ///
 /// The addresses are aligned to `Plan::ALIGN`, and valid while the value lives.
 pub(crate) unsafe trait Region: Send + Sync {
-    /// For a shared region, where the host finds it.
+    /// Where the host finds it, if it can.
     fn host_address(&self) -> u64;
     fn executor_address(&self) -> u64;
 }
@@ -141,7 +147,7 @@ pub(crate) unsafe trait Region: Send + Sync {
 /// A kernel's regions, ready for its first step.
 pub(crate) struct Memory {
     shared: Arc<dyn Region>,
-    private: Box<dyn Region>,
+    pub private: Arc<dyn Region>,
 }
 
 /// A kernel as its executor holds it. The actors' states are freed with it.
@@ -149,7 +155,14 @@ struct Job {
     core: Arc<KernelCore>,
     /// One for each worker, with the executor's addresses.
     maps: Vec<WorkerMap>,
-    _private: Box<dyn Region>,
+    _private: Arc<dyn Region>,
+}
+
+/// The table of a `Directory` of these jobs.
+fn routes<'a>(jobs: impl ExactSizeIterator<Item = &'a Job>) -> Vec<Route> {
+    let mut table = vec![Route::new_zeroed(); Directory::places(jobs.len())];
+    jobs.for_each(|job| Directory::insert(&mut table, job.maps[0].route));
+    table
 }
 
 pub(crate) enum Executor {
@@ -184,7 +197,7 @@ impl Executor {
         #[cfg(feature = "cuda")]
         let gpu = cuda::Gpu::start(program, config).map(Self::Cuda);
         #[cfg(not(feature = "cuda"))]
-        let gpu = Err(NO_CUDA.into());
+        let gpu = no_cuda();
         match gpu {
             Ok(gpu) => Ok((gpu, None)),
             Err(reason) if backend == Backend::Auto => Ok((cpu(), Some(reason))),
@@ -208,9 +221,29 @@ impl Executor {
         each!(self, executor => executor.default_workers(actors))
     }
 
-    /// Makes a kernel's regions: the shared one zeroed, and the private one seeded.
-    pub async fn allocate(&self, plan: Plan, initial: Vec<u8>) -> Result<Memory, Error> {
-        each!(self, executor => executor.allocate(plan, initial).await)
+    /// The platform's `LANES` and `BATCHES`.
+    pub fn team(&self) -> (u32, u32) {
+        each!(self, executor => executor.team())
+    }
+
+    /// Makes a kernel's regions: zeros, but for `seed` in the private one.
+    pub async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+        each!(self, executor => executor.allocate(plan, seed).await)
+    }
+
+    /// A private region of `size` bytes, or a copy of it, that the host can read. Its workers are
+    /// frozen.
+    pub async fn mirror(
+        &self,
+        region: Arc<dyn Region>,
+        size: usize,
+    ) -> Result<Arc<dyn Region>, Error> {
+        each!(self, executor => executor.mirror(region, size).await)
+    }
+
+    /// Waits until every later step has the attached kernels in its directory.
+    pub async fn attached(&self) {
+        each!(self, executor => executor.flush().await);
     }
 
     /// Starts to step a kernel, which `build` makes from its shared region and its workers' bells.
@@ -223,7 +256,7 @@ impl Executor {
         build: impl FnOnce(Arc<dyn Region>, Vec<Arc<Bell>>) -> Result<KernelCore, Error>,
     ) -> Result<Arc<KernelCore>, Error> {
         let bases = [memory.shared.executor_address(), memory.private.executor_address()];
-        let maps = (0..plan.workers).map(|number| plan.map(id, actor_type, number, bases));
+        let maps = (0..plan.shape.workers).map(|number| plan.map(id, actor_type, number, bases));
         let job = |bells| {
             Ok(Job {
                 core: Arc::new(build(memory.shared, bells)?),
@@ -231,7 +264,7 @@ impl Executor {
                 _private: memory.private,
             })
         };
-        each!(self, executor => executor.attach(plan.workers, job))
+        each!(self, executor => executor.attach(plan.shape.workers, job))
     }
 
     pub fn detach(&self, kernel: u32) {

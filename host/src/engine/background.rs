@@ -116,4 +116,21 @@ impl Deadline {
         });
         future::or(async { Some(work.await) }, expiry).await
     }
+
+    /// Repeats `done`, at growing intervals, until it holds or the deadline passes. This is for
+    /// long waits on busy workers, which would be slowed if each step had to wake somebody.
+    pub async fn poll(&mut self, mut done: impl FnMut() -> bool) -> bool {
+        let mut pause = Duration::from_micros(20);
+        while !done() {
+            if self.limit(sleep(pause)).await.is_none() {
+                return done();
+            }
+            pause = (pause + pause / 2).min(Duration::from_millis(1));
+        }
+        true
+    }
+}
+
+pub(crate) async fn sleep(pause: Duration) {
+    Deadline::after(pause).limit(pending::<()>()).await;
 }

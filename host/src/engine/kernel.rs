@@ -8,22 +8,37 @@ use crossbeam_utils::CachePadded;
 use event_listener::Event;
 use parking_lot::Mutex;
 use warpring_core::raw::{ActorType, Outcome, Plan, Stamp, Ticket, read_payload};
-use warpring_core::{Data, Fault, HlcClock};
+use warpring_core::{Data, Fault};
 
 use super::lifecycle::Life;
 use super::port::Lack;
 use super::{Letter, Port};
 use crate::backend::{Bell, Region};
+use crate::feed::Queue;
+use crate::options::Settings;
+use crate::post::{Content, Post};
 use crate::{AskError, Error, SendError};
+
+/// What a kernel is, from its launch to its end.
+pub(crate) struct Charter {
+    pub name: Arc<str>,
+    /// The actor type, and its position in the program.
+    pub actor: ActorType,
+    pub position: u32,
+    /// How many actors it was launched with.
+    pub actors: u32,
+    pub settings: Settings,
+    pub plan: Plan,
+}
 
 pub(crate) struct KernelCore {
     pub id: u32,
-    pub name: String,
-    pub plan: Plan,
+    pub charter: Charter,
     pub ports: Box<[Port]>,
-    reply_size: usize,
-    clock: Arc<HlcClock>,
-    pub(super) life: Mutex<Life>,
+    pub post: Arc<Post>,
+    /// The emitted events that nobody has read.
+    pub events: Arc<Queue<Content>>,
+    pub life: Mutex<Life>,
     /// Why the runtime gave up on the executor, which then owes no more replies.
     pub(super) abandoned: OnceLock<Error>,
     /// How many futures are parked on this kernel. At zero, an executor has nobody to wake.
@@ -45,28 +60,25 @@ pub(crate) struct Claim {
 }
 
 impl KernelCore {
-    /// `shared` is a new, zeroed region for `plan`, and there is a bell for each worker.
+    /// `shared` is a new, zeroed region for the plan, and there is a bell for each worker.
     pub(super) fn new(
         id: u32,
-        name: &str,
-        plan: Plan,
-        actor: &ActorType,
+        charter: Charter,
         shared: Arc<dyn Region>,
         bells: Vec<Arc<Bell>>,
-        clock: Arc<HlcClock>,
+        post: Arc<Post>,
     ) -> Self {
-        let ports = (0..plan.workers).zip(bells).map(|(number, bell)| {
-            let map = plan.map(id, 0, number, [shared.host_address(), 0]);
+        let ports = (0..charter.plan.shape.workers).zip(bells).map(|(number, bell)| {
+            let map = charter.plan.map(id, 0, number, [shared.host_address(), 0]);
             // SAFETY: the kernel keeps the region for as long as its ports.
-            unsafe { Port::new(map, &plan, actor, bell) }
+            unsafe { Port::new(map, &charter.plan, &charter.actor, bell) }
         });
         Self {
             id,
-            name: name.into(),
-            plan,
             ports: ports.collect(),
-            reply_size: actor.reply_size,
-            clock,
+            charter,
+            post,
+            events: Queue::new(usize::MAX),
             life: Mutex::default(),
             abandoned: OnceLock::new(),
             waiting: CachePadded::default(),
@@ -77,7 +89,18 @@ impl KernelCore {
     }
 
     #[inline]
-    pub(super) fn port(&self, worker: u32) -> &Port {
+    pub fn workers(&self) -> u32 {
+        self.ports.len() as u32
+    }
+
+    /// The worker of the actor at `index`, and the actor's position in that worker's shard.
+    #[inline]
+    pub fn locate(&self, index: u32) -> (u32, u32) {
+        self.charter.plan.route().locate(index)
+    }
+
+    #[inline]
+    pub fn port(&self, worker: u32) -> &Port {
         &self.ports[worker as usize]
     }
 
@@ -91,7 +114,7 @@ impl KernelCore {
         asks: bool,
         mut accepted: impl FnMut(Option<Claim>),
     ) -> Result<Option<Lack>, SendError<()>> {
-        let stamp = self.clock.advance(Stamp::wall());
+        let stamp = self.post.clock.advance(Stamp::wall());
         let mut batch = self.port(worker).open()?;
         for letter in letters {
             match batch.push(letter, stamp, asks) {
@@ -117,7 +140,7 @@ impl KernelCore {
                 _ => Err(AskError::Stopped),
             });
         };
-        self.clock.observe(stamp);
+        self.post.clock.observe(stamp);
         Some(match outcome {
             Outcome::HANDLED => Ok(stamp),
             Outcome::FAULTED => Err(AskError::Fault(Fault::new(code))),
@@ -133,7 +156,12 @@ impl KernelCore {
             let payload = self.port(claim.worker).worker().reply_payload(claim.ticket);
             // SAFETY: the worker is done with the cell, and it cannot be reused while the claim is
             // borrowed. Its bytes are initialized, since the region began as zeros.
-            unsafe { std::slice::from_raw_parts(payload, self.reply_size.next_multiple_of(8)) }
+            unsafe {
+                std::slice::from_raw_parts(
+                    payload,
+                    self.charter.actor.reply_size.next_multiple_of(8),
+                )
+            }
         }))
     }
 

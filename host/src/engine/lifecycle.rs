@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warpring_core::raw::{Command, Mode, Word};
 
-use super::{Deadline, KernelCore};
+use super::{Deadline, KernelCore, Port};
 use crate::{Error, SendError};
 
 /// Where a kernel is in its life.
@@ -15,7 +15,7 @@ use crate::{Error, SendError};
 ///                              <---------------
 ///                                  activate
 ///
-/// any state --- terminate, shutdown, last handle dropped, device lost ---> Terminated
+/// any state --- drain, terminate, shutdown, last handle dropped, device lost ---> Terminated
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -31,12 +31,28 @@ pub enum KernelState {
     Terminated,
 }
 
-#[derive(Default)]
-pub(super) struct Life {
-    state: KernelState,
-    command: Command,
+pub(crate) struct Life {
+    pub state: KernelState,
+    pub mode: Mode,
     /// The ports are closed.
-    ending: bool,
+    pub ending: bool,
+    sealed: bool,
+    /// While a checkpoint reads the workers' memory, they get no command.
+    frozen: bool,
+    command: Command,
+}
+
+impl Default for Life {
+    fn default() -> Self {
+        Self {
+            state: KernelState::Created,
+            mode: Mode::Hold,
+            ending: false,
+            sealed: false,
+            frozen: false,
+            command: Command::default(),
+        }
+    }
 }
 
 impl KernelCore {
@@ -47,59 +63,98 @@ impl KernelCore {
         }
     }
 
-    fn command(&self, life: &mut Life, mode: Mode) {
-        life.command = life.command.then(mode);
-        self.ports.iter().for_each(|port| port.command(life.command));
-        life.state = match (mode, life.state) {
-            (Mode::Run, _) => KernelState::Active,
+    /// Tells the workers how things stand.
+    fn command(&self, life: &mut Life) -> Command {
+        life.command = life.command.then(life.mode, life.sealed, false);
+        if !life.frozen {
+            self.ports.iter().for_each(|port| port.command(life.command));
+        }
+        life.state = match (life.mode, life.state) {
+            (Mode::Run, KernelState::Created | KernelState::Paused) => KernelState::Active,
             (Mode::Hold, KernelState::Active) => KernelState::Paused,
             (_, unchanged) => unchanged,
         };
+        life.command
     }
 
     /// Tells the workers to run or to hold.
-    pub(super) fn switch(&self, mode: Mode) -> Result<Command, Error> {
+    pub fn switch(&self, mode: Mode) -> Result<Command, Error> {
         let mut life = self.life.lock();
         self.check()?;
         if life.ending {
             return Err(Error::Stopped);
         }
-        self.command(&mut life, mode);
-        Ok(life.command)
+        life.mode = mode;
+        Ok(self.command(&mut life))
     }
 
-    pub(super) fn has_obeyed(&self, command: Command) -> bool {
+    /// A command that changes nothing. A worker that has obeyed it has polled since.
+    pub(super) fn probe(&self) -> Command {
+        self.command(&mut self.life.lock())
+    }
+
+    pub fn freeze(&self) -> Command {
+        let mut life = self.life.lock();
+        life.frozen = true;
+        life.command = life.command.then(life.mode, life.sealed, true);
+        self.ports.iter().for_each(|port| port.command(life.command));
+        life.command
+    }
+
+    pub fn thaw(&self) {
+        let mut life = self.life.lock();
+        life.frozen = false;
+        self.command(&mut life);
+    }
+
+    pub fn has_obeyed(&self, command: Command) -> bool {
         self.has_ended() || self.ports.iter().all(|port| port.read(Word::OBEYED) >= command.0)
     }
 
-    /// Refuses new messages, and has `mode` deal with the queued ones. Discarding can cut a drain
-    /// short, but not the reverse. Returns `true` to the first caller.
-    pub(super) fn close(&self, mode: Mode) -> bool {
+    /// Refuses the host's new messages, ends the kernel's timers and subscriptions, and has `mode`
+    /// deal with what is queued. Discarding can cut a drain short, but not the reverse.
+    pub(super) fn close(&self, mode: Mode) {
+        self.post.close(self.id);
         let mut life = self.life.lock();
-        let first = !std::mem::replace(&mut life.ending, true);
+        life.ending = true;
         if self.abandoned.get().is_none() {
             self.ports.iter().for_each(|port| port.close(SendError::Stopped(())));
         }
-        if !self.is_empty() && ![mode, Mode::Discard].contains(&life.command.mode()) {
-            self.command(&mut life, mode);
+        if ![mode, Mode::Discard].contains(&life.mode) {
+            life.mode = mode;
+            self.command(&mut life);
         }
         drop(life);
         self.changed();
-        first
     }
 
-    /// Whether the executor has nothing left to do for this kernel.
-    pub(super) fn is_empty(&self) -> bool {
-        self.abandoned.get().is_some() || self.ports.iter().all(|port| port.is_empty())
+    pub(super) fn is_ending(&self) -> bool {
+        self.life.lock().ending
     }
 
-    pub(super) async fn emptied(&self) {
+    /// Makes later messages from handlers dead letters.
+    pub(super) fn seal(&self) {
+        let mut life = self.life.lock();
+        if !std::mem::replace(&mut life.sealed, true) {
+            self.command(&mut life);
+        }
+    }
+
+    /// Whether there is no more use in waiting for the kernel to fall quiet.
+    pub(super) fn is_sealed(&self) -> bool {
+        self.life.lock().sealed || self.abandoned.get().is_some()
+    }
+
+    /// Waits until the executor has nothing left to do for this closed and sealed kernel.
+    pub(super) async fn spent(&self) {
+        let is_spent = || self.abandoned.get().is_some() || self.ports.iter().all(Port::is_spent);
         let mut never = Deadline::NEVER;
-        self.until(&mut never, || self.is_empty().then_some(())).await;
+        self.until(&mut never, || is_spent().then_some(())).await;
     }
 
     pub(super) fn finish(&self) {
         self.life.lock().state = KernelState::Terminated;
+        self.events.close();
         self.changed();
     }
 
@@ -119,9 +174,12 @@ impl KernelCore {
         };
         self.ports.iter().for_each(|port| port.close(refusal));
         // A hung handler may return after all, and its worker must then run no other.
-        self.command(&mut life, Mode::Discard);
+        life.mode = Mode::Discard;
+        self.command(&mut life);
         self.abandoned.get_or_init(|| error.clone());
         drop(life);
+        self.post.abandon(self.id);
+        self.events.close();
         self.changed();
     }
 
@@ -129,20 +187,26 @@ impl KernelCore {
         self.abandoned.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Waits until `done`, for as long as the kernel makes progress within each `timeout`.
-    pub(super) async fn unless_stalled(
-        &self,
-        timeout: Duration,
-        done: impl Fn() -> bool,
-    ) -> Result<(), Error> {
+    /// How many messages have ended.
+    pub(super) fn progress_made(&self) -> u64 {
+        let stats = self.stats();
+        stats.handled + stats.dead()
+    }
+
+    pub(super) fn stalled(&self, waited: Duration) -> Error {
+        Error::Stalled { kernel: self.charter.name.to_string(), waited }
+    }
+
+    /// Waits until `done`, for as long as the kernel makes progress within each stall timeout.
+    pub async fn unless_stalled(&self, done: impl Fn() -> bool) -> Result<(), Error> {
+        let timeout = self.post.stall_timeout;
         loop {
-            let (before, mut deadline) = (self.stats(), Deadline::after(timeout));
+            let (before, mut deadline) = (self.progress_made(), Deadline::after(timeout));
             if self.until(&mut deadline, || done().then_some(())).await.is_some() {
                 return self.check();
             }
-            let after = self.stats();
-            if after.handled + after.dead() == before.handled + before.dead() {
-                return Err(Error::Stalled { kernel: self.name.clone(), waited: timeout });
+            if self.progress_made() == before {
+                return Err(self.stalled(timeout));
             }
         }
     }

@@ -1,169 +1,220 @@
 //! The host's side of a runtime, whichever back end executes it.
 
-mod background;
+pub(crate) mod background;
+mod counts;
+mod ending;
 mod kernel;
 mod lifecycle;
 mod port;
+mod request;
+mod seed;
 mod stats;
 mod wait;
 
 use std::any::{TypeId, type_name};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use warpring_core::raw::Mode;
-use warpring_core::{Actor, HlcClock};
+use warpring_core::Actor;
+use warpring_core::raw::{ActorType, Mode, Plan, Shape};
 
 pub(crate) use self::background::Deadline;
-pub(crate) use self::kernel::{Claim, KernelCore};
+pub(crate) use self::kernel::{Charter, Claim, KernelCore};
 pub use self::lifecycle::KernelState;
 pub(crate) use self::port::{Letter, Port};
+pub(crate) use self::seed::Fill;
 pub use self::stats::Stats;
-use crate::backend::Executor;
+use crate::backend::{Config, Executor, Memory, Region};
 use crate::options::Settings;
-use crate::{Error, Program};
+use crate::post::Post;
+use crate::{Error, Kernel, Program};
 
+/// The locks are taken in this order: `saving`, `gate`, `registry`, the post office's, a kernel's
+/// `life`, a port's.
 pub(crate) struct Engine {
-    program: Program,
+    pub program: Program,
     pub executor: Executor,
-    /// The clock of everything that the host sends.
-    clock: Arc<HlcClock>,
-    stall_timeout: Duration,
-    registry: Mutex<Registry>,
+    pub post: Arc<Post>,
+    drain_grace: Duration,
+    /// Held through a whole checkpoint, so that the file ends up with the latest.
+    pub saving: async_lock::Mutex<()>,
+    /// Held while a kernel is added, and while the kernels are frozen.
+    pub gate: async_lock::Mutex<()>,
+    pub registry: Mutex<Registry>,
 }
 
 #[derive(Default)]
-struct Registry {
-    closed: bool,
-    last_id: u32,
+pub(crate) struct Registry {
+    pub closed: bool,
+    pub last_id: u32,
     /// Every kernel that has not ended.
-    kernels: HashMap<u32, Arc<KernelCore>>,
+    pub kernels: BTreeMap<u32, Record>,
     /// The kernels that take messages. A name is free again as soon as its kernel begins to end.
-    names: HashMap<String, u32>,
+    names: HashMap<Arc<str>, u32>,
+    /// The starts less the ends of the kernels that have ended, wrapping.
+    balance: u64,
+}
+
+pub(crate) struct Record {
+    pub core: Arc<KernelCore>,
+    pub private: Arc<dyn Region>,
+    /// How many sets of handles and feeding kernels keep it, and 1 more once it is detached.
+    pins: u32,
+    feeders: u32,
+    detached: bool,
 }
 
 impl Registry {
-    fn admits(&self, name: &str) -> Result<(), Error> {
+    fn admits(&self, charter: &Charter) -> Result<(), Error> {
+        let is_running = |id| self.kernels.get(id).is_some_and(|fed| !fed.core.is_ending());
         if self.closed {
             Err(Error::Stopped)
-        } else if self.names.contains_key(name) {
-            Err(Error::NameTaken(name.into()))
+        } else if self.names.contains_key(&charter.name) {
+            Err(Error::NameTaken(charter.name.to_string()))
+        } else if !charter.settings.feeds.iter().all(is_running) {
+            Err(Error::Invalid("a kernel that this one is to feed is ending or has ended".into()))
         } else {
             Ok(())
         }
     }
+
+    fn ending(&self) -> usize {
+        self.kernels.len().saturating_sub(self.names.len())
+    }
+
+    pub fn name(&mut self, core: &KernelCore) {
+        self.names.insert(Arc::clone(&core.charter.name), core.id);
+    }
+
+    fn cores(&self) -> impl DoubleEndedIterator<Item = &Arc<KernelCore>> {
+        self.kernels.values().map(|record| &record.core)
+    }
 }
 
 impl Engine {
-    pub fn new(program: Program, executor: Executor, stall_timeout: Duration) -> Arc<Self> {
+    pub fn new(program: Program, executor: Executor, config: &Config) -> Arc<Self> {
         Arc::new(Self {
             program,
             executor,
-            clock: Arc::new(HlcClock::new(0)),
-            stall_timeout,
+            post: Post::new(program, config.stall_timeout),
+            drain_grace: config.drain_grace,
+            saving: async_lock::Mutex::new(()),
+            gate: async_lock::Mutex::new(()),
             registry: Mutex::default(),
         })
     }
 
-    pub async fn launch<A: Actor>(
+    /// Plans a kernel. `adjust` has the last word on its shape.
+    pub fn charter(
         &self,
         name: &str,
+        (position, actor): (u32, ActorType),
+        actors: u32,
+        settings: Settings,
+        adjust: impl FnOnce(&mut Shape),
+    ) -> Result<Charter, Error> {
+        let mut shape = settings.shape(&actor, actors, &self.program, &self.executor)?;
+        adjust(&mut shape);
+        let plan = (Plan::new(&actor, shape))
+            .ok_or_else(|| Error::Invalid("the kernel does not fit in the address space".into()))?;
+        Ok(Charter { name: name.into(), actor, position, actors, settings, plan })
+    }
+
+    pub async fn launch<A: Actor>(
+        self: &Arc<Self>,
+        name: &str,
         count: u32,
-        settings: &Settings,
-    ) -> Result<Arc<KernelCore>, Error> {
-        let (position, actor) = self.program.find(TypeId::of::<A>()).ok_or_else(|| {
+        settings: Settings,
+    ) -> Result<Kernel<A>, Error> {
+        let actor = self.program.actors().find(|(_, actor)| actor.id == TypeId::of::<A>());
+        let actor = actor.ok_or_else(|| {
             let (actor, program) = (type_name::<A>(), self.program.name);
             Error::Invalid(format!("`{actor}` is not in the `program!` of `{program}`"))
         })?;
-        let plan = settings.plan(&actor, count, self.executor.default_workers(count))?;
-        self.registry.lock().admits(name)?;
-        let initial = (settings.initial.clone()).unwrap_or_else(|| vec![0; actor.state_size]);
-        let memory = self.executor.allocate(plan, initial).await?;
+        if !settings.fed_runtimes.iter().all(|post| post.as_ptr() == Arc::as_ptr(&self.post)) {
+            return Err(Error::Invalid("a kernel can only feed one of its own runtime".into()));
+        }
+        let charter = self.charter(name, actor, count, settings, |_| {})?;
+        self.registry.lock().admits(&charter)?;
+        // A loop that launches and drops kernels must not outrun their ending.
+        Deadline::after(Duration::from_millis(10))
+            .poll(|| self.registry.lock().ending() < 16)
+            .await;
+        let memory = self.executor.allocate(charter.plan, charter.seed()).await?;
 
+        let _gate = self.gate.lock().await;
+        let core = {
+            let mut registry = self.registry.lock();
+            registry.admits(&charter)?;
+            let id = (registry.last_id.checked_add(1))
+                .ok_or_else(|| Error::Exhausted("every kernel number has been used".into()))?;
+            let starts = !charter.settings.inactive;
+            let core = self.attach(&mut registry, id, charter, memory, starts)?;
+            registry.last_id = id;
+            core
+        };
+        let kernel = Kernel::new(Arc::clone(self), Arc::clone(&core));
+        // Nobody gets an address in the kernel before every handler can reach it.
+        self.executor.attached().await;
         let mut registry = self.registry.lock();
-        registry.admits(name)?;
-        let id = (registry.last_id.checked_add(1))
-            .ok_or_else(|| Error::Exhausted("every kernel number has been used".into()))?;
+        if !core.is_ending() {
+            registry.name(&core);
+        }
+        drop(registry);
+        Ok(kernel)
+    }
+
+    /// Adds a kernel, with one pin and no name.
+    pub fn attach(
+        &self,
+        registry: &mut Registry,
+        id: u32,
+        charter: Charter,
+        memory: Memory,
+        starts: bool,
+    ) -> Result<Arc<KernelCore>, Error> {
+        let (private, position, plan) =
+            (Arc::clone(&memory.private), charter.position, charter.plan);
         let core = self.executor.attach(id, position, plan, memory, |shared, bells| {
-            let clock = Arc::clone(&self.clock);
-            let core = KernelCore::new(id, name, plan, &actor, shared, bells, clock);
-            if !settings.inactive {
+            let core = KernelCore::new(id, charter, shared, bells, Arc::clone(&self.post));
+            if starts {
                 core.switch(Mode::Run)?;
             }
             Ok(core)
         })?;
-        registry.last_id = id;
-        registry.kernels.insert(id, Arc::clone(&core));
-        registry.names.insert(name.into(), id);
+        self.post.open(&core);
+        for fed in &core.charter.settings.feeds {
+            if let Some(record) = registry.kernels.get_mut(fed) {
+                record.pins += 1;
+                record.feeders += 1;
+            }
+        }
+        let record =
+            Record { core: Arc::clone(&core), private, pins: 1, feeders: 0, detached: false };
+        registry.kernels.insert(id, record);
         Ok(core)
     }
 
-    /// Closes a kernel, and sees to it that it ends once `mode` has emptied its mailboxes.
-    pub fn end(self: &Arc<Self>, core: &Arc<KernelCore>, mode: Mode) {
-        if !core.close(mode) {
-            return;
+    pub fn find<A: Actor>(self: &Arc<Self>, name: &str) -> Result<Kernel<A>, Error> {
+        let registry = &mut *self.registry.lock();
+        let record = (registry.names.get(name).and_then(|id| registry.kernels.get_mut(id)))
+            .ok_or_else(|| Error::NoSuchKernel(name.into()))?;
+        let actor = &record.core.charter.actor;
+        if actor.id != TypeId::of::<A>() {
+            let (found, wanted) = (actor.state.name, A::LAYOUT.name);
+            return Err(Error::Invalid(format!(
+                "kernel {name:?} has `{found}` actors, not `{wanted}`"
+            )));
         }
-        self.registry.lock().names.remove(&core.name);
-        if core.is_empty() {
-            self.remove(core);
-        } else {
-            let (engine, core) = (Arc::clone(self), Arc::clone(core));
-            background::spawn(async move {
-                core.emptied().await;
-                engine.remove(&core);
-            });
-        }
+        record.pins += 1;
+        Ok(Kernel::new(Arc::clone(self), Arc::clone(&record.core)))
     }
 
-    fn remove(&self, core: &KernelCore) {
-        self.registry.lock().kernels.remove(&core.id);
-        self.executor.detach(core.id);
-        core.finish();
-    }
-
-    pub async fn switch(&self, core: &KernelCore, mode: Mode) -> Result<(), Error> {
-        let command = core.switch(mode)?;
-        core.unless_stalled(self.stall_timeout, || core.has_obeyed(command)).await
-    }
-
-    pub async fn ended(&self, core: &KernelCore) -> Result<(), Error> {
-        core.unless_stalled(self.stall_timeout, || core.has_ended()).await
-    }
-
-    /// Closes the runtime, and returns the kernels that are still draining.
-    fn close(self: &Arc<Self>) -> Vec<Arc<KernelCore>> {
-        let mut registry = self.registry.lock();
-        registry.closed = true;
-        let mut kernels: Vec<_> = registry.kernels.values().cloned().collect();
-        drop(registry);
-        kernels.iter().for_each(|core| self.end(core, Mode::Run));
-        kernels.retain(|core| !core.has_ended());
-        kernels
-    }
-
-    pub async fn shutdown(self: &Arc<Self>) -> Result<(), Error> {
-        let kernels = self.close();
-        for core in &kernels {
-            if let Err(error) = self.ended(core).await {
-                // The executor may never come back, so whoever waits on it must be told now.
-                kernels.iter().for_each(|core| core.abandon(&error));
-                self.executor.stop();
-                return Err(error);
-            }
-        }
-        self.executor.stop();
-        self.executor.stopped().await
-    }
-
-    pub fn shutdown_in_background(self: &Arc<Self>) {
-        if self.close().is_empty() {
-            self.executor.stop();
-        } else {
-            let engine = Arc::clone(self);
-            // Nobody is left to hear of an error, but for the pending asks, which get their own.
-            background::spawn(async move { drop(engine.shutdown().await) });
+    pub fn detach(&self, id: u32) {
+        if let Some(record) = self.registry.lock().kernels.get_mut(&id) {
+            record.pins += u32::from(!std::mem::replace(&mut record.detached, true));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::Waker;
 
@@ -10,7 +11,7 @@ use event_listener::Event;
 use parking_lot::{Mutex, MutexGuard};
 use slab::Slab;
 use warpring_core::raw::{
-    ActorType, Command, Frame, Mode, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
+    ActorType, Command, Frame, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
 };
 use warpring_core::{Accepts, Data};
 
@@ -21,24 +22,31 @@ use crate::backend::Bell;
 #[derive(Clone, Copy)]
 pub(crate) struct Letter<'a> {
     pub actor: u32,
+    pub generation: u32,
     pub tag: u16,
     pub parts: [&'a [u8]; 2],
 }
 
 impl<'a> Letter<'a> {
     #[inline]
-    pub fn new<A: Accepts<M>, M: Data>(actor: u32, message: &'a M) -> Self {
-        Self { actor, tag: A::TAG, parts: [message.as_bytes(), &[]] }
+    pub fn new<A: Accepts<M>, M: Data>(actor: u32, generation: u32, message: &'a M) -> Self {
+        Self { actor, generation, tag: A::TAG, parts: [message.as_bytes(), &[]] }
     }
 }
 
 pub(crate) struct Port {
     /// With the host's address of the shared region, and none for the private one.
-    map: WorkerMap,
-    message_size: usize,
+    pub map: WorkerMap,
+    pub message_size: usize,
+    /// The slots that are kept from the host's own senders.
+    headroom: u32,
     sender: CachePadded<Mutex<Sender>>,
     /// Wakes the worker's executor.
-    bell: Arc<Bell>,
+    pub(super) bell: Arc<Bell>,
+    /// Whether the post office has messages that wait for room here.
+    pub has_backlog: AtomicBool,
+    /// Held while the request is in use.
+    pub(super) requesting: async_lock::Mutex<()>,
     /// Senders that wait for a slot.
     pub(super) room: Event,
     /// Askers that wait for a cell.
@@ -69,9 +77,9 @@ impl Port {
         bell: Arc<Bell>,
     ) -> Self {
         let sender = Sender {
-            mailbox: Writer::new(plan.capacity, 0),
+            mailbox: Writer::new(plan.shape.capacity + plan.shape.headroom, 0),
             closed: None,
-            fresh: 0..plan.cells,
+            fresh: 0..plan.shape.cells,
             free: VecDeque::new(),
             abandoned: Vec::new(),
         };
@@ -79,7 +87,10 @@ impl Port {
             map,
             message_size: actor.message_size,
             sender: CachePadded::new(Mutex::new(sender)),
+            headroom: plan.shape.headroom,
             bell,
+            has_backlog: AtomicBool::new(false),
+            requesting: async_lock::Mutex::new(()),
             room: Event::new(),
             cells: Event::new(),
             parked: Mutex::default(),
@@ -87,30 +98,14 @@ impl Port {
     }
 
     #[inline]
-    pub(super) fn worker(&self) -> Worker<'_> {
+    pub fn worker(&self) -> Worker<'_> {
         // SAFETY: the promise made to `new`.
         unsafe { Worker::new(&self.map) }
     }
 
     #[inline]
-    pub(super) fn read(&self, word: Word) -> u64 {
+    pub fn read(&self, word: Word) -> u64 {
         self.worker().word(word).load(Acquire)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.read(Word::TAIL) == self.read(Word::HEAD)
-    }
-
-    /// Whether a step would do something.
-    pub fn has_work(&self) -> bool {
-        let command = Command(self.read(Word::COMMAND));
-        command.0 != self.read(Word::OBEYED) || command.mode() != Mode::Hold && !self.is_empty()
-    }
-
-    /// A number that changes with each step that did something.
-    #[cfg(feature = "cuda")]
-    pub fn mark(&self) -> u64 {
-        self.read(Word::TAIL).wrapping_add(self.read(Word::OBEYED))
     }
 
     pub(super) fn command(&self, command: Command) {
@@ -128,7 +123,13 @@ impl Port {
     pub fn open(&self) -> Result<Batch<'_>, SendError<()>> {
         let sender = self.sender.lock();
         sender.closed.map_or(Ok(()), Err)?;
-        Ok(Batch { port: self, sender: Some(sender), unpublished: false })
+        Ok(Batch { port: self, sender: Some(sender), spared: self.headroom, unpublished: false })
+    }
+
+    /// Like `open`, for messages that the runtime already owes: they may use every slot, and go in
+    /// while the kernel drains.
+    pub fn open_fully(&self) -> Batch<'_> {
+        Batch { port: self, sender: Some(self.sender.lock()), spared: 0, unpublished: false }
     }
 
     /// The outcome, fault code and timestamp, once the reply is there.
@@ -173,7 +174,8 @@ impl Port {
         let (room, cells) = match sender.closed {
             Some(_) => (usize::MAX, usize::MAX),
             None => (
-                sender.mailbox.reserve(u32::MAX, self.worker().word(Word::TAIL)) as usize,
+                (sender.mailbox.reserve(u32::MAX, self.worker().word(Word::TAIL)))
+                    .saturating_sub(self.headroom) as usize,
                 sender.free.len() + sender.fresh.len(),
             ),
         };
@@ -205,6 +207,8 @@ pub(crate) enum Lack {
 pub(crate) struct Batch<'a> {
     port: &'a Port,
     sender: Option<MutexGuard<'a, Sender>>,
+    /// How many slots to leave free.
+    spared: u32,
     unpublished: bool,
 }
 
@@ -218,7 +222,7 @@ impl Batch<'_> {
         let Some(sender) = self.sender.as_deref_mut() else {
             unreachable!("only `drop` unlocks");
         };
-        if sender.mailbox.reserve(1, worker.word(Word::TAIL)) == 0 {
+        if sender.mailbox.reserve(self.spared + 1, worker.word(Word::TAIL)) <= self.spared {
             return Err(Lack::Slot);
         }
         let mut ticket = Ticket::NONE;
@@ -236,7 +240,7 @@ impl Batch<'_> {
         unsafe {
             frame.write(Frame {
                 actor: letter.actor,
-                generation: 0,
+                generation: letter.generation,
                 tag: letter.tag.into(),
                 ticket,
                 stamp,

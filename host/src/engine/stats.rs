@@ -9,7 +9,8 @@ use super::KernelCore;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Messages that were put into a mailbox.
+    /// Messages that were put into its mailboxes, and its own `undeliverable` ones. One from a handler
+    /// counts once its worker has seen it.
     pub accepted: u64,
     /// Messages whose handler returned `Ok`.
     pub handled: u64,
@@ -23,6 +24,9 @@ pub struct Stats {
     pub stopped: u64,
     /// Dead letters that were queued when the kernel was terminated.
     pub terminated: u64,
+    /// Dead letters that its handlers sent and no mailbox took: the address was forged, its kernel had
+    /// ended, or this kernel was terminated while they waited for room.
+    pub undeliverable: u64,
     /// Dead letters that were queued when the device was lost, or the runtime gave up on a handler.
     pub lost: u64,
 }
@@ -30,7 +34,12 @@ pub struct Stats {
 impl Stats {
     /// How many dead letters there are, for any reason.
     pub fn dead(&self) -> u64 {
-        self.faulted + self.panicked + self.stopped + self.terminated + self.lost
+        self.faulted
+            + self.panicked
+            + self.stopped
+            + self.terminated
+            + self.undeliverable
+            + self.lost
     }
 }
 
@@ -43,11 +52,12 @@ impl KernelCore {
             panicked: sum(Word::count(Outcome::PANICKED)),
             stopped: sum(Word::count(Outcome::STOPPED)),
             terminated: sum(Word::count(Outcome::TERMINATED)),
+            undeliverable: sum(Word::count(Outcome::UNDELIVERABLE)),
             ..Stats::default()
         };
         // Read last, so that it includes every message counted above.
         let ended = stats.handled + stats.dead();
-        stats.accepted = sum(Word::HEAD).max(ended);
+        stats.accepted = (sum(Word::HEAD) + sum(Word::ARRIVED) + stats.undeliverable).max(ended);
         match self.abandoned.get() {
             None => stats.queued = stats.accepted - ended,
             Some(_) => stats.lost = stats.accepted - ended,

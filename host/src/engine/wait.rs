@@ -59,10 +59,20 @@ impl KernelCore {
         self.waiting.load(Relaxed) != 0
     }
 
-    /// Wakes whoever can go on, after a step of `worker`.
+    /// Does the host's part after a step of `worker`.
     #[inline]
     pub fn stepped(&self, worker: u32) {
         fence(SeqCst);
+        if self.port(worker).has_post() {
+            self.post.serve(self, worker);
+            fence(SeqCst);
+        }
+        self.wake(worker);
+    }
+
+    /// Wakes whoever can go on. A fence comes between the change and this.
+    #[inline]
+    pub fn wake(&self, worker: u32) {
         if self.is_awaited() {
             self.port(worker).wake_askers(self.abandoned.get().is_some());
             self.port(worker).wake_senders();
@@ -72,7 +82,8 @@ impl KernelCore {
 
     /// Wakes whoever can go on, after a change that the host made.
     pub fn changed(&self) {
-        (0..self.plan.workers).for_each(|worker| self.stepped(worker));
+        fence(SeqCst);
+        (0..self.workers()).for_each(|worker| self.wake(worker));
     }
 
     fn wait(&self) -> Waiting<'_> {

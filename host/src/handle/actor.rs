@@ -3,30 +3,40 @@
 use std::fmt;
 use std::time::Duration;
 
-use warpring_core::{Accepts, Actor, Data};
+use warpring_core::raw::RawAddr;
+use warpring_core::{Accepts, Actor, Addr, Data, Timer, Topic};
 
 use crate::engine::{Deadline, Letter};
-use crate::{AskError, Kernel, SendError};
+use crate::post::key;
+use crate::{AskError, Error, Kernel, SendError};
 
 /// A handle to one actor. It keeps the actor's [`Kernel`] alive.
 ///
 /// Messages from one sender are handled in the order in which they were accepted.
 pub struct ActorRef<A> {
     kernel: Kernel<A>,
-    index: u32,
+    address: RawAddr,
     worker: u32,
     /// The actor's position in its worker's shard.
     position: u32,
 }
 
 impl<A: Actor> ActorRef<A> {
-    pub(super) fn new(kernel: Kernel<A>, index: u32, (worker, position): (u32, u32)) -> Self {
-        Self { kernel, index, worker, position }
+    /// The address is that of one of the kernel's slots.
+    #[inline]
+    pub(super) fn new(kernel: Kernel<A>, address: RawAddr) -> Self {
+        let (worker, position) = kernel.core().locate(address.index);
+        Self { kernel, address, worker, position }
     }
 
     /// The actor's index in its kernel.
     pub fn index(&self) -> u32 {
-        self.index
+        self.address.index
+    }
+
+    /// The address that handlers can send to.
+    pub fn address(&self) -> Addr<A> {
+        Addr::from_raw(self.address)
     }
 
     /// A handle whose asks end after `timeout`. The default is that of the kernel's handle.
@@ -45,7 +55,7 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let letter = Letter::new::<A, M>(self.position, &message);
+        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
         match self.kernel.core().try_send(self.worker, letter, false) {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(_)) => Err(SendError::Full(message)),
@@ -64,7 +74,7 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let letter = Letter::new::<A, M>(self.position, &message);
+        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
         let mut never = Deadline::NEVER;
         match self.kernel.core().send(self.worker, letter, false, &mut never).await {
             Ok(_) => Ok(()),
@@ -84,12 +94,83 @@ impl<A: Actor> ActorRef<A> {
         A: Accepts<M>,
     {
         let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
-        let letter = Letter::new::<A, M>(self.position, &message);
+        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
         match core.send(self.worker, letter, true, &mut deadline).await {
             Ok(Some(claim)) => core.collect(claim, &mut deadline).await,
             Ok(None) => unreachable!("an ask gets a claim"),
             Err(refusal) => Err(AskError::Refused(refusal.of(message))),
         }
+    }
+
+    /// Sends a message once `delay` has passed, unless the timer is
+    /// [cancelled](crate::Runtime::cancel) or the kernel ends first.
+    ///
+    /// # Errors
+    ///
+    /// Hands the message back if the kernel takes no more, or the host has set too many timers for
+    /// it: one for each actor, and as many more as a mailbox holds messages.
+    pub fn tell_after<M: Data>(&self, delay: Duration, message: M) -> Result<Timer, SendError<M>>
+    where
+        A: Accepts<M>,
+    {
+        self.set_timer(delay, None, message)
+    }
+
+    /// Sends a message each `period`, until the timer is [cancelled](crate::Runtime::cancel) or the
+    /// actor stops. A tick that comes while the last one still waits for room is left out.
+    ///
+    /// # Errors
+    ///
+    /// As for [`tell_after`](Self::tell_after).
+    pub fn tell_every<M: Data>(&self, period: Duration, message: M) -> Result<Timer, SendError<M>>
+    where
+        A: Accepts<M>,
+    {
+        self.set_timer(period, Some(period), message)
+    }
+
+    fn set_timer<M: Data>(
+        &self,
+        delay: Duration,
+        period: Option<Duration>,
+        message: M,
+    ) -> Result<Timer, SendError<M>>
+    where
+        A: Accepts<M>,
+    {
+        let core = self.kernel.core();
+        (core.post.set_timer(core, self.address, A::TAG, message.as_bytes(), delay, period))
+            .map_err(|refusal| refusal.of(message))
+    }
+
+    /// Has the actor get what is published to `topic` from now on, until it stops. It misses
+    /// nothing: a full mailbox holds up the publishers.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel is ending.
+    pub fn subscribe<M: Data>(&self, topic: Topic<M>) -> Result<(), Error>
+    where
+        A: Accepts<M>,
+    {
+        let core = self.kernel.core();
+        core.post.subscribe(key(topic), core, self.address, A::TAG)
+    }
+
+    /// Ends a subscription. What was published before still arrives.
+    pub fn unsubscribe<M: Data>(&self, topic: Topic<M>) {
+        let core = self.kernel.core();
+        core.post.unsubscribe(key(topic), core, self.address);
+    }
+
+    /// Stops the actor, ahead of its queued messages, which become dead letters. This works on a
+    /// paused kernel too. Returns whether the actor was alive.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel is ending or has stalled, or the device was lost.
+    pub async fn stop(&self) -> Result<bool, Error> {
+        Ok(self.kernel.core().request(self.worker, self.address, &[]).await?.is_some())
     }
 }
 
@@ -101,6 +182,6 @@ impl<A> Clone for ActorRef<A> {
 
 impl<A: Actor> fmt::Debug for ActorRef<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ActorRef({:?}, {})", self.kernel.name(), self.index)
+        write!(f, "ActorRef({:?}, {})", self.kernel.name(), self.index())
     }
 }

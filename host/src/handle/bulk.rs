@@ -35,7 +35,7 @@ fn submit<A: Accepts<M>, M: Data>(
     if staged.is_empty() {
         return Ok(0);
     }
-    let letters = (staged.iter()).map(|item| Letter::new::<A, M>(item.position, &item.message));
+    let letters = (staged.iter()).map(|item| Letter::new::<A, M>(item.position, 0, &item.message));
     let mut sent = 0;
     core.push(worker as u32, letters, claims.is_some(), |claim| {
         if let (Some(claims), Some(claim)) = (&mut claims, claim) {
@@ -90,7 +90,7 @@ impl<A: Actor> Kernel<A> {
             if let Some(refusal) = refused.await.flatten() {
                 let mut unsent = Vec::new();
                 for (worker, staged) in (0..).zip(queues) {
-                    let index = |item: &Staged<M>| item.position * core.plan.workers + worker;
+                    let index = |item: &Staged<M>| item.position * core.workers() + worker;
                     unsent.extend(staged.into_iter().map(|item| (index(&item), item)));
                 }
                 unsent.sort_unstable_by_key(|(_, item)| item.number);

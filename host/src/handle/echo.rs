@@ -25,7 +25,8 @@ impl Kernel<Echo> {
         if !header.validate() || header.payload_size != payload.len() as u64 {
             return Err(SendError::Malformed(envelope));
         }
-        let letter = Letter { actor: 0, tag: 0, parts: [header.as_bytes(), payload] };
+        let letter =
+            Letter { actor: 0, generation: 0, tag: 0, parts: [header.as_bytes(), payload] };
         let (core, mut deadline) = (self.core(), Deadline::after(self.timeout));
         match core.send(0, letter, true, &mut deadline).await {
             Ok(claim) => core.echoes.lock().extend(claim),

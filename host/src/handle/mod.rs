@@ -7,20 +7,20 @@ mod echo;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use warpring_core::Actor;
-use warpring_core::raw::Mode;
+use warpring_core::raw::{Mode, RawAddr};
+use warpring_core::{Actor, Addr};
 
 pub use self::actor::ActorRef;
 use crate::engine::{Engine, KernelCore};
-use crate::{Error, KernelState, Stats};
+use crate::{Error, Feed, KernelState, Stats};
 
 /// A handle to a kernel: a named group of `A` actors.
 ///
 /// When a kernel's last handle is dropped, [`ActorRef`]s included, it handles its queued messages
-/// and then ends, unless it was [detached](Self::detach).
+/// and then ends, unless it was [detached](Self::detach) or a running kernel
+/// [feeds](crate::LaunchOptions::feeds) it.
 pub struct Kernel<A> {
     owner: Arc<Owner>,
     timeout: Duration,
@@ -31,57 +31,98 @@ pub struct Kernel<A> {
 struct Owner {
     engine: Arc<Engine>,
     core: Arc<KernelCore>,
-    detached: AtomicBool,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if !*self.detached.get_mut() {
-            self.engine.end(&self.core, Mode::Run);
-        }
+        self.engine.unpin(self.core.id);
     }
 }
 
 impl<A: Actor> Kernel<A> {
+    /// The engine has pinned the kernel for this handle, and its actors are `A`s.
     pub(crate) fn new(engine: Arc<Engine>, core: Arc<KernelCore>) -> Self {
-        let detached = AtomicBool::new(false);
         Self {
-            owner: Arc::new(Owner { engine, core, detached }),
+            owner: Arc::new(Owner { engine, core }),
             timeout: Duration::from_secs(30),
             actor: PhantomData,
         }
     }
 
     #[inline]
-    fn core(&self) -> &KernelCore {
+    pub(crate) fn core(&self) -> &KernelCore {
         &self.owner.core
     }
 
     /// The name that the kernel was launched under.
     pub fn name(&self) -> &str {
-        &self.core().name
+        &self.core().charter.name
     }
 
-    /// How many actors the kernel has.
+    /// How many actors the kernel was launched with.
     pub fn actors(&self) -> u32 {
-        self.core().plan.actors
+        self.core().charter.actors
     }
 
     /// The actor's worker, and its position in that worker's shard.
     #[inline]
     fn locate(&self, index: u32) -> Option<(u32, u32)> {
-        (index < self.actors()).then(|| self.core().plan.locate(index))
+        (index < self.actors()).then(|| self.core().locate(index))
     }
 
-    /// A handle to the actor at `index`.
+    /// A handle to the actor that the kernel was launched with at `index`.
     ///
     /// # Errors
     ///
     /// If the kernel has fewer actors.
     #[inline]
     pub fn actor(&self, index: u32) -> Result<ActorRef<A>, Error> {
-        let place = self.locate(index).ok_or(Error::NoSuchActor)?;
-        Ok(ActorRef::new(self.clone(), index, place))
+        if index >= self.actors() {
+            return Err(Error::NoSuchActor);
+        }
+        Ok(ActorRef::new(self.clone(), self.address(index).raw()))
+    }
+
+    /// The address of the actor that the kernel was launched with at `index`. If there is none,
+    /// messages to it are dead letters, but it still names the kernel to spawn in.
+    #[inline]
+    pub fn address(&self, index: u32) -> Addr<A> {
+        Addr::from_raw(RawAddr::new(self.core().id, index, 0))
+    }
+
+    /// A handle to the actor at an address, which may be a spawned one.
+    ///
+    /// # Errors
+    ///
+    /// If the address is not in this kernel. A stale one is no error, but gets dead letters.
+    pub fn actor_at(&self, address: Addr<A>) -> Result<ActorRef<A>, Error> {
+        let (core, address) = (self.core(), address.raw());
+        if address.kernel != core.id || address.index >= core.charter.plan.shape.slots {
+            return Err(Error::NoSuchActor);
+        }
+        Ok(ActorRef::new(self.clone(), address))
+    }
+
+    /// Starts an actor with this state in an empty slot, ahead of the queued messages. This works
+    /// on a paused kernel too. If the future is dropped, the actor may be started all the same.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel has no [room to spawn](crate::LaunchOptions::room_to_spawn), is ending or has
+    /// stalled, or the device was lost.
+    pub async fn spawn(&self, state: A) -> Result<ActorRef<A>, Error> {
+        let address = self.core().spawn(state.as_bytes()).await?;
+        Ok(ActorRef::new(self.clone(), address))
+    }
+
+    /// The events that the actors [emit](warpring_core::Context::emit), from the oldest unread one
+    /// on. None is dropped: while nobody reads, handlers are refused. Several feeds share the events
+    /// out. A feed does not keep the kernel alive, and ends when the kernel has.
+    pub fn events(&self) -> Feed<A::Event> {
+        Feed::new(Arc::clone(&self.core().events), |event| match event {
+            Ok(content) => crate::feed::decode(&content.bytes),
+            Err(_) => unreachable!("the queue of events has no limit of its own"),
+        })
     }
 
     /// A handle whose asks, and those of its actors, end after `timeout`. The default is 30 s.
@@ -106,7 +147,7 @@ impl<A: Actor> Kernel<A> {
     ///
     /// If the kernel is ending or has stalled, or the device was lost.
     pub async fn activate(&self) -> Result<(), Error> {
-        self.owner.engine.switch(self.core(), Mode::Run).await
+        self.switch(Mode::Run).await
     }
 
     /// Pauses the kernel, ahead of its queued messages, which it keeps. Once this returns, no
@@ -116,7 +157,25 @@ impl<A: Actor> Kernel<A> {
     ///
     /// If the kernel is ending or has stalled, or the device was lost.
     pub async fn deactivate(&self) -> Result<(), Error> {
-        self.owner.engine.switch(self.core(), Mode::Hold).await
+        self.switch(Mode::Hold).await
+    }
+
+    async fn switch(&self, mode: Mode) -> Result<(), Error> {
+        let (core, command) = (self.core(), self.core().switch(mode)?);
+        core.unless_stalled(|| core.has_obeyed(command)).await
+    }
+
+    /// Ends the kernel, paused or not, once it has handled its queued messages. It refuses the host's
+    /// new ones at once, and takes those of handlers until it has fallen quiet, or for the runtime's
+    /// [grace](crate::RuntimeBuilder::drain_grace).
+    ///
+    /// # Errors
+    ///
+    /// If a running kernel [feeds](crate::LaunchOptions::feeds) it, it has stalled, or the device
+    /// was lost.
+    pub async fn drain(&self) -> Result<(), Error> {
+        self.owner.engine.drain(&self.owner.core)?;
+        self.core().unless_stalled(|| self.core().has_ended()).await
     }
 
     /// Ends the kernel, ahead of its queued messages, which become dead letters.
@@ -126,12 +185,12 @@ impl<A: Actor> Kernel<A> {
     /// If the kernel has stalled, or the device was lost.
     pub async fn terminate(&self) -> Result<(), Error> {
         self.owner.engine.end(&self.owner.core, Mode::Discard);
-        self.owner.engine.ended(self.core()).await
+        self.core().unless_stalled(|| self.core().has_ended()).await
     }
 
     /// Keeps the kernel until it is terminated or the runtime shuts down, with or without handles.
     pub fn detach(&self) {
-        self.owner.detached.store(true, Relaxed);
+        self.owner.engine.detach(self.core().id);
     }
 }
 

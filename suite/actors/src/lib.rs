@@ -5,9 +5,13 @@
 #![allow(missing_docs, missing_debug_implementations)]
 
 mod counter;
+mod gossip;
 mod maths;
+mod node;
 
 pub use counter::*;
+pub use gossip::*;
 pub use maths::*;
+pub use node::*;
 
-warpring_core::program!(pub Suite: Counter, Maths);
+warpring_core::program!(pub Suite: Counter, Maths, Node, Gossip);

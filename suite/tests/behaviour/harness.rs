@@ -10,7 +10,7 @@ use futures_lite::future;
 use libtest_mimic::{Arguments, Failed, Trial};
 use wait_timeout::ChildExt;
 use warpring::{Backend, Kernel, LaunchOptions, Runtime, RuntimeBuilder};
-use warpring_suite_actors::Counter;
+use warpring_suite_actors::{Add, Counter, Get, Node};
 
 /// Names the one test that a child process is to run.
 const CHILD: &str = "WARPRING_SUITE_CASE";
@@ -86,6 +86,35 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
     while !condition() {
         std::thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// Waits until nothing is under way.
+pub async fn quiet(runtime: &Runtime) {
+    runtime.quiescence(Duration::MAX).await.unwrap();
+}
+
+/// Launches a kernel of nodes.
+pub async fn nodes(
+    runtime: &Runtime,
+    name: &str,
+    count: u32,
+    options: LaunchOptions<Node>,
+) -> Kernel<Node> {
+    runtime.launch_actors(name, count, options).await.unwrap()
+}
+
+/// The total of each counter.
+pub async fn totals(counters: &Kernel<Counter>) -> Vec<u64> {
+    let (all, mut totals) = ((0..counters.actors()).map(|index| (index, Add(0))), Vec::new());
+    counters.ask_all(all, |total| totals.push(total.unwrap())).await.unwrap();
+    totals
+}
+
+/// The state of each node.
+pub async fn states(nodes: &Kernel<Node>) -> Vec<Node> {
+    let (all, mut states) = ((0..nodes.actors()).map(|index| (index, Get)), Vec::new());
+    nodes.ask_all(all, |state| states.push(state.unwrap())).await.unwrap();
+    states
 }
 
 /// Polls a future once, and checks that it is not ready.

@@ -4,13 +4,19 @@
 //! The simulator needs the feature `cuda` and `WARPRING_SIM_DIR`, which `scripts/test` provides.
 
 mod bulk;
+mod checkpoints;
 mod driver;
 mod faults;
 mod grid;
 mod harness;
 mod lifecycle;
 mod messages;
+mod peers;
+mod post;
+mod random;
 mod resources;
+mod spawning;
+mod supervision;
 
 use warpring::{Program, include_program};
 use warpring_suite_actors::Suite;
@@ -23,6 +29,12 @@ fn main() {
         bulk::CASES,
         lifecycle::CASES,
         faults::CASES,
+        supervision::CASES,
+        peers::CASES,
+        spawning::CASES,
+        post::CASES,
+        checkpoints::CASES,
+        random::CASES,
         resources::CASES,
         grid::CASES,
         grid::INJECTED,

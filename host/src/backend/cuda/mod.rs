@@ -13,12 +13,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use futures_channel::oneshot;
+use memmap2::{MmapMut, MmapRaw};
 use parking_lot::Mutex;
-use warpring_core::raw::Plan;
+use warpring_core::raw::{Grid, Plan};
 
 use self::session::Block;
-use super::{Bell, Config, Job, Memory, Region};
-use crate::engine::KernelCore;
+use super::{Bell, Config, Job, Memory, Region, cpu, routes};
+use crate::engine::{Fill, KernelCore};
 use crate::{Backend, Device, Error, Program};
 
 /// Each worker polls its mailbox over PCIe, so by default a kernel has few.
@@ -46,8 +47,14 @@ pub(super) fn devices() -> Result<Vec<Device>, String> {
 enum Request {
     Allocate {
         plan: Box<Plan>,
-        initial: Vec<u8>,
+        seed: Vec<Fill>,
         reply: oneshot::Sender<Result<Memory, Error>>,
+    },
+    /// Copies a private region into a new mapping.
+    Mirror {
+        region: Arc<dyn Region>,
+        copy: MmapMut,
+        reply: oneshot::Sender<MmapMut>,
     },
     Attach(Job),
     Detach(u32),
@@ -151,9 +158,23 @@ impl Gpu {
         actors.div_ceil(32).min(MAX_DEFAULT_WORKERS)
     }
 
-    pub(super) async fn allocate(&self, plan: Plan, initial: Vec<u8>) -> Result<Memory, Error> {
+    pub(super) fn team(&self) -> (u32, u32) {
+        (Grid::BLOCK, 1)
+    }
+
+    pub(super) async fn mirror(
+        &self,
+        region: Arc<dyn Region>,
+        size: usize,
+    ) -> Result<Arc<dyn Region>, Error> {
+        let (reply, copied) = oneshot::channel();
+        self.desk.submit(Request::Mirror { region, copy: cpu::map(size)?, reply });
+        Ok(Arc::new(MmapRaw::from(copied.await.map_err(|_| self.desk.failure())?)))
+    }
+
+    pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         let (reply, memory) = oneshot::channel();
-        self.desk.submit(Request::Allocate { plan: Box::new(plan), initial, reply });
+        self.desk.submit(Request::Allocate { plan: Box::new(plan), seed, reply });
         memory.await.unwrap_or_else(|_| Err(self.desk.failure()))
     }
 
@@ -177,11 +198,15 @@ impl Gpu {
         self.desk.bell.ring();
     }
 
-    pub(super) async fn stopped(&self) -> Result<(), Error> {
+    pub(super) async fn flush(&self) {
         let (reply, flushed) = oneshot::channel();
         self.desk.submit(Request::Flush(reply));
         // If it is dropped unanswered, either the device failed or the thread has ended.
         let _ = flushed.await;
+    }
+
+    pub(super) async fn stopped(&self) -> Result<(), Error> {
+        self.flush().await;
         match self.desk.failure() {
             Error::Stopped => Ok(()),
             failure => Err(failure),

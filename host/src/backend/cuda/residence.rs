@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use warpring_core::raw::{Grid, Stamp};
+use warpring_core::raw::{Directory, Grid, Stamp, WorkerMap};
 
 use super::probe::Card;
 use super::service::fail;
@@ -35,7 +35,8 @@ impl Limits {
     pub fn new(card: &Card, config: &Config, resident_blocks: u32) -> Self {
         Self {
             lease: config.lease.min(if card.watchdog { WATCHDOG_LEASE } else { Duration::MAX }),
-            blocks: ((f64::from(resident_blocks) * config.device_share) as u32).max(1),
+            blocks: ((f64::from(resident_blocks) * config.device_share) as u32)
+                .clamp(1, Grid::MAX_BLOCKS),
             stall_timeout: config.stall_timeout,
         }
     }
@@ -55,11 +56,13 @@ pub(super) struct Residence<'a> {
 }
 
 impl Residence<'_> {
+    /// Returns whether any worker stepped.
+    ///
     /// # Safety
     ///
     /// `grid` is a mapped block of a `Grid`'s size that nothing else uses, and `table` holds the
-    /// maps of `jobs`.
-    pub unsafe fn run(&self, grid: &Block, table: &Block) -> Result<(), String> {
+    /// maps of `jobs`, and then their directory.
+    pub unsafe fn run(&self, grid: &Block, table: &Block) -> Result<bool, String> {
         let workers = self.jobs.iter().map(|job| job.maps.len() as u64).sum::<u64>();
         let mut marks: Vec<_> = self.marks().collect();
         let host = with_exposed_provenance_mut::<Grid>(grid.host as usize);
@@ -70,6 +73,8 @@ impl Residence<'_> {
             let arguments = &mut *host;
             arguments.workers = table.device;
             arguments.worker_count = workers;
+            arguments.routes = table.device + workers * size_of::<WorkerMap>() as u64;
+            arguments.route_count = Directory::places(self.jobs.len()) as u64;
             arguments.wall_micros = Stamp::wall().micros();
             arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
             (arguments.stop, arguments.broken) = (0, 0);
@@ -83,11 +88,11 @@ impl Residence<'_> {
 
         let launched = Instant::now();
         let (mut moved, mut queried, mut stopped) = (launched, launched, None);
-        let mut hung = false;
+        let (mut hung, mut stepped) = (false, false);
         loop {
             let now = Instant::now();
             if self.pump(&mut marks) {
-                moved = now;
+                (moved, stepped) = (now, true);
             }
             if stopped.is_none()
                 && (broken.load(Relaxed) != 0 || self.should_leave(now - launched, now - moved))
@@ -101,8 +106,8 @@ impl Residence<'_> {
                 if left != Ok(false) {
                     // After an error the grid may live on, and a free would wait for it.
                     stop.store(1, Relaxed);
-                    self.pump(&mut marks);
-                    return left.map(drop);
+                    stepped |= self.pump(&mut marks);
+                    return left.map(|_| stepped);
                 }
             }
             if !hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.stall_timeout) {
@@ -146,7 +151,7 @@ impl Residence<'_> {
     /// Does for the warps what a CPU thread does after its own step. Returns whether any stepped.
     fn pump(&self, marks: &mut [u64]) -> bool {
         let workers = (self.jobs.iter())
-            .flat_map(|job| (0..job.core.plan.workers).map(move |number| (job, number)));
+            .flat_map(|job| (0..job.core.workers()).map(move |number| (job, number)));
         let mut moved = false;
         for ((job, number), (seen, mark)) in workers.zip(marks.iter_mut().zip(self.marks())) {
             if std::mem::replace(seen, mark) != mark {

@@ -3,17 +3,20 @@
 
 use std::sync::{Arc, mpsc};
 
-use warpring_core::raw::{Grid, Plan, WorkerMap};
+use warpring_core::raw::{Grid, Plan, Route, WorkerMap};
 use zerocopy::IntoBytes;
 
 use super::probe::Card;
 use super::residence::{Limits, Residence, has_work};
 use super::session::{Block, Session};
 use super::turn::{Turn, Turns};
-use super::{Allocation, Config, Desk, Job, Memory, Request};
+use super::{Allocation, Config, Desk, Job, Memory, Request, routes};
 use crate::Error;
+use crate::engine::Fill;
 
 const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
+/// A directory has fewer than four places for each kernel.
+const TABLE_BYTES_PER_WORKER: usize = size_of::<WorkerMap>() + 4 * size_of::<Route>();
 
 struct Service {
     session: Session,
@@ -22,12 +25,15 @@ struct Service {
     jobs: Vec<Job>,
     /// The mapped `Grid`.
     grid: Block,
-    /// The array of `WorkerMap`, with room for `reserved` entries, so that attaching cannot fail.
+    /// The array of `WorkerMap` and then the directory, with room for `reserved` workers, so that
+    /// attaching cannot fail.
     table: Option<Block>,
     table_is_stale: bool,
     reserved: usize,
     /// How many blocks are out as `Allocation`s.
     lent: usize,
+    /// Workers may have left messages for each other, which the host cannot see.
+    unsettled: bool,
 }
 
 pub(super) fn run(
@@ -54,6 +60,7 @@ pub(super) fn run(
             table_is_stale: false,
             reserved: 0,
             lent: 0,
+            unsettled: false,
         })
     });
     drop(turn);
@@ -70,7 +77,7 @@ impl Service {
     fn serve(mut self, turns: &Arc<Turns>) {
         loop {
             let is_done = || self.lent == 0 && self.desk.inbox.lock().stopping;
-            let is_busy = || !self.desk.inbox.lock().requests.is_empty() || has_work(&self.jobs);
+            let is_busy = || !self.desk.inbox.lock().requests.is_empty() || self.has_work();
             if !is_busy() {
                 if is_done() {
                     break;
@@ -85,7 +92,7 @@ impl Service {
                 let request = self.desk.inbox.lock().requests.pop_front();
                 request.into_iter().for_each(|request| self.handle(request));
             }
-            if has_work(&self.jobs)
+            if self.has_work()
                 && let Err(reason) = self.reside(&turn)
             {
                 fail(&self.desk, &self.jobs, reason);
@@ -99,10 +106,21 @@ impl Service {
         drop(self.session);
     }
 
+    fn has_work(&self) -> bool {
+        has_work(&self.jobs)
+            || self.unsettled && self.jobs.iter().any(|job| job.core.check().is_ok())
+    }
+
     fn handle(&mut self, request: Request) {
         match request {
-            Request::Allocate { plan, initial, reply } => {
-                drop(reply.send(self.allocate(&plan, &initial)))
+            Request::Allocate { plan, seed, reply } => {
+                drop(reply.send(self.allocate(&plan, &seed)))
+            }
+            Request::Mirror { region, mut copy, reply } => {
+                match self.session.download(region.executor_address(), &mut copy) {
+                    Ok(()) => drop(reply.send(copy)),
+                    Err(reason) => fail(&self.desk, &self.jobs, reason),
+                }
             }
             Request::Attach(job) => {
                 self.jobs.push(job);
@@ -127,8 +145,8 @@ impl Service {
         Allocation { block: Some(block), workers, desk: Arc::clone(&self.desk) }
     }
 
-    fn allocate(&mut self, plan: &Plan, initial: &[u8]) -> Result<Memory, Error> {
-        self.try_allocate(plan, initial).map_err(|reason| {
+    fn allocate(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, Error> {
+        self.try_allocate(plan, seed).map_err(|reason| {
             // A lost device fails every call, and a refused allocation only its own.
             match self.session.has_left() {
                 Ok(_) => Error::Exhausted(reason),
@@ -140,8 +158,8 @@ impl Service {
         })
     }
 
-    fn try_allocate(&mut self, plan: &Plan, initial: &[u8]) -> Result<Memory, String> {
-        let needed = (self.reserved + plan.workers as usize) * size_of::<WorkerMap>();
+    fn try_allocate(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, String> {
+        let needed = (self.reserved + plan.shape.workers as usize) * TABLE_BYTES_PER_WORKER;
         if self.table.as_ref().is_none_or(|table| table.size < needed) {
             let larger = self.session.allocate_device(2 * needed)?;
             if let Some(old) = self.table.replace(larger) {
@@ -152,14 +170,14 @@ impl Service {
         let shared = self.session.allocate_mapped(plan.shared_size())?;
         let shared = Arc::new(self.lend(shared, 0));
         let private = self.session.allocate_device(plan.private_size())?;
-        let seeded = plan.seed(initial, |offset, bytes, count| {
-            let run = bytes.repeat(count.min((1usize << 20).div_ceil(bytes.len())));
+        let seeded = seed.iter().try_for_each(|Fill { offset, bytes, count }| {
+            let run = bytes.repeat((*count).min((1usize << 20).div_ceil(bytes.len())));
             let total = bytes.len() * count;
             (0..total).step_by(run.len()).try_for_each(|at| {
                 (self.session).upload(&private, offset + at, &run[..run.len().min(total - at)])
             })
         });
-        let private = Box::new(self.lend(private, plan.workers));
+        let private = Arc::new(self.lend(private, plan.shape.workers));
         seeded.map(|()| Memory { shared, private })
     }
 
@@ -170,7 +188,8 @@ impl Service {
         };
         if std::mem::take(&mut self.table_is_stale) {
             let maps: Vec<_> = self.jobs.iter().flat_map(|job| &job.maps).copied().collect();
-            self.session.upload(table, 0, maps.as_bytes())?;
+            let routes = routes(self.jobs.iter());
+            self.session.upload(table, 0, &[maps.as_bytes(), routes.as_bytes()].concat())?;
         }
         let residence = Residence {
             session: &self.session,
@@ -180,7 +199,11 @@ impl Service {
             turn,
         };
         // SAFETY: the table has just these jobs' workers, and the grid block is ours alone.
-        unsafe { residence.run(&self.grid, table) }
+        let stepped = unsafe { residence.run(&self.grid, table) }?;
+        // Every launch looks at each inbox, so one in which nothing stepped found them all empty.
+        let mut ports = self.jobs.iter().flat_map(|job| &job.core.ports);
+        self.unsettled = stepped && ports.any(|port| port.has_met_others());
+        Ok(())
     }
 }
 

@@ -145,6 +145,16 @@ impl Session {
         }
     }
 
+    /// The driver refuses a range that is not within one allocation.
+    pub fn download(&self, from: u64, bytes: &mut [u8]) -> Result<(), String> {
+        let (to, doing) = (bytes.as_mut_ptr().cast(), "cannot copy from the GPU");
+        // SAFETY: the bytes are valid until the copy is over, which this waits for.
+        unsafe {
+            check(doing, sys::cuMemcpyDtoHAsync_v2(to, from, bytes.len(), self.stream))?;
+            check(doing, sys::cuStreamSynchronize(self.stream))
+        }
+    }
+
     /// Only a cooperative launch promises that every block runs at once.
     ///
     /// # Safety

@@ -1,0 +1,143 @@
+//! Version 1 of the checkpoint format, as `docs/checkpoints.md` describes it.
+//!
+//! These types are the format: Borsh writes their fields in order. None may ever change.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+pub const MAGIC: [u8; 8] = *b"WARPCKPT";
+pub const VERSION: u32 = 1;
+/// Stands for a handler's `stop` where a message's type is given.
+pub const STOP: u32 = u32::MAX;
+
+macro_rules! stored {
+    ($($item:item)*) => {$(
+        #[derive(BorshSerialize, BorshDeserialize, Clone, Debug, Default)]
+        $item
+    )*};
+}
+
+stored! {
+    pub struct Header {
+        pub magic: [u8; 8],
+        pub version: u32,
+        /// The CRC-32 and the length of all that follows the header.
+        pub checksum: u32,
+        pub length: u64,
+    }
+
+    /// What must match the program. It comes first, so that a mismatch is found early.
+    pub struct Manifest {
+        pub program: String,
+        pub actors: Vec<ActorTypes>,
+    }
+
+    /// An actor's state, and those of its other types of which a value or a subscription is stored.
+    pub struct ActorTypes {
+        pub state: Type,
+        pub messages: Vec<Type>,
+        pub event: Option<Type>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Type {
+        pub name: String,
+        pub version: u32,
+        pub layout: String,
+    }
+
+    pub struct Body {
+        /// No stored timestamp, and none that was ever given out, is later.
+        pub clock: u64,
+        pub last_kernel: u32,
+        /// In the order of their numbers.
+        pub kernels: Vec<Kernel>,
+        pub extra: Vec<u8>,
+    }
+
+    pub struct Kernel {
+        pub number: u32,
+        pub name: String,
+        /// A position in the manifest.
+        pub actor: u32,
+        /// 0 created, 1 active, 2 paused, 3 draining.
+        pub state: u8,
+        pub actors: u32,
+        pub options: Options,
+        /// Under one-for-all: whether every actor has stopped, and the record of restarts.
+        pub all_stopped: bool,
+        pub restarts: u64,
+        pub blocks: Vec<Block>,
+        pub messages: Vec<Queued>,
+        pub timers: Vec<Timer>,
+        pub subscriptions: Vec<Subscription>,
+        pub events: Vec<Vec<u8>>,
+    }
+
+    pub struct Options {
+        pub mailbox: Option<u32>,
+        pub workers: Option<u32>,
+        pub room_to_spawn: Option<u32>,
+        pub initial: Option<Vec<u8>>,
+        /// 0 resume, 1 restart, 2 stop.
+        pub on_fault: u8,
+        pub on_panic: u8,
+        pub one_for_all: bool,
+        /// The restarts, and the window in microseconds.
+        pub limit: Option<(u32, u64)>,
+        pub feeds: Vec<u32>,
+    }
+
+    /// Consecutive slots.
+    pub struct Block {
+        pub generations: Vec<u32>,
+        pub states: Vec<u8>,
+        /// Where the kernel spawns and restarts: the first state of each living, spawned actor.
+        pub seeds: Vec<u8>,
+        /// Where it restarts one for one: each slot's record of restarts.
+        pub restarts: Vec<u64>,
+    }
+
+    /// An actor of the kernel, and a position among its stored message types.
+    #[derive(Copy)]
+    pub struct Target {
+        pub index: u32,
+        pub generation: u32,
+        pub message: u32,
+    }
+
+    pub struct Queued {
+        pub to: Target,
+        pub stamp: u64,
+        pub payload: Vec<u8>,
+    }
+
+    pub struct Timer {
+        pub name: [u8; 16],
+        pub to: Target,
+        /// In microseconds.
+        pub remaining: u64,
+        pub period: Option<u64>,
+        pub payload: Vec<u8>,
+    }
+
+    pub struct Subscription {
+        pub topic: u64,
+        pub to: Target,
+    }
+}
+
+impl Header {
+    pub const SIZE: u64 = 24;
+}
+
+impl Kernel {
+    pub const CREATED: u8 = 0;
+    pub const ACTIVE: u8 = 1;
+    pub const PAUSED: u8 = 2;
+    pub const DRAINING: u8 = 3;
+}
+
+/// Whether a slot with this generation holds an actor that was spawned.
+pub fn is_spawned(generation: u32) -> bool {
+    generation != 0 && generation.is_multiple_of(2)
+}

@@ -1,0 +1,193 @@
+//! Saving a live runtime to a file, and bringing it back.
+
+mod capture;
+mod check;
+mod file;
+mod format;
+mod memory;
+mod restore;
+mod types;
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, thread};
+
+use futures_channel::oneshot;
+
+use self::format::{Body, Manifest};
+pub(crate) use self::restore::restore;
+use crate::engine::Engine;
+use crate::{Error, Program, block_on};
+
+/// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
+/// [`Runtime::restore`](crate::Runtime::restore).
+#[derive(Clone)]
+pub struct Checkpoint {
+    manifest: Manifest,
+    body: Body,
+    workers: Option<u32>,
+}
+
+impl Checkpoint {
+    /// Reads a file into memory. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable, damaged or another program's, or one of its types has changed.
+    /// All that is found before the actors are read.
+    pub fn open(path: impl AsRef<Path>, program: Program) -> Result<Self, CheckpointError> {
+        let failed = |error| CheckpointError::io("read", path.as_ref(), &error);
+        Self::read(File::open(&path).map_err(failed)?, &program, failed)
+    }
+
+    /// Like [`open`](Self::open), for a file's contents.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn from_bytes(bytes: &[u8], program: Program) -> Result<Self, CheckpointError> {
+        Self::read(Cursor::new(bytes), &program, |error| {
+            CheckpointError::Corrupt(error.to_string())
+        })
+    }
+
+    fn read(
+        source: impl Read + Seek,
+        program: &Program,
+        failed: impl Fn(io::Error) -> CheckpointError,
+    ) -> Result<Self, CheckpointError> {
+        let mut file = file::verify(source, failed)?;
+        let manifest = file.read()?;
+        let types = types::resolve(&manifest, program)?;
+        let body = file.read()?;
+        file.end()?;
+        check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
+        Ok(Self { manifest, body, workers: None })
+    }
+
+    /// The application's own bytes.
+    pub fn extra(&self) -> &[u8] {
+        &self.body.extra
+    }
+
+    /// Restores every kernel with this many workers. By default each has the
+    /// [number](crate::LaunchOptions::workers) that it was launched with, if one was set, and else
+    /// the default of the back end that restores it.
+    #[must_use]
+    pub fn workers(self, count: u32) -> Self {
+        Self { workers: Some(count), ..self }
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<_> = self.body.kernels.iter().map(|kernel| &kernel.name).collect();
+        (f.debug_struct("Checkpoint"))
+            .field("program", &self.manifest.program)
+            .field("kernels", &kernels)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Copying and writing block, so they get a thread, which also sees them through a dropped future.
+pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
+    let work = async move {
+        let _turn = engine.saving.lock().await;
+        let (manifest, body) = capture::capture(&engine).await?;
+        // A file that could not be restored must not replace one that can.
+        let types = types::resolve(&manifest, &engine.program)?;
+        check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
+        (file::write(&path, &manifest, &Body { extra, ..body }))
+            .map_err(|error| CheckpointError::io("write", &path, &error).into())
+    };
+    let (done, saved) = oneshot::channel();
+    (thread::Builder::new().name("warpring-save".into()))
+        .spawn(move || done.send(block_on(work)))
+        .map_err(|error| Error::Exhausted(format!("cannot start a thread: {error}")))?;
+    saved.await.unwrap_or(Err(Error::Stopped))
+}
+
+/// Why a checkpoint cannot be written or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckpointError {
+    /// The system refused.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Io {
+        /// The kind of refusal.
+        kind: io::ErrorKind,
+        /// The file, and the system's own words.
+        message: String,
+    },
+    /// The file does not start as a checkpoint does.
+    #[error("the file is not a Warpring checkpoint")]
+    NotACheckpoint,
+    /// The file has this version of the format, which a later release wrote.
+    #[error("the checkpoint has format version {0}, and this release reads version 1")]
+    Version(u32),
+    /// The file ends early.
+    #[error("the checkpoint is truncated: it has {found} of {needed} bytes")]
+    Truncated {
+        /// How many bytes there should be.
+        needed: u64,
+        /// How many there are.
+        found: u64,
+    },
+    /// The file is not what was written, for this reason.
+    #[error("the checkpoint is corrupt: {0}")]
+    Corrupt(String),
+    /// Another `program!` wrote the file.
+    #[error("the checkpoint is of the program {stored:?}, not {current:?}")]
+    OtherProgram {
+        /// That program's name.
+        stored: String,
+        /// This one's.
+        current: String,
+    },
+    /// The file holds an actor, message or event that the program no longer has.
+    #[error("the checkpoint holds a {name:?}, which this program does not have there")]
+    MissingType {
+        /// The type's name.
+        name: String,
+    },
+    /// A stored type has declared another version since.
+    #[error("{name:?} has version {stored} in the checkpoint, and {current} in this program")]
+    TypeVersion {
+        /// The type's name.
+        name: String,
+        /// Its version in the file.
+        stored: u32,
+        /// Its version in the program.
+        current: u32,
+    },
+    /// A stored type, or a type inside it, has changed.
+    #[error(
+        "the layout of {name:?} has changed: it is {stored:?} in the checkpoint, and {current:?} in this program"
+    )]
+    TypeLayout {
+        /// The type's name.
+        name: String,
+        /// Its layout in the file.
+        stored: String,
+        /// Its layout in the program.
+        current: String,
+    },
+    /// Two actors, or two messages of one actor, have the same name and layout.
+    #[error("two types are called {name:?}: tell them apart with `#[data(name = \"...\")]`")]
+    AmbiguousType {
+        /// Their name.
+        name: String,
+    },
+}
+
+impl CheckpointError {
+    fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
+        Self::Io {
+            kind: error.kind(),
+            message: format!("cannot {verb} {}: {error}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Events, topics and timers.
+
+use std::time::{Duration, Instant};
+
+use futures_lite::StreamExt;
+use warpring::{Addr, AskError, Error, LaunchOptions, Missed, SendError, Timer, Topic};
+use warpring_core::Refusal;
+use warpring_suite_actors::{Act, Add, Announce, Cancel, Counter, Get, NEWS, Remind, Shout};
+
+use crate::harness::{Outcome, Target, cases, eventually, nodes, quiet, start, totals};
+
+cases!(CASES on ALL:
+    events_reach_the_host_in_order_and_none_is_dropped,
+    a_topic_reaches_actors_and_feeds,
+    a_full_subscriber_holds_publishers_up_and_misses_nothing,
+    timers_are_never_early_and_have_room_of_their_own,
+    periodic_timers_tick_until_cancelled,
+    a_timer_can_be_cancelled_before_the_host_knows_it,
+    a_stopped_actor_loses_its_timers_and_subscriptions,
+    timers_are_bounded,
+);
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn remind(to: Addr<Counter>, millis: u32, repeats: u32) -> Remind {
+    Remind { to, canceller: Addr::default(), millis, repeats }
+}
+
+async fn events_reach_the_host_in_order_and_none_is_dropped(target: Target) -> Outcome {
+    let runtime = target.runtime();
+    let kernel = nodes(&runtime, "nodes", 1, LaunchOptions::default().mailbox(300)).await;
+    let shout = |value| Shout { value, end: if value % 4 == 3 { Act::FAULT } else { Act::WELL } };
+    kernel.tell_all((0..400).map(|value| (0, shout(value)))).await?;
+    assert_eq!(kernel.actor(0)?.ask(shout(500)).await, Err(AskError::Fault(Refusal::Full.into())));
+
+    let mut events = kernel.events();
+    assert_eq!(events.next().await, Some(0));
+    kernel.actor(0)?.ask(shout(400)).await?;
+    kernel.drain().await?;
+    let expected = (1..=400).filter(|value| value % 4 != 3);
+    assert_eq!(events.collect::<Vec<_>>().await, Vec::from_iter(expected));
+    Ok(())
+}
+
+async fn a_topic_reaches_actors_and_feeds(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(5, LaunchOptions::default().workers(2)).await;
+    let publisher = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await.actor(0)?;
+    for index in [0, 1, 2, 2, 4] {
+        counters.actor(index)?.subscribe(NEWS)?;
+    }
+    publisher.subscribe(NEWS)?;
+    let (mut slow, mut other) =
+        (runtime.subscribe(NEWS, 2), runtime.subscribe(Topic::<u64>::named("news"), 2));
+    runtime.publish(NEWS, Add(1)).await?;
+    counters.actor(4)?.unsubscribe(NEWS);
+    for value in [10, 100, 1000] {
+        publisher.tell(Announce { value }).await?;
+    }
+    runtime.publish(Topic::named("weather"), Add(7)).await?;
+    quiet(&runtime).await;
+    assert_eq!(totals(&counters).await, [1111, 1111, 1111, 0, 1]);
+    assert_eq!(publisher.ask(Get).await?.total, 1111);
+
+    runtime.shutdown().await?;
+    for item in [Some(Err(Missed(2))), Some(Ok(Add(100))), Some(Ok(Add(1000))), None] {
+        assert_eq!(slow.next().await, item);
+    }
+    assert_eq!(other.next().await, None);
+    assert_eq!(runtime.publish(NEWS, Add(1)).await, Err(SendError::Stopped(Add(1))));
+    assert_eq!(publisher.subscribe(NEWS), Err(Error::Stopped));
+    Ok(())
+}
+
+async fn a_full_subscriber_holds_publishers_up_and_misses_nothing(target: Target) -> Outcome {
+    let options = LaunchOptions::default().workers(1).mailbox(1).inactive();
+    let (runtime, counters) = target.counters(40, options).await;
+    (0..40).try_for_each(|index| counters.actor(index)?.subscribe(NEWS))?;
+    let publisher =
+        nodes(&runtime, "nodes", 1, LaunchOptions::default().mailbox(3)).await.actor(0)?;
+    let mut model = Counter::default();
+    for value in 1..=64 {
+        runtime.publish(NEWS, Add(value)).await?;
+        model.add(value);
+    }
+    drop(start(runtime.publish(NEWS, Add(0))).await);
+    for value in 65..=67 {
+        publisher.ask(Announce { value }).await?;
+        model.add(value);
+    }
+    let refused = publisher.ask(Announce { value: 0 }).await;
+    assert_eq!(refused, Err(AskError::Fault(Refusal::Full.into())));
+
+    counters.activate().await?;
+    quiet(&runtime).await;
+    let all = (0..40).map(|index| (index, Get));
+    counters.ask_all(all, |state| assert_eq!(state.unwrap(), model)).await?;
+    publisher.ask(Announce { value: 1 }).await?;
+    quiet(&runtime).await;
+
+    counters.deactivate().await?;
+    runtime.publish(NEWS, Add(1)).await?;
+    counters.drain().await?;
+    assert_eq!(counters.stats().handled, 40 * 70);
+    Ok(())
+}
+
+async fn timers_are_never_early_and_have_room_of_their_own(target: Target) -> Outcome {
+    let (runtime, counters) =
+        target.counters(1, LaunchOptions::default().mailbox(1).inactive()).await;
+    let setter = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await.actor(0)?;
+    let (counter, delay) = (counters.actor(0)?, Duration::from_millis(30));
+    counter.try_tell(Add(100))?;
+    counter.tell_after(Duration::MAX, Add(1000))?;
+    let started = Instant::now();
+    counter.tell_after(delay, Add(10))?;
+    eventually(|| counters.stats().queued == 2);
+    assert!(started.elapsed() >= delay);
+    let started = Instant::now();
+    setter.ask(remind(counter.address(), 30, 0)).await?;
+    eventually(|| counters.stats().queued == 3);
+    assert!(started.elapsed() >= delay);
+    counters.activate().await?;
+    assert_eq!(counter.ask(Add(0)).await?, 111);
+
+    let mut letters = runtime.dead_letters(1);
+    assert_eq!(setter.ask(remind(Addr::default(), 1, 1)).await?, Timer::default());
+    assert_eq!(letters.next().await.unwrap()?.message(), Some(Add(1)));
+    Ok(())
+}
+
+/// Lets a timer that is set now, for longer than the others' period, pass.
+async fn after_a_later_timer(runtime: &warpring::Runtime) -> Outcome {
+    let clock = runtime.launch_actors::<Counter>("clock", 1, LaunchOptions::default()).await?;
+    clock.actor(0)?.tell_after(Duration::from_millis(60), Add(1))?;
+    eventually(|| clock.stats().handled == 1);
+    quiet(runtime).await;
+    Ok(())
+}
+
+async fn periodic_timers_tick_until_cancelled(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(2, LaunchOptions::default()).await;
+    let setter = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await.actor(0)?;
+    let by_host = counters.actor(0)?.tell_every(Duration::from_millis(2), Add(1))?;
+    let by_handler = setter.ask(remind(counters.address(1), 2, 1)).await?;
+    while totals(&counters).await.iter().any(|&total| total < 5) {}
+    runtime.cancel(by_handler);
+    setter.ask(Cancel { timer: by_host }).await?;
+    quiet(&runtime).await;
+    let before = totals(&counters).await;
+    after_a_later_timer(&runtime).await?;
+    assert_eq!(totals(&counters).await, before);
+    Ok(())
+}
+
+/// A timer that is set for an hour and survives keeps its share of the quota.
+async fn a_timer_can_be_cancelled_before_the_host_knows_it(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(1, LaunchOptions::default()).await;
+    let kernel = nodes(&runtime, "nodes", 2, LaunchOptions::default().workers(2).mailbox(1)).await;
+    let (setter, late) = (kernel.actor(1)?, remind(counters.address(0), 3_600_000, 0));
+    for _ in 0..100 {
+        runtime.cancel(setter.ask(late).await?);
+        setter.ask(Remind { canceller: kernel.address(0), ..late }).await?;
+        quiet(&runtime).await;
+    }
+    Ok(())
+}
+
+async fn a_stopped_actor_loses_its_timers_and_subscriptions(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(1, LaunchOptions::default()).await;
+    let counter = counters.actor(0)?;
+    counter.subscribe(NEWS)?;
+    counter.tell_every(Duration::from_millis(2), Add(1))?;
+    counter.stop().await?;
+    eventually(|| counters.stats().stopped > 0);
+    quiet(&runtime).await;
+    let before = counters.stats();
+    runtime.publish(NEWS, Add(1)).await?;
+    after_a_later_timer(&runtime).await?;
+    assert_eq!(counters.stats(), before);
+    Ok(())
+}
+
+async fn timers_are_bounded(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(2, LaunchOptions::default().mailbox(3)).await;
+    let setter = nodes(&runtime, "nodes", 1, LaunchOptions::default().mailbox(2)).await.actor(0)?;
+    let (counter, late) = (counters.actor(0)?, remind(counters.address(0), 3_600_000, 0));
+    let timers: Vec<_> = (0..).map_while(|_| counter.tell_after(HOUR, Add(1)).ok()).collect();
+    assert_eq!((timers.len(), counter.tell_every(HOUR, Add(2))), (5, Err(SendError::Full(Add(2)))));
+    runtime.cancel(timers[0]);
+    counter.tell_after(HOUR, Add(1))?;
+
+    for _ in 0..3 {
+        setter.ask(late).await?;
+    }
+    assert_eq!(setter.ask(late).await, Err(AskError::Fault(Refusal::Full.into())));
+    quiet(&runtime).await;
+    counters.drain().await?;
+    assert_eq!(counter.tell_after(HOUR, Add(1)), Err(SendError::Stopped(Add(1))));
+    let next = runtime.launch_actors::<Counter>("next", 1, LaunchOptions::default()).await?;
+    setter.ask(remind(next.address(0), 3_600_000, 0)).await?;
+    Ok(())
+}
