@@ -1,0 +1,5 @@
+//! Compiles the examples' actors to PTX, under the feature `cuda`.
+
+fn main() {
+    warpring_build::compile("warpring_example_actors::Examples");
+}

@@ -1,0 +1,67 @@
+//! Actor programs that check their own answers, and print how fast they ran.
+
+mod banking;
+mod bfs;
+mod big;
+mod counting;
+mod measure;
+mod ping_pong;
+mod ring;
+mod scaling;
+mod setup;
+mod soak;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::setup::Setup;
+
+/// Actor programs that check their own answers. A wrong answer is an error.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    example: Example,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+#[derive(Subcommand)]
+enum Example {
+    /// Savina: two actors return one message to each other
+    PingPong(ping_pong::Options),
+    /// Savina: tokens go round a ring of actors
+    Ring(ring::Options),
+    /// Savina: one actor sends to another as fast as it can
+    Counting(counting::Options),
+    /// Savina: every actor pings random others
+    Big(big::Options),
+    /// Savina: tellers move money between accounts, and none is lost
+    Banking(banking::Options),
+    /// Breadth-first search with one actor for each vertex, checked against petgraph
+    Bfs(bfs::Options),
+    /// A long run with faults, in which every message is accounted for and memory stays flat
+    Soak(soak::Options),
+    /// The memory that an actor costs, and time and memory as the actors multiply
+    Scaling(scaling::Options),
+}
+
+fn main() -> Result<()> {
+    let Arguments { example, setup } = Arguments::parse();
+    let runtime = setup.runtime()?;
+    println!("back end: {} ({})", runtime.backend(), runtime.device_name());
+    warpring::block_on(async {
+        match example {
+            Example::PingPong(options) => ping_pong::run(&runtime, &setup, options).await,
+            Example::Ring(options) => ring::run(&runtime, &setup, options).await,
+            Example::Counting(options) => counting::run(&runtime, &setup, options).await,
+            Example::Big(options) => big::run(&runtime, &setup, options).await,
+            Example::Banking(options) => banking::run(&runtime, &setup, options).await,
+            Example::Bfs(options) => bfs::run(&runtime, &setup, options).await,
+            Example::Soak(options) => soak::run(&runtime, &setup, options).await,
+            Example::Scaling(options) => scaling::run(&setup, options).await,
+        }?;
+        runtime.shutdown().await?;
+        println!("all checks passed");
+        Ok(())
+    })
+}

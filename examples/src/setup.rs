@@ -1,0 +1,76 @@
+//! The options and the steps that the examples share.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use warpring::{Backend, Kernel, LaunchOptions, Runtime, include_program};
+use warpring_core::{Accepts, Actor};
+use warpring_example_actors::{Examples, Get};
+
+#[derive(clap::Args)]
+pub struct Setup {
+    /// Where the actors run
+    #[arg(long, global = true, value_enum, default_value = "auto")]
+    backend: BackendChoice,
+    /// How many threads the CPU back end may use [default: one less than there are cores]
+    #[arg(long, global = true)]
+    threads: Option<u32>,
+    /// How many workers share a kernel's actors [default: the back end's choice]
+    #[arg(long, global = true)]
+    workers: Option<u32>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum BackendChoice {
+    Auto,
+    Cpu,
+    Cuda,
+}
+
+impl Setup {
+    pub fn runtime(&self) -> Result<Runtime> {
+        let mut builder =
+            Runtime::builder(include_program!(Examples)).backend(match self.backend {
+                BackendChoice::Auto => Backend::Auto,
+                BackendChoice::Cpu => Backend::Cpu,
+                BackendChoice::Cuda => Backend::Cuda,
+            });
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
+        }
+        Ok(builder.build()?)
+    }
+
+    /// Options under which no send is refused, while at most `in_flight` messages are under way.
+    pub fn options<A: Actor>(&self, in_flight: u32) -> LaunchOptions<A> {
+        // Senders hold room ahead of need, and a mailbox frees it in batches.
+        let options = LaunchOptions::default().mailbox(in_flight.saturating_mul(3).max(4096));
+        match self.workers {
+            Some(workers) => options.workers(workers),
+            None => options,
+        }
+    }
+}
+
+/// Waits until no message is under way.
+pub async fn quiet(runtime: &Runtime) -> Result<()> {
+    Ok(runtime.quiescence(Duration::MAX).await?)
+}
+
+/// Fails unless the kernel has handled exactly this many messages, and has had no other.
+pub fn ensure_handled<A: Actor>(kernel: &Kernel<A>, count: u64) -> Result<()> {
+    let (name, stats) = (kernel.name(), kernel.stats());
+    ensure!(
+        (stats.accepted, stats.handled) == (count, count),
+        "{name:?} should have handled {count} messages: {stats:?}"
+    );
+    Ok(())
+}
+
+/// The state of each actor.
+pub async fn states<A: Accepts<Get, Reply = A>>(kernel: &Kernel<A>) -> Result<Vec<A>> {
+    let (all, mut states) = ((0..kernel.actors()).map(|index| (index, Get)), Vec::new());
+    kernel.ask_all(all, |state| states.push(state)).await?;
+    Ok(states.into_iter().collect::<Result<_, _>>()?)
+}
