@@ -1,0 +1,71 @@
+//! The method: short samples in turn, and the median of their ratios.
+//!
+//! On a virtual machine the latency between two cores jumps between modes that last for a while.
+//! Samples that are close in time mostly share a mode, so their ratio is steadier than either.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Lets the threads of the previous contender stop spinning.
+const SETTLE: Duration = Duration::from_millis(3);
+
+/// Does some work, checks it, and returns the nanoseconds that one operation took.
+pub type Sampler = Box<dyn FnMut() -> f64>;
+
+/// A library's name and its sampler.
+pub type Peer = (&'static str, Sampler);
+
+pub struct Contest {
+    rounds: usize,
+    ours: Sampler,
+    peers: Vec<Peer>,
+}
+
+/// Against the best peer. Times are medians, in nanoseconds.
+pub struct Outcome {
+    pub peer: &'static str,
+    pub ours: f64,
+    pub theirs: f64,
+    pub speedup: f64,
+}
+
+impl Contest {
+    pub fn new(rounds: usize, ours: Sampler, peers: Vec<Peer>) -> Self {
+        Self { rounds, ours, peers }
+    }
+
+    pub fn run(self) -> Outcome {
+        let (names, mut samplers): (Vec<_>, Vec<_>) = self.peers.into_iter().unzip();
+        samplers.push(self.ours);
+        let mut times = vec![Vec::new(); samplers.len()];
+        // Round 0 is the warm-up. Each round starts with another contender.
+        for round in 0..=self.rounds {
+            for turn in 0..samplers.len() {
+                let contender = (round + turn) % samplers.len();
+                thread::sleep(SETTLE);
+                let time = samplers[contender]();
+                times[contender].extend((round != 0).then_some(time));
+            }
+        }
+        let ours = times.pop().expect("ours is the last");
+        let against = |(peer, theirs): (_, Vec<f64>)| Outcome {
+            peer,
+            speedup: median(theirs.iter().zip(&ours).map(|(theirs, ours)| theirs / ours).collect()),
+            ours: median(ours.clone()),
+            theirs: median(theirs),
+        };
+        (names.into_iter().zip(times).map(against))
+            .min_by(|left, right| left.speedup.total_cmp(&right.speedup))
+            .expect("a contest has a peer")
+    }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The nanoseconds since `start`, for each of `count` operations.
+pub fn each(start: Instant, count: u64) -> f64 {
+    start.elapsed().as_nanos() as f64 / count as f64
+}
