@@ -12,7 +12,15 @@ pub trait Handler<M: Data>: Data {
     /// cancel a timer: at most 1,024. The handler runs only once there is room for that many.
     const SENDS: u32 = 4;
 
-    /// Handles one message. Keep it short: it holds up the other actors of its worker.
+    /// Whether the handler is heavy enough for a whole warp: see [`Team`](crate::Team). If any of an
+    /// actor's handlers is, its workers take one message at a time, and each lane holds a copy of the
+    /// state. So keep large data in [`Buffer`](crate::Buffer)s.
+    const TEAM: bool = false;
+
+    /// Handles one message. Keep it short: it holds up the other actors of its worker. Cut long
+    /// work into pieces, each of which [forwards](Context::forward) the rest to its own actor.
+    ///
+    /// Mark a handler and what it calls `#[inline(always)]` to have it compiled for AVX2 as well.
     ///
     /// # Errors
     ///

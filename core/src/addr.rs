@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::raw::{Layout, hash_name};
-use crate::{Data, data};
+use crate::{Buffer, Data, data};
 
 /// An address of any type.
 #[data]
@@ -115,11 +115,6 @@ impl<M> Topic<M> {
 /// What a derive would give, without its bound on the type parameter.
 macro_rules! typed_name {
     ($($name:ident),*) => {$(
-        // The layout leaves the parameter out, since an actor's state may hold its own address.
-        impl<T: 'static> Data for $name<T> {
-            const LAYOUT: &'static Layout = &Layout::of_builtin::<Self>(stringify!($name), &[]);
-        }
-
         impl<T> Clone for $name<T> {
             fn clone(&self) -> Self {
                 *self
@@ -150,7 +145,16 @@ macro_rules! typed_name {
     )*};
 }
 
-typed_name!(Addr, Topic);
+typed_name!(Addr, Topic, Buffer);
+
+/// The layout leaves the parameter out, since an actor's state may hold its own address.
+impl<A: 'static> Data for Addr<A> {
+    const LAYOUT: &'static Layout = &Layout::of_builtin::<Self>("Addr", &[]);
+}
+
+impl<M: Data> Data for Topic<M> {
+    const LAYOUT: &'static Layout = &Layout::of_builtin::<Self>("Topic", &[]);
+}
 
 impl<A> fmt::Debug for Addr<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,8 +5,8 @@ use core::time::Duration;
 
 use zerocopy::FromZeros;
 
-use crate::raw::{Described, Frame, Kind, Letter, RawAddr, Stage, Stamp};
-use crate::{Accepts, Actor, Addr, Data, HlcTimestamp, Refusal, Refused, Timer, Topic};
+use crate::raw::{Described, Frame, Kind, Letter, Op, Outlet, RawAddr, Sending, Stamp};
+use crate::{Accepts, Actor, Addr, Data, HlcTimestamp, Refusal, Refused, Team, Timer, Topic};
 
 /// A handler's view of the runtime, for one message.
 ///
@@ -19,7 +19,9 @@ pub struct Context<'a> {
     pub(crate) worker: u32,
     pub(crate) now: Stamp,
     pub(crate) sent: Stamp,
-    pub(crate) stage: Option<Stage<'a>>,
+    /// The fingerprint of the actor's event type, or 0 for any.
+    pub(crate) event: u64,
+    pub(crate) outlet: Outlet<'a>,
 }
 
 /// Room for one message to an actor, from [`Context::reserve`]. Unused, it is given back.
@@ -59,14 +61,15 @@ fn micros(duration: Duration) -> u64 {
 }
 
 impl<'a> Context<'a> {
-    /// A context with no runtime behind it, to call a handler in a unit test. It refuses every send.
+    /// A context with no runtime behind it, to call a handler in a unit test. It refuses every send, and has no buffers.
     pub fn detached() -> Self {
         Self {
             address: RawAddr::default(),
             worker: 0,
             now: Stamp::ZERO.after(1),
             sent: Stamp::ZERO,
-            stage: None,
+            event: 0,
+            outlet: Outlet::Detached,
         }
     }
 
@@ -95,15 +98,21 @@ impl<'a> Context<'a> {
         self.sent.unpack(0)
     }
 
-    #[inline]
-    fn stage(&mut self) -> Result<&mut Stage<'a>, Refusal> {
-        self.stage.as_mut().ok_or(Refusal::Detached)
+    /// The lanes that work on this message, for buffers, parallel loops and reductions.
+    #[inline(always)]
+    pub fn team(&mut self) -> Team<'_> {
+        Team::new(self.address, &self.outlet)
+    }
+
+    #[inline(always)]
+    fn hold<A: Actor>(&mut self, to: Addr<A>, how: Sending) -> Result<Permit<'a, A>, Refusal> {
+        let op = Op::Send { to: to.raw(), actor: Described::<A>::FINGERPRINT, how };
+        Ok(Permit { letter: self.outlet.perform(op)?.0, actor: PhantomData })
     }
 
     #[inline]
-    fn hold<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
-        let letter = self.stage()?.send(to.raw(), Described::<A>::FINGERPRINT)?;
-        Ok(Permit { letter, actor: PhantomData })
+    fn report(&mut self, kind: Kind, topic: u64) -> Result<Letter<'a>, Refusal> {
+        Ok(self.outlet.perform(Op::Report { kind, topic })?.0)
     }
 
     /// Sends a message to an actor of any kernel, with no trip through the host.
@@ -118,7 +127,7 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<(), Refused<M>> {
-        or_hand_back!(message, self.hold(to)).send(message);
+        or_hand_back!(message, self.hold(to, Sending::Plain)).send(message);
         Ok(())
     }
 
@@ -129,8 +138,7 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn reserve<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
-        self.stage()?.leave_open();
-        self.hold(to)
+        self.hold(to, Sending::Reserved)
     }
 
     /// Like [`send`](Self::send), and leaves the reply to that actor: the `ask` that this handler
@@ -148,9 +156,7 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<A::Reply, Refused<M>> {
-        let permit = or_hand_back!(message, self.hold(to));
-        or_hand_back!(message, self.stage()).forward(&permit.letter);
-        permit.send(message);
+        or_hand_back!(message, self.hold(to, Sending::Forwarded)).send(message);
         Ok(A::Reply::new_zeroed())
     }
 
@@ -161,17 +167,15 @@ impl<'a> Context<'a> {
     /// If that kernel has no empty slot, was not launched with room to spawn, or has ended.
     #[inline]
     pub fn spawn<A: Actor>(&mut self, beside: Addr<A>, state: A) -> Result<Addr<A>, Refused<A>> {
-        let stage = or_hand_back!(state, self.stage());
-        let child = stage.spawn(beside.raw().kernel, Described::<A>::FINGERPRINT, &state);
-        Ok(Addr::from_raw(or_hand_back!(state, child)))
+        let (kernel, actor) = (beside.raw().kernel, Described::<A>::FINGERPRINT);
+        let done = self.outlet.perform(Op::Spawn { kernel, actor, state: state.as_bytes() });
+        Ok(Addr::from_raw(zerocopy::transmute!(or_hand_back!(state, done).1)))
     }
 
     /// Stops this actor when the handler returns `Ok`. Its queued messages become dead letters.
     #[inline]
     pub fn stop_self(&mut self) {
-        if let Ok(stage) = self.stage() {
-            stage.stop();
-        }
+        self.outlet.stop();
     }
 
     /// Stops an actor, after the messages that this one has sent to it.
@@ -181,7 +185,7 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn stop<A: Actor>(&mut self, actor: Addr<A>) -> Result<(), Refusal> {
-        self.hold(actor)?.letter.fill(Frame::STOP, 0, ());
+        self.hold(actor, Sending::Plain)?.letter.fill(Frame::STOP, 0, ());
         Ok(())
     }
 
@@ -197,9 +201,11 @@ impl<'a> Context<'a> {
     #[inline]
     #[track_caller]
     pub fn emit<E: Data>(&mut self, event: E) -> Result<(), Refused<E>> {
-        let stage = or_hand_back!(event, self.stage());
-        assert!(stage.event == E::LAYOUT.fingerprint, "`actor!` does not say that it emits this");
-        or_hand_back!(event, stage.report(Kind::EVENT, 0)).fill(0, 0, event);
+        assert!(
+            [0, E::LAYOUT.fingerprint].contains(&self.event),
+            "`actor!` does not say that it emits this"
+        );
+        or_hand_back!(event, self.report(Kind::EVENT, 0)).fill(0, 0, event);
         Ok(())
     }
 
@@ -212,7 +218,7 @@ impl<'a> Context<'a> {
     /// own mailbox holds messages.
     #[inline]
     pub fn publish<M: Data>(&mut self, topic: Topic<M>, message: M) -> Result<(), Refused<M>> {
-        let letter = self.stage().and_then(|stage| stage.report(Kind::PUBLISH, topic.raw()));
+        let letter = self.report(Kind::PUBLISH, topic.raw());
         or_hand_back!(message, letter).fill(0, M::LAYOUT.fingerprint, message);
         Ok(())
     }
@@ -256,11 +262,16 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<Timer, Refused<M>> {
-        let stage = or_hand_back!(message, self.stage());
-        let (timer, letter) =
-            or_hand_back!(message, stage.timer(to.raw(), Described::<A>::FINGERPRINT, times));
-        letter.fill(A::TAG.into(), timer.map_or(M::LAYOUT.fingerprint, |_| 0), message);
-        Ok(timer.unwrap_or_default())
+        let op = Op::Timer { to: to.raw(), actor: Described::<A>::FINGERPRINT, times };
+        let (letter, name) = or_hand_back!(message, self.outlet.perform(op));
+        let timer: Timer = zerocopy::transmute!(name);
+        // With no timer, the address leads nowhere, and this is a dead letter.
+        letter.fill(
+            A::TAG.into(),
+            if timer.kernel == 0 { M::LAYOUT.fingerprint } else { 0 },
+            message,
+        );
+        Ok(timer)
     }
 
     /// Cancels a timer. A message that it has already sent still arrives.
@@ -270,7 +281,7 @@ impl<'a> Context<'a> {
     /// If the handler has used up its sends.
     #[inline]
     pub fn cancel(&mut self, timer: Timer) -> Result<(), Refusal> {
-        self.stage()?.report(Kind::CANCEL, 0)?.fill(0, 0, timer);
+        self.report(Kind::CANCEL, 0)?.fill(0, 0, timer);
         Ok(())
     }
 }

@@ -2,8 +2,10 @@
 
 use core::fmt;
 
+use crate::BufferError;
+
 /// A handler's failure, with a code whose meaning is the application's. The codes from
-/// `0xFFFF_FF00` up are the runtime's: `?` turns a [`Refused`] into one of them.
+/// `0xFFFF_FF00` up are the runtime's: `?` turns a [`Refused`] or a [`BufferError`] into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fault {
     code: u32,
@@ -23,9 +25,14 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match Refusal::ALL.into_iter().find(|&reason| Self::from(reason) == *self) {
-            Some(reason) => write!(f, "a refused send: {reason}"),
-            None => write!(f, "fault {}", self.code),
+        if let Some(reason) = Refusal::ALL.into_iter().find(|&reason| *self == reason.into()) {
+            write!(f, "a refused send: {reason}")
+        } else if let Some(error) =
+            BufferError::ALL.into_iter().find(|&error| *self == error.into())
+        {
+            write!(f, "a fault: {error}")
+        } else {
+            write!(f, "fault {}", self.code)
         }
     }
 }

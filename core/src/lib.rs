@@ -48,6 +48,7 @@ macro_rules! assert_layout {
 
 mod actor;
 mod addr;
+mod buffer;
 #[cfg(any(feature = "std", test))]
 mod clock;
 mod context;
@@ -58,9 +59,11 @@ mod header;
 mod hlc;
 #[doc(hidden)]
 pub mod raw;
+mod team;
 
 pub use actor::{Accepts, Actor, Handler};
 pub use addr::{Addr, Timer, Topic};
+pub use buffer::{Buffer, BufferError};
 #[cfg(any(feature = "std", test))]
 pub use clock::{ClockError, HlcClock};
 pub use context::{Context, Permit};
@@ -69,9 +72,10 @@ pub use data::{Data, MAX_MESSAGE_SIZE};
 pub use fault::{Fault, Refusal, Refused};
 pub use header::MessageHeader;
 pub use hlc::{HlcState, HlcTimestamp};
+pub use team::{Elements, Team};
 pub use warpring_macros::data;
 
 /// What a crate of actors needs.
 pub mod prelude {
-    pub use crate::{Addr, Context, Fault, Handler, Timer, Topic, actor, data, program};
+    pub use crate::{Addr, Buffer, Context, Fault, Handler, Timer, Topic, actor, data, program};
 }

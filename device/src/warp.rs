@@ -30,6 +30,8 @@ impl Warp {
 unsafe impl Platform for Warp {
     const LANES: u32 = 32;
     const BATCHES: u32 = 1;
+    /// A branch that the whole warp takes together costs less than a second copy of every handler.
+    const INSTRUMENTED: bool = true;
 
     #[inline]
     fn lane(&self) -> u32 {
@@ -77,4 +79,25 @@ unsafe impl Platform for Warp {
         panic::record_in(site);
         handler();
     }
+}
+
+// What `warpring_core::raw::lanes` declares, for the lanes of a team.
+
+#[unsafe(no_mangle)]
+fn warpring_lane() -> u32 {
+    ptx::lane()
+}
+
+#[unsafe(no_mangle)]
+fn warpring_meet() {
+    ptx::sync();
+    // The lane that panicked has asked for a new launch, and the journal says what happened.
+    if ptx::ballot(true) != u32::MAX {
+        ptx::exit();
+    }
+}
+
+#[unsafe(no_mangle)]
+fn warpring_shuffle(value: u32, lane: u32) -> u32 {
+    ptx::shuffle(value, lane)
 }

@@ -30,6 +30,9 @@ pub enum Error {
     /// No running kernel has this name.
     #[error("no kernel named {0:?} is running")]
     NoSuchKernel(String),
+    /// The buffer was freed, is another kernel's, or has other elements.
+    #[error("the kernel has no such buffer")]
+    NoSuchBuffer,
     /// A checkpoint could not be written or read.
     #[error(transparent)]
     Checkpoint(#[from] CheckpointError),

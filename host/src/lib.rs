@@ -52,6 +52,8 @@ mod program;
 pub mod ring;
 mod runtime;
 mod supervision;
+mod tier;
+mod trace;
 
 pub use backend::{Backend, Device, devices};
 pub use checkpoint::{Checkpoint, CheckpointError};
@@ -64,7 +66,9 @@ pub use options::LaunchOptions;
 pub use program::Program;
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use supervision::{Policy, Supervision};
-pub use warpring_core::{Addr, Fault, Timer, Topic};
+pub use tier::{Histogram, Mismatch, Observation, Tier, Verification};
+pub use trace::Trace;
+pub use warpring_core::{Addr, Buffer, Fault, Timer, Topic};
 
 /// Runs a future to its end on this thread: the blocking form of every call in this crate.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -10,7 +10,7 @@ use warpring_core::raw::{ActorType, Echo, Plan, Shape};
 
 use crate::backend::Executor;
 use crate::post::Post;
-use crate::{Error, Kernel, Program, Supervision};
+use crate::{Error, Kernel, Program, Supervision, Tier};
 
 /// The slots of a mailbox that only timers and topics may use.
 const HEADROOM: u32 = 32;
@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub workers: Option<u32>,
     pub spare: Option<u32>,
     pub supervision: Supervision,
+    pub tier: Tier,
     /// The kernels' numbers.
     pub feeds: Vec<u32>,
     /// Their runtimes.
@@ -74,6 +75,13 @@ impl<A: Actor> LaunchOptions<A> {
     #[must_use]
     pub fn supervision(mut self, supervision: Supervision) -> Self {
         self.settings.supervision = supervision;
+        self
+    }
+
+    /// Sets how closely the kernel is watched. The default is [`Tier::Production`].
+    #[must_use]
+    pub fn tier(mut self, tier: Tier) -> Self {
+        self.settings.tier = tier;
         self
     }
 
@@ -136,6 +144,7 @@ impl Settings {
             headroom: if is_echo { 1 } else { HEADROOM },
             inbox: if is_echo { 1 } else { capacity },
             cells: capacity.max(64),
+            level: self.tier.level(),
             spawns: self.spare.is_some(),
             rules: self.supervision.rules()?,
             feeds,

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use warpring_core::raw::{self, ActorType, Actors, Layout, Step, Worker};
+use warpring_core::raw::{self, ActorType, Actors, Layout};
 
-use crate::backend::Thread;
+use crate::backend::Steps;
 
 /// The code of the actor types that one `program!` lists. Get it from [`include_program!`].
 ///
@@ -13,14 +13,14 @@ use crate::backend::Thread;
 pub struct Program {
     pub(crate) name: &'static str,
     types: fn(u32) -> Option<ActorType>,
-    pub(crate) step: unsafe fn(u32, Worker<'_>, &mut Thread) -> Step,
+    pub(crate) steps: Steps,
     pub(crate) ptx: Option<&'static str>,
 }
 
 impl Program {
     /// The program without device code. It needs no build script, and runs on the CPU alone.
     pub const fn cpu_only<P: raw::Program>() -> Self {
-        Self { name: P::NAME, types: P::Actors::get, step: P::Actors::step::<Thread>, ptx: None }
+        Self { name: P::NAME, types: P::Actors::get, steps: Steps::of::<P>(), ptx: None }
     }
 
     /// The program's device code, if it has any.
@@ -45,6 +45,12 @@ impl Program {
         (0..).map_while(move |position| Some((position, types(position)?)))
     }
 
+    /// The message type of any actor that has this fingerprint.
+    pub(crate) fn message(&self, fingerprint: u64) -> Option<&'static Layout> {
+        (self.actors().flat_map(|(_, actor)| messages(&actor)))
+            .find(|layout| layout.fingerprint == fingerprint)
+    }
+
     /// The size of the largest thing that a handler can send.
     pub(crate) fn largest_payload(&self) -> usize {
         let largest =
@@ -55,7 +61,8 @@ impl Program {
 
 /// An actor type's messages, in the order of their tags.
 pub(crate) fn messages(actor: &ActorType) -> impl Iterator<Item = &'static Layout> + use<> {
-    (0..).map_while(actor.message)
+    let actor = *actor;
+    (0..).map_while(move |tag| actor.message(tag))
 }
 
 impl fmt::Debug for Program {

@@ -14,7 +14,7 @@ use crate::feed::decode;
 use crate::post::key;
 use crate::{
     Backend, Checkpoint, DeadLetter, Error, FaultEvent, Feed, Kernel, LaunchOptions, Missed,
-    Program, SendError, checkpoint,
+    Program, SendError, Trace, checkpoint,
 };
 
 /// Runs the kernels of one [`Program`] on one back end.
@@ -124,7 +124,13 @@ impl Runtime {
         Feed::new(self.engine.post.faults(capacity), |item| item)
     }
 
-    /// Saves every kernel's actors, queued messages, unread events, timers and subscriptions as they
+    /// Launches, transfers and sampled messages from now on. The feed keeps the latest `capacity`,
+    /// and counts the rest.
+    pub fn traces(&self, capacity: usize) -> Feed<Result<Trace, Missed>> {
+        Feed::new(self.engine.post.timeline.join(capacity), |item| item)
+    }
+
+    /// Saves every kernel's actors, buffers, queued messages, unread events, timers and subscriptions as they
     /// are at one moment, with the application's own `extra` bytes. The actors pause while their
     /// memory is copied, and run on while the file is written.
     ///
@@ -202,6 +208,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets whether the CPU back end runs its AVX2 instance of the handlers where the processor has
+    /// that. The default is `true`. The results are the same either way.
+    pub fn avx2(mut self, allowed: bool) -> Self {
+        self.config.avx2 = allowed;
+        self
+    }
+
     /// Chooses a GPU by its CUDA ordinal. The default is the first usable one.
     pub fn device(mut self, ordinal: u32) -> Self {
         self.config.device = Some(ordinal);
@@ -243,8 +256,12 @@ impl RuntimeBuilder {
     ///
     /// If a setting is out of range, or [`Backend::Cuda`] was chosen and cannot be used.
     pub fn build(self) -> Result<Runtime, Error> {
+        let timeline = Arc::default();
         let (executor, fallback_reason) =
-            Executor::start(self.backend, self.program, &self.config)?;
-        Ok(Runtime { engine: Engine::new(self.program, executor, &self.config), fallback_reason })
+            Executor::start(self.backend, self.program, &self.config, &timeline)?;
+        Ok(Runtime {
+            engine: Engine::new(self.program, executor, &self.config, timeline),
+            fallback_reason,
+        })
     }
 }

@@ -4,8 +4,8 @@
 //! memory is planned from are the compiler's own, and the macros expand to safe code.
 
 use super::{
-    Entry, Field, Frame, Grid, Layout, Ledger, Platform, Reply, Request, Site, Step, Worker,
-    WorkerMap, read_payload, step, write_payload,
+    BufferEntry, Entry, Field, Frame, Grid, Layout, Ledger, Platform, Record, Reply, Request, Site,
+    Step, Worker, WorkerMap, read_payload, step, write_payload,
 };
 use crate::{Actor, Context, ControlBlock, Data, Fault, Handler};
 
@@ -28,9 +28,11 @@ pub trait Messages<A>: sealed::Sealed {
     const REPLY_SIZE: usize;
     /// The most sends that a handler declares.
     const SENDS: u32;
+    /// Whether any handler is a team's.
+    const TEAM: bool;
 
-    /// The message type at position `tag`.
-    fn get(tag: u32) -> Option<&'static Layout>;
+    /// The message type at position `tag`, and its reply's.
+    fn get(tag: u32) -> Option<[&'static Layout; 2]>;
 
     /// Runs the handler of the message type at position `tag`.
     ///
@@ -52,13 +54,14 @@ impl<A> Messages<A> for () {
     const MESSAGE_SIZE: usize = 0;
     const REPLY_SIZE: usize = 0;
     const SENDS: u32 = 0;
+    const TEAM: bool = false;
 
-    fn get(_: u32) -> Option<&'static Layout> {
+    fn get(_: u32) -> Option<[&'static Layout; 2]> {
         None
     }
 
     /// Only an `Accepts` that was written by hand can give a tag beyond the list.
-    #[inline]
+    #[inline(always)]
     unsafe fn handle(
         _: u32,
         _: &mut A,
@@ -82,12 +85,13 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
     const MESSAGE_SIZE: usize = max(size_of::<M>(), Rest::MESSAGE_SIZE);
     const REPLY_SIZE: usize = max(size_of::<A::Reply>(), Rest::REPLY_SIZE);
     const SENDS: u32 = max(A::SENDS as usize, Rest::SENDS as usize) as u32;
+    const TEAM: bool = A::TEAM || Rest::TEAM;
 
-    fn get(tag: u32) -> Option<&'static Layout> {
-        tag.checked_sub(1).map_or(Some(M::LAYOUT), Rest::get)
+    fn get(tag: u32) -> Option<[&'static Layout; 2]> {
+        tag.checked_sub(1).map_or(Some([M::LAYOUT, A::Reply::LAYOUT]), Rest::get)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn handle(
         tag: u32,
         actor: &mut A,
@@ -99,9 +103,7 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
             // SAFETY: the rest of the list needs no more bytes than the whole.
             return unsafe { Rest::handle(tag, actor, message, reply, context) };
         }
-        if let Some(stage) = &mut context.stage {
-            stage.allow(A::SENDS);
-        }
+        context.outlet.allow(A::SENDS);
         // SAFETY: `MESSAGE_SIZE` covers an `M`.
         let value = actor.handle(unsafe { read_payload::<M>(message) }, context)?;
         if !reply.is_null() {
@@ -120,8 +122,10 @@ pub struct ActorType {
     pub fingerprint: u64,
     pub state: &'static Layout,
     pub event: &'static Layout,
-    /// The message type that has a tag.
-    pub message: fn(u32) -> Option<&'static Layout>,
+    /// The message type that has a tag, and its reply's.
+    pub handler: fn(u32) -> Option<[&'static Layout; 2]>,
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub replay: fn(&mut super::Replay<'_>) -> Option<Result<(), Fault>>,
     pub state_size: usize,
     pub state_align: usize,
     pub message_size: usize,
@@ -131,13 +135,20 @@ pub struct ActorType {
 }
 
 impl ActorType {
+    /// The message type that has a tag.
+    pub fn message(&self, tag: u32) -> Option<&'static Layout> {
+        (self.handler)(tag).map(|[message, _]| message)
+    }
+
     pub const fn of<A: Actor>() -> Self {
         Self {
             id: core::any::TypeId::of::<A>(),
             fingerprint: Described::<A>::FINGERPRINT,
             state: A::LAYOUT,
             event: A::Event::LAYOUT,
-            message: A::Messages::get,
+            handler: A::Messages::get,
+            #[cfg(not(target_arch = "nvptx64"))]
+            replay: super::replay::replay::<A>,
             state_size: size_of::<A>(),
             state_align: align_of::<A>(),
             message_size: A::Messages::MESSAGE_SIZE,
@@ -188,7 +199,7 @@ impl Actors for () {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn step<P: Platform>(_: u32, _: Worker<'_>, _: &mut P) -> Step {
         Step::Idle
     }
@@ -207,7 +218,7 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step {
         // SAFETY: the caller's promise is about the type at `position`, which is the one called.
         unsafe {
@@ -234,6 +245,8 @@ pub trait Program: 'static {
             Field::new("ledger", 0, Ledger::LAYOUT),
             Field::new("entry", 0, Entry::LAYOUT),
             Field::new("request", 0, Request::LAYOUT),
+            Field::new("record", 0, Record::LAYOUT),
+            Field::new("buffer", 0, BufferEntry::LAYOUT),
             Field::new("site", 0, Site::LAYOUT),
             Field::new("frame", 0, Frame::LAYOUT),
             Field::new("reply", 0, Reply::LAYOUT),

@@ -34,9 +34,10 @@ impl Messages<Echo> for Envelopes {
     const MESSAGE_SIZE: usize = size_of::<MessageHeader>() + MessageHeader::MAX_PAYLOAD_SIZE;
     const REPLY_SIZE: usize = Self::MESSAGE_SIZE;
     const SENDS: u32 = 0;
+    const TEAM: bool = false;
 
-    fn get(tag: u32) -> Option<&'static Layout> {
-        (tag == 0).then_some(MessageHeader::LAYOUT)
+    fn get(tag: u32) -> Option<[&'static Layout; 2]> {
+        (tag == 0).then_some([MessageHeader::LAYOUT; 2])
     }
 
     #[inline]

@@ -30,6 +30,9 @@ impl Kind {
     pub const DEAD: Self = Self(9);
     /// A handler failed. `first` is its verdict, `second` the `Action`, and the payload a `Site`.
     pub const FAULT: Self = Self(10);
+    /// A sampled message. Its handler ran from `first` to `second`, in microseconds since the Unix
+    /// epoch. `home` is 0 if it came through the mailbox.
+    pub const TRACE: Self = Self(11);
 
     #[inline]
     pub(super) const fn is_report(self) -> bool {

@@ -61,7 +61,13 @@ impl Ticket {
     }
 
     #[inline]
-    pub(crate) const fn cell(self) -> u32 {
+    pub const fn is_ask(self) -> bool {
+        self.0 != 0
+    }
+
+    /// `u32::MAX` for a `tell`.
+    #[inline]
+    pub const fn cell(self) -> u32 {
         (self.0 >> 1).wrapping_sub(1)
     }
 

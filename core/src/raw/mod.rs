@@ -11,9 +11,14 @@ mod entry;
 mod frame;
 mod grid;
 mod inbox;
+mod lanes;
 mod layout;
+mod outlet;
 mod plan;
 mod platform;
+mod record;
+#[cfg(not(target_arch = "nvptx64"))]
+mod replay;
 mod ring;
 mod roster;
 mod stage;
@@ -28,9 +33,14 @@ pub use entry::{Entry, Kind, Quota, Site};
 pub use frame::{Frame, Outcome, Reply, Ticket, read_payload, write_payload};
 pub use grid::Grid;
 pub use inbox::Slot;
+pub(crate) use lanes::Lanes;
 pub use layout::{Field, Layout, hash_name};
+pub(crate) use outlet::{Op, Outlet, Sending};
 pub use plan::{Plan, Shape, WorkerMap};
 pub use platform::Platform;
+pub use record::{Level, Parts, Record};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use replay::Replay;
 pub use ring::{Cursor, Reader, Writer};
 pub use roster::{Action, Rules};
 pub(crate) use stage::{Letter, Stage};
@@ -39,6 +49,7 @@ pub use worker::{Command, Mode, Request, Word, Worker};
 pub use zerocopy;
 
 pub use crate::addr::RawAddr;
+pub use crate::buffer::BufferEntry;
 pub use crate::hlc::Stamp;
 
 /// What makes a type safe to copy to and from bytes.

@@ -6,9 +6,12 @@
 
 use core::alloc::Layout;
 
+use zerocopy::FromZeros;
+
 use super::stage::Journal;
 use super::{
-    ActorType, Entry, Frame, Hub, Ledger, Quota, Reply, Request, Route, Rules, Site, Slot, Word,
+    ActorType, Entry, Frame, Hub, Ledger, Level, Parts, Quota, Record, Reply, Request, Route,
+    Rules, Site, Slot, Word,
 };
 use crate::{ControlBlock, data};
 
@@ -24,6 +27,8 @@ pub struct WorkerMap {
     pub(super) cells: u64,
     pub(super) request: u64,
     pub(super) reports: u64,
+    pub(super) records: u64,
+    pub(super) tallies: u64,
     pub control: u64,
     pub ledger: u64,
     pub(super) journal: u64,
@@ -32,7 +37,7 @@ pub struct WorkerMap {
     /// The actor type's position in its program.
     pub actor_type: u32,
     /// This worker has the actors whose index is `number` modulo the number of workers.
-    pub(super) number: u32,
+    pub number: u32,
     /// How many actors the shard has room for.
     pub shard: u32,
     pub(super) slot_size: u32,
@@ -41,6 +46,9 @@ pub struct WorkerMap {
     pub(super) entry_count: u32,
     /// A power of two.
     pub(super) report_count: u32,
+    pub level: Level,
+    reserved: u32,
+    pub parts: Parts,
     pub route: Route,
     /// The kernels that sends wait for, up to the first zero.
     feeds: [u32; Plan::MAX_FEEDS],
@@ -80,6 +88,7 @@ pub struct Shape {
     /// How many replies each worker can hold.
     pub cells: u32,
     pub spawns: bool,
+    pub level: Level,
     pub rules: Rules,
     pub feeds: [u32; Plan::MAX_FEEDS],
     /// The size of the program's largest message, reply or event.
@@ -146,6 +155,7 @@ impl Plan {
             || [capacity, headroom, inbox, cells].iter().any(|&n| n == 0 || n > Self::MAX_CAPACITY)
             || actor.state_align > Self::ALIGN
             || actor.sends > Self::MAX_SENDS
+            || actor.message_size.max(actor.reply_size).max(shape.payload) > 1 << 20
         {
             return None;
         }
@@ -157,6 +167,11 @@ impl Plan {
         let inbox_slot_size = size_of::<Slot>() + actor.message_size.next_multiple_of(8);
         let (lanes, state, for_all) = (shape.lanes as usize, actor.state_size, rules.for_all != 0);
 
+        let parts = match shape.level {
+            Level::CHECKED => Self::parts(actor, entry_size, shape.lanes)?,
+            _ => Parts::new_zeroed(),
+        };
+
         let (mut shared, mut private) = (Part(Layout::new::<()>()), Part(Layout::new::<()>()));
         private.add(1, size_of::<Hub>())?;
         let mut offsets = WorkerMap {
@@ -165,11 +180,14 @@ impl Plan {
             slots: shared.add((capacity + headroom) as usize, Self::slot_size(actor))?,
             cells: shared.add(cells as usize, Self::cell_size(actor))?,
             reports: shared.add(report_count, entry_size)?,
+            records: shared.add(parts.count as usize, parts.end as usize)?,
+            tallies: private.add(2 * Level::BUCKETS as usize, size_of::<u64>())?,
             control: private.add(1, size_of::<ControlBlock>())?,
             ledger: private.add(1, size_of::<Ledger>())?,
             journal: private.add(lanes, size_of::<Journal>())?,
             sites: private.add(lanes, size_of::<Site>())?,
-            outbox: private.add(entry_count as usize, entry_size)?,
+            // The last entry is for a trace.
+            outbox: private.add(entry_count as usize + 1, entry_size)?,
             actor_type: 0,
             number: 0,
             shard: 0,
@@ -178,6 +196,9 @@ impl Plan {
             entry_size: entry_size.try_into().ok()?,
             entry_count,
             report_count: report_count as u32,
+            level: shape.level,
+            reserved: 0,
+            parts,
             route: Route {
                 kernel: 0,
                 workers,
@@ -208,6 +229,27 @@ impl Plan {
         Some(Self { shape, shared_part: shared.0.size(), offsets })
     }
 
+    fn parts(actor: &ActorType, entry_size: usize, lanes: u32) -> Option<Parts> {
+        let (entries, mut end) = (Self::entries(actor.sends) as usize, size_of::<Record>());
+        let mut add = |size: usize| {
+            let start = end;
+            end = start.checked_add(size.checked_next_multiple_of(8)?)?;
+            u32::try_from(start).ok()
+        };
+        let mut parts = Parts {
+            refusals: add(4 * (entries + 1))?,
+            before: add(actor.state_size)?,
+            after: add(actor.state_size)?,
+            message: add(actor.message_size)?,
+            reply: add(actor.reply_size)?,
+            entries: add(entries * entry_size)?,
+            end: add(0)?,
+            count: 0,
+        };
+        parts.count = ((1 << 18) / parts.end).clamp(2 * lanes, 256).next_power_of_two();
+        Some(parts)
+    }
+
     pub fn shared_size(&self) -> usize {
         self.shared_part * self.shape.workers as usize
     }
@@ -233,6 +275,8 @@ impl Plan {
             cells: shared + at.cells,
             request: shared + at.request,
             reports: shared + at.reports,
+            records: shared + at.records,
+            tallies: private + at.tallies,
             control: private + at.control,
             ledger: private + at.ledger,
             journal: private + at.journal,

@@ -16,6 +16,8 @@ pub unsafe trait Platform {
     const LANES: u32;
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
+    /// Whether the step has the code of the tiers above Production.
+    const INSTRUMENTED: bool;
 
     fn lane(&self) -> u32;
 

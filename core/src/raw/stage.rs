@@ -6,10 +6,11 @@ use portable_atomic::Ordering::Relaxed;
 use zerocopy::FromZeros;
 
 use super::inbox::{Shut, Wallet};
+use super::outlet::{Done, Op, Sending};
 use super::worker::element;
 use super::{
-    Bytes, Directory, Entry, Frame, Kind, Outcome, Quota, RawAddr, Shard, Stamp, Ticket, Word,
-    Worker, atomic, write_payload,
+    BufferEntry, Bytes, Directory, Entry, Frame, Kind, Lanes, Outcome, Quota, RawAddr, Shard,
+    Stamp, Ticket, Word, Worker, atomic, write_payload,
 };
 use crate::{Refusal, Timer, data};
 
@@ -37,6 +38,8 @@ impl Journal {
     pub const FORWARDED: u32 = 4;
     /// All that follows from the outcome has been done.
     pub const SETTLED: u32 = 8;
+    /// The handler used a buffer. Only the Checked tier notes it.
+    pub const USED_BUFFER: u32 = 16;
 }
 
 /// A lane's place in its worker, for one message.
@@ -47,6 +50,8 @@ pub(super) struct Place<'a> {
     pub journal: *mut Journal,
     /// The position of the lane's first entry. The outbox has room for `sends + 1` from there.
     pub first: u32,
+    /// The message's record in the Checked tier, else null.
+    pub record: *mut u8,
 }
 
 impl<'a> Place<'a> {
@@ -98,8 +103,8 @@ pub(crate) struct Stage<'a> {
     now: Stamp,
     /// The ticket of the message, and the kernel and worker that it belongs to.
     ticket: (Ticket, u32, u32),
-    /// The fingerprint of the actor's event type.
-    pub event: u64,
+    /// In a team, only the leader touches the journal and the entries.
+    pub lanes: Lanes,
 }
 
 /// An entry whose payload is yet to be written.
@@ -111,9 +116,23 @@ pub(crate) struct Letter<'a> {
 }
 
 impl Letter<'_> {
+    /// What the lanes get that follow a team's leader.
+    pub const NOWHERE: Self = Self { entry: core::ptr::null_mut(), room: 0, handler: PhantomData };
+
+    /// # Safety
+    ///
+    /// The entry, and `room` bytes after it, are the caller's for the letter's lifetime.
+    #[inline]
+    pub unsafe fn new(entry: *mut Entry, room: u32) -> Self {
+        Self { entry, room, handler: PhantomData }
+    }
+
     /// `fingerprint` is that of `M`, or 0 if the entry's `second` is taken.
     #[inline]
     pub fn fill<M: Bytes>(self, tag: u32, fingerprint: u64, message: M) {
+        if cfg!(target_arch = "nvptx64") && self.entry.is_null() {
+            return;
+        }
         // SAFETY: the entry is this handler's until it returns, which the lifetime marks, and has
         // `room` bytes of payload. A larger message is no program's, so it has nowhere to go.
         unsafe {
@@ -139,14 +158,13 @@ impl<'a> Stage<'a> {
         wallet: &'a mut Wallet,
         now: Stamp,
         ticket: (Ticket, u32, u32),
-        event: u64,
+        lanes: Lanes,
     ) -> Self {
         // SAFETY: the caller's promise.
         let limit = unsafe { (*place.journal).staged };
-        Self { place, wallet, limit, now, ticket, event }
+        Self { place, wallet, limit, now, ticket, lanes }
     }
 
-    /// Called once, with at most the actor's greatest number of sends.
     #[inline]
     pub fn allow(&mut self, sends: u32) {
         self.limit += sends;
@@ -179,15 +197,17 @@ impl<'a> Stage<'a> {
     fn push(&mut self, draft: Entry) -> Letter<'a> {
         let number = self.journal().staged;
         let entry = self.place.entry(number);
-        // SAFETY: `draft` found this entry within the limit.
-        unsafe { entry.write(draft) };
         self.journal().staged = number + 1;
-        Letter { entry, room: self.place.worker.0.payload_size(), handler: PhantomData }
+        // SAFETY: `draft` found this entry within the limit.
+        unsafe {
+            entry.write(draft);
+            Letter::new(entry, self.place.worker.0.payload_size())
+        }
     }
 
     /// Holds room for a message to an actor of the type whose fingerprint is `actor`.
-    #[inline]
-    pub fn send(&mut self, to: RawAddr, actor: u64) -> Result<Letter<'a>, Refusal> {
+    #[inline(always)]
+    fn send(&mut self, to: RawAddr, actor: u64) -> Result<Letter<'a>, Refusal> {
         let mut entry = self.draft(Kind::DEAD, to)?;
         entry.first = Entry::pack_verdict(Outcome::UNDELIVERABLE, 0);
         if let Some(route) = self.place.directory.find(to.kernel)
@@ -209,15 +229,9 @@ impl<'a> Stage<'a> {
         Ok(self.push(entry))
     }
 
-    /// Says that a letter may be left unfilled.
-    #[inline]
-    pub fn leave_open(&mut self) {
-        self.journal().flags |= Journal::LOOSE_ENDS;
-    }
-
     /// Passes the message's ticket on with a letter.
     #[inline]
-    pub fn forward(&mut self, letter: &Letter<'a>) {
+    fn forward(&mut self, letter: &Letter<'a>) {
         let (ticket, kernel, worker) = self.ticket;
         self.ticket.0 = Ticket::NONE;
         self.journal().flags |= Journal::FORWARDED;
@@ -229,51 +243,90 @@ impl<'a> Stage<'a> {
 
     #[inline]
     pub fn stop(&mut self) {
-        self.journal().flags |= Journal::STOPS;
+        if self.lanes.own() == 0 {
+            self.journal().flags |= Journal::STOPS;
+        }
+    }
+
+    /// A place in the kernel's table of buffers.
+    #[inline]
+    pub fn buffer(&self, number: u32) -> Option<BufferEntry> {
+        // The host changes these only while the worker is frozen, and its next command is acquired.
+        let [table, count] = [Word::BUFFERS, Word::BUFFER_COUNT]
+            .map(|word| self.place.worker.word(word).load(Relaxed));
+        // SAFETY: the journal is this lane's, and the table has `count` places.
+        unsafe {
+            if !self.place.record.is_null() {
+                (*self.place.journal).flags |= Journal::USED_BUFFER;
+            }
+            let size = size_of::<BufferEntry>() as u32;
+            (u64::from(number) < count).then(|| element::<BufferEntry>(table, number, size).read())
+        }
+    }
+
+    #[inline(always)]
+    pub fn perform(&mut self, op: Op<'_>) -> Result<Done<'a>, Refusal> {
+        let result = match op {
+            Op::Send { to, actor, how } => self.send(to, actor).map(|letter| {
+                match how {
+                    Sending::Plain => {}
+                    Sending::Reserved => self.journal().flags |= Journal::LOOSE_ENDS,
+                    Sending::Forwarded => self.forward(&letter),
+                }
+                (letter, [0; 4])
+            }),
+            Op::Spawn { kernel, actor, state } => self.spawn(kernel, actor, state),
+            Op::Report { kind, topic } => self.report(kind, topic),
+            Op::Timer { to, actor, times } => self.timer(to, actor, times),
+        };
+        if matches!(result, Err(Refusal::Full)) && !self.place.record.is_null() {
+            let offset = self.place.worker.0.parts.refusals + 4 * self.journal().staged;
+            // SAFETY: the record is this lane's, and has a count for each entry and for the end.
+            unsafe {
+                let count = self.place.record.add(offset as usize).cast::<u32>();
+                count.write(count.read().saturating_add(1));
+            }
+        }
+        result
     }
 
     #[inline]
-    pub fn spawn<A: Bytes>(
-        &mut self,
-        kernel: u32,
-        actor: u64,
-        state: &A,
-    ) -> Result<RawAddr, Refusal> {
+    fn spawn(&mut self, kernel: u32, actor: u64, state: &[u8]) -> Result<Done<'a>, Refusal> {
         let mut entry = self.draft(Kind::SPAWN, RawAddr::default())?;
         let route = self.place.directory.find(kernel).filter(|route| route.actor == actor);
         let route = route.ok_or(Refusal::Full)?;
         // Spreads one parent's children over the workers.
         let first = (self.now.0 as u32).wrapping_add(self.now.micros() as u32);
         // SAFETY: the route is the directory's, and the state has that size.
-        let child = unsafe { route.spawn(first, (&raw const *state).cast(), size_of::<A>()) };
+        let child = unsafe { route.spawn(first, state.as_ptr(), state.len()) };
         let child = child.ok_or(Refusal::Full)?;
-        (entry.kernel, entry.frame.generation) = (kernel, child.generation);
+        (entry.kernel, entry.index, entry.frame.generation) =
+            (kernel, child.index, child.generation);
         (entry.worker, entry.frame.actor) = route.locate(child.index);
-        self.leave_open();
-        self.push(entry);
-        Ok(child)
+        self.journal().flags |= Journal::LOOSE_ENDS;
+        Ok((self.push(entry), zerocopy::transmute!(child)))
     }
 
-    /// An event, a publication to `topic`, or a cancellation.
     #[inline]
-    pub fn report(&mut self, kind: Kind, topic: u64) -> Result<Letter<'a>, Refusal> {
+    fn report(&mut self, kind: Kind, topic: u64) -> Result<Done<'a>, Refusal> {
         let entry = Entry { first: topic, ..self.draft(kind, RawAddr::default())? };
         kind.quota().map_or(Ok(()), |quota| self.place.charge(quota))?;
-        Ok(self.push(entry))
+        Ok((self.push(entry), [0; 4]))
     }
 
-    /// The timer is `None` if the address leads nowhere, and the letter is then a dead one.
+    /// If the address leads nowhere there is no timer, and the letter is a dead one.
     #[inline]
-    pub fn timer(
+    fn timer(
         &mut self,
         to: RawAddr,
         actor: u64,
-        [delay, period]: [u64; 2],
-    ) -> Result<(Option<Timer>, Letter<'a>), Refusal> {
+        [first, second]: [u64; 2],
+    ) -> Result<Done<'a>, Refusal> {
         let entry = self.draft(Kind::TIMER, to)?;
         let route = self.place.directory.find(to.kernel);
         if !route.is_some_and(|route| route.actor == actor && to.index < route.slots) {
-            return Ok((None, self.send(to, actor)?));
+            let first = Entry::pack_verdict(Outcome::UNDELIVERABLE, 0);
+            return Ok((self.push(Entry { kind: Kind::DEAD, first, ..entry }), [0; 4]));
         }
         self.place.charge(Quota::Timers)?;
         let (map, serial) = (self.place.worker.0, self.journal().staged);
@@ -284,8 +337,8 @@ impl<'a> Stage<'a> {
             stamp: self.now.0,
         };
         Ok((
-            Some(timer),
-            self.push(Entry { worker: serial, first: delay, second: period, ..entry }),
+            self.push(Entry { worker: serial, first, second, ..entry }),
+            zerocopy::transmute!(timer),
         ))
     }
 }

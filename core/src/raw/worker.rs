@@ -5,7 +5,7 @@ use core::ptr::with_exposed_provenance_mut;
 use portable_atomic::{AtomicU64, Ordering};
 
 use super::plan::LINE;
-use super::{Entry, Frame, Outcome, Quota, RawAddr, Reply, Stamp, Ticket, WorkerMap};
+use super::{Entry, Frame, Level, Outcome, Quota, RawAddr, Reply, Stamp, Ticket, WorkerMap};
 use crate::data;
 
 /// An atomic word in a worker's shared part, by its offset. No line has two writers.
@@ -20,6 +20,9 @@ impl Word {
     pub const COMMAND: Self = Self(LINE);
     /// Host: how many [`Request`]s it has made.
     pub const REQUESTED: Self = Self(LINE + 8);
+    /// Host: the executor's address of the kernel's table of buffers, and its number of places.
+    pub const BUFFERS: Self = Self(LINE + 16);
+    pub const BUFFER_COUNT: Self = Self(LINE + 24);
 
     /// Worker: how many messages it has taken from the mailbox.
     pub const TAIL: Self = Self(2 * LINE);
@@ -46,7 +49,16 @@ impl Word {
     /// Host: how many reports it has dealt with.
     pub const REPORT_TAIL: Self = Self(4 * LINE);
 
-    pub(super) const SPAN: usize = 5 * LINE;
+    /// Host: how many records it has checked.
+    pub const CHECKED: Self = Self(4 * LINE + 32);
+
+    pub(super) const SPAN: usize = 9 * LINE;
+
+    /// Worker: a bucket of its two histograms.
+    #[inline]
+    pub const fn bucket(number: u32) -> Self {
+        Self(5 * LINE + 8 * (number % (2 * Level::BUCKETS)) as usize)
+    }
 
     /// Worker: how many messages had `outcome`.
     #[inline]
@@ -159,6 +171,14 @@ impl<'a> Worker<'a> {
     #[inline]
     pub fn report(self, number: u64) -> *mut Entry {
         element(self.0.reports, number as u32 & (self.0.report_count - 1), self.0.entry_size)
+    }
+
+    /// The record of the message that has this number, in the Checked tier. The worker's counts of
+    /// messages taken, and `CHECKED`, say who may touch it.
+    #[inline]
+    pub fn record(self, number: u64) -> *mut u8 {
+        let parts = &self.0.parts;
+        element(self.0.records, number as u32 & parts.count.wrapping_sub(1), parts.end)
     }
 
     #[inline]

@@ -9,9 +9,9 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use warpring_core::raw::{Plan, Platform, Route, Step, Worker};
+use warpring_core::raw::{Level, Plan, Route, Step, Worker};
 
-use super::thread::record_panic_sites;
+use super::thread::{BATCHES, Instances, record_panic_sites};
 use super::{Bell, Config, Job, Memory, Region, Spin, Thread, routes};
 use crate::engine::{Fill, KernelCore};
 use crate::{Error, Program};
@@ -96,7 +96,7 @@ impl Desk {
 }
 
 impl Office {
-    fn serve(self: &Arc<Self>, number: usize, program: Program) {
+    fn serve(self: &Arc<Self>, number: usize, steps: Instances) {
         let (desk, mut thread) = (&self.desks[number], Thread::new(Arc::clone(self)));
         let (mut work, mut spin) = (Vec::new(), Spin::new(SPIN));
         loop {
@@ -106,13 +106,13 @@ impl Office {
                 };
                 work = current;
             }
-            let step = self.pass(number, &work, program, &mut thread);
+            let step = self.pass(number, &work, steps, &mut thread);
             if step != Step::Worked {
                 if spin.again() {
                     continue;
                 }
                 self.sleep(desk, step == Step::Blocked, || {
-                    let last = self.pass(number, &work, program, &mut thread);
+                    let last = self.pass(number, &work, steps, &mut thread);
                     thread.forget();
                     last != step || desk.changed.load(Relaxed)
                 });
@@ -132,13 +132,15 @@ impl Office {
 
     /// Steps each worker once. The result is `Worked` if any did, else `Blocked` if any is.
     #[inline]
-    fn pass(&self, desk: usize, work: &Work, program: Program, thread: &mut Thread) -> Step {
+    fn pass(&self, desk: usize, work: &Work, steps: Instances, thread: &mut Thread) -> Step {
         let mut result = Step::Idle;
         for (job, number) in work {
             let map = &job.maps[*number as usize];
+            let step = steps[usize::from(map.level != Level::PRODUCTION)];
             // SAFETY: the job keeps both regions, which `allocate` prepared for this actor type.
-            // Only this thread has the worker, and only its port fills the mailbox.
-            match unsafe { (program.step)(map.actor_type, Worker::new(map), thread) } {
+            // Only this thread has the worker, and only its port fills the mailbox. `choose` found
+            // that the processor can run the instance.
+            match unsafe { step(map.actor_type, Worker::new(map), thread) } {
                 Step::Idle => {}
                 Step::Blocked if result == Step::Worked => {}
                 Step::Blocked => result = Step::Blocked,
@@ -170,7 +172,7 @@ impl Office {
 
 pub(crate) struct Pool {
     pub(super) name: String,
-    program: Program,
+    steps: Instances,
     office: Arc<Office>,
     /// Started as kernels need them, in the order of the desks.
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -188,7 +190,7 @@ impl Pool {
         };
         Self {
             name: format!("{limit} thread{}", if limit == 1 { "" } else { "s" }),
-            program,
+            steps: program.steps.choose(config.avx2),
             office: Arc::new(office),
             threads: Mutex::default(),
         }
@@ -199,7 +201,7 @@ impl Pool {
     }
 
     pub(super) fn team(&self) -> (u32, u32) {
-        (Thread::LANES, Thread::BATCHES)
+        (1, BATCHES)
     }
 
     pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
@@ -212,6 +214,26 @@ impl Pool {
             shared: Arc::new(MmapRaw::from(shared)),
             private: Arc::new(MmapRaw::from(private)),
         })
+    }
+
+    pub(super) async fn region(&self, size: usize, _: bool) -> Result<Arc<dyn Region>, Error> {
+        Ok(Arc::new(MmapRaw::from(map(size)?)))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::upload`.
+    pub(super) async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let to =
+            std::ptr::with_exposed_provenance_mut::<u8>(region.host_address() as usize + offset);
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(())
     }
 
     pub(super) async fn mirror(
@@ -246,9 +268,9 @@ impl Pool {
     }
 
     fn start_thread(&self, number: usize) -> Result<JoinHandle<()>, Error> {
-        let (office, program) = (Arc::clone(&self.office), self.program);
+        let (office, steps) = (Arc::clone(&self.office), self.steps);
         (thread::Builder::new().name(format!("warpring-cpu-{number}")))
-            .spawn(move || office.serve(number, program))
+            .spawn(move || office.serve(number, steps))
             .map_err(|error| Error::Exhausted(format!("cannot start a thread: {error}")))
     }
 

@@ -22,8 +22,10 @@ use zerocopy::FromZeros;
 
 pub(crate) use self::bell::Bell;
 pub(crate) use self::spin::Spin;
-pub(crate) use self::thread::Thread;
+pub(crate) use self::thread::Steps;
+use self::thread::Thread;
 use crate::engine::{Fill, KernelCore};
+use crate::trace::Timeline;
 use crate::{Error, Program};
 
 /// Where a runtime's handlers run.
@@ -95,6 +97,7 @@ fn no_cuda<T>() -> Result<T, String> {
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub threads: Option<u32>,
+    pub avx2: bool,
     pub device: Option<u32>,
     pub lease: Duration,
     pub device_share: f64,
@@ -106,6 +109,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             threads: None,
+            avx2: true,
             device: None,
             lease: Duration::from_millis(20),
             device_share: 0.5,
@@ -188,6 +192,7 @@ impl Executor {
         backend: Backend,
         program: Program,
         config: &Config,
+        #[cfg_attr(not(feature = "cuda"), expect(unused_variables))] timeline: &Arc<Timeline>,
     ) -> Result<(Self, Option<String>), Error> {
         config.check()?;
         let cpu = || Self::Cpu(cpu::Pool::new(program, config));
@@ -195,7 +200,7 @@ impl Executor {
             return Ok((cpu(), None));
         }
         #[cfg(feature = "cuda")]
-        let gpu = cuda::Gpu::start(program, config).map(Self::Cuda);
+        let gpu = cuda::Gpu::start(program, config, Arc::clone(timeline)).map(Self::Cuda);
         #[cfg(not(feature = "cuda"))]
         let gpu = no_cuda();
         match gpu {
@@ -229,6 +234,24 @@ impl Executor {
     /// Makes a kernel's regions: zeros, but for `seed` in the private one.
     pub async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         each!(self, executor => executor.allocate(plan, seed).await)
+    }
+
+    /// Zeroed memory: shared with the host, or else the executor's own.
+    pub async fn region(&self, size: usize, is_shared: bool) -> Result<Arc<dyn Region>, Error> {
+        each!(self, executor => executor.region(size, is_shared).await)
+    }
+
+    /// # Safety
+    ///
+    /// The bytes fit in the region from `offset` on, and no step that could touch it is running.
+    pub async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise is the same.
+        each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
     /// A private region of `size` bytes, or a copy of it, that the host can read. Its workers are

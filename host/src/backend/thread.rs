@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
-use warpring_core::raw::{Directory, Platform, Site, Stamp};
+use warpring_core::raw::{Actors, Directory, Platform, Program, Site, Stamp, Step, Worker};
 use zerocopy::FromZeros;
 
 use super::cpu::{Office, World};
@@ -67,11 +67,83 @@ impl Thread {
     }
 }
 
+/// How many messages a step takes at most.
+pub(super) const BATCHES: u32 = 256;
+
+/// A program's step for the Production tier, and for the others. The first argument is the actor
+/// type's position.
+pub(super) type Instances = [unsafe fn(u32, Worker<'_>, &mut Thread) -> Step; 2];
+
+/// Every instance of a program's step.
+#[derive(Clone, Copy)]
+pub(crate) struct Steps {
+    portable: Instances,
+    #[cfg(target_arch = "x86_64")]
+    avx2: Instances,
+}
+
+impl Steps {
+    pub const fn of<P: Program>() -> Self {
+        Self {
+            portable: [portable::<P, false>, portable::<P, true>],
+            #[cfg(target_arch = "x86_64")]
+            avx2: [avx2::<P, false>, avx2::<P, true>],
+        }
+    }
+
+    /// The best that this processor can run.
+    pub(super) fn choose(self, allows_avx2: bool) -> Instances {
+        match allows_avx2 {
+            #[cfg(target_arch = "x86_64")]
+            true if is_x86_feature_detected!("avx2") => self.avx2,
+            _ => self.portable,
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for `Actors::step`.
+unsafe fn portable<P: Program, const INSTRUMENTED: bool>(
+    position: u32,
+    worker: Worker<'_>,
+    thread: &mut Thread,
+) -> Step {
+    // SAFETY: the caller's promise is the same.
+    unsafe { P::Actors::step(position, worker, &mut Lane::<INSTRUMENTED, false>(thread)) }
+}
+
+/// # Safety
+///
+/// As for `Actors::step`, and the processor has AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn avx2<P: Program, const INSTRUMENTED: bool>(
+    position: u32,
+    worker: Worker<'_>,
+    thread: &mut Thread,
+) -> Step {
+    // SAFETY: the caller's promise is the same.
+    unsafe { P::Actors::step(position, worker, &mut Lane::<INSTRUMENTED, true>(thread)) }
+}
+
+/// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+fn with_avx2(handler: impl FnOnce()) {
+    handler();
+}
+
+/// Only `avx2` makes one with `AVX2` set.
+struct Lane<'a, const INSTRUMENTED: bool, const AVX2: bool>(&'a mut Thread);
+
 // SAFETY: with one lane, each operation is the identity. `world` changes only in `directory` and
 // between steps.
-unsafe impl Platform for Thread {
+unsafe impl<const INSTRUMENTED: bool, const AVX2: bool> Platform for Lane<'_, INSTRUMENTED, AVX2> {
     const LANES: u32 = 1;
-    const BATCHES: u32 = 256;
+    const BATCHES: u32 = BATCHES;
+    const INSTRUMENTED: bool = INSTRUMENTED;
 
     #[inline]
     fn lane(&self) -> u32 {
@@ -104,9 +176,10 @@ unsafe impl Platform for Thread {
     #[inline]
     fn directory(&mut self) -> Directory {
         // A launch that came before a message is visible with it. The lock orders the rest.
-        let version = self.office.version.load(Relaxed);
-        self.world.take_if(|world| world.version != version);
-        let world = self.world.get_or_insert_with(|| Arc::clone(&self.office.world.lock()));
+        let Thread { office, world, .. } = self.0;
+        let version = office.version.load(Relaxed);
+        world.take_if(|world| world.version != version);
+        let world = world.get_or_insert_with(|| Arc::clone(&office.world.lock()));
         let table = world.routes.as_ptr().expose_provenance() as u64;
         // SAFETY: the world holds the table and its kernels.
         unsafe { Directory::new(table, world.routes.len() as u32) }
@@ -114,18 +187,30 @@ unsafe impl Platform for Thread {
 
     #[inline]
     fn wake(&mut self, executor: u32) {
-        let desks = self.office.desks.len() as u32;
-        self.woken |= 1 << (if executor < desks { executor } else { executor % desks } % 64);
+        let desks = self.0.office.desks.len() as u32;
+        self.0.woken |= 1 << (if executor < desks { executor } else { executor % desks } % 64);
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn guard(&self, site: *mut Site, handler: impl FnOnce()) {
+        let handler = || match AVX2 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: this runs inside `avx2`.
+            true => unsafe { with_avx2(handler) },
+            _ => handler(),
+        };
         // The step sees to it that no message reaches a state that a panic left half written.
-        if panic::catch_unwind(AssertUnwindSafe(handler)).is_err()
-            && let Some(recorded) = PANIC_SITE.take()
-        {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(handler)) {
             // SAFETY: the site is this lane's.
-            unsafe { site.write(recorded) };
+            unsafe { site.write(after_panic(payload)) };
         }
     }
+}
+
+#[cold]
+fn after_panic(payload: Box<dyn std::any::Any + Send>) -> Site {
+    let site = PANIC_SITE.take().unwrap_or_else(Site::new_zeroed);
+    // Dropping a payload can panic too.
+    std::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    site
 }

@@ -11,21 +11,13 @@ use std::time::{Duration, Instant};
 use warpring_core::raw::{Frame, Mode, RawAddr, Stamp, Word};
 use zerocopy::IntoBytes;
 
+use super::buffers;
 use super::format::{self, ActorTypes, Body, Kernel, Manifest, Options, Queued, STOP, Target};
 use super::memory::Frozen;
 use super::types::describe;
-use crate::engine::{Engine, KernelCore};
+use crate::engine::{Engine, KernelCore, Thaw};
 use crate::post::Desk;
 use crate::{Error, KernelState};
-
-/// Thaws the kernels, however the capture ends.
-struct Thaw<'a>(&'a [Arc<KernelCore>]);
-
-impl Drop for Thaw<'_> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|core| core.thaw());
-    }
-}
 
 pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> {
     let _gate = engine.gate.lock().await;
@@ -63,6 +55,12 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
     for memory in &frozen {
         memory.waiting(|to, frame, payload| cut.queue(to, frame, payload));
     }
+    for (core, kernel) in cut.kernels.values_mut() {
+        // SAFETY: as above.
+        kernel.buffers = unsafe { buffers::capture(engine, core) }.await?;
+    }
+    // A kernel that was lost meanwhile looks as if it had ended, and must not be left out.
+    cores.iter().try_for_each(|core| core.check())?;
     let clocks = frozen.iter().map(Frozen::clock).chain([engine.post.clock.advance(Stamp::wall())]);
     let body = Body {
         clock: clocks.max().unwrap_or_default().0,
@@ -144,6 +142,7 @@ impl<'a> Cut<'a> {
             on_panic: supervision.on_panic.action().0 as u8,
             one_for_all: supervision.for_all,
             limit: supervision.limit.map(|(restarts, window)| (restarts, micros(window))),
+            tier: settings.tier.level().0 as u8,
             feeds: settings.feeds.iter().copied().filter(is_running).collect(),
         };
         let kernel = Kernel {
@@ -172,7 +171,7 @@ impl<'a> Cut<'a> {
             return Some((kernel, target(STOP), Vec::new()));
         }
         let (types, layout) =
-            (&mut self.types[kernel.actor as usize], (core.charter.actor.message)(tag)?);
+            (&mut self.types[kernel.actor as usize], core.charter.actor.message(tag)?);
         let message = types.tags.iter().position(|&known| known == tag).unwrap_or_else(|| {
             types.tags.push(tag);
             types.stored.messages.push(describe(layout));

@@ -4,12 +4,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use warpring_core::raw::{Action, Plan, Stamp};
+use warpring_core::raw::{Action, Level, Plan, Stamp};
 
-use super::format::{Block, Body, Kernel, Options, STOP, Target, is_spawned};
+use super::format::{Block, Body, Kernel, Options, Place, STOP, Target, is_spawned};
 use super::types::Resolved;
 use crate::options::Settings;
-use crate::{Policy, Supervision};
+use crate::{Policy, Supervision, Tier};
 
 type Checked = Result<(), &'static str>;
 
@@ -46,7 +46,7 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     let types = types.get(stored.actor as usize).ok_or("its actor type is unknown")?;
     let (options, size) = (&stored.options, types.actor.state_size);
     let rules = (settings(options).and_then(|settings| settings.supervision.rules().ok()))
-        .ok_or("its supervision is invalid")?;
+        .ok_or("its options are invalid")?;
     ensure(stored.state <= Kernel::DRAINING, "its state is unknown")?;
     ensure(
         options.initial.as_ref().is_none_or(|state| state.len() == size),
@@ -87,11 +87,14 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     }
     stored.timers.iter().try_for_each(|timer| target(&timer.to, Some(&timer.payload)))?;
     stored.subscriptions.iter().try_for_each(|subscription| target(&subscription.to, None))?;
+    let is_named =
+        |place: &Place| place.buffer.is_none() || u32::try_from(place.generation).is_ok();
+    ensure(stored.buffers.iter().all(is_named), "a buffer's generation is out of range")?;
     let is_event = |event: &Vec<u8>| types.has_event && event.len() == types.actor.event_size;
     ensure(stored.events.iter().all(is_event), "an event has the wrong size")
 }
 
-/// `None` if a policy is unknown.
+/// `None` if a policy or the tier is unknown.
 pub(super) fn settings(options: &Options) -> Option<Settings> {
     let supervision = Supervision {
         on_fault: Policy::of(Action(options.on_fault.into()))?,
@@ -105,6 +108,7 @@ pub(super) fn settings(options: &Options) -> Option<Settings> {
         spare: options.room_to_spawn,
         supervision,
         feeds: options.feeds.clone(),
+        tier: Tier::of(Level(options.tier.into()))?,
         initial: options.initial.clone(),
         ..Settings::default()
     })

@@ -71,6 +71,8 @@ stored! {
         pub timers: Vec<Timer>,
         pub subscriptions: Vec<Subscription>,
         pub events: Vec<Vec<u8>>,
+        /// The places of its table of buffers, in order.
+        pub buffers: Vec<Place>,
     }
 
     pub struct Options {
@@ -85,6 +87,8 @@ stored! {
         /// The restarts, and the window in microseconds.
         pub limit: Option<(u32, u64)>,
         pub feeds: Vec<u32>,
+        /// 0 production, 1 observable, 2 checked.
+        pub tier: u8,
     }
 
     /// Consecutive slots.
@@ -118,6 +122,20 @@ stored! {
         pub remaining: u64,
         pub period: Option<u64>,
         pub payload: Vec<u8>,
+    }
+
+    pub struct Place {
+        pub generation: u64,
+        pub buffer: Option<Buffer>,
+    }
+
+    pub struct Buffer {
+        /// The fingerprint of its element's layout.
+        pub element: u64,
+        /// The index and generation of the actor that owns it.
+        pub owner: Option<(u32, u32)>,
+        /// Its bytes, in pieces.
+        pub chunks: Vec<Vec<u8>>,
     }
 
     pub struct Subscription {

@@ -1,5 +1,6 @@
 //! Saving a live runtime to a file, and bringing it back.
 
+mod buffers;
 mod capture;
 mod check;
 mod file;

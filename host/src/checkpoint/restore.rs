@@ -7,7 +7,7 @@ use warpring_core::raw::{Frame, Mode, RawAddr, Stamp};
 
 use super::format::{Kernel, STOP, Target};
 use super::types::{Resolved, resolve};
-use super::{Checkpoint, check, memory};
+use super::{Checkpoint, buffers, check, memory};
 use crate::engine::{Engine, KernelCore, Letter};
 use crate::post::{Alarm, Content};
 use crate::{Error, KernelState};
@@ -15,7 +15,7 @@ use crate::{Error, KernelState};
 pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Result<(), Error> {
     let Checkpoint { manifest, mut body, workers } = checkpoint;
     let (types, clock) = (resolve(&manifest, &engine.program)?, Stamp(body.clock));
-    let _gate = engine.gate.lock().await;
+    let gate = engine.gate.lock_arc().await;
     if engine.registry.lock().last_id != 0 {
         return Err(Error::Invalid(
             "only a runtime that has launched no kernel can restore".into(),
@@ -46,7 +46,8 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
             },
         )?;
         let seed = memory::seed(&charter, stored, clock, &queued);
-        prepared.push((engine.executor.allocate(charter.plan, seed).await?, charter));
+        let memory = engine.executor.allocate(charter.plan, seed).await?;
+        prepared.push((memory, charter, buffers::restore(engine, stored).await?));
     }
 
     let mut cores = Vec::new();
@@ -57,8 +58,10 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
         }
         engine.post.clock.observe(clock);
         registry.last_id = body.last_kernel;
-        (body.kernels.iter().zip(prepared)).try_for_each(|(stored, (memory, charter))| {
+        (body.kernels.iter().zip(prepared)).try_for_each(|(stored, (memory, charter, buffers))| {
             let core = engine.attach(&mut registry, stored.number, charter, memory, false)?;
+            buffers.show(&core, 0..buffers.places.len());
+            *core.buffers.lock() = buffers;
             fill(&core, stored, &types[stored.actor as usize]);
             cores.push(core);
             Ok(())
@@ -74,7 +77,9 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
     let (engine, (done, started)) = (Arc::clone(engine), futures_channel::oneshot::channel());
     crate::engine::background::spawn(async move {
         engine.executor.attached().await;
-        _ = done.send(start(&engine, &cores, body.kernels, &types));
+        let result = start(&engine, &cores, body.kernels, &types);
+        drop(gate);
+        _ = done.send(result);
     });
     started.await.unwrap_or(Err(Error::Stopped))
 }

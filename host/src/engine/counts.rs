@@ -65,6 +65,7 @@ impl Port {
         let command = Command(self.read(Word::COMMAND));
         command.0 != self.read(Word::OBEYED)
             || !command.freezes() && self.read(Word::SERVED) != self.read(Word::REQUESTED)
+            || command.seals() && self.read(Word::SEALED) == 0
             || command.mode() != Mode::Hold && self.read(Word::TAIL) != self.read(Word::HEAD)
     }
 

@@ -57,11 +57,9 @@ impl Engine {
                 "a running kernel feeds {name:?}: drain that one first"
             )));
         }
-        let is_first = registry.retire(core);
+        registry.retire(core);
         drop(registry);
-        if is_first {
-            self.end(core, Mode::Run);
-        }
+        self.end(core, Mode::Run);
         Ok(())
     }
 
@@ -120,6 +118,10 @@ impl Engine {
         drop((registry, record));
         self.executor.detach(core.id);
         self.post.prune();
+        // A handler that was given up on may still be using its buffers.
+        if core.check().is_ok() {
+            drop(std::mem::take(&mut *core.buffers.lock()));
+        }
         feeds.iter().for_each(|&fed| self.unpin(fed));
         core.finish();
     }
@@ -179,10 +181,10 @@ impl Engine {
             let records = std::mem::take(&mut self.registry.lock().kernels);
             records.keys().for_each(|&id| self.executor.detach(id));
         }
-        self.post.shut_down();
         self.executor.stop();
-        result?;
-        self.executor.stopped().await
+        let result = if result.is_ok() { self.executor.stopped().await } else { result };
+        self.post.shut_down();
+        result
     }
 
     pub fn shutdown_in_background(self: &Arc<Self>) {

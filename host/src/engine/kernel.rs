@@ -12,7 +12,7 @@ use warpring_core::{Data, Fault};
 
 use super::lifecycle::Life;
 use super::port::Lack;
-use super::{Letter, Port};
+use super::{Buffers, Letter, Port};
 use crate::backend::{Bell, Region};
 use crate::feed::Queue;
 use crate::options::Settings;
@@ -38,9 +38,12 @@ pub(crate) struct KernelCore {
     pub post: Arc<Post>,
     /// The emitted events that nobody has read.
     pub events: Arc<Queue<Content>>,
+    pub buffers: Mutex<Buffers>,
     pub life: Mutex<Life>,
-    /// Why the runtime gave up on the executor, which then owes no more replies.
+    /// Why the runtime gave up on the executor, if it did before the kernel ended.
     pub(super) abandoned: OnceLock<Error>,
+    /// The same, even if the kernel had ended: no more replies will come.
+    pub(super) unanswerable: OnceLock<Error>,
     /// How many futures are parked on this kernel. At zero, an executor has nobody to wake.
     pub(super) waiting: CachePadded<AtomicUsize>,
     /// Futures that wait for any step or change of state.
@@ -69,7 +72,7 @@ impl KernelCore {
         post: Arc<Post>,
     ) -> Self {
         let ports = (0..charter.plan.shape.workers).zip(bells).map(|(number, bell)| {
-            let map = charter.plan.map(id, 0, number, [shared.host_address(), 0]);
+            let map = charter.plan.map(id, charter.position, number, [shared.host_address(), 0]);
             // SAFETY: the kernel keeps the region for as long as its ports.
             unsafe { Port::new(map, &charter.plan, &charter.actor, bell) }
         });
@@ -79,8 +82,10 @@ impl KernelCore {
             charter,
             post,
             events: Queue::new(usize::MAX),
+            buffers: Mutex::default(),
             life: Mutex::default(),
             abandoned: OnceLock::new(),
+            unanswerable: OnceLock::new(),
             waiting: CachePadded::default(),
             progress: Event::new(),
             echoes: Mutex::default(),
@@ -130,7 +135,7 @@ impl KernelCore {
     pub fn outcome<M>(&self, claim: &Claim) -> Option<Result<Stamp, AskError<M>>> {
         assert_eq!(claim.kernel, self.id);
         // Read first: a reply that came before the failure still counts.
-        let abandoned = self.abandoned.get();
+        let abandoned = self.unanswerable.get();
         // SAFETY: the claim is this kernel's, and has not been given back.
         let Some((outcome, code, stamp)) =
             (unsafe { self.port(claim.worker).answer(claim.ticket) })

@@ -117,9 +117,10 @@ impl KernelCore {
         self.post.close(self.id);
         let mut life = self.life.lock();
         life.ending = true;
-        if self.abandoned.get().is_none() {
-            self.ports.iter().for_each(|port| port.close(SendError::Stopped(())));
+        if self.abandoned.get().is_some() {
+            return;
         }
+        self.ports.iter().for_each(|port| port.close(SendError::Stopped(())));
         if ![mode, Mode::Discard].contains(&life.mode) {
             life.mode = mode;
             self.command(&mut life);
@@ -174,13 +175,16 @@ impl KernelCore {
         };
         self.ports.iter().for_each(|port| port.close(refusal));
         // A hung handler may return after all, and its worker must then run no other.
-        life.mode = Mode::Discard;
+        life.mode = Mode::Hold;
         self.command(&mut life);
         self.abandoned.get_or_init(|| error.clone());
         drop(life);
-        self.post.abandon(self.id);
+        // A kernel that has ended may still be owed replies that it left to this one's actors.
+        for core in self.post.abandon(self.id).iter().filter(|core| core.has_ended()) {
+            core.unanswerable.get_or_init(|| error.clone());
+            core.changed();
+        }
         self.events.close();
-        self.changed();
     }
 
     pub fn check(&self) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! The host's side of a runtime, whichever back end executes it.
 
 pub(crate) mod background;
+mod buffers;
 mod counts;
 mod ending;
 mod kernel;
@@ -9,6 +10,7 @@ mod port;
 mod request;
 mod seed;
 mod stats;
+mod verify;
 mod wait;
 
 use std::any::{TypeId, type_name};
@@ -21,6 +23,7 @@ use warpring_core::Actor;
 use warpring_core::raw::{ActorType, Mode, Plan, Shape};
 
 pub(crate) use self::background::Deadline;
+pub(crate) use self::buffers::{Buffers, Thaw};
 pub(crate) use self::kernel::{Charter, Claim, KernelCore};
 pub use self::lifecycle::KernelState;
 pub(crate) use self::port::{Letter, Port};
@@ -29,6 +32,7 @@ pub use self::stats::Stats;
 use crate::backend::{Config, Executor, Memory, Region};
 use crate::options::Settings;
 use crate::post::Post;
+use crate::trace::Timeline;
 use crate::{Error, Kernel, Program};
 
 /// The locks are taken in this order: `saving`, `gate`, `registry`, the post office's, a kernel's
@@ -41,7 +45,7 @@ pub(crate) struct Engine {
     /// Held through a whole checkpoint, so that the file ends up with the latest.
     pub saving: async_lock::Mutex<()>,
     /// Held while a kernel is added, and while the kernels are frozen.
-    pub gate: async_lock::Mutex<()>,
+    pub gate: Arc<async_lock::Mutex<()>>,
     pub registry: Mutex<Registry>,
 }
 
@@ -94,14 +98,19 @@ impl Registry {
 }
 
 impl Engine {
-    pub fn new(program: Program, executor: Executor, config: &Config) -> Arc<Self> {
+    pub fn new(
+        program: Program,
+        executor: Executor,
+        config: &Config,
+        timeline: Arc<Timeline>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             program,
             executor,
-            post: Post::new(program, config.stall_timeout),
+            post: Post::new(program, config.stall_timeout, timeline),
             drain_grace: config.drain_grace,
             saving: async_lock::Mutex::new(()),
-            gate: async_lock::Mutex::new(()),
+            gate: Arc::default(),
             registry: Mutex::default(),
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
@@ -15,6 +15,7 @@ use warpring_core::raw::{
 };
 use warpring_core::{Accepts, Data};
 
+use super::verify::Verifier;
 use crate::SendError;
 use crate::backend::Bell;
 
@@ -45,6 +46,7 @@ pub(crate) struct Port {
     pub(super) bell: Arc<Bell>,
     /// Whether the post office has messages that wait for room here.
     pub has_backlog: AtomicBool,
+    pub(super) verifier: Mutex<Verifier>,
     /// Held while the request is in use.
     pub(super) requesting: async_lock::Mutex<()>,
     /// Senders that wait for a slot.
@@ -90,6 +92,7 @@ impl Port {
             headroom: plan.shape.headroom,
             bell,
             has_backlog: AtomicBool::new(false),
+            verifier: Mutex::default(),
             requesting: async_lock::Mutex::new(()),
             room: Event::new(),
             cells: Event::new(),
@@ -109,7 +112,8 @@ impl Port {
     }
 
     pub(super) fn command(&self, command: Command) {
-        self.worker().word(Word::COMMAND).store(command.0, Relaxed);
+        // Pairs with the fence in the worker's poll.
+        self.worker().word(Word::COMMAND).store(command.0, Release);
         self.bell.ring();
     }
 

@@ -15,7 +15,7 @@ use warpring_core::Data;
 use super::port::Lack;
 use super::{Claim, Deadline, KernelCore, Letter, Port};
 use crate::backend::Spin;
-use crate::{AskError, SendError};
+use crate::{AskError, SendError, Tier};
 
 /// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
 const SPIN: Duration = Duration::from_micros(20);
@@ -63,6 +63,9 @@ impl KernelCore {
     #[inline]
     pub fn stepped(&self, worker: u32) {
         fence(SeqCst);
+        if self.charter.settings.tier == Tier::Checked {
+            self.verify(worker);
+        }
         if self.port(worker).has_post() {
             self.post.serve(self, worker);
             fence(SeqCst);
@@ -74,7 +77,7 @@ impl KernelCore {
     #[inline]
     pub fn wake(&self, worker: u32) {
         if self.is_awaited() {
-            self.port(worker).wake_askers(self.abandoned.get().is_some());
+            self.port(worker).wake_askers(self.unanswerable.get().is_some());
             self.port(worker).wake_senders();
             self.progress.notify(usize::MAX);
         }

@@ -14,7 +14,7 @@ use crate::{AskError, Error, Kernel, SendError};
 ///
 /// Messages from one sender are handled in the order in which they were accepted.
 pub struct ActorRef<A> {
-    kernel: Kernel<A>,
+    pub(super) kernel: Kernel<A>,
     address: RawAddr,
     worker: u32,
     /// The actor's position in its worker's shard.

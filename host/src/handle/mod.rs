@@ -1,6 +1,7 @@
 //! The typed handles that applications hold.
 
 mod actor;
+mod buffers;
 mod bulk;
 mod echo;
 
@@ -14,7 +15,7 @@ use warpring_core::{Actor, Addr};
 
 pub use self::actor::ActorRef;
 use crate::engine::{Engine, KernelCore};
-use crate::{Error, Feed, KernelState, Stats};
+use crate::{Error, Feed, KernelState, Observation, Stats, Verification};
 
 /// A handle to a kernel: a named group of `A` actors.
 ///
@@ -139,6 +140,17 @@ impl<A: Actor> Kernel<A> {
     /// What became of the kernel's messages so far.
     pub fn stats(&self) -> Stats {
         self.core().stats()
+    }
+
+    /// The kernel's queues and latencies, if its [tier](crate::Tier) is above Production.
+    pub fn observation(&self) -> Option<Observation> {
+        self.core().observation()
+    }
+
+    /// What checking has found, if the kernel's [tier](crate::Tier) is Checked. A message counts once
+    /// its worker's step is over, which [`Runtime::quiescence`](crate::Runtime::quiescence) waits for.
+    pub fn verification(&self) -> Option<Verification> {
+        self.core().verification()
     }
 
     /// Starts or resumes handling messages.

@@ -28,6 +28,7 @@ use self::topics::Topics;
 pub(crate) use self::topics::key;
 use crate::engine::KernelCore;
 use crate::feed::{Audience, Queue};
+use crate::trace::Timeline;
 use crate::{DeadLetter, FaultEvent, Program};
 
 /// How many of the host's publications may wait for room.
@@ -37,7 +38,8 @@ pub(crate) struct Post {
     /// The clock of everything that the host sends.
     pub clock: HlcClock,
     pub stall_timeout: Duration,
-    program: Program,
+    pub program: Program,
+    pub timeline: Arc<Timeline>,
     desk: Mutex<Desk>,
     publishing: Arc<Semaphore>,
     /// Wakes the post office's tasks, for an earlier timer or for the end.
@@ -119,11 +121,12 @@ impl Desk {
 }
 
 impl Post {
-    pub fn new(program: Program, stall_timeout: Duration) -> Arc<Self> {
+    pub fn new(program: Program, stall_timeout: Duration, timeline: Arc<Timeline>) -> Arc<Self> {
         Arc::new(Self {
             clock: HlcClock::new(0),
             stall_timeout,
             program,
+            timeline,
             desk: Mutex::default(),
             publishing: Arc::new(Semaphore::new(HOST_PUBLICATIONS)),
             changed: Event::new(),
@@ -163,10 +166,13 @@ impl Post {
         desk.topics.forget_kernel(kernel);
     }
 
-    /// Like `close`, for a kernel whose workers will make no more room.
-    pub fn abandon(&self, kernel: u32) {
+    /// Like `close`, for a kernel whose workers will make no more room. Returns every kernel that
+    /// an `ask` may be waiting on.
+    pub fn abandon(&self, kernel: u32) -> Vec<Arc<KernelCore>> {
         self.close(kernel);
-        self.lock().backlog.forget_kernel(kernel);
+        let mut desk = self.lock();
+        desk.backlog.forget_kernel(kernel);
+        desk.kernels.values().filter_map(|known| known.core.upgrade()).collect()
     }
 
     pub fn refuse_publications(&self) {
@@ -181,6 +187,7 @@ impl Post {
         desk.faults.close();
         desk.topics.close();
         drop(desk);
+        self.timeline.close();
         self.changed.notify(usize::MAX);
     }
 

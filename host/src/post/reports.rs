@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::fence;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use warpring_core::raw::{Action, Entry, Frame, Kind, Layout, Outcome, Quota, Site, Ticket, Word};
 use warpring_core::{Fault, Timer};
@@ -11,8 +11,7 @@ use warpring_core::{Fault, Timer};
 use super::{Alarm, Content, Credit, Desk, Post};
 use crate::engine::KernelCore;
 use crate::feed::decode;
-use crate::program::messages;
-use crate::{DeadLetter, DeadReason, FaultEvent, Location, Policy};
+use crate::{DeadLetter, DeadReason, FaultEvent, Location, Policy, Trace};
 
 /// The workers whose cells have got a reply.
 type Answered = Vec<(Arc<KernelCore>, u32)>;
@@ -50,7 +49,9 @@ impl Post {
             };
             self.clock.observe(entry.frame.stamp);
             let report = Report { core, worker, entry, payload };
-            if entry.frame.ticket != Ticket::NONE
+            // A fault's dead letter follows it, and only that may answer.
+            if entry.kind != Kind::FAULT
+                && entry.frame.ticket != Ticket::NONE
                 && let Some(home) = report.answer(desk)
                 && !answered.iter().any(|(core, worker)| (core.id, *worker) == (home.0.id, home.1))
             {
@@ -92,6 +93,7 @@ impl Post {
                 desk.dead_letters.tell(|| self.dead_letter(report));
             }
             Kind::FAULT => desk.faults.tell(|| report.fault()),
+            Kind::TRACE => self.timeline.note(|| report.trace()),
             _ => {}
         }
     }
@@ -106,9 +108,7 @@ impl Post {
             _ => DeadReason::Undeliverable,
         };
         let layout = match reason {
-            DeadReason::Undeliverable => (self.program.actors())
-                .flat_map(|(_, actor)| messages(&actor))
-                .find(|layout| layout.fingerprint == entry.second),
+            DeadReason::Undeliverable => self.program.message(entry.second),
             _ => report.layout(),
         };
         let length = layout.map_or(0, |layout| layout.size).min(report.payload.len());
@@ -134,7 +134,7 @@ impl Report<'_> {
     /// The type of a message to one of the reporting kernel's own actors.
     fn layout(&self) -> Option<&'static Layout> {
         let tag = Some(self.entry.frame.tag()).filter(|&tag| tag != Frame::STOP)?;
-        (self.core.charter.actor.message)(tag)
+        self.core.charter.actor.message(tag)
     }
 
     /// Ends the `ask` that was forwarded with the message, unless nobody can be waiting for it.
@@ -155,6 +155,22 @@ impl Report<'_> {
             worker.complete(frame.ticket, outcome, code);
         }
         Some((home, frame.home_worker()))
+    }
+
+    fn trace(&self) -> Trace {
+        let Entry { index, home, frame, first, second, .. } = *self.entry;
+        let time = |micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros);
+        // The device's timer is set from the host's clock at each launch, and may be a little behind.
+        let sent = frame.stamp.micros();
+        Trace::Message {
+            kernel: self.core.charter.name.to_string(),
+            worker: self.worker,
+            index,
+            message_type: self.layout().map_or("", |layout| layout.name),
+            from_host: home == 0,
+            sent: time(sent),
+            span: time(first.max(sent))..time(second.max(sent)),
+        }
     }
 
     fn fault(&self) -> FaultEvent {

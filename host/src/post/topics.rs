@@ -113,7 +113,10 @@ impl Post {
         let (worker, position) = core.locate(actor.index);
         let actors = &mut desk.topics.0.entry(key).or_default().actors;
         let (_, members) = actors.entry((core.id, worker)).or_insert((tag, Arc::default()));
-        Arc::make_mut(members).insert((position, actor.generation));
+        // The slot's earlier actors have stopped.
+        let members = Arc::make_mut(members);
+        members.extract_if((position, 0)..(position, actor.generation), |_| true).for_each(drop);
+        members.insert((position, actor.generation));
         Ok(())
     }
 

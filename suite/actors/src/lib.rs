@@ -5,13 +5,15 @@
 #![allow(missing_docs, missing_debug_implementations)]
 
 mod counter;
+mod crew;
 mod gossip;
 mod maths;
 mod node;
 
 pub use counter::*;
+pub use crew::*;
 pub use gossip::*;
 pub use maths::*;
 pub use node::*;
 
-warpring_core::program!(pub Suite: Counter, Maths, Node, Gossip);
+warpring_core::program!(pub Suite: Counter, Maths, Node, Gossip, Crew, Loner, Fickle);

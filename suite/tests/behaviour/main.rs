@@ -17,6 +17,8 @@ mod random;
 mod resources;
 mod spawning;
 mod supervision;
+mod teams;
+mod tiers;
 
 use warpring::{Program, include_program};
 use warpring_suite_actors::Suite;
@@ -35,6 +37,8 @@ fn main() {
         post::CASES,
         checkpoints::CASES,
         random::CASES,
+        teams::CASES,
+        tiers::CASES,
         resources::CASES,
         grid::CASES,
         grid::INJECTED,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use warpring::{Addr, AskError, DeadReason, Error, Fault, KernelState, LaunchOptions};
+use warpring::{
+    Addr, AskError, DeadReason, Error, Fault, KernelState, LaunchOptions, Policy, Supervision,
+};
 use warpring_core::Refusal;
 use warpring_suite_actors::{
     Act, Add, Both, Counter, Defer, Flood, Get, Hop, Node, Relay, Spray, Upstream,
@@ -23,6 +25,7 @@ cases!(CASES on ALL:
     terminating_a_pipeline_accounts_for_what_waits,
     forged_and_stale_addresses_are_dead_letters,
     a_reply_is_left_to_another_actor,
+    deferred_asks_that_fail_are_answered_once,
     a_deferred_ask_that_is_dropped_leaks_nothing,
     draining_finishes_what_the_queued_work_causes,
     an_endless_exchange_ends_after_the_grace,
@@ -269,6 +272,26 @@ async fn a_reply_is_left_to_another_actor(target: Target) -> Outcome {
     front.drain().await?;
     counters.activate().await?;
     assert_eq!(asking.await?, 301);
+    Ok(())
+}
+
+/// The cells are reused at once, so a second answer would reach another ask. The panics come in one
+/// batch, and so break two launches in a row.
+async fn deferred_asks_that_fail_are_answered_once(target: Target) -> Outcome {
+    let supervision = Supervision::default().on_panic(Policy::Restart);
+    let (runtime, counters) =
+        target.counters(1, options().supervision(supervision).inactive()).await;
+    let front = nodes(&runtime, "front", 1, options().mailbox(64)).await;
+    let defer = |act| (0, Defer { via: Addr::default(), to: counters.address(0), hops: 0, act });
+    let panicked = |reply| assert_eq!(reply, Err(AskError::Panicked));
+    let asking = start(front.ask_all([defer(Act::PANIC); 3], panicked)).await;
+    eventually(|| counters.stats().queued == 3);
+    counters.activate().await?;
+    asking.await?;
+
+    let (acts, mut replies) = ([Act::FAULT, Act::FAULT, Act::WELL].repeat(500), Vec::new());
+    front.ask_all(acts.into_iter().map(defer), |reply| replies.push(reply.ok())).await?;
+    assert_eq!(replies, Vec::from_iter((1..=500).flat_map(|total| [None, None, Some(total)])));
     Ok(())
 }
 

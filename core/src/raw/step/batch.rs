@@ -5,27 +5,40 @@ use zerocopy::FromZeros;
 
 use super::Run;
 use super::deliver::Delivery;
+use super::observe::Start;
 use crate::Actor;
 use crate::raw::inbox::Wallet;
 use crate::raw::stage::{Journal, Place};
 use crate::raw::worker::element;
-use crate::raw::{Messages, Mode, Outcome, Plan, Platform, Stamp, Ticket, Word};
+use crate::raw::{Level, Messages, Mode, Outcome, Plan, Platform, Stamp, Ticket, Word};
 
 impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
     const ALL_LANES: u32 = u32::MAX >> (32 - P::LANES);
+    const MAX_LENGTH: u32 = if A::Messages::TEAM { 1 } else { P::LANES };
     const ENTRIES: u32 = Plan::entries(A::Messages::SENDS);
 
     /// Runs batches from one source, while the outbox has room. Returns `false` if a lane was lost.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run(&mut self) -> bool {
         self.show(Word::BEAT, self.ledger.beat | 1);
         let wall = Stamp(self.platform.broadcast(self.platform.wall().0, 0));
-        self.control.clock = self.control.clock.max(wall);
-        let (first, mut wallet) = (self.ledger.inbox_tail, Wallet::default());
-        let mut batches = if self.ledger.unfinished == 0 { P::BATCHES } else { 1 };
+        if self.ledger.unfinished == 0 {
+            self.control.clock = self.control.clock.max(wall);
+        } else {
+            // Its `tick` is made again, and must give the timestamps that it gave before.
+            self.control.clock.0 -= u64::from(self.ledger.unfinished);
+        }
+        let start = Start { mailbox: self.mailbox, inbox_tail: self.ledger.inbox_tail, wall };
+        let mut wallet = Wallet::default();
+        // A team's message is long, so commands and other workers get their turn after each.
+        let mut batches =
+            if self.ledger.unfinished != 0 || A::Messages::TEAM { 1 } else { P::BATCHES };
+        if self.level() == Level::CHECKED {
+            batches = batches.min(self.room_to_record());
+        }
         while batches != 0
             && self.ledger.outbox_end + P::LANES * Self::ENTRIES <= self.worker.0.entry_count
-            && let length @ 1.. = self.next_length()
+            && let length @ 1.. = self.next_length().min(Self::MAX_LENGTH)
         {
             if !self.batch(length, &mut wallet) {
                 return false;
@@ -34,7 +47,10 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
         }
         // SAFETY: the directory lasts for the whole step.
         unsafe { wallet.close() };
-        let taken = self.ledger.inbox_tail.wrapping_sub(first) as u32;
+        if self.level() != Level::PRODUCTION {
+            self.observe(start);
+        }
+        let taken = self.ledger.inbox_tail.wrapping_sub(start.inbox_tail) as u32;
         self.platform.sync();
         if taken != 0 && self.leads() {
             self.shard.release(taken);
@@ -57,7 +73,7 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
     }
 
     /// The message at `offset` in the batch, and this lane's place for it.
-    #[inline]
+    #[inline(always)]
     fn delivery(&self, offset: u32) -> Delivery<'a> {
         let (map, lane) = (self.worker.0, self.platform.lane());
         // SAFETY: the slot is among those available, which no sender touches.
@@ -75,16 +91,21 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
             directory: self.directory,
             journal: element(map.journal, lane, size_of::<Journal>() as u32),
             first: self.ledger.outbox_end + lane * Self::ENTRIES,
+            record: match self.level() {
+                Level::CHECKED => self.worker.record(self.taken() + u64::from(offset)),
+                _ => core::ptr::null_mut(),
+            },
         };
         Delivery { place, frame, message, home, now: Stamp::ZERO, lane }
     }
 
-    #[inline]
+    #[inline(always)]
     fn batch(&mut self, length: u32, wallet: &mut Wallet) -> bool {
         let lane = self.platform.lane();
         let busy = lane < length;
         let mut delivery = self.delivery(lane.min(length - 1));
         delivery.now = self.tick(delivery.frame.stamp, length);
+        let is_team = P::LANES > 1 && A::Messages::TEAM;
         if P::LANES > 1 {
             self.ledger.unfinished = length;
             self.save();
@@ -95,9 +116,24 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
         let discards = self.command().mode() == Mode::Discard;
         let (mut result, mut round) = (Journal::new_zeroed(), 0);
         loop {
-            if busy && turn == round {
-                // SAFETY: it is this lane's turn at the actor, and its place is its own.
-                result = unsafe { delivery.make::<A, P>(self.platform, wallet, discards) };
+            let has_turn = busy && turn == round;
+            // SAFETY: it is this lane's turn at the actor, or its leader's, and its place is its own.
+            unsafe {
+                let mut calls = has_turn && delivery.begin::<A, P>(discards);
+                if is_team {
+                    self.platform.sync();
+                    calls = self.platform.ballot(calls) != 0;
+                }
+                if calls {
+                    self.platform.guard(
+                        delivery.site(lane),
+                        #[inline(always)]
+                        || delivery.call::<A>(wallet, is_team),
+                    );
+                }
+                if has_turn {
+                    result = delivery.end::<A>(self.taken() + u64::from(lane), is_team);
+                }
             }
             self.platform.sync();
             if self.platform.ballot(true) != Self::ALL_LANES {
@@ -150,12 +186,12 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
             clock = Stamp(self.platform.broadcast(sent.0, ahead));
         }
         self.control.clock = clock.after(u64::from(length));
-        clock.after(u64::from(self.platform.lane()) + 1)
+        clock.after(u64::from(self.platform.lane().min(length - 1)) + 1)
     }
 
     /// Adds the lanes that pass `true` to a counter, and returns how many they are. The counters go
     /// out before the replies, so that whoever has a reply finds its message counted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(&mut self, vote: bool, kind: Outcome) -> u32 {
         let lanes = self.platform.ballot(vote).count_ones();
         let dead = Outcome::DEAD.iter().position(|&dead| dead == kind);

@@ -6,6 +6,7 @@
 mod batch;
 mod deliver;
 mod flush;
+mod observe;
 
 use core::marker::PhantomData;
 
@@ -69,8 +70,11 @@ struct News {
 impl News {
     #[inline]
     fn poll(worker: Worker<'_>, shard: Shard<'_>, control: &ControlBlock, ledger: &Ledger) -> Self {
-        // A command stands alone: the host learns of its effect from the counters.
         let command = Command(worker.word(Word::COMMAND).load(Relaxed));
+        if command.0 != control.command {
+            // Pairs with the host's store: it is done with whatever it touched while this was frozen.
+            fence(Acquire);
+        }
         let requested = worker.word(Word::REQUESTED).load(Relaxed);
         let mut mailbox = mailbox(control);
         mailbox.refresh(worker.word(Word::HEAD));
@@ -108,7 +112,7 @@ fn mailbox(control: &ControlBlock) -> Reader {
 /// `worker` was planned for `A` and `P`, and its private region is valid and was seeded. Every lane
 /// of the team makes this call, and no other team steps the worker meanwhile. The frames in the
 /// mailbox hold only tickets that the host gave out for this worker, each once.
-#[inline]
+#[inline(always)]
 pub unsafe fn step<A: Actor, P: Platform>(worker: Worker<'_>, platform: &mut P) -> Step {
     let map = worker.0;
     // SAFETY: the caller vouches for the region. The two records are this team's, and only its
@@ -194,7 +198,7 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(mut self, news: News, mut worked: bool) -> Step {
         let before = (self.ledger, self.mailbox.tail);
         if news.arrived != self.ledger.arrived {

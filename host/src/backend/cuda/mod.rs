@@ -20,6 +20,7 @@ use warpring_core::raw::{Grid, Plan};
 use self::session::Block;
 use super::{Bell, Config, Job, Memory, Region, cpu, routes};
 use crate::engine::{Fill, KernelCore};
+use crate::trace::Timeline;
 use crate::{Backend, Device, Error, Program};
 
 /// Each worker polls its mailbox over PCIe, so by default a kernel has few.
@@ -49,6 +50,17 @@ enum Request {
         plan: Box<Plan>,
         seed: Vec<Fill>,
         reply: oneshot::Sender<Result<Memory, Error>>,
+    },
+    Region {
+        size: usize,
+        is_shared: bool,
+        reply: oneshot::Sender<Result<Arc<dyn Region>, Error>>,
+    },
+    Upload {
+        region: Arc<dyn Region>,
+        offset: usize,
+        bytes: Vec<u8>,
+        reply: oneshot::Sender<()>,
     },
     /// Copies a private region into a new mapping.
     Mirror {
@@ -139,7 +151,11 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(super) fn start(program: Program, config: &Config) -> Result<Self, String> {
+    pub(super) fn start(
+        program: Program,
+        config: &Config,
+        timeline: Arc<Timeline>,
+    ) -> Result<Self, String> {
         let card = probe::choose(config.device)?;
         let ptx = program.ptx.ok_or_else(|| {
             format!("`{}` has no device code: get it from `include_program!`", program.name)
@@ -148,7 +164,7 @@ impl Gpu {
         let (desk, config) = (Arc::clone(&gpu.desk), config.clone());
         let (ready, started) = mpsc::channel();
         (thread::Builder::new().name("warpring-cuda".into()))
-            .spawn(move || service::run(&card, ptx, config, desk, &ready))
+            .spawn(move || service::run(&card, ptx, config, timeline, desk, &ready))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
         started.recv().map_err(|error| error.to_string())??;
         Ok(gpu)
@@ -160,6 +176,35 @@ impl Gpu {
 
     pub(super) fn team(&self) -> (u32, u32) {
         (Grid::BLOCK, 1)
+    }
+
+    pub(super) async fn region(
+        &self,
+        size: usize,
+        is_shared: bool,
+    ) -> Result<Arc<dyn Region>, Error> {
+        let (reply, region) = oneshot::channel();
+        self.desk.submit(Request::Region { size, is_shared, reply });
+        region.await.unwrap_or_else(|_| Err(self.desk.failure()))
+    }
+
+    /// # Safety
+    ///
+    /// The bytes fit in the region from `offset` on. The copy is made while the grid is away.
+    pub(super) async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let (reply, done) = oneshot::channel();
+        self.desk.submit(Request::Upload {
+            region: Arc::clone(region),
+            offset,
+            bytes: bytes.into(),
+            reply,
+        });
+        done.await.map_err(|_| self.desk.failure())
     }
 
     pub(super) async fn mirror(

@@ -6,7 +6,7 @@
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use warpring_core::raw::{Directory, Grid, Stamp, WorkerMap};
 
@@ -15,6 +15,7 @@ use super::service::fail;
 use super::session::{Block, Session};
 use super::turn::Turn;
 use super::{Config, Desk, Job};
+use crate::Trace;
 
 /// How long the grid stays with nothing to do.
 const IDLE: Duration = Duration::from_millis(5);
@@ -56,7 +57,7 @@ pub(super) struct Residence<'a> {
 }
 
 impl Residence<'_> {
-    /// Returns whether any worker stepped.
+    /// Returns whether any worker stepped, or broke off.
     ///
     /// # Safety
     ///
@@ -64,6 +65,7 @@ impl Residence<'_> {
     /// maps of `jobs`, and then their directory.
     pub unsafe fn run(&self, grid: &Block, table: &Block) -> Result<bool, String> {
         let workers = self.jobs.iter().map(|job| job.maps.len() as u64).sum::<u64>();
+        let (warps, start) = (workers.min(self.limits.blocks.into()) as u32, SystemTime::now());
         let mut marks: Vec<_> = self.marks().collect();
         let host = with_exposed_provenance_mut::<Grid>(grid.host as usize);
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards
@@ -78,8 +80,7 @@ impl Residence<'_> {
             arguments.wall_micros = Stamp::wall().micros();
             arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
             (arguments.stop, arguments.broken) = (0, 0);
-            let blocks = workers.min(self.limits.blocks.into()) as u32;
-            self.session.launch(blocks, grid.device)?;
+            self.session.launch(warps, grid.device)?;
             (
                 AtomicU64::from_ptr(&raw mut (*host).stop),
                 AtomicU64::from_ptr(&raw mut (*host).broken),
@@ -106,8 +107,11 @@ impl Residence<'_> {
                 if left != Ok(false) {
                     // After an error the grid may live on, and a free would wait for it.
                     stop.store(1, Relaxed);
+                    self.session
+                        .timeline
+                        .note(|| Trace::Launch { warps, span: start..SystemTime::now() });
                     stepped |= self.pump(&mut marks);
-                    return left.map(|_| stepped);
+                    return left.map(|_| stepped || broken.load(Relaxed) != 0);
                 }
             }
             if !hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.stall_timeout) {

@@ -10,9 +10,10 @@ use super::probe::Card;
 use super::residence::{Limits, Residence, has_work};
 use super::session::{Block, Session};
 use super::turn::{Turn, Turns};
-use super::{Allocation, Config, Desk, Job, Memory, Request, routes};
+use super::{Allocation, Config, Desk, Job, Memory, Region, Request, routes};
 use crate::Error;
 use crate::engine::Fill;
+use crate::trace::Timeline;
 
 const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
 /// A directory has fewer than four places for each kernel.
@@ -40,6 +41,7 @@ pub(super) fn run(
     card: &Card,
     ptx: &str,
     config: Config,
+    timeline: Arc<Timeline>,
     desk: Arc<Desk>,
     ready: &mpsc::Sender<Result<(), String>>,
 ) {
@@ -49,7 +51,7 @@ pub(super) fn run(
     if abandoned {
         return;
     }
-    let service = Session::open(card, ptx).and_then(|session| {
+    let service = Session::open(card, ptx, timeline).and_then(|session| {
         Ok(Service {
             grid: session.allocate_mapped(size_of::<Grid>())?,
             limits: Limits::new(card, &config, session.resident_blocks),
@@ -114,7 +116,19 @@ impl Service {
     fn handle(&mut self, request: Request) {
         match request {
             Request::Allocate { plan, seed, reply } => {
-                drop(reply.send(self.allocate(&plan, &seed)))
+                drop(reply.send(self.allocate(|service| service.kernel(&plan, &seed))))
+            }
+            Request::Region { size, is_shared, reply } => {
+                drop(reply.send(self.allocate(|service| service.region(size, is_shared))));
+            }
+            Request::Upload { region, offset, bytes, reply } => {
+                // SAFETY: whoever asked has vouched for the range.
+                match unsafe {
+                    self.session.upload_to(region.executor_address() + offset as u64, &bytes)
+                } {
+                    Ok(()) => _ = reply.send(()),
+                    Err(reason) => fail(&self.desk, &self.jobs, reason),
+                }
             }
             Request::Mirror { region, mut copy, reply } => {
                 match self.session.download(region.executor_address(), &mut copy) {
@@ -145,8 +159,11 @@ impl Service {
         Allocation { block: Some(block), workers, desk: Arc::clone(&self.desk) }
     }
 
-    fn allocate(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, Error> {
-        self.try_allocate(plan, seed).map_err(|reason| {
+    fn allocate<T>(
+        &mut self,
+        attempt: impl FnOnce(&mut Self) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        attempt(self).map_err(|reason| {
             // A lost device fails every call, and a refused allocation only its own.
             match self.session.has_left() {
                 Ok(_) => Error::Exhausted(reason),
@@ -158,7 +175,13 @@ impl Service {
         })
     }
 
-    fn try_allocate(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, String> {
+    fn region(&mut self, size: usize, is_shared: bool) -> Result<Arc<dyn Region>, String> {
+        let allocate = if is_shared { Session::allocate_mapped } else { Session::allocate_device };
+        let block = allocate(&self.session, size)?;
+        Ok(Arc::new(self.lend(block, 0)))
+    }
+
+    fn kernel(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, String> {
         let needed = (self.reserved + plan.shape.workers as usize) * TABLE_BYTES_PER_WORKER;
         if self.table.as_ref().is_none_or(|table| table.size < needed) {
             let larger = self.session.allocate_device(2 * needed)?;

@@ -5,6 +5,8 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use cust::context::Context;
 use cust::sys::{self, CUjit_option, CUresult, CUstream_flags};
@@ -12,6 +14,8 @@ use warpring_core::raw::Grid;
 
 use super::driver::{check, failure};
 use super::probe::Card;
+use crate::Trace;
+use crate::trace::Timeline;
 
 /// An allocation of device memory, or of pinned host memory that the device maps.
 #[derive(Debug)]
@@ -28,20 +32,24 @@ pub(super) struct Session {
     stream: sys::CUstream,
     /// How many blocks of the entry the GPU can hold at once.
     pub resident_blocks: u32,
+    pub timeline: Arc<Timeline>,
     /// The primary context, which other CUDA code in the process shares. It is dropped last.
     _context: Context,
 }
 
 impl Session {
-    pub fn open(card: &Card, ptx: &str) -> Result<Self, String> {
+    pub fn open(card: &Card, ptx: &str, timeline: Arc<Timeline>) -> Result<Self, String> {
         let mut session = Self {
             module: null_mut(),
             entry: null_mut(),
             stream: null_mut(),
             resident_blocks: 0,
+            timeline,
             _context: Context::new(card.device).map_err(|_| failure("cannot open the GPU"))?,
         };
+        let start = SystemTime::now();
         session.load(ptx)?;
+        session.timeline.note_module_load(start..SystemTime::now());
         let name = CString::new(Grid::ENTRY).map_err(|error| error.to_string())?;
         // `cust::Stream::new` drops this flag, and the null stream would then wait for the grid.
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
@@ -136,23 +144,48 @@ impl Session {
 
     pub fn upload(&self, block: &Block, offset: usize, bytes: &[u8]) -> Result<(), String> {
         assert!(offset + bytes.len() <= block.size);
-        let (to, from) = (block.device + offset as u64, bytes.as_ptr().cast());
-        // SAFETY: both ranges are valid until the copy is over, which this waits for.
-        unsafe {
-            let doing = "cannot copy to the GPU";
-            check(doing, sys::cuMemcpyHtoDAsync_v2(to, from, bytes.len(), self.stream))?;
-            check(doing, sys::cuStreamSynchronize(self.stream))
-        }
+        // SAFETY: the range is in the block.
+        unsafe { self.upload_to(block.device + offset as u64, bytes) }
     }
 
-    /// The driver refuses a range that is not within one allocation.
+    /// # Safety
+    ///
+    /// The range is in a block that the caller may overwrite.
+    pub unsafe fn upload_to(&self, to: u64, bytes: &[u8]) -> Result<(), String> {
+        // SAFETY: both ranges are valid until the copy is over, which `copy` waits for.
+        self.copy(true, bytes.len(), || unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.stream)
+        })
+    }
+
     pub fn download(&self, from: u64, bytes: &mut [u8]) -> Result<(), String> {
-        let (to, doing) = (bytes.as_mut_ptr().cast(), "cannot copy from the GPU");
-        // SAFETY: the bytes are valid until the copy is over, which this waits for.
-        unsafe {
-            check(doing, sys::cuMemcpyDtoHAsync_v2(to, from, bytes.len(), self.stream))?;
-            check(doing, sys::cuStreamSynchronize(self.stream))
+        // SAFETY: the bytes are valid until the copy is over, which `copy` waits for.
+        self.copy(false, bytes.len(), || unsafe {
+            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), self.stream)
+        })
+    }
+
+    fn copy(
+        &self,
+        to_device: bool,
+        size: usize,
+        begin: impl FnOnce() -> CUresult,
+    ) -> Result<(), String> {
+        if size == 0 {
+            return Ok(());
         }
+        let doing = if to_device { "cannot copy to the GPU" } else { "cannot copy from the GPU" };
+        let start = SystemTime::now();
+        check(doing, begin())?;
+        // SAFETY: the stream is this session's.
+        check(doing, unsafe { sys::cuStreamSynchronize(self.stream) })?;
+        let span = start..SystemTime::now();
+        self.timeline.note(|| Trace::Transfer {
+            to_device,
+            bytes: size as u64,
+            span: span.clone(),
+        });
+        Ok(())
     }
 
     /// Only a cooperative launch promises that every block runs at once.

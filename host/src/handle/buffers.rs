@@ -1,0 +1,86 @@
+//! Large arrays in a kernel's memory.
+
+use warpring_core::raw::RawAddr;
+use warpring_core::{Actor, Buffer, Data};
+use zerocopy::IntoBytes;
+
+use crate::{ActorRef, Error, Kernel};
+
+fn key<T: Data>(buffer: Buffer<T>) -> (RawAddr, u64) {
+    (buffer.raw(), T::LAYOUT.fingerprint)
+}
+
+/// Each of these calls pauses the kernel between two steps, ahead of its queued messages. So to see
+/// a handler's work, wait for its reply first.
+impl<A: Actor> Kernel<A> {
+    /// Copies `elements` into a new buffer that every actor of this kernel can read, and none can
+    /// write. It lasts until it is [freed](Self::free_buffer) or the kernel ends.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out, the kernel has ended or stalled, or the device was lost.
+    pub async fn shared_buffer<T: Data>(&self, elements: &[T]) -> Result<Buffer<T>, Error> {
+        self.add_buffer(RawAddr::default(), elements).await
+    }
+
+    async fn add_buffer<T: Data>(
+        &self,
+        owner: RawAddr,
+        elements: &[T],
+    ) -> Result<Buffer<T>, Error> {
+        let (_, element) = key(Buffer::<T>::default());
+        let added =
+            self.owner.engine.add_buffer(&self.owner.core, owner, element, elements.as_bytes());
+        added.await.map(Buffer::from_raw)
+    }
+
+    /// A copy of a buffer's elements.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel has no such buffer, and as for [`shared_buffer`](Self::shared_buffer).
+    pub async fn read_buffer<T: Data>(&self, buffer: Buffer<T>) -> Result<Vec<T>, Error> {
+        let copy =
+            |bytes: &[u8]| bytes.chunks_exact(size_of::<T>()).map(crate::feed::decode).collect();
+        self.owner.engine.read_buffer(&self.owner.core, key(buffer), copy).await
+    }
+
+    /// Replaces a buffer's elements from index `start` on.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fit, and as for [`read_buffer`](Self::read_buffer).
+    pub async fn write_buffer<T: Data>(
+        &self,
+        buffer: Buffer<T>,
+        start: usize,
+        elements: &[T],
+    ) -> Result<(), Error> {
+        let offset = start.saturating_mul(size_of::<T>());
+        self.owner
+            .engine
+            .write_buffer(&self.owner.core, key(buffer), offset, elements.as_bytes())
+            .await
+    }
+
+    /// Frees a buffer. Its handle is stale from then on.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read_buffer`](Self::read_buffer).
+    pub async fn free_buffer<T: Data>(&self, buffer: Buffer<T>) -> Result<(), Error> {
+        self.owner.engine.free_buffer(&self.owner.core, key(buffer)).await
+    }
+}
+
+impl<A: Actor> ActorRef<A> {
+    /// Copies `elements` into a new buffer that this actor alone can read and write. It lasts until
+    /// it is [freed](Kernel::free_buffer) or the kernel ends, even if the actor restarts or stops.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Kernel::shared_buffer`].
+    pub async fn owned_buffer<T: Data>(&self, elements: &[T]) -> Result<Buffer<T>, Error> {
+        self.kernel.add_buffer(self.address().raw(), elements).await
+    }
+}
