@@ -6,7 +6,9 @@ use core::time::Duration;
 use zerocopy::FromZeros;
 
 use crate::raw::{Described, Frame, Kind, Letter, Op, Outlet, RawAddr, Sending, Stamp};
-use crate::{Accepts, Actor, Addr, Data, HlcTimestamp, Refusal, Refused, Team, Timer, Topic};
+use crate::{
+    Accepts, Actor, Addr, Data, HlcTimestamp, Number, Refusal, Refused, Team, Timer, Topic,
+};
 
 /// A handler's view of the runtime, for one message.
 ///
@@ -96,6 +98,20 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn sent(&self) -> HlcTimestamp {
         self.sent.unpack(0)
+    }
+
+    /// Logs a line, on the GPU too: `context.log("{} is over the limit", &[amount.into()])`.
+    ///
+    /// The host puts the numbers in for each `{}`. A line keeps 184 bytes of text and 4 numbers. It
+    /// is no send, and stays even if the handler then fails. When a worker has 64 lines that the host
+    /// has not read, further ones are dropped and counted.
+    #[inline]
+    pub fn log(&mut self, text: &str, numbers: &[Number]) {
+        if let Outlet::Live(stage) = &self.outlet
+            && stage.lanes.own() == 0
+        {
+            stage.log(self.address.index, text, numbers);
+        }
     }
 
     /// The lanes that work on this message, for buffers, parallel loops and reductions.

@@ -57,6 +57,7 @@ mod data;
 mod fault;
 mod header;
 mod hlc;
+mod log;
 #[doc(hidden)]
 pub mod raw;
 mod team;
@@ -72,6 +73,7 @@ pub use data::{Data, MAX_MESSAGE_SIZE};
 pub use fault::{Fault, Refusal, Refused};
 pub use header::MessageHeader;
 pub use hlc::{HlcState, HlcTimestamp};
+pub use log::Number;
 pub use team::{Elements, Team};
 pub use warpring_macros::data;
 

@@ -175,6 +175,14 @@ impl<R> Audience<R> {
         self.0.iter().filter_map(Weak::upgrade).for_each(|queue| queue.push(item()));
     }
 
+    /// Tells each feed of items that were dropped before they got here.
+    pub fn miss(&self, count: u64) {
+        for queue in self.0.iter().filter_map(Weak::upgrade) {
+            queue.state.lock().missed += count;
+            queue.changed.notify(usize::MAX);
+        }
+    }
+
     pub fn close(&mut self) {
         self.0.drain(..).filter_map(|queue| queue.upgrade()).for_each(|queue| queue.close());
     }

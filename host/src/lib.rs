@@ -37,6 +37,8 @@
 //! | --- | --- |
 //! | `ptx` | Builds the device code and checks the shared layouts. Needs no CUDA library. |
 //! | `cuda` | Adds the CUDA back end. Implies `ptx`. |
+//! | `tracing` | Emits events for lifecycle, faults, dead letters and the handlers' logs. |
+//! | `metrics` | Publishes counters, depths and latencies to the installed recorder. |
 
 mod backend;
 mod checkpoint;
@@ -52,6 +54,7 @@ mod program;
 pub mod ring;
 mod runtime;
 mod supervision;
+mod telemetry;
 mod tier;
 mod trace;
 
@@ -61,7 +64,7 @@ pub use engine::{KernelState, Stats};
 pub use error::{AskError, Error, SendError};
 pub use feed::{Feed, Missed};
 pub use handle::{ActorRef, Kernel};
-pub use notice::{DeadLetter, DeadReason, FaultEvent, Location};
+pub use notice::{DeadLetter, DeadReason, FaultEvent, Location, LogLine};
 pub use options::LaunchOptions;
 pub use program::Program;
 pub use runtime::{Runtime, RuntimeBuilder};

@@ -1,4 +1,4 @@
-//! What the host is told of messages and handlers that fail.
+//! What the host is told of messages that fail, and of what handlers do.
 
 use std::fmt;
 use std::sync::Arc;
@@ -79,6 +79,18 @@ impl fmt::Debug for DeadLetter {
             .field("message_type", &self.message_type())
             .finish_non_exhaustive()
     }
+}
+
+/// What a handler [logged](warpring_core::Context::log).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The actor's index.
+    pub index: u32,
+    /// The text, with its numbers put in.
+    pub text: String,
 }
 
 /// A place in an actor's source.

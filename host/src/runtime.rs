@@ -13,8 +13,8 @@ use crate::engine::Engine;
 use crate::feed::decode;
 use crate::post::key;
 use crate::{
-    Backend, Checkpoint, DeadLetter, Error, FaultEvent, Feed, Kernel, LaunchOptions, Missed,
-    Program, SendError, Trace, checkpoint,
+    Backend, Checkpoint, DeadLetter, Error, FaultEvent, Feed, Kernel, LaunchOptions, LogLine,
+    Missed, Program, SendError, Trace, checkpoint, telemetry,
 };
 
 /// Runs the kernels of one [`Program`] on one back end.
@@ -122,6 +122,12 @@ impl Runtime {
     /// counts the rest.
     pub fn faults(&self, capacity: usize) -> Feed<Result<FaultEvent, Missed>> {
         Feed::new(self.engine.post.faults(capacity), |item| item)
+    }
+
+    /// What handlers [log](warpring_core::Context::log) from now on. The feed keeps the latest
+    /// `capacity` lines, and counts the rest, with those that the workers dropped.
+    pub fn logs(&self, capacity: usize) -> Feed<Result<LogLine, Missed>> {
+        Feed::new(self.engine.post.logs(capacity), |item| item)
     }
 
     /// Launches, transfers and sampled messages from now on. The feed keeps the latest `capacity`,
@@ -250,6 +256,14 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets how often the kernels' figures go to the `metrics` recorder: at most every millisecond.
+    /// The default is 1 s. They also go there when a kernel ends.
+    #[cfg(feature = "metrics")]
+    pub fn metrics_interval(mut self, interval: Duration) -> Self {
+        self.config.metrics_interval = interval.max(Duration::from_millis(1));
+        self
+    }
+
     /// Starts the runtime. On a GPU this blocks while the driver compiles the program.
     ///
     /// # Errors
@@ -259,9 +273,13 @@ impl RuntimeBuilder {
         let timeline = Arc::default();
         let (executor, fallback_reason) =
             Executor::start(self.backend, self.program, &self.config, &timeline)?;
-        Ok(Runtime {
-            engine: Engine::new(self.program, executor, &self.config, timeline),
-            fallback_reason,
-        })
+        telemetry::started(&executor, fallback_reason.as_deref());
+        let engine = Engine::new(self.program, executor, &self.config, timeline);
+        if telemetry::hears_faults() {
+            engine.post.start_heartbeat(&mut engine.post.lock());
+        }
+        #[cfg(feature = "metrics")]
+        telemetry::metrics::start(&engine, self.config.metrics_interval);
+        Ok(Runtime { engine, fallback_reason })
     }
 }

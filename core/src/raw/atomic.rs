@@ -3,8 +3,8 @@
 //! On the GPU the compiler drops the ordering of a read-modify-write, and gives loads and stores
 //! the slowest scope. So there these are inline PTX, which `warpring-device` defines.
 //!
-//! Each function needs an aligned address in a private region, whose word is only ever accessed
-//! through this module while workers run.
+//! Each function needs an aligned address in a private region, whose word is not accessed in any
+//! other way meanwhile.
 
 #![allow(clippy::missing_safety_doc)]
 
@@ -24,6 +24,21 @@ unsafe extern "Rust" {
 
 #[cfg(not(target_arch = "nvptx64"))]
 pub use self::host::*;
+
+/// Replaces a word unless `next` gives nothing for it, and returns the value that it replaced.
+#[inline]
+pub unsafe fn update(word: *mut u64, next: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    // SAFETY: the module's condition.
+    unsafe {
+        let mut seen = load(word);
+        loop {
+            match swap_if(word, seen, next(seen)?) {
+                old if old == seen => return Some(old),
+                old => seen = old,
+            }
+        }
+    }
+}
 
 #[cfg(not(target_arch = "nvptx64"))]
 mod host {

@@ -63,9 +63,12 @@ pub struct Hub {
     pub restarts: u64,
     /// How many items of each quota this worker's handlers have made.
     pub(super) used: [u64; 3],
+    /// How many lines they have logged, and how many more found no room.
+    pub(super) logged: u64,
+    pub(super) dropped: u64,
 }
 
-assert_layout!(Hub: 304, align 8, held @ 0, tickets @ 128, vacant @ 256);
+assert_layout!(Hub: 320, align 8, held @ 0, tickets @ 128, vacant @ 256);
 
 impl Hub {
     /// The bit of `epoch` that says that every actor has stopped.

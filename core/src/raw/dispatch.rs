@@ -4,8 +4,8 @@
 //! memory is planned from are the compiler's own, and the macros expand to safe code.
 
 use super::{
-    BufferEntry, Entry, Field, Frame, Grid, Layout, Ledger, Platform, Record, Reply, Request, Site,
-    Step, Worker, WorkerMap, read_payload, step, write_payload,
+    BufferEntry, Entry, Field, Frame, Grid, Layout, Ledger, Line, Platform, Record, Reply, Request,
+    Site, Step, Worker, WorkerMap, read_payload, step, write_payload,
 };
 use crate::{Actor, Context, ControlBlock, Data, Fault, Handler};
 
@@ -247,6 +247,7 @@ pub trait Program: 'static {
             Field::new("request", 0, Request::LAYOUT),
             Field::new("record", 0, Record::LAYOUT),
             Field::new("buffer", 0, BufferEntry::LAYOUT),
+            Field::new("line", 0, Line::LAYOUT),
             Field::new("site", 0, Site::LAYOUT),
             Field::new("frame", 0, Frame::LAYOUT),
             Field::new("reply", 0, Reply::LAYOUT),

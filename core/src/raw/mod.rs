@@ -51,6 +51,7 @@ pub use zerocopy;
 pub use crate::addr::RawAddr;
 pub use crate::buffer::BufferEntry;
 pub use crate::hlc::Stamp;
+pub use crate::log::Line;
 
 /// What makes a type safe to copy to and from bytes.
 pub trait Bytes:

@@ -10,7 +10,7 @@ use zerocopy::FromZeros;
 
 use super::stage::Journal;
 use super::{
-    ActorType, Entry, Frame, Hub, Ledger, Level, Parts, Quota, Record, Reply, Request, Route,
+    ActorType, Entry, Frame, Hub, Ledger, Level, Line, Parts, Quota, Record, Reply, Request, Route,
     Rules, Site, Slot, Word,
 };
 use crate::{ControlBlock, data};
@@ -27,6 +27,7 @@ pub struct WorkerMap {
     pub(super) cells: u64,
     pub(super) request: u64,
     pub(super) reports: u64,
+    pub(super) lines: u64,
     pub(super) records: u64,
     pub(super) tallies: u64,
     pub control: u64,
@@ -180,6 +181,7 @@ impl Plan {
             slots: shared.add((capacity + headroom) as usize, Self::slot_size(actor))?,
             cells: shared.add(cells as usize, Self::cell_size(actor))?,
             reports: shared.add(report_count, entry_size)?,
+            lines: shared.add(Line::COUNT as usize, size_of::<Line>())?,
             records: shared.add(parts.count as usize, parts.end as usize)?,
             tallies: private.add(2 * Level::BUCKETS as usize, size_of::<u64>())?,
             control: private.add(1, size_of::<ControlBlock>())?,
@@ -275,6 +277,7 @@ impl Plan {
             cells: shared + at.cells,
             request: shared + at.request,
             reports: shared + at.reports,
+            lines: shared + at.lines,
             records: shared + at.records,
             tallies: private + at.tallies,
             control: private + at.control,

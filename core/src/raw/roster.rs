@@ -269,28 +269,14 @@ impl Shard<'_> {
         // SAFETY: the hub is valid.
         unsafe {
             let (restarts, epoch) = (&raw mut (*hub).restarts, &raw mut (*hub).epoch);
-            if action == Action::RESTART && update(restarts, |old| rules.after_restart(old, now)) {
+            if action == Action::RESTART
+                && atomic::update(restarts, |old| rules.after_restart(old, now)).is_some()
+            {
                 atomic::add(epoch, 1);
                 return action;
             }
-            update(epoch, |old| Some(old | Hub::ALL_STOPPED));
+            atomic::update(epoch, |old| Some(old | Hub::ALL_STOPPED));
         }
         Action::STOP
     }
-}
-
-/// Replaces a word of a hub, unless `next` gives nothing for it.
-#[inline]
-unsafe fn update(word: *mut u64, next: impl Fn(u64) -> Option<u64>) -> bool {
-    // SAFETY: the word is a hub's.
-    unsafe {
-        let mut seen = atomic::load(word);
-        while let Some(new) = next(seen) {
-            match atomic::swap_if(word, seen, new) {
-                old if old == seen => return true,
-                old => seen = old,
-            }
-        }
-    }
-    false
 }

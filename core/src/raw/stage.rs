@@ -2,17 +2,17 @@
 
 use core::marker::PhantomData;
 
-use portable_atomic::Ordering::Relaxed;
+use portable_atomic::Ordering::{Acquire, Relaxed};
 use zerocopy::FromZeros;
 
 use super::inbox::{Shut, Wallet};
 use super::outlet::{Done, Op, Sending};
 use super::worker::element;
 use super::{
-    BufferEntry, Bytes, Directory, Entry, Frame, Kind, Lanes, Outcome, Quota, RawAddr, Shard,
+    BufferEntry, Bytes, Directory, Entry, Frame, Kind, Lanes, Line, Outcome, Quota, RawAddr, Shard,
     Stamp, Ticket, Word, Worker, atomic, write_payload,
 };
-use crate::{Refusal, Timer, data};
+use crate::{Number, Refusal, Timer, data};
 
 /// One lane's progress through the current batch. It is in memory, so it outlives a lane that
 /// panics.
@@ -245,6 +245,21 @@ impl<'a> Stage<'a> {
     pub fn stop(&mut self) {
         if self.lanes.own() == 0 {
             self.journal().flags |= Journal::STOPS;
+        }
+    }
+
+    #[inline]
+    pub fn log(&self, index: u32, text: &str, numbers: &[Number]) {
+        // Pairs with the host's store: it is done with the lines before this count.
+        let end = self.place.worker.word(Word::LOG_TAIL).load(Acquire) + u64::from(Line::COUNT);
+        let hub = self.place.own().hub();
+        // SAFETY: the hub is valid. A line whose number this lane has drawn is its own, until the
+        // step publishes the count.
+        unsafe {
+            match atomic::update(&raw mut (*hub).logged, |head| (head < end).then(|| head + 1)) {
+                Some(number) => (*self.place.worker.line(number)).write(index, text, numbers),
+                None => _ = atomic::add(&raw mut (*hub).dropped, 1),
+            }
         }
     }
 

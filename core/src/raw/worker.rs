@@ -5,7 +5,7 @@ use core::ptr::with_exposed_provenance_mut;
 use portable_atomic::{AtomicU64, Ordering};
 
 use super::plan::LINE;
-use super::{Entry, Frame, Level, Outcome, Quota, RawAddr, Reply, Stamp, Ticket, WorkerMap};
+use super::{Entry, Frame, Level, Line, Outcome, Quota, RawAddr, Reply, Stamp, Ticket, WorkerMap};
 use crate::data;
 
 /// An atomic word in a worker's shared part, by its offset. No line has two writers.
@@ -52,7 +52,15 @@ impl Word {
     /// Host: how many records it has checked.
     pub const CHECKED: Self = Self(4 * LINE + 32);
 
-    pub(super) const SPAN: usize = 9 * LINE;
+    /// Host: how many log lines it has read, and how many dropped ones it has told of.
+    pub const LOG_TAIL: Self = Self(4 * LINE + 40);
+    pub const DROPS_SEEN: Self = Self(4 * LINE + 48);
+
+    /// Worker: how many lines its handlers have logged, and how many more found no room.
+    pub const LOG_HEAD: Self = Self(9 * LINE);
+    pub const LOGS_DROPPED: Self = Self(9 * LINE + 8);
+
+    pub(super) const SPAN: usize = 10 * LINE;
 
     /// Worker: a bucket of its two histograms.
     #[inline]
@@ -171,6 +179,12 @@ impl<'a> Worker<'a> {
     #[inline]
     pub fn report(self, number: u64) -> *mut Entry {
         element(self.0.reports, number as u32 & (self.0.report_count - 1), self.0.entry_size)
+    }
+
+    /// The log line that has this number. `LOG_HEAD` and `LOG_TAIL` say who may touch it.
+    #[inline]
+    pub fn line(self, number: u64) -> *mut Line {
+        element(self.0.lines, number as u32 % Line::COUNT, size_of::<Line>() as u32)
     }
 
     /// The record of the message that has this number, in the Checked tier. The worker's counts of

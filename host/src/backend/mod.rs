@@ -103,6 +103,8 @@ pub(crate) struct Config {
     pub device_share: f64,
     pub stall_timeout: Duration,
     pub drain_grace: Duration,
+    #[cfg(feature = "metrics")]
+    pub metrics_interval: Duration,
 }
 
 impl Default for Config {
@@ -115,6 +117,8 @@ impl Default for Config {
             device_share: 0.5,
             stall_timeout: Duration::from_secs(10),
             drain_grace: Duration::from_secs(10),
+            #[cfg(feature = "metrics")]
+            metrics_interval: Duration::from_secs(1),
         }
     }
 }

@@ -20,7 +20,7 @@ use futures_channel::oneshot;
 use self::format::{Body, Manifest};
 pub(crate) use self::restore::restore;
 use crate::engine::Engine;
-use crate::{Error, Program, block_on};
+use crate::{Error, Program, block_on, telemetry};
 
 /// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
 /// [`Runtime::restore`](crate::Runtime::restore).
@@ -94,18 +94,22 @@ impl fmt::Debug for Checkpoint {
 
 /// Copying and writing block, so they get a thread, which also sees them through a dropped future.
 pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
-    let work = async move {
+    let work = async move |path: &Path| {
         let _turn = engine.saving.lock().await;
         let (manifest, body) = capture::capture(&engine).await?;
         // A file that could not be restored must not replace one that can.
         let types = types::resolve(&manifest, &engine.program)?;
         check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
-        (file::write(&path, &manifest, &Body { extra, ..body }))
-            .map_err(|error| CheckpointError::io("write", &path, &error).into())
+        (file::write(path, &manifest, &Body { extra, ..body }))
+            .map_err(|error| CheckpointError::io("write", path, &error).into())
     };
     let (done, saved) = oneshot::channel();
     (thread::Builder::new().name("warpring-save".into()))
-        .spawn(move || done.send(block_on(work)))
+        .spawn(move || {
+            let result = block_on(work(&path));
+            telemetry::saved(&path, result.as_ref().err());
+            done.send(result)
+        })
         .map_err(|error| Error::Exhausted(format!("cannot start a thread: {error}")))?;
     saved.await.unwrap_or(Err(Error::Stopped))
 }

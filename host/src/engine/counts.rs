@@ -28,6 +28,8 @@ impl Port {
     #[inline]
     pub(super) fn has_post(&self) -> bool {
         self.read(Word::REPORT_HEAD) != self.read(Word::REPORT_TAIL)
+            || self.sum(&[Word::LOG_HEAD, Word::LOGS_DROPPED])
+                != self.sum(&[Word::LOG_TAIL, Word::DROPS_SEEN])
             || self.has_backlog.load(Relaxed)
     }
 
@@ -85,6 +87,8 @@ impl Port {
             Word::SEALED,
             Word::OBEYED,
             Word::BEAT,
+            Word::LOG_HEAD,
+            Word::LOGS_DROPPED,
         ])
     }
 }

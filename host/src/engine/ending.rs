@@ -11,7 +11,7 @@ use warpring_core::raw::Mode;
 
 use super::background::{self, sleep};
 use super::{Deadline, Engine, KernelCore, Port, Registry};
-use crate::Error;
+use crate::{Error, telemetry};
 
 impl Engine {
     /// Whether, at some moment during this call, nothing was under way.
@@ -99,6 +99,10 @@ impl Engine {
     async fn remove_when_spent(self: &Arc<Self>, core: &KernelCore) {
         core.seal();
         core.spent().await;
+        // The last step's log lines may still be unread.
+        (0..core.workers()).for_each(|worker| self.post.serve(core, worker));
+        #[cfg(feature = "metrics")]
+        telemetry::metrics::publish(core);
         let mut registry = self.registry.lock();
         let Some(record) = registry.kernels.remove(&core.id) else {
             drop(registry);
@@ -116,6 +120,7 @@ impl Engine {
             }
         }
         drop((registry, record));
+        telemetry::ended(core);
         self.executor.detach(core.id);
         self.post.prune();
         // A handler that was given up on may still be using its buffers.
@@ -184,6 +189,7 @@ impl Engine {
         self.executor.stop();
         let result = if result.is_ok() { self.executor.stopped().await } else { result };
         self.post.shut_down();
+        telemetry::shut_down(result.as_ref().err());
         result
     }
 

@@ -39,6 +39,8 @@ pub(crate) struct KernelCore {
     /// The emitted events that nobody has read.
     pub events: Arc<Queue<Content>>,
     pub buffers: Mutex<Buffers>,
+    #[cfg(feature = "metrics")]
+    pub published: Mutex<crate::telemetry::metrics::Published>,
     pub life: Mutex<Life>,
     /// Why the runtime gave up on the executor, if it did before the kernel ended.
     pub(super) abandoned: OnceLock<Error>,
@@ -83,6 +85,8 @@ impl KernelCore {
             post,
             events: Queue::new(usize::MAX),
             buffers: Mutex::default(),
+            #[cfg(feature = "metrics")]
+            published: Mutex::default(),
             life: Mutex::default(),
             abandoned: OnceLock::new(),
             unanswerable: OnceLock::new(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use warpring_core::raw::{Command, Mode, Word};
 
 use super::{Deadline, KernelCore, Port};
-use crate::{Error, SendError};
+use crate::{Error, SendError, telemetry};
 
 /// Where a kernel is in its life.
 ///
@@ -179,6 +179,7 @@ impl KernelCore {
         self.command(&mut life);
         self.abandoned.get_or_init(|| error.clone());
         drop(life);
+        telemetry::abandoned(self, error);
         // A kernel that has ended may still be owed replies that it left to this one's actors.
         for core in self.post.abandon(self.id).iter().filter(|core| core.has_ended()) {
             core.unanswerable.get_or_init(|| error.clone());

@@ -33,7 +33,7 @@ use crate::backend::{Config, Executor, Memory, Region};
 use crate::options::Settings;
 use crate::post::Post;
 use crate::trace::Timeline;
-use crate::{Error, Kernel, Program};
+use crate::{Error, Kernel, Program, telemetry};
 
 /// The locks are taken in this order: `saving`, `gate`, `registry`, the post office's, a kernel's
 /// `life`, a port's.
@@ -92,7 +92,7 @@ impl Registry {
         self.names.insert(Arc::clone(&core.charter.name), core.id);
     }
 
-    fn cores(&self) -> impl DoubleEndedIterator<Item = &Arc<KernelCore>> {
+    pub fn cores(&self) -> impl DoubleEndedIterator<Item = &Arc<KernelCore>> {
         self.kernels.values().map(|record| &record.core)
     }
 }
@@ -194,6 +194,7 @@ impl Engine {
             Ok(core)
         })?;
         self.post.open(&core);
+        telemetry::launched(&core);
         for fed in &core.charter.settings.feeds {
             if let Some(record) = registry.kernels.get_mut(fed) {
                 record.pins += 1;

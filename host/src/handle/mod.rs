@@ -174,7 +174,9 @@ impl<A: Actor> Kernel<A> {
 
     async fn switch(&self, mode: Mode) -> Result<(), Error> {
         let (core, command) = (self.core(), self.core().switch(mode)?);
-        core.unless_stalled(|| core.has_obeyed(command)).await
+        core.unless_stalled(|| core.has_obeyed(command)).await?;
+        crate::telemetry::switched(core, core.state());
+        Ok(())
     }
 
     /// Ends the kernel, paused or not, once it has handled its queued messages. It refuses the host's

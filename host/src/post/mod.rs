@@ -6,6 +6,7 @@
 
 mod backlog;
 mod heartbeat;
+mod logs;
 mod reports;
 mod timers;
 mod topics;
@@ -29,7 +30,7 @@ pub(crate) use self::topics::key;
 use crate::engine::KernelCore;
 use crate::feed::{Audience, Queue};
 use crate::trace::Timeline;
-use crate::{DeadLetter, FaultEvent, Program};
+use crate::{DeadLetter, FaultEvent, LogLine, Program};
 
 /// How many of the host's publications may wait for room.
 const HOST_PUBLICATIONS: usize = 64;
@@ -55,6 +56,7 @@ pub(crate) struct Desk {
     pub topics: Topics,
     dead_letters: Audience<DeadLetter>,
     faults: Audience<FaultEvent>,
+    logs: Audience<LogLine>,
     refuses_publications: bool,
     has_heartbeat: bool,
     is_shut: bool,
@@ -185,6 +187,7 @@ impl Post {
         desk.is_shut = true;
         desk.dead_letters.close();
         desk.faults.close();
+        desk.logs.close();
         desk.topics.close();
         drop(desk);
         self.timeline.close();

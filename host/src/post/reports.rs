@@ -11,7 +11,7 @@ use warpring_core::{Fault, Timer};
 use super::{Alarm, Content, Credit, Desk, Post};
 use crate::engine::KernelCore;
 use crate::feed::decode;
-use crate::{DeadLetter, DeadReason, FaultEvent, Location, Policy, Trace};
+use crate::{DeadLetter, DeadReason, FaultEvent, Location, Policy, Trace, telemetry};
 
 /// The workers whose cells have got a reply.
 type Answered = Vec<(Arc<KernelCore>, u32)>;
@@ -27,6 +27,7 @@ impl Post {
     /// Deals with a worker's reports, and fills the room that it has made.
     pub fn serve(self: &Arc<Self>, core: &KernelCore, worker: u32) {
         let mut desk = self.lock();
+        desk.read_logs(core, worker);
         let answered = self.read_reports(&mut desk, core, worker);
         desk.backlog.deliver(core, worker);
         drop(desk);
@@ -90,9 +91,13 @@ impl Post {
                     desk.timers.forget_actor(entry.actor());
                     desk.topics.forget_actor(core, entry.actor());
                 }
+                telemetry::dead_letter(|| self.dead_letter(report));
                 desk.dead_letters.tell(|| self.dead_letter(report));
             }
-            Kind::FAULT => desk.faults.tell(|| report.fault()),
+            Kind::FAULT => {
+                telemetry::fault(|| report.fault());
+                desk.faults.tell(|| report.fault());
+            }
             Kind::TRACE => self.timeline.note(|| report.trace()),
             _ => {}
         }

@@ -198,6 +198,17 @@ message! {
 }
 
 message! {
+    /// Logs `count` lines, and ends as told.
+    Chatter { count: u32, end: Act } -> ();
+    |_node, context| {
+        for line in 0..count {
+            context.log("line {} of {}:", &[line.into(), count.into(), (-1).into(), 0.5f32.into()]);
+        }
+        end.end()
+    }
+}
+
+message! {
     Announce { value: u64 } -> ();
     |_node, context| Ok(context.publish(NEWS, Add(value))?)
 }
@@ -225,5 +236,5 @@ message! {
 
 actor!(
     Node: Add, Get, Hop, Spray, Relay, Upstream, Flood, Both, Defer, Beget, Dismiss, Quit, Shout,
-    Announce, Remind, Cancel; emits u64
+    Chatter, Announce, Remind, Cancel; emits u64
 );

@@ -1,11 +1,13 @@
-//! Events, topics and timers.
+//! Events, topics, timers and logs.
 
 use std::time::{Duration, Instant};
 
 use futures_lite::StreamExt;
 use warpring::{Addr, AskError, Error, LaunchOptions, Missed, SendError, Timer, Topic};
 use warpring_core::Refusal;
-use warpring_suite_actors::{Act, Add, Announce, Cancel, Counter, Get, NEWS, Remind, Shout};
+use warpring_suite_actors::{
+    Act, Add, Announce, Cancel, Chatter, Counter, Get, NEWS, Remind, Shout,
+};
 
 use crate::harness::{Outcome, Target, cases, eventually, nodes, quiet, start, totals};
 
@@ -18,6 +20,7 @@ cases!(CASES on ALL:
     a_timer_can_be_cancelled_before_the_host_knows_it,
     a_stopped_actor_loses_its_timers_and_subscriptions,
     timers_are_bounded,
+    logs_outlive_a_panic_and_are_bounded,
 );
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -198,5 +201,26 @@ async fn timers_are_bounded(target: Target) -> Outcome {
     assert_eq!(counter.tell_after(HOUR, Add(1)), Err(SendError::Stopped(Add(1))));
     let next = runtime.launch_actors::<Counter>("next", 1, LaunchOptions::default()).await?;
     setter.ask(remind(next.address(0), 3_600_000, 0)).await?;
+    Ok(())
+}
+
+async fn logs_outlive_a_panic_and_are_bounded(target: Target) -> Outcome {
+    let runtime = target.runtime();
+    let (mut logs, kernel) = (
+        runtime.logs(1000),
+        nodes(&runtime, "nodes", 2, LaunchOptions::default().workers(1)).await,
+    );
+    kernel.actor(1)?.tell(Chatter { count: 1, end: Act::PANIC }).await?;
+    let line = logs.next().await.unwrap()?;
+    assert_eq!((&*line.kernel, line.index, &*line.text), ("nodes", 1, "line 0 of 1: -1 0.5"));
+
+    quiet(&runtime).await;
+    kernel.actor(0)?.tell(Chatter { count: 100, end: Act::WELL }).await?;
+    runtime.shutdown().await?;
+    let (missed, lines): (Vec<_>, Vec<_>) =
+        logs.collect::<Vec<_>>().await.into_iter().partition(Result::is_err);
+    let expected = (0..64).map(|line| format!("line {line} of 100: -1 0.5"));
+    assert!(lines.into_iter().map(|line| line.unwrap().text).eq(expected));
+    assert_eq!(missed, [Err(Missed(36))]);
     Ok(())
 }

@@ -308,9 +308,17 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
             return;
         }
         let new = &self.ledger;
+        let hub = self.shard.hub();
+        // SAFETY: the hub is valid, and only this team's handlers, which are over, change the count.
+        let logged = unsafe { (*hub).logged };
         // Pairs with the host's loads: whoever sees one of these counts sees all that led to it,
         // `STAGED` included. It is one fence for them all, since the GPU pays for each.
         fence(Release);
+        if logged != 0 {
+            self.worker.word(Word::LOG_HEAD).store(logged, Relaxed);
+            // SAFETY: as above.
+            self.worker.word(Word::LOGS_DROPPED).store(unsafe { (*hub).dropped }, Relaxed);
+        }
         for (word, changed, value) in [
             (Word::TAIL, self.mailbox.tail != old_tail, self.mailbox.tail),
             (Word::INBOX_TAIL, new.inbox_tail != old.inbox_tail, new.inbox_tail),
