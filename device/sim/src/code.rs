@@ -47,6 +47,7 @@ codes! {
     UNSUPPORTED_PTX_VERSION = 222, "the PTX is newer than the driver";
     OPERATING_SYSTEM = 304, "an operating system call failed";
     INVALID_HANDLE = 400, "the handle is not valid";
+    ILLEGAL_STATE = 401, "the operation is not valid in this state";
     NOT_FOUND = 500, "no symbol has that name";
     NOT_READY = 600, "the work has not finished";
     ILLEGAL_ADDRESS = 700, "a kernel used an illegal address";
@@ -60,6 +61,7 @@ codes! {
     LAUNCH_FAILED = 719, "a launch failed";
     COOPERATIVE_LAUNCH_TOO_LARGE = 720, "the grid is too large to be resident";
     NOT_SUPPORTED = 801, "the operation is not supported";
+    STREAM_CAPTURE_UNSUPPORTED = 900, "the operation is not permitted during a capture";
     TIMEOUT = 909, "a wait can never end";
     UNKNOWN = 999, "unknown error";
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::clock::Clock;
+use crate::exec::Launch;
 use crate::memory::AddressSpace;
 use crate::ptx::Program;
 use crate::queue::Queue;
@@ -45,6 +46,12 @@ pub struct Module {
     pub kernels: HashMap<usize, usize>,
 }
 
+pub struct Event {
+    pub keeps_time: bool,
+    /// The stream of its latest recording, and the time at which that stream came to it.
+    pub recording: Option<(usize, Arc<OnceLock<Instant>>)>,
+}
+
 #[derive(Default)]
 pub struct State {
     pub faults: Faults,
@@ -53,6 +60,9 @@ pub struct State {
     pub retained: usize,
     pub modules: HashMap<usize, Module>,
     pub queue: Queue,
+    pub events: HashMap<usize, Event>,
+    pub graphs: HashMap<usize, Vec<Launch>>,
+    pub executable_graphs: HashMap<usize, Vec<Launch>>,
     pub launches: u64,
     pub latest_blocks: u64,
     handles: usize,

@@ -37,6 +37,8 @@ struct Pending {
 #[derive(Default)]
 pub struct Queue {
     streams: HashMap<usize, Stream>,
+    /// What each stream that is capturing has been given so far.
+    pub captures: HashMap<usize, Vec<Launch>>,
     /// By ticket, which is the order of submission.
     pending: BTreeMap<u64, Pending>,
     next_ticket: u64,
@@ -54,12 +56,14 @@ impl Queue {
 
     /// Forgets a stream. The work already on it still runs.
     pub fn close(&mut self, handle: usize) -> Result<(), Code> {
+        self.captures.remove(&handle);
         let stream = (handle != NULL_STREAM).then(|| self.streams.remove(&handle));
         stream.flatten().map(drop).ok_or(Code::INVALID_HANDLE)
     }
 
     pub fn close_all(&mut self) {
         self.streams.clear();
+        self.captures.clear();
     }
 
     /// Checks a caller's handle. The two special handles for default streams mean the null stream.
@@ -71,8 +75,16 @@ impl Queue {
         }
     }
 
+    /// Like [`resolve`](Self::resolve), for a call that a capture does not take.
+    pub fn resolve_live(&self, handle: usize) -> Result<usize, Code> {
+        match self.captures.contains_key(&handle) {
+            true => Err(Code::STREAM_CAPTURE_UNSUPPORTED),
+            false => self.resolve(handle),
+        }
+    }
+
     pub fn submit(&mut self, handle: usize, work: Work) -> Result<(), Code> {
-        let handle = self.resolve(handle)?;
+        let handle = self.resolve_live(handle)?;
         if !self.streams.contains_key(&handle) {
             self.open(NULL_STREAM, true)?;
         }

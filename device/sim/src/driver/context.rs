@@ -35,7 +35,7 @@ pub extern "C" fn cuDevicePrimaryCtxRetain(out: Option<&mut Handle>, device: c_i
     })
 }
 
-/// Drops a reference. The last waits for all work, then frees memory, modules and streams.
+/// Drops a reference. The last waits for all work, then frees all that the context holds.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuDevicePrimaryCtxRelease_v2(device: c_int) -> Code {
     initialized(|| {
@@ -51,6 +51,9 @@ pub extern "C" fn cuDevicePrimaryCtxRelease_v2(device: c_int) -> Code {
         state.retained = state.retained.checked_sub(1).ok_or(Code::INVALID_CONTEXT)?;
         if state.retained == 0 {
             state.modules.clear();
+            state.events.clear();
+            state.graphs.clear();
+            state.executable_graphs.clear();
             state.queue.close_all();
             DEVICE.memory.free(|_| true);
         }

@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::slice;
 
-use super::{Handle, in_context, put, required};
-use crate::device::{DEVICE, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK};
+use super::{Handle, Outcome, in_context, put, required};
+use crate::device::{DEVICE, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK, State};
 use crate::exec::{Launch, occupancy};
 use crate::ptx::program::{Function, MAX_SHARED};
 use crate::queue::Work;
@@ -83,21 +83,32 @@ unsafe fn launch(request: &Request, cooperative: bool) -> Code {
             kernel: index,
             grid: request.grid,
             block: request.block,
-            seed: DEVICE.seed ^ state.launches.rotate_left(32),
+            seed: DEVICE.seed,
         };
         let (blocks, room) = (launch.blocks(), launch.resident_blocks());
         if cooperative && blocks > room.into() {
             report(format_args!("a cooperative grid has {blocks} blocks, and only {room} fit"));
             return Err(Code::COOPERATIVE_LAUNCH_TOO_LARGE);
         }
-        if state.faults.launch_failure {
-            return Err(Code::LAUNCH_FAILED);
+        if let Some(capture) = state.queue.captures.get_mut(&request.stream) {
+            capture.push(launch);
+            return Ok(());
         }
-        state.queue.submit(request.stream, Work::Grid(launch))?;
-        state.launches += 1;
-        state.latest_blocks = blocks;
-        Ok(())
+        enqueue(&mut state, request.stream, launch)
     })
+}
+
+/// Queues a checked launch, with a schedule of its own.
+pub(super) fn enqueue(state: &mut State, stream: Handle, mut launch: Launch) -> Outcome {
+    if state.faults.launch_failure {
+        return Err(Code::LAUNCH_FAILED);
+    }
+    launch.seed ^= state.launches.rotate_left(32);
+    let blocks = launch.blocks();
+    state.queue.submit(stream, Work::Grid(launch))?;
+    state.launches += 1;
+    state.latest_blocks = blocks;
+    Ok(())
 }
 
 /// Queues a grid. Blocks that do not fit start as others end. `extra` is not supported.

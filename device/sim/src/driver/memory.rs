@@ -246,3 +246,16 @@ pub unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
     // SAFETY: the caller vouches for `to`.
     unsafe { copy(Direction::ToHost, from, to.cast(), len, Some(stream)) }
 }
+
+/// Copies within the device in a stream's turn.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, len: usize, stream: Handle) -> Code {
+    const CALL: &str = "cuMemcpyDtoD";
+    in_context(|| {
+        if len == 0 {
+            return Ok(());
+        }
+        let (target, source) = (region(CALL, to, len)?, region(CALL, from, len)?);
+        transfer(CALL, Some(stream), move || target.write(to, &source.read(from, len)))
+    })
+}

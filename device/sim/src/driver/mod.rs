@@ -6,6 +6,8 @@
 
 mod context;
 mod control;
+mod event;
+mod graph;
 mod info;
 mod launch;
 mod memory;
@@ -16,6 +18,8 @@ use std::ffi::{CStr, c_char};
 
 pub use context::*;
 pub use control::*;
+pub use event::*;
+pub use graph::*;
 pub use info::*;
 pub use launch::*;
 pub use memory::*;
@@ -25,7 +29,7 @@ pub use stream::*;
 use crate::Code;
 use crate::device::DEVICE;
 
-/// A `CUcontext`, `CUmodule`, `CUfunction` or `CUstream`: an opaque value as wide as a pointer.
+/// A `CUcontext`, `CUmodule`, `CUstream` or the like: an opaque value as wide as a pointer.
 pub type Handle = usize;
 
 type Outcome = Result<(), Code>;

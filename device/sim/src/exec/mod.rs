@@ -18,6 +18,7 @@ use crate::ptx::Program;
 pub const WARP_SIZE: u32 = 32;
 
 /// Everything that one launch specifies.
+#[derive(Clone)]
 pub struct Launch {
     pub program: Arc<Program>,
     /// The kernel's index among the program's functions.

@@ -1,7 +1,9 @@
 //! Tests the simulator through its C entry points, with hand-written PTX.
 
 mod arithmetic;
+mod events;
 mod faults;
+mod graphs;
 mod harness;
 mod language;
 mod planted;
