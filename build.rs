@@ -2,4 +2,5 @@
 
 fn main() {
     warpring_build::compile("warpring_actors::Messaging");
+    warpring_build::compile("warpring_actors::Benchmarks");
 }

@@ -1,5 +1,6 @@
 //! The `warpring` command.
 
+mod bench;
 mod devices;
 mod monitor;
 
@@ -18,6 +19,8 @@ const PROGRAM: Program = include_program!(Messaging);
 enum Command {
     /// Flag the rows of a CSV file whose value is far from their key's earlier values
     Monitor(monitor::Options),
+    /// Measure the runtime, and check every result against a sequential implementation
+    Bench(bench::Options),
     /// List the back ends and devices, and say what is missing
     Devices,
 }
@@ -45,6 +48,7 @@ impl From<BackendChoice> for Backend {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Monitor(options) => monitor::run(&options),
+        Command::Bench(options) => bench::run(&options),
         Command::Devices => devices::run(),
     };
     let is_closed_pipe = |error: &anyhow::Error| {

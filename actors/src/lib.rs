@@ -3,9 +3,15 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod bench;
 pub mod monitor;
 
 warpring_core::program!(
     /// The light actors, for which messaging is most of the work.
     pub Messaging: monitor::Series
+);
+
+warpring_core::program!(
+    /// The actors of the messaging benchmarks.
+    pub Benchmarks: bench::Mixer, bench::Node, bench::Source
 );

@@ -39,8 +39,11 @@
 //! | `cuda` | Adds the CUDA back end. Implies `ptx`. |
 //! | `tracing` | Emits events for lifecycle, faults, dead letters and the handlers' logs. |
 //! | `metrics` | Publishes counters, depths and latencies to the installed recorder. |
+//! | `bench` | Adds the module `bench`, the harness behind `warpring bench`. |
 
 mod backend;
+#[cfg(feature = "bench")]
+pub mod bench;
 mod checkpoint;
 pub mod compat;
 mod engine;

@@ -21,6 +21,8 @@ use warpring_core::raw::{Directory, Plan, Route, WorkerMap};
 use zerocopy::FromZeros;
 
 pub(crate) use self::bell::Bell;
+#[cfg(all(feature = "cuda", feature = "bench"))]
+pub(crate) use self::cuda::bare;
 pub(crate) use self::spin::Spin;
 pub(crate) use self::thread::Steps;
 use self::thread::Thread;

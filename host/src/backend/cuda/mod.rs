@@ -1,7 +1,11 @@
 //! The CUDA back end. A service thread makes every driver call, and this is how the rest of the
 //! runtime talks to it. Messages do not pass through it: senders write to mapped memory directly.
 
+#[cfg(feature = "bench")]
+pub(crate) mod bare;
 mod driver;
+#[cfg(feature = "bench")]
+mod lab;
 mod probe;
 mod residence;
 mod service;

@@ -1,0 +1,84 @@
+//! The plain CUDA that the runtime's GPU rows are measured against.
+
+use super::workload::Body;
+#[cfg(feature = "cuda")]
+use super::{LaunchShape, workload::Iterate};
+use super::{Scale, Workload};
+use crate::Error;
+#[cfg(feature = "cuda")]
+use crate::backend::bare;
+
+pub(crate) const PTX: &str = include_str!("references.ptx");
+
+const MESSAGES: Scale = Scale { full: 2000, quick: 500, simulated: 20 };
+const ACTORS: Scale = Scale { full: 1_000_000, quick: 100_000, simulated: 2100 };
+const BYTES: Scale = Scale { full: 256 << 20, quick: 64 << 20, simulated: 64 << 10 };
+
+/// What a program would do on a GPU without Warpring: a flag ping-pong, launches, graph launches,
+/// batches and copies. They have rows on the CUDA back end alone.
+pub fn gpu_references() -> Vec<Workload> {
+    macro_rules! reference {
+        ($name:literal, $scale:expr, |$size:ident| $set_up:expr, $scope:literal) => {{
+            #[cfg(feature = "cuda")]
+            let set_up = |$size| adapt($set_up);
+            #[cfg(not(feature = "cuda"))]
+            let set_up = |_| Err(Error::Unavailable("this build has no CUDA back end".into()));
+            Workload::with_body($name, Body::Reference(set_up)).scale($scale).timing_scope($scope)
+        }};
+    }
+    vec![
+        reference!(
+            "bare-flag",
+            MESSAGES,
+            |count| bare::flag(count),
+            "host clock: one word to a spinning GPU thread and back, through mapped memory"
+        ),
+        reference!(
+            "bare-launch",
+            MESSAGES,
+            |count| bare::launches(count, false),
+            "host clock: one launch of one thread, and the stream's synchronization"
+        ),
+        reference!(
+            "bare-graph",
+            MESSAGES,
+            |count| bare::launches(count, true),
+            "host clock: one launch of a graph of one thread, and the stream's synchronization"
+        ),
+        reference!(
+            "bare-batch-1k",
+            ACTORS,
+            |actors| bare::batches(actors, 1000),
+            "host clock, for each message: pinned copy in, launch, copy out and synchronize, \
+             1,000 messages at a time"
+        ),
+        reference!(
+            "bare-batch-1m",
+            ACTORS,
+            |actors| bare::batches(actors, 1_000_000),
+            "host clock, for each message: pinned copy in, launch, copy out and synchronize, \
+             1,000,000 messages at a time"
+        ),
+        reference!(
+            "bare-pinned-copy",
+            BYTES,
+            |bytes| bare::copies(bytes, false),
+            "CUDA events: one copy from pinned host memory to the device"
+        ),
+        reference!(
+            "bare-device-copy",
+            BYTES,
+            |bytes| bare::copies(bytes, true),
+            "CUDA events: one copy within the device, counting the bytes read and written"
+        ),
+    ]
+}
+
+#[cfg(feature = "cuda")]
+fn adapt(
+    prepared: Result<bare::Prepared, String>,
+) -> Result<(LaunchShape, Iterate<'static>), Error> {
+    let bare::Prepared { blocks, threads, mut iterate } = prepared.map_err(Error::DeviceLost)?;
+    let shape = LaunchShape { actors: 0, workers: blocks, threads_per_worker: threads };
+    Ok((shape, Box::new(move |sample| iterate(sample).map_err(Error::DeviceLost))))
+}

@@ -1,0 +1,147 @@
+//! `warpring bench`: the bundled workloads, on the library's harness.
+
+mod k2k;
+mod messaging;
+mod targets;
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex_lite::Regex;
+use warpring::bench::{self, Baseline, Settings, Workload};
+
+use crate::BackendChoice;
+
+/// Every row of the report, in its order.
+fn workloads() -> Vec<Workload> {
+    [messaging::workloads(), k2k::workloads(), bench::gpu_references()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where the actors run [default: cpu, and then cuda]
+    #[arg(long, value_enum)]
+    backend: Option<BackendChoice>,
+    /// Run only the workloads whose name this matches
+    #[arg(long, value_name = "REGEX")]
+    filter: Option<Regex>,
+    /// Run all three tiers in turn, and hold them to their share of Production's throughput
+    #[arg(long)]
+    tiers: bool,
+    /// Run at a smaller scale
+    #[arg(long)]
+    quick: bool,
+    /// The iterations before the measured ones
+    #[arg(long, default_value_t = Settings::default().warmup, value_name = "N")]
+    warmup: u32,
+    /// The measured iterations
+    #[arg(long, default_value_t = Settings::default().iterations, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    iterations: u32,
+    /// How to print the report
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Fail on a regression against this report, from an earlier run with --format json
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// By how many percent a median time may exceed the baseline's
+    #[arg(long, default_value_t = 10.0, value_name = "PCT")]
+    #[arg(value_parser = parse_percent, allow_negative_numbers = true)]
+    tolerance: f64,
+    /// Also write a timeline for Perfetto to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Markdown,
+    Csv,
+    Json,
+}
+
+impl From<Format> for bench::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Table => Self::Table,
+            Format::Markdown => Self::Markdown,
+            Format::Csv => Self::Csv,
+            Format::Json => Self::Json,
+        }
+    }
+}
+
+fn parse_percent(text: &str) -> Result<f64> {
+    let percent: f64 = text.strip_suffix('%').unwrap_or(text).parse()?;
+    ensure!(percent.is_finite() && percent >= 0.0, "it must be a finite number, 0 or more");
+    Ok(percent)
+}
+
+fn read_baseline(path: &Path) -> Result<Baseline> {
+    const LIMIT: u64 = 64 << 20;
+    let mut json = String::new();
+    let mut text = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
+    (&mut text).take(LIMIT).read_to_string(&mut json)?;
+    ensure!((json.len() as u64) < LIMIT, "it is too large for a benchmark report");
+    Ok(Baseline::from_json(&json)?)
+}
+
+fn chosen(options: &Options) -> Result<Vec<Workload>> {
+    let is_chosen = |workload: &Workload| {
+        options.filter.as_ref().is_none_or(|filter| filter.is_match(workload.name()))
+    };
+    let (chosen, others): (Vec<_>, Vec<_>) = workloads().into_iter().partition(is_chosen);
+    let names: Vec<_> = others.iter().map(Workload::name).collect();
+    ensure!(!chosen.is_empty(), "--filter matches no workload; they are {}", names.join(", "));
+    Ok(chosen)
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut settings = Settings::default();
+    (settings.warmup, settings.iterations) = (options.warmup, options.iterations);
+    (settings.tiers, settings.quick) = (options.tiers, options.quick);
+    if let Some(backend) = options.backend {
+        settings.backends = vec![backend.into()];
+    }
+    let workloads = chosen(options)?;
+
+    // A bad file is reported before the run, and not after it.
+    let unusable = |path: &Path| format!("cannot use the baseline {}", path.display());
+    let unwritable = |path: &Path| format!("cannot write the trace to {}", path.display());
+    let baseline = match &options.baseline {
+        Some(path) => Some((read_baseline(path).with_context(|| unusable(path))?, path)),
+        None => None,
+    };
+    if let Some(path) = &options.trace {
+        File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
+    }
+
+    let mut report = bench::run(&workloads, &settings);
+    ensure!(!report.rows.is_empty(), "the chosen workloads run on the CUDA back end alone");
+    let compared = baseline.map_or(Ok(()), |(baseline, path)| {
+        report.compare(&baseline, options.tolerance).with_context(|| unusable(path))
+    });
+    let printed = io::stdout().write_all(report.render(options.format.into()).as_bytes());
+    // Whether or not anyone reads this, the verdict below decides the exit status.
+    drop(io::stderr().write_all(targets::table(&report).as_bytes()));
+    if let Some(path) = &options.trace {
+        fs::write(path, bench::trace(&workloads, &settings)).with_context(|| unwritable(path))?;
+    }
+
+    if !report.passed() {
+        let lines = report.rows.iter().flat_map(|row| {
+            row.problems.iter().map(|problem| format!("\n  {}: {problem}", row.label()))
+        });
+        bail!("the benchmark failed:{}", lines.collect::<String>());
+    }
+    compared?;
+    Ok(printed?)
+}

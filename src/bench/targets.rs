@@ -1,0 +1,152 @@
+//! The GPU rows against their references and targets.
+
+use std::fmt::Write;
+
+use warpring::bench::{Report, Row, Status, Timing};
+use warpring::{Backend, Tier};
+
+#[derive(Clone, Copy)]
+enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+    None,
+}
+
+type Figure = fn(Timing) -> f64;
+
+const P50: Figure = |timing| timing.p50_ns;
+const P99_MICROSECONDS: Figure = |timing| timing.p99_ns / 1e3;
+const MILLIONS: Figure = |timing| timing.operations_per_second / 1e6;
+const BYTES: Figure = |timing| timing.bytes_per_second.unwrap_or(f64::NAN);
+
+/// A figure of one GPU row, or its ratio to that of another row.
+struct Line {
+    text: &'static str,
+    figure: Figure,
+    of: &'static str,
+    over: Option<(&'static str, Backend)>,
+    target: Target,
+}
+
+const fn alone(text: &'static str, figure: Figure, of: &'static str, target: Target) -> Line {
+    Line { text, figure, of, over: None, target }
+}
+
+const fn ratio(
+    text: &'static str,
+    figure: Figure,
+    [of, over]: [&'static str; 2],
+    target: Target,
+) -> Line {
+    Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
+}
+
+const LINES: [Line; 10] = [
+    ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.25)),
+    ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
+    ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
+    alone("ask p99, microseconds", P99_MICROSECONDS, "ask", Target::AtMost(10.0)),
+    alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(200.0)),
+    ratio(
+        "bulk tell over batches of 1,000",
+        MILLIONS,
+        ["bulk-tell", "bare-batch-1k"],
+        Target::None,
+    ),
+    ratio("bulk tell over batches of 1 M", MILLIONS, ["bulk-tell", "bare-batch-1m"], Target::None),
+    ratio("bulk tell over a pinned copy", BYTES, ["bulk-tell", "bare-pinned-copy"], Target::None),
+    alone("K2K, M messages/s", MILLIONS, "k2k", Target::AtLeast(2000.0)),
+    Line {
+        over: Some(("k2k", Backend::Cpu)),
+        ..alone("K2K over the CPU's", MILLIONS, "k2k", Target::None)
+    },
+];
+
+/// A line for each target whose rows ran, or nothing if there is none.
+pub fn table(report: &Report) -> String {
+    lines(|workload, backend| {
+        let is_it = |row: &&Row| {
+            (row.workload.as_str(), row.backend, row.tier) == (workload, backend, Tier::Production)
+        };
+        let row = report.rows.iter().find(is_it).filter(|row| row.status != Status::Unavailable)?;
+        Some(row.timing)
+    })
+}
+
+/// `find` gives a row's timing, if it ran.
+fn lines(find: impl Fn(&str, Backend) -> Option<Option<Timing>>) -> String {
+    let mut text = String::new();
+    for line in LINES {
+        let figure = |workload, backend| Some(find(workload, backend)?.map(line.figure));
+        let over = line.over.map_or(Some(Some(1.0)), |(name, backend)| figure(name, backend));
+        let (Some(of), Some(over)) = (figure(line.of, Backend::Cuda), over) else {
+            continue;
+        };
+        let cells = cells(of.zip(over).map(|(of, over)| of / over), line.target);
+        writeln!(text, "gpu: {:<33}{}", line.text, cells.trim_end()).expect("a string takes all");
+    }
+    text
+}
+
+fn cells(value: Option<f64>, target: Target) -> String {
+    let (target, is_met) = match target {
+        Target::AtMost(limit) => (format!("target <= {limit}"), value.map(|it| it <= limit)),
+        Target::AtLeast(limit) => (format!("target >= {limit}"), value.map(|it| it >= limit)),
+        Target::None => (String::new(), None),
+    };
+    let value = value.map_or("not measured".into(), |value| format!("{value:.3}"));
+    let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
+    format!("{value:>12}  {target:<16}{verdict}")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use warpring::bench::{self, Settings, Workload};
+
+    use super::super::messaging::PROGRAM;
+    use super::*;
+
+    /// No GPU is at hand in a test, so rows with invented times stand in.
+    fn timing(nanoseconds: u64) -> Option<Timing> {
+        let workload = Workload::new(
+            "",
+            PROGRAM,
+            async |_| Ok(()),
+            async move |(), _, sample| {
+                sample.record(1, Duration::from_nanos(nanoseconds));
+                sample.check((), ());
+                Ok(())
+            },
+        );
+        let mut settings = Settings::default();
+        settings.backends = vec![Backend::Cpu];
+        bench::run(&[workload], &settings).rows[0].timing
+    }
+
+    #[test]
+    fn each_ratio_is_the_right_way_up_and_judged() {
+        let text = lines(|workload, backend| match (workload, backend) {
+            ("ask", _) => Some(timing(3000)),
+            ("bare-flag", _) => Some(timing(2000)),
+            ("bare-launch", _) => Some(timing(7500)),
+            ("bare-graph", _) => Some(None),
+            ("k2k", Backend::Cuda) => Some(timing(1)),
+            ("k2k", _) => Some(timing(20)),
+            _ => None,
+        });
+        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_eq!(
+            text.lines().map(words).collect::<Vec<_>>(),
+            [
+                "gpu: ask p50 over the flag's 1.500 target <= 1.25 MISSED",
+                "gpu: a launch's p50 over ask's 2.500 target >= 2 met",
+                "gpu: a graph's p50 over ask's not measured target >= 2",
+                "gpu: ask p99, microseconds 3.000 target <= 10 met",
+                "gpu: K2K, M messages/s 1000.000 target >= 2000 MISSED",
+                "gpu: K2K over the CPU's 20.000",
+            ]
+        );
+    }
+}
