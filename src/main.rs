@@ -48,8 +48,8 @@ impl From<BackendChoice> for Backend {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Monitor(options) => monitor::run(&options),
-        Command::Bench(options) => bench::run(&options),
-        Command::Devices => devices::run(),
+        Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Devices => devices::run().map(|()| ExitCode::SUCCESS),
     };
     let is_closed_pipe = |error: &anyhow::Error| {
         (error.downcast_ref::<io::Error>())
@@ -61,6 +61,7 @@ fn main() -> ExitCode {
             drop(writeln!(io::stderr(), "error: {error:#}"));
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
+        Err(_) => ExitCode::SUCCESS,
+        Ok(code) => code,
     }
 }

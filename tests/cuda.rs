@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
-use support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, run, warpring};
+use support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, halves, run, warpring};
 
 const SIM_DIR: &str = "WARPRING_SIM_DIR";
 
@@ -49,6 +49,20 @@ fn growth_gives_the_same_bytes_as_on_the_cpu() {
     let rows = generated(17_000, 3);
     let gpu = assert_same_as_cpu(rows.as_bytes(), "--key k --value v --min-history 2 --sigma 1");
     assert!(gpu.counts().contains(" 17000 keys"));
+}
+
+fn a_state_moves_between_the_simulator_and_the_cpu() {
+    let whole = run(monitor(FLIGHT_COLUMNS, "cpu").arg(file(FLIGHTS).path())).ok();
+    let (first, second) = halves(str::from_utf8(FLIGHTS).unwrap(), 900);
+    for backends in [["cuda", "cpu"], ["cpu", "cuda"]] {
+        let (folder, mut found) = (tempfile::tempdir().unwrap(), Vec::new());
+        for ((half, above), backend) in [(&first, 0), (&second, 900)].into_iter().zip(backends) {
+            let (mut command, input) = (monitor(FLIGHT_COLUMNS, backend), file(half));
+            command.arg(input.path()).arg("--state").arg(folder.path().join("state"));
+            found.extend(simulated(&mut command, "").ok().alerts(above));
+        }
+        assert_eq!(found, whole.alerts(0));
+    }
 }
 
 fn an_overflow_on_the_device_names_its_row() {
@@ -113,6 +127,7 @@ fn main() -> ExitCode {
     let on_simulator = trials![
         the_flights_give_the_same_bytes_as_on_the_cpu,
         growth_gives_the_same_bytes_as_on_the_cpu,
+        a_state_moves_between_the_simulator_and_the_cpu,
         an_overflow_on_the_device_names_its_row,
         auto_takes_a_usable_device,
         with_no_device_auto_falls_back_and_cuda_fails_and_all_say_why,

@@ -103,7 +103,7 @@ fn next_line(reader: &mut Reader, wanted: [&str; 2]) -> Result<Option<Candidate>
 }
 
 /// The form in which `Dep Delay` and `dep_delay` are equal.
-fn fold(name: &str) -> String {
+pub fn fold(name: &str) -> String {
     let letters = name.nfc().filter(|&letter| letter != '_' && !letter.is_whitespace());
     letters.flat_map(char::to_lowercase).collect()
 }

@@ -15,17 +15,27 @@ pub struct Histories<'a> {
     kernel: Kernel<Series>,
 }
 
+/// The name and the size of the kernel for this many keys. State files depend on both.
+fn kernel_for(keys: u32) -> (String, u32) {
+    let mut actors = FIRST_ACTORS;
+    while actors < keys {
+        actors = actors.saturating_mul(4);
+    }
+    (format!("series-{actors}"), actors)
+}
+
 impl<'a> Histories<'a> {
     /// Launches actors for at least `keys` keys, of which the first ones start from `seed`.
     pub async fn launch(runtime: &'a Runtime, keys: u32, seed: Vec<Series>) -> Result<Self> {
-        let mut actors = FIRST_ACTORS;
-        while actors < keys {
-            actors = actors.saturating_mul(4);
-        }
-        let name = format!("series-{actors}");
+        let (name, actors) = kernel_for(keys);
         let kernel = runtime.launch_actors(&name, actors, LaunchOptions::default()).await?;
         kernel.tell_all((0..).zip(seed)).await?;
         Ok(Self { runtime, kernel })
+    }
+
+    /// Finds the actors of `keys` keys in a runtime that has been restored.
+    pub fn find(runtime: &'a Runtime, keys: u32) -> Result<Self> {
+        Ok(Self { runtime, kernel: runtime.kernel(&kernel_for(keys).0)? })
     }
 
     /// The histories of the first `keys` keys.
@@ -40,6 +50,8 @@ impl<'a> Histories<'a> {
     pub async fn make_room(&mut self, keys: u32) -> Result<()> {
         if keys > self.kernel.actors() {
             let seed = self.export(self.kernel.actors()).await?;
+            // Merely dropped, a restored kernel would live on, and be saved again.
+            self.kernel.drain().await?;
             *self = Self::launch(self.runtime, keys, seed).await?;
         }
         Ok(())

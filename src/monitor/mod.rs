@@ -3,25 +3,30 @@
 mod header;
 mod histories;
 mod input;
+mod interrupt;
 mod keys;
 mod number;
 mod output;
 mod reader;
 mod record;
 mod source;
+mod state;
 mod text;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use warpring::{Runtime, block_on};
 
 use self::histories::Histories;
 use self::input::{Input, Row};
+use self::interrupt::Interrupt;
 use self::keys::Keys;
 use self::number::Mark;
 use self::output::{Format, Output};
+use self::state::State;
 use crate::{BackendChoice, PROGRAM};
 
 #[derive(clap::Args)]
@@ -52,6 +57,9 @@ pub struct Options {
     /// How many distinct keys there may be
     #[arg(long, default_value_t = 10_000_000, value_name = "N")]
     max_keys: u32,
+    /// Resume from this file if it exists, and save to it at the end of the input or on Ctrl-C
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
 }
 
 fn parse_sigma(text: &str) -> Result<f64> {
@@ -60,37 +68,80 @@ fn parse_sigma(text: &str) -> Result<f64> {
     Ok(sigma)
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options) -> Result<ExitCode> {
     // One thread keeps up with the one that parses.
     let runtime = Runtime::builder(PROGRAM).backend(options.backend.into()).threads(1).build()?;
-    let summary = block_on(watch(&runtime, options));
+    let interrupt = Interrupt::default();
+    let summary = block_on(resume_and_watch(&runtime, options, &interrupt));
     // A lost device is the cause of whatever else went wrong, so its error comes first.
     block_on(runtime.shutdown())?;
     let (summary, backend, device) = (summary?, runtime.backend(), runtime.device_name());
     let reason =
         (runtime.fallback_reason()).map_or(String::new(), |reason| format!(", since {reason}"));
-    Ok(writeln!(io::stderr(), "{summary}\nback end: {backend} ({device}){reason}")?)
+    let written = writeln!(io::stderr(), "{summary}\nback end: {backend} ({device}){reason}");
+    match interrupt.signal() {
+        Some(signal) => Ok(ExitCode::from(128 + signal)),
+        None => Ok(written.map(|()| ExitCode::SUCCESS)?),
+    }
 }
 
-/// Prints the alerts of the whole input, and returns its counts as a line of text.
-async fn watch(runtime: &Runtime, options: &Options) -> Result<String> {
+/// Watches the input between loading and saving the state, if there is one. Returns the summary.
+async fn resume_and_watch(
+    runtime: &Runtime,
+    options: &Options,
+    interrupt: &Interrupt,
+) -> Result<String> {
     let mut keys = Keys::new(options.max_keys);
-    let mut histories = Histories::launch(runtime, keys.count(), Vec::new()).await?;
-    let (source, progress) = source::open(&options.file)?;
+    let Some(path) = &options.state else {
+        let mut histories = Histories::launch(runtime, 0, Vec::new()).await?;
+        return watch(options, &mut keys, &mut histories, None).await;
+    };
+    let state = State::new(path, options)?;
+    let mut histories = state.resume(runtime, &mut keys).await?;
+    let (resumed, path) = (keys.count(), path.display());
+    // A new error, since a closed pipe is no quiet end when it costs the state.
+    let counts = (watch(options, &mut keys, &mut histories, Some(interrupt)).await)
+        .map_err(|error| anyhow!("{error:#}\nnothing of this input was saved to {path}"))?;
+    state.save(runtime, &keys).await?;
+    let when = if interrupt.signal().is_some() { "interrupted, and " } else { "" };
+    Ok(format!("{counts}\nstate: resumed {resumed} keys, {when}saved {} to {path}", keys.count()))
+}
+
+/// Prints the alerts of the input, up to its end or an interrupt, and returns its counts as a line
+/// of text. Every row that it counts is in the histories.
+async fn watch(
+    options: &Options,
+    keys: &mut Keys,
+    histories: &mut Histories<'_>,
+    interrupt: Option<&Interrupt>,
+) -> Result<String> {
+    let (mut source, progress) = source::open(&options.file)?;
+    if let Some(interrupt) = interrupt {
+        source = interrupt.watch(source)?;
+    }
     let mut input = Input::open(source, options)?;
+    // Up to here there is nothing to save, and a signal may end the process.
+    interrupt.map(Interrupt::catch).transpose()?;
+    let is_interrupted = || interrupt.and_then(Interrupt::signal).is_some();
     let mut output = Output::start(options.format, progress)?;
     let mut rows = Vec::new();
     loop {
         rows.clear();
-        let read = input.take_buffered(&mut keys, &mut rows);
+        let read = input.take_buffered(keys, &mut rows);
         histories.make_room(keys.count()).await?;
         let alert = |row: &Row, verdict: &_| Ok(output.alert(row, keys.text(row.key), verdict)?);
         let judged = histories.judge(&rows, options, alert).await;
         // The next read may block, and an error must come after the alerts that precede it.
-        output.flush()?;
+        match output.flush() {
+            // Ctrl-C also ends the process that reads the alerts.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe && is_interrupted() => {}
+            flushed => flushed?,
+        }
         judged.and(read)?;
-        if !input.fill()? {
-            break;
+        match input.fill() {
+            Ok(true) => {}
+            Err(error) if !is_interrupted() => return Err(error),
+            Ok(false) | Err(_) => break,
         }
     }
     let (Input { used, skipped, .. }, keys, alerts) = (input, keys.count(), output.alerts);

@@ -83,6 +83,13 @@ impl Output {
     }
 }
 
+impl Drop for Output {
+    /// A thread that reads ahead may still hold the bar.
+    fn drop(&mut self) {
+        self.progress.finish_and_clear();
+    }
+}
+
 /// The widths are fixed, since a stream cannot be measured first.
 fn table_line(
     out: &mut Vec<u8>,

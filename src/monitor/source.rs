@@ -9,6 +9,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub type Source = Box<dyn Read + Send>;
+
 /// A smaller file is done before anyone could read a progress bar.
 const LONG_FILE: u64 = 4 << 20;
 
@@ -24,7 +26,7 @@ const NOT_CSV: [(&[u8], &str); 6] = [
 
 /// Opens a file, or standard input for `-`. The bar follows the reading, and clears itself when it
 /// is dropped. It is hidden unless the file is long and standard error is a terminal.
-pub fn open(path: &Path) -> Result<(Box<dyn Read>, ProgressBar)> {
+pub fn open(path: &Path) -> Result<(Source, ProgressBar)> {
     if path.as_os_str() == "-" {
         let text = decode(io::stdin()).context("cannot read the standard input")?;
         return Ok((text, ProgressBar::hidden()));
@@ -43,14 +45,14 @@ fn progress_bar(length: u64) -> Result<ProgressBar> {
     Ok(ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-fn decode(bytes: impl Read + 'static) -> Result<Box<dyn Read>> {
+fn decode(bytes: impl Read + Send + 'static) -> Result<Source> {
     let mut bytes = BufReader::new(bytes);
     let start = bytes.fill_buf()?;
     if let Some((_, kind)) = NOT_CSV.iter().find(|(magic, _)| start.starts_with(magic)) {
         bail!("it is {kind}");
     }
     // A pipe may have delivered only one byte so far, and no text begins with this one.
-    let bytes: Box<dyn Read> = match start {
+    let bytes: Source = match start {
         [0x1f, ..] => Box::new(MultiGzDecoder::new(bytes)),
         _ => Box::new(bytes),
     };

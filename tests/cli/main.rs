@@ -5,6 +5,9 @@ mod errors;
 mod files;
 mod formats;
 #[cfg(target_os = "linux")]
+mod signals;
+mod state;
+#[cfg(target_os = "linux")]
 mod streams;
 #[path = "../support/mod.rs"]
 mod support;

@@ -31,6 +31,15 @@ impl Outcome {
         self
     }
 
+    /// The alerts in JSON lines, numbered as if the input had had `above` more rows at its start.
+    pub fn alerts(&self, above: u64) -> Vec<(u64, String)> {
+        let alert = |line: &str| {
+            let (row, rest) = line.strip_prefix("{\"row\":").unwrap().split_once(',').unwrap();
+            (above + row.parse::<u64>().unwrap(), rest.into())
+        };
+        self.stdout.lines().map(alert).collect()
+    }
+
     /// The summary's first line.
     pub fn counts(&self) -> &str {
         self.stderr.lines().next().unwrap_or_default()
@@ -55,6 +64,12 @@ pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(content.as_ref()).unwrap();
     file
+}
+
+/// The first `rows` rows and the rest, each under the header.
+pub fn halves(text: &str, rows: usize) -> (String, String) {
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    (lines[..=rows].concat(), lines[0].to_owned() + &lines[rows + 1..].concat())
 }
 
 /// A `k,v` file of `rounds` whole numbers for each of `keys` keys. New keys keep arriving until late

@@ -1,0 +1,155 @@
+//! `--state`: resuming, and what is left after an error.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, halves, run, warpring};
+use crate::{SHORT, monitor};
+
+/// A state file in a folder of its own.
+pub struct State {
+    folder: TempDir,
+    pub path: PathBuf,
+}
+
+impl State {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { path: folder.path().join("state"), folder }
+    }
+
+    /// One whose key `a` has had 1, 3 and 5.
+    pub fn short() -> Self {
+        let state = Self::new();
+        state.feed("k,v\na,1\na,3\na,5\n", SHORT).ok();
+        state
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = warpring(&format!("monitor --backend cpu --format jsonl {arguments}"));
+        command.arg("--state").arg(&self.path);
+        command
+    }
+
+    pub fn feed(&self, content: impl AsRef<[u8]>, arguments: &str) -> Outcome {
+        run(self.command(arguments).arg(file(content).path()))
+    }
+
+    /// The file, which must be alone in its folder.
+    pub fn bytes(&self) -> Vec<u8> {
+        assert_eq!(fs::read_dir(&self.folder).unwrap().count(), 1);
+        fs::read(&self.path).unwrap()
+    }
+}
+
+fn flights() -> &'static str {
+    str::from_utf8(FLIGHTS).unwrap()
+}
+
+/// Returns the state after both halves.
+fn assert_halves_are_the_whole(text: &str, rows: usize, arguments: &str) -> State {
+    let whole = monitor(text, &format!("{arguments} --format jsonl")).ok().alerts(0);
+    let (state, (first, second)) = (State::new(), halves(text, rows));
+    let first = state.feed(first, arguments).ok().alerts(0);
+    let second = state.feed(second, arguments).ok().alerts(rows as u64);
+    assert!(!whole.is_empty());
+    assert_eq!([first, second].concat(), whole);
+    state
+}
+
+#[test]
+fn the_flights_in_two_halves_give_the_alerts_of_the_whole() {
+    for rows in [0, 1, 103, 900, 1832] {
+        assert_halves_are_the_whole(flights(), rows, FLIGHT_COLUMNS);
+    }
+}
+
+#[test]
+fn the_keys_can_outgrow_a_resumed_kernel_which_is_then_not_saved_again() {
+    let (text, arguments) = (generated(17_000, 3), "--key k --value v --min-history 2 --sigma 1");
+    let grown_before = assert_halves_are_the_whole(&text, 50_000, arguments);
+    let grown_after = assert_halves_are_the_whole(&text, 20_000, arguments);
+    assert_eq!(grown_after.bytes().len(), grown_before.bytes().len());
+}
+
+#[test]
+fn keys_of_any_bytes_survive_and_the_summary_tells_of_the_state() {
+    let (state, keys) = (State::new(), [&b"\xfc"[..], b"\"a\nb\"", b"a\0", "e\u{301}".as_bytes()]);
+    let rows = |value: &str| keys.map(|key| [key, b",", value.as_bytes(), b"\n"].concat()).concat();
+    state.feed([b"k,v\n".to_vec(), rows("1"), rows("3"), rows("5")].concat(), SHORT).ok();
+    let second = state.feed([b"k,v\nnew,1\n".to_vec(), rows("99")].concat(), SHORT).ok();
+    let summary = "5 rows used, 0 skipped, 5 keys, 4 alerts\nstate: resumed 4 keys, saved 5 to ";
+    assert!(second.stderr.starts_with(summary), "{}", second.stderr);
+}
+
+#[test]
+fn a_bad_input_leaves_the_state_as_it_was() {
+    let state = State::short();
+    let before = state.bytes();
+    for (input, cause) in
+        [("k,v\na,7\nb,1\na,x\n", "row 3"), ("k,v\na,7\na,1e200\n", "row 2"), ("k,w\n", "column")]
+    {
+        state.feed(input, SHORT).fails_with(&[cause, "nothing of this input was saved"]);
+        assert_eq!(state.bytes(), before);
+        let new = State::new();
+        new.feed(input, SHORT).fails_with(&[cause]);
+        assert!(!new.path.exists());
+    }
+}
+
+#[test]
+fn other_columns_are_refused_and_other_spellings_and_thresholds_are_not() {
+    let state = State::short();
+    let before = state.bytes();
+    for columns in ["--key k --value w", "--key w --value v", "--key v --value k"] {
+        let refusal = state.feed("k,v,w\n1,2,3\n", columns);
+        assert_eq!(refusal.fails_with(&[r#"made with --key "k" --value "v""#]).stdout, "");
+    }
+    state.feed("k,v\n", &format!("{SHORT} --max-keys 0")).fails_with(&["1 keys", "--max-keys"]);
+    assert_eq!(state.bytes(), before);
+    let outcome = state.feed("V;K\n6;a\n", "--key K --value V --min-history 2 --sigma 1").ok();
+    assert!(outcome.stdout.contains(r#""mean":3.0,"stddev":2.0,"score":1.5"#), "{outcome:?}");
+}
+
+#[test]
+fn a_damaged_or_foreign_file_is_refused_and_kept() {
+    let state = State::short();
+    let whole = state.bytes();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for (content, cause) in [
+        (&whole[..whole.len() - 1], "truncated"),
+        (&[], "truncated"),
+        (&flipped, "checksum"),
+        (FLIGHTS, "not a Warpring checkpoint"),
+    ] {
+        fs::write(&state.path, content).unwrap();
+        state.feed("k,v\na,1\n", SHORT).fails_with(&["cannot resume from", cause]);
+        assert_eq!(state.bytes(), content);
+    }
+}
+
+#[test]
+fn a_checkpoint_that_monitor_did_not_write_is_refused() {
+    let program = warpring::Program::cpu_only::<warpring_actors::Messaging>();
+    let (state, runtime) = (State::new(), warpring::Runtime::builder(program).build().unwrap());
+    warpring::block_on(runtime.checkpoint(&state.path, b"other")).unwrap();
+    state.feed("k,v\n", SHORT).fails_with(&["no state of"]);
+}
+
+#[test]
+fn a_path_that_cannot_be_written_is_found_before_the_input_is_opened() {
+    let (mut state, blocker) = (State::new(), file(""));
+    let folder = state.folder.path().to_owned();
+    let long = folder.join("x".repeat(300));
+    for path in
+        [folder.join("no/state"), folder.join("new/"), blocker.path().join("x"), folder, long]
+    {
+        state.path = path;
+        let refusal = run(state.command(SHORT).arg("absent.csv")).fails_with(&["cannot"]);
+        assert!(!refusal.stderr.contains("absent.csv"), "{refusal:?}");
+    }
+}
