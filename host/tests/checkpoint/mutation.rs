@@ -1,0 +1,56 @@
+//! Seeded changes under a repaired header. Each is refused, or gives a runtime that works.
+
+use fastrand::Rng;
+use warpring::{Checkpoint, Error, block_on};
+
+use crate::actors::PROGRAM;
+use crate::repair::{HEADER_SIZE, with_header};
+use crate::{runtime, sample, saved};
+
+const EDGES: [u64; 10] =
+    [0, 1, 2, 3, 4095, 1 << 16, 1 << 31, u32::MAX as u64 - 1, u64::MAX >> 1, u64::MAX];
+
+fn mutate(content: &mut Vec<u8>, random: &mut Rng) {
+    let [at, from] = [(); 2].map(|()| random.usize(..content.len() - 32));
+    let length = random.usize(1..32);
+    match random.u8(..8) {
+        0 | 1 => content[at] ^= 1 << random.u8(..8),
+        2 => content[at] = random.u8(..4),
+        3..=5 => {
+            let (edge, width) = (random.choice(EDGES).unwrap(), 4 << random.u8(..2));
+            content[at..at + width].copy_from_slice(&edge.to_le_bytes()[..width]);
+        }
+        6 => content.copy_within(from..from + length, at),
+        _ => drop(content.splice(at..at + random.usize(..32), content[from..][..length].to_vec())),
+    }
+}
+
+/// Whether it was restored. What was must also save again, and shut down.
+fn exercise(checkpoint: Checkpoint) -> bool {
+    let runtime = runtime(PROGRAM);
+    match block_on(runtime.restore(checkpoint)) {
+        Ok(()) => {}
+        Err(Error::Invalid(_) | Error::Exhausted(_)) => return false,
+        Err(error) => panic!("{error}"),
+    }
+    Checkpoint::from_bytes(&saved(&runtime, &[]), PROGRAM).unwrap();
+    block_on(runtime.shutdown()).unwrap();
+    true
+}
+
+#[test]
+fn a_changed_file_is_refused_or_restored() {
+    let original = sample::bytes().split_off(HEADER_SIZE);
+    let (mut refused, mut restored) = (0, 0);
+    for seed in 0..3000 {
+        let (mut content, mut random) = (original.clone(), Rng::with_seed(seed));
+        (0..random.u8(1..4)).for_each(|_| mutate(&mut content, &mut random));
+        // A failing test shows this.
+        println!("seed {seed}");
+        match Checkpoint::from_bytes(&with_header(&content), PROGRAM).is_ok_and(exercise) {
+            true => restored += 1,
+            false => refused += 1,
+        }
+    }
+    assert!(refused > 300 && restored > 300, "{refused} refused, {restored} restored");
+}
