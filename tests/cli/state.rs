@@ -1,9 +1,11 @@
 //! `--state`: resuming, and what is left after an error.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
+use flate2::read::GzDecoder;
 use tempfile::TempDir;
 
 use crate::support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, halves, run, warpring};
@@ -152,4 +154,16 @@ fn a_path_that_cannot_be_written_is_found_before_the_input_is_opened() {
         let refusal = run(state.command(SHORT).arg("absent.csv")).fails_with(&["cannot"]);
         assert!(!refusal.stderr.contains("absent.csv"), "{refusal:?}");
     }
+}
+
+/// The first release saved it after 900 rows of the flights. It must never be written again.
+#[test]
+fn a_state_of_the_first_release_resumes() {
+    let (state, mut stored) =
+        (State::new(), GzDecoder::new(&include_bytes!("flights-900.state.gz")[..]));
+    io::copy(&mut stored, &mut File::create(&state.path).unwrap()).unwrap();
+    let mut expected = monitor(FLIGHTS, &format!("{FLIGHT_COLUMNS} --format jsonl")).ok().alerts(0);
+    expected.retain(|(row, _)| *row > 900);
+    assert!(expected.len() > 10);
+    assert_eq!(state.feed(halves(flights(), 900).1, FLIGHT_COLUMNS).ok().alerts(900), expected);
 }
