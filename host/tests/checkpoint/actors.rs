@@ -108,6 +108,28 @@ impl Handler<Report> for Clerk {
     }
 }
 
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pair(pub u16, pub u16);
+
+/// Swaps the halves of each element of a buffer.
+#[data]
+pub struct Swapper;
+
+#[data]
+#[derive(PartialEq)]
+pub struct Swap(pub Buffer<Pair>);
+
+impl Handler<Swap> for Swapper {
+    type Reply = ();
+
+    fn handle(&mut self, Swap(pairs): Swap, context: &mut Context<'_>) -> Result<(), Fault> {
+        context.team().write(pairs)?.for_each(|_, pair| *pair = Pair(pair.1, pair.0));
+        Ok(())
+    }
+}
+
+actor!(Swapper: Swap);
 actor!(Digits: Append, Read, Fail);
 actor!(Clerk: Pass, Arrange, Report; emits Passed);
-program!(Sample: Digits, Clerk);
+program!(Sample: Digits, Clerk, Swapper);

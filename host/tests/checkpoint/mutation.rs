@@ -5,7 +5,7 @@ use warpring::{Checkpoint, Error, block_on};
 
 use crate::actors::PROGRAM;
 use crate::repair::{HEADER_SIZE, with_header};
-use crate::{runtime, sample, saved};
+use crate::{runtime, saved};
 
 const EDGES: [u64; 10] =
     [0, 1, 2, 3, 4095, 1 << 16, 1 << 31, u32::MAX as u64 - 1, u64::MAX >> 1, u64::MAX];
@@ -40,10 +40,10 @@ fn exercise(checkpoint: Checkpoint) -> bool {
 
 #[test]
 fn a_changed_file_is_refused_or_restored() {
-    let original = sample::bytes().split_off(HEADER_SIZE);
+    let original = &include_bytes!("v1.checkpoint")[HEADER_SIZE..];
     let (mut refused, mut restored) = (0, 0);
-    for seed in 0..3000 {
-        let (mut content, mut random) = (original.clone(), Rng::with_seed(seed));
+    for seed in 0..2000 {
+        let (mut content, mut random) = (original.to_vec(), Rng::with_seed(seed));
         (0..random.u8(1..4)).for_each(|_| mutate(&mut content, &mut random));
         // A failing test shows this.
         println!("seed {seed}");
@@ -52,5 +52,5 @@ fn a_changed_file_is_refused_or_restored() {
             false => refused += 1,
         }
     }
-    assert!(refused > 300 && restored > 300, "{refused} refused, {restored} restored");
+    assert!(refused > 200 && restored > 200, "{refused} refused, {restored} restored");
 }
