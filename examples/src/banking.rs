@@ -53,7 +53,7 @@ pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<(
     ensure!(gain == 0, "the bank has gained {gain} cents");
     let moment: i64 = gains.zip(0..).map(|(gain, index)| gain * index).sum();
     ensure!(
-        moment == books.iter().map(|teller| teller.moment).sum(),
+        moment == books.iter().map(|teller| teller.moment).sum::<i64>(),
         "the balances do not agree with the receipts"
     );
     Ok(())

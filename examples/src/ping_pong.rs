@@ -26,7 +26,7 @@ pub async fn run(runtime: &Runtime, setup: &Setup, Options { size }: Options) ->
 
     ensure_handled(&players, messages)?;
     for Player { hits } in states(&players).await? {
-        ensure!(hits == size.into(), "a player has {hits} hits");
+        ensure!(hits == u64::from(size), "a player has {hits} hits");
     }
     Ok(())
 }
