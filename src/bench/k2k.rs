@@ -6,7 +6,7 @@ use warpring_actors::bench::{Node, Scatter, Source, Token, draw};
 
 use super::messaging::{ACTORS, PATIENCE, PROGRAM};
 
-/// How many tokens go round at once. A mailbox holds them all, so that no send is refused.
+/// How many tokens go round at once.
 const TOKENS: u32 = 4096;
 
 pub fn workloads() -> Vec<Workload> {
@@ -21,10 +21,9 @@ struct Nodes {
 }
 
 impl Nodes {
-    async fn launch(setup: &mut Setup<'_>) -> Result<Self, Error> {
+    async fn launch(setup: &mut Setup<'_>, options: LaunchOptions<Node>) -> Result<Self, Error> {
         let count = setup.scale();
-        let options =
-            LaunchOptions::default().mailbox(TOKENS).initial(Node { peers: count, sum: 0 });
+        let options = options.initial(Node { peers: count, sum: 0 });
         let kernel = setup.launch("nodes", count, options).await?;
         Ok(Self { kernel, sums: vec![0; count as usize], next_seed: 0 })
     }
@@ -58,7 +57,8 @@ fn scatter() -> Workload {
         "k2k",
         PROGRAM,
         async |setup| {
-            let (nodes, count) = (Nodes::launch(setup).await?, setup.scale());
+            let (nodes, count) =
+                (Nodes::launch(setup, LaunchOptions::default()).await?, setup.scale());
             let source = Source { nodes: nodes.kernel.address(0), count };
             let options = LaunchOptions::default().feeds(&nodes.kernel).initial(source);
             Ok((setup.launch("sources", count.div_ceil(Scatter::FAN_OUT), options).await?, nodes))
@@ -88,7 +88,8 @@ fn relay() -> Workload {
     Workload::new(
         "k2k-relay",
         PROGRAM,
-        async |setup| Nodes::launch(setup).await,
+        // A token has a slot at both ends of a hop. With room for that, no send is refused.
+        async |setup| Nodes::launch(setup, LaunchOptions::default().mailbox(2 * TOKENS)).await,
         async |nodes, runtime, sample| {
             let count = nodes.kernel.actors();
             let tokens = (count / 16).clamp(1, TOKENS);
