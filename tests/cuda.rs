@@ -9,6 +9,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
+use serde_json::{Value, json};
 use support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, halves, run, warpring};
 
 const SIM_DIR: &str = "WARPRING_SIM_DIR";
@@ -113,6 +114,55 @@ fn devices_lists_a_usable_device() {
     assert!(devices.contains("\ncuda:0  ready        Warpring PTX simulator"), "{devices}");
 }
 
+fn bench_rows(outcome: &Outcome) -> Vec<Value> {
+    serde_json::from_str::<Value>(&outcome.stdout).unwrap()["rows"].as_array().unwrap().clone()
+}
+
+fn every_benchmark_is_right_on_the_simulator_and_none_has_a_time() {
+    let outcome = simulated(&mut warpring("bench --backend cuda --tiers --format json"), "").ok();
+    let rows = bench_rows(&outcome);
+    for row in &rows {
+        let facts = ["status", "oracle_matches", "timing", "figures"].map(|name| &row[name]);
+        assert_eq!(json!(facts), json!(["simulated", true, null, {}]), "{row}");
+        let prints = &row["fingerprints"];
+        assert_eq!(prints["driver"].as_str().map(|it| it.ends_with("CUDA 13.0")), Some(true));
+        assert!(prints["ptx"].as_str().unwrap().starts_with("crc32:"));
+    }
+    let count = |prefix| {
+        rows.iter().filter(|row| row["workload"].as_str().unwrap().starts_with(prefix)).count()
+    };
+    assert_eq!((count("bare-"), count("k2k")), (7, 6));
+    assert_eq!(outcome.stderr.matches("not measured").count(), 9, "{}", outcome.stderr);
+    assert!(outcome.stdout.contains("nothing was timed on a GPU"));
+}
+
+fn a_benchmark_whose_device_fails_is_a_failed_row() {
+    for (fault, cause) in [("launch-failure", "CUDA error 719"), ("out-of-memory", "CUDA error 2)")]
+    {
+        let command =
+            "bench --backend cuda --format json --filter ^(ask|bare-(flag|graph|batch-1k))$";
+        let outcome = simulated(&mut warpring(command), fault);
+        assert!(outcome.stderr.contains(cause), "{}", outcome.stderr);
+        let rows = bench_rows(&outcome);
+        assert_eq!((outcome.code, rows.len()), (Some(1), 4));
+        assert!(rows.iter().all(|row| row["status"] == "failed" && row["timing"].is_null()));
+    }
+}
+
+fn a_trace_of_the_device_has_its_module_launches_transfers_and_arrows() {
+    let trace = file("");
+    simulated(warpring("bench --backend cuda --filter ^k2k$ --trace").arg(trace.path()), "").ok();
+    let trace: Value = serde_json::from_slice(&fs::read(trace.path()).unwrap()).unwrap();
+    let has = |phase: &str, name: &str| {
+        let mut events = trace["traceEvents"].as_array().unwrap().iter();
+        events.any(|event| event["ph"] == phase && event["name"] == name)
+    };
+    for name in ["module load", "launch", "transfer to device", "handle Token"] {
+        assert!(has("X", name), "{name}");
+    }
+    assert!(has("s", "Token") && has("f", "Token"));
+}
+
 macro_rules! trials {
     ($($test:ident),* $(,)?) => {
         [$(Trial::test(stringify!($test), || {
@@ -134,6 +184,9 @@ fn main() -> ExitCode {
         with_an_old_driver_auto_falls_back_and_cuda_fails_and_all_say_why,
         a_failed_launch_is_an_error_with_its_cause,
         devices_lists_a_usable_device,
+        every_benchmark_is_right_on_the_simulator_and_none_has_a_time,
+        a_benchmark_whose_device_fails_is_a_failed_row,
+        a_trace_of_the_device_has_its_module_launches_transfers_and_arrows,
     ]
     .map(|trial| trial.with_ignored_flag(env::var_os(SIM_DIR).is_none()));
     let trials = always.into_iter().chain(on_simulator).collect();

@@ -1,6 +1,7 @@
 //! The `warpring` command as a user meets it, on the CPU back end.
 
 mod alerts;
+mod bench;
 mod errors;
 mod files;
 mod formats;

@@ -14,7 +14,7 @@ pub struct Baseline {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `version` and `rows`")]
 struct Versioned {
-    version: serde_json::Value,
+    version: f64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -64,7 +64,7 @@ impl Baseline {
     pub fn from_json(json: &str) -> Result<Self, BaselineError> {
         let malformed = |error: serde_json::Error| BaselineError::Malformed(error.to_string());
         let Versioned { version } = serde_json::from_str(json).map_err(malformed)?;
-        if version.as_f64() != Some(VERSION.into()) {
+        if version != f64::from(VERSION) {
             return Err(BaselineError::Version(version.to_string()));
         }
         let baseline: Self = serde_json::from_str(json).map_err(malformed)?;
