@@ -1,6 +1,41 @@
-//! Compiles the bundled actors to PTX, under the feature `ptx` or `cuda`.
+//! Compiles the bundled actors to PTX, under the feature `ptx` or `cuda`, and lists the simulator's
+//! source for `warpring sim`.
 
-fn main() {
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
     warpring_build::compile("warpring_actors::Messaging");
     warpring_build::compile("warpring_actors::Benchmarks");
+    list_simulator()
+}
+
+fn list_simulator() -> io::Result<()> {
+    // `cargo package` leaves the first out, as another package's. It follows the second, a link.
+    let root = (["device/sim/src", "src/sim/source"].map(Path::new).into_iter())
+        .find(|root| root.is_dir())
+        .ok_or(io::ErrorKind::NotFound)?;
+    println!("cargo::rerun-if-changed={}", root.display());
+    let mut files = Vec::new();
+    collect(root, &mut files)?;
+    files.sort();
+    let mut list = String::new();
+    for file in files {
+        let name = file.strip_prefix(root).map_err(io::Error::other)?;
+        list += &format!("({name:?}, {:?}),\n", fs::read_to_string(&file)?);
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
+    fs::write(out.join("simulator.rs"), format!("&[{list}]"))
+}
+
+fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            collect(&path, files)?;
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            files.push(path);
+        }
+    }
+    Ok(())
 }

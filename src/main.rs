@@ -3,6 +3,8 @@
 mod bench;
 mod devices;
 mod monitor;
+mod new;
+mod sim;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -17,6 +19,10 @@ const PROGRAM: Program = include_program!(Messaging);
 #[derive(Parser)]
 #[command(name = "warpring", version)]
 enum Command {
+    /// Write a small project: a crate of actors, and an application that runs them
+    New(new::Options),
+    /// Run a program with a simulated GPU in place of the NVIDIA driver
+    Sim(sim::Options),
     /// Flag the rows of a CSV file whose value is far from their key's earlier values
     Monitor(monitor::Options),
     /// Measure the runtime, and check every result against a sequential implementation
@@ -47,6 +53,8 @@ impl From<BackendChoice> for Backend {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
+        Command::Sim(options) => sim::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Monitor(options) => monitor::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Devices => devices::run().map(|()| ExitCode::SUCCESS),

@@ -5,6 +5,7 @@ mod bench;
 mod errors;
 mod files;
 mod formats;
+mod new;
 #[cfg(target_os = "linux")]
 mod signals;
 mod state;

@@ -89,7 +89,7 @@ impl DeviceBuild {
     }
 
     fn cargo(&self, graph: &Graph) -> Result<Command, Error> {
-        let target = setting("WARPRING_TARGET_DIR").unwrap_or(self.folder.join("target"));
+        let target = setting("WARPRING_TARGET_DIR").unwrap_or_else(|| target_folder(&self.folder));
         let mut cargo = Command::new(variable("CARGO")?);
         // Cargo reads its configuration, vendored sources included, from the working folder.
         cargo
@@ -116,6 +116,16 @@ impl DeviceBuild {
             cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
         }
         Ok(cargo)
+    }
+}
+
+/// A folder beside cargo's `build`. `OUT_DIR` changes with the features and under clippy, and each
+/// new one would otherwise compile `core` again.
+fn target_folder(own: &Path) -> PathBuf {
+    // Below `build` are the package's one or two folders, `out`, `warpring` and the program's.
+    match own.ancestors().skip(4).take(2).find(|folder| folder.ends_with("build")) {
+        Some(build) => build.with_file_name("warpring-device"),
+        None => own.join("target"),
     }
 }
 
@@ -169,6 +179,14 @@ fn sources(rule: &str) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn device_builds_share_a_folder_inside_cargo_s_and_never_outside() {
+        let shared = target_folder(Path::new("/t/debug/build/app-1f/out/warpring/Bank"));
+        assert_eq!(shared, Path::new("/t/debug/warpring-device"));
+        let foreign = Path::new("/build/a/b/c/out/warpring/Bank");
+        assert_eq!(target_folder(foreign), foreign.join("target"));
+    }
 
     #[test]
     fn a_rule_may_have_spaces_in_its_paths() {

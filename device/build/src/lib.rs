@@ -10,7 +10,7 @@
 //! | environment variable | meaning |
 //! | --- | --- |
 //! | `WARPRING_RUST_SRC` | The standard library's `library` folder, where the toolchain has no `rust-src`. |
-//! | `WARPRING_TARGET_DIR` | A target folder for device builds to share. By default each has its own. |
+//! | `WARPRING_TARGET_DIR` | The target folder of device builds. By default it is `warpring-device` in the folder of the outer profile, such as `target/debug`. |
 
 mod audit;
 mod device_build;

@@ -1,7 +1,14 @@
 //! Warpring as a user meets it: from packaged crates, in another workspace, with no CUDA library.
 
+mod home;
+mod install;
 mod project;
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use home::{HOME, assert_fails};
 use project::Project;
 
 const ACTORS: &str = include_str!("bank/bank-actors/src/lib.rs");
@@ -31,6 +38,93 @@ fn the_example_embeds_its_ptx_and_then_builds_nothing_again() {
 
     let (_, log) = project.run("build --features ptx --verbose");
     assert!(log.contains("Fresh bank v") && !log.contains("Compiling"), "{log}");
+}
+
+#[test]
+fn an_edit_rebuilds_the_ptx_only_if_the_actors_see_it() {
+    let project = replying("cents ^ fees::FEE");
+    let run = || project.run("run --features ptx --verbose");
+    let ran_the_script = |log: &str| log.contains("build-script-build`");
+    assert!(run().0.contains("1111111111"));
+
+    project.edit("fees/src/lib.rs", "1111111111", "1212121212");
+    assert!(run().0.contains("1212121212"));
+
+    project.edit("bank-actors/src/lib.rs", "fees::FEE", "1313131313");
+    let (output, log) = run();
+    assert!(output.contains("1313131313") && ran_the_script(&log), "{log}");
+
+    project.edit("src/main.rs", "balance {}", "total {}");
+    let (output, log) = run();
+    assert!(output.starts_with("total ") && !ran_the_script(&log), "{log}");
+}
+
+#[test]
+fn clippy_lints_the_actors_and_still_builds_their_device_code() {
+    let clippy = "clippy --workspace --features ptx -- -D warnings";
+    let project = Project::with_actors(ACTORS);
+    project.run(clippy);
+    project.edit("bank-actors/src/lib.rs", "Ok(self.cents)", "Ok(self.cents.clone())");
+    assert_fails(&mut project.cargo(clippy), &["clone_on_copy"]);
+    project.edit(
+        "bank-actors/src/lib.rs",
+        "self.cents.clone()",
+        "(self.cents as f64 % 0.7) as u64",
+    );
+    assert_fails(&mut project.cargo(clippy), &["libm::fmod"]);
+}
+
+#[test]
+fn a_missing_rust_src_is_explained() {
+    let project = Project::with_actors(ACTORS);
+    let rustc = HOME.join("rustc without rust-src");
+    let script =
+        "#!/bin/sh\n[ \"$*\" = '--print sysroot' ] && exec echo /absent\nexec rustc \"$@\"\n";
+    fs::write(&rustc, script).unwrap();
+    fs::set_permissions(&rustc, Permissions::from_mode(0o755)).unwrap();
+    let mut build = project.cargo("build --features ptx");
+    assert_fails(
+        build.env("RUSTC", rustc).env("WARPRING_RUST_SRC", ""),
+        &["rustup component add rust-src"],
+    );
+}
+
+/// With one job, only the first failure is shown, and it must not be the panic of `cust`.
+#[test]
+fn a_missing_cuda_folder_is_explained_unless_there_is_a_toolkit() {
+    let project = Project::with_actors(ACTORS);
+    let output = project.cargo("build --features cuda --jobs 1").output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    if output.status.success() {
+        let has_cuda = |folder| {
+            let mut entries = Path::new(folder).read_dir().into_iter().flatten().flatten();
+            entries.any(|entry| entry.file_name().to_string_lossy().starts_with("cuda"))
+        };
+        assert!(has_cuda("/usr/local") || has_cuda("/opt"), "{log}");
+    } else {
+        assert!(log.contains("set CUDA_LIBRARY_PATH to any folder"), "{log}");
+    }
+}
+
+#[test]
+fn padding_is_explained_with_its_place() {
+    edited("Deposit(pub u64)", "Deposit(pub u64, pub u8, pub u32)")
+        .assert_refused(&["`Deposit` has padding before its field `2`", "`reserved: [u8; N]`"]);
+    edited("{ cents: u64 }", "{ cents: u64, pub open: u8 }")
+        .assert_refused(&["`Account` has padding at its end"]);
+}
+
+#[test]
+fn too_large_a_message_is_explained() {
+    edited("Deposit(pub u64)", "Deposit(pub u64, pub [u8; 8192])")
+        .assert_refused(&["`Deposit` or its reply is over 8,192 bytes", "in pieces"]);
+}
+
+#[test]
+fn a_build_script_that_names_the_wrong_crate_is_explained() {
+    let project = Project::with_actors(ACTORS);
+    project.edit("build.rs", "bank_actors::", "bank_actor::");
+    project.assert_refused(&["`bank_actor` is not a direct dependency"]);
 }
 
 #[test]

@@ -1,0 +1,3 @@
+fn main() {
+    warpring_build::compile("{{crate}}_actors::Bank");
+}

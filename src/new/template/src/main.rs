@@ -1,0 +1,23 @@
+use {{crate}}_actors::{Account, Bank, Deposit};
+use warpring::{Error, LaunchOptions, Runtime, block_on, include_program};
+
+fn main() -> Result<(), Error> {
+    // Any executor will do, tokio included.
+    block_on(run())
+}
+
+async fn run() -> Result<(), Error> {
+    let runtime = Runtime::builder(include_program!(Bank)).build()?;
+    println!("running on {} ({})", runtime.backend(), runtime.device_name());
+    if let Some(reason) = runtime.fallback_reason() {
+        println!("not on a GPU, since {reason}");
+    }
+
+    let accounts = runtime
+        .launch_actors::<Account>("accounts", 1000, LaunchOptions::default())
+        .await?;
+    let account = accounts.actor(42)?;
+    println!("balance: {}", account.ask(Deposit(100)).await?);
+
+    runtime.shutdown().await
+}

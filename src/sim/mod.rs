@@ -1,0 +1,83 @@
+//! `warpring sim`: runs a program with the simulator in place of the NVIDIA driver.
+//!
+//! The simulator is a shared library, which `cargo install` cannot deliver. So this command carries
+//! its source, which has no dependencies, and compiles that on first use.
+
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+/// Each file's path and text, from `build.rs`.
+const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/simulator.rs"));
+const LIBRARY: &str = "libcuda.so.1";
+/// With `nodelete` it stays mapped after `dlclose`, since its threads may still be running.
+const FLAGS: &str = "lib.rs --crate-name=warpring_sim --crate-type=cdylib --edition=2024 \
+                     --cap-lints=allow -Copt-level=3 -Clink-arg=-Wl,-z,nodelete -o built";
+
+#[derive(Args)]
+pub struct Options {
+    /// The program and its arguments, such as `cargo run --features cuda`
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), "the simulator runs on Linux only");
+    let inherited = env::var_os("LD_LIBRARY_PATH").filter(|folders| !folders.is_empty());
+    let folders =
+        [library_folder()?].into_iter().chain(inherited.iter().flat_map(env::split_paths));
+
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]).env("LD_LIBRARY_PATH", env::join_paths(folders)?);
+    #[cfg(unix)]
+    let error = std::os::unix::process::CommandExt::exec(&mut command);
+    #[cfg(not(unix))]
+    let error = io::Error::from(io::ErrorKind::Unsupported);
+    Err(error).with_context(|| format!("cannot run `{}`", options.command[0].display()))
+}
+
+/// A folder in the user's cache that holds this version of the simulator.
+fn library_folder() -> Result<PathBuf> {
+    let cache = (env::var_os("XDG_CACHE_HOME").map(PathBuf::from))
+        .filter(|cache| cache.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("there is no folder to keep the simulator in: set XDG_CACHE_HOME")?;
+    let mut version = DefaultHasher::new();
+    (SOURCE, FLAGS, env::consts::ARCH).hash(&mut version);
+    let folder = cache.join(format!("warpring/sim-{:016x}", version.finish()));
+    if !folder.join(LIBRARY).is_file() {
+        build(&folder)
+            .with_context(|| format!("cannot build the simulator in {}", folder.display()))?;
+    }
+    Ok(folder)
+}
+
+fn build(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let turn = fs::File::create(folder.join("lock"))?;
+    turn.lock()?;
+    if folder.join(LIBRARY).is_file() {
+        return Ok(());
+    }
+    drop(writeln!(io::stderr(), "compiling the simulator, once, into {}", folder.display()));
+    let sources = folder.join("src");
+    for (path, text) in SOURCE {
+        let path = sources.join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(path, text)?;
+    }
+    let status = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+        .current_dir(&sources)
+        .args(FLAGS.split_whitespace())
+        .status()
+        .context("cannot run `rustc`")?;
+    ensure!(status.success(), "`rustc` failed: is it {} or later?", env!("CARGO_PKG_RUST_VERSION"));
+    // Only a whole library ever has this name.
+    Ok(fs::rename(sources.join("built"), folder.join(LIBRARY))?)
+}
