@@ -10,6 +10,7 @@ const NOISE: &[&str] = &[
     "core::marker::StructuralPartialEq",
     "core::marker::UnsafeUnpin",
     " for warpring_core::raw::",
+    "pub mod warpring_core::prelude::",
     "warpring_core::prelude::actor::",
     "warpring_core::prelude::data::",
 ];
