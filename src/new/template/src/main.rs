@@ -1,5 +1,6 @@
-use {{crate}}_actors::{Account, Bank, Deposit};
 use warpring::{Error, LaunchOptions, Runtime, block_on, include_program};
+
+use {{crate}}_actors::{Account, Bank, Deposit};
 
 fn main() -> Result<(), Error> {
     // Any executor will do, tokio included.
@@ -8,7 +9,8 @@ fn main() -> Result<(), Error> {
 
 async fn run() -> Result<(), Error> {
     let runtime = Runtime::builder(include_program!(Bank)).build()?;
-    println!("running on {} ({})", runtime.backend(), runtime.device_name());
+    let (backend, device) = (runtime.backend(), runtime.device_name());
+    println!("running on {backend} ({device})");
     if let Some(reason) = runtime.fallback_reason() {
         println!("not on a GPU, since {reason}");
     }
