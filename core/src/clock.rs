@@ -90,6 +90,13 @@ impl HlcClock {
         next(latest)
     }
 
+    /// The latest reading.
+    #[doc(hidden)]
+    #[inline]
+    pub fn latest(&self) -> Stamp {
+        Stamp(self.latest.load(Relaxed))
+    }
+
     /// Makes every later reading later than `seen`.
     #[doc(hidden)]
     #[inline]

@@ -94,7 +94,8 @@ impl<'a> Context<'a> {
         self.now.unpack(u64::from(self.address.kernel) << 32 | u64::from(self.worker))
     }
 
-    /// The message's timestamp. Its `node_id` is 0, since a message does not carry its sender.
+    /// The message's timestamp. Its `node_id` is 0, since a message does not carry its sender. In
+    /// the Production tier, that of a message in a burst from the host may be a few milliseconds early.
     #[inline]
     pub fn sent(&self) -> HlcTimestamp {
         self.sent.unpack(0)
@@ -137,7 +138,7 @@ impl<'a> Context<'a> {
     ///
     /// If the actor's mailbox is full, unless this kernel was launched to feed that one. A stale or
     /// forged address is no error: the message becomes a dead letter.
-    #[inline]
+    #[inline(always)]
     pub fn send<A: Accepts<M>, M: Data>(
         &mut self,
         to: Addr<A>,

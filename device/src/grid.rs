@@ -47,7 +47,7 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
             };
             match step {
                 Step::Idle | Step::Blocked => {}
-                Step::Worked => idle_passes = 0,
+                Step::Trickled | Step::Worked => idle_passes = 0,
                 Step::Broken => return,
             }
             number = number.wrapping_add(ptx::blocks());

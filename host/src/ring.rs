@@ -7,27 +7,39 @@
 //! assert_eq!(consumer.pop(), Some(1));
 //! ```
 
+use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
 use std::fmt;
-use std::mem::MaybeUninit;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use portable_atomic::AtomicU64;
 use warpring_core::raw::{Reader, Writer};
 
+use crate::backend::prefetch;
+
+/// How many slots ahead the producer asks for.
+const AHEAD: u32 = 16;
+
 /// The two ends of a ring that holds exactly `capacity` items.
 ///
 /// # Panics
 ///
-/// If `capacity` is zero.
+/// If `capacity` is zero, or the slots do not fit in the address space.
 pub fn bounded<T>(capacity: u32) -> (Producer<T>, Consumer<T>) {
     assert!(capacity > 0, "a ring needs at least one slot");
-    let ring = Arc::new(Ring {
-        head: CachePadded::default(),
-        tail: CachePadded::default(),
-        slots: (0..capacity).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect(),
-    });
+    let layout = Layout::array::<T>(capacity as usize).and_then(|items| items.align_to(128));
+    // One more byte keeps the allocation from being empty.
+    let (layout, _) =
+        layout.and_then(|items| items.extend(Layout::new::<u8>())).expect("capacity overflow");
+    // SAFETY: the layout is not empty.
+    let slots = NonNull::new(unsafe { alloc::alloc(layout) })
+        .unwrap_or_else(|| alloc::handle_alloc_error(layout));
+    let (head, tail) = Default::default();
+    let ring =
+        Arc::new(Ring { head, tail, slots: slots.cast(), capacity, layout, items: PhantomData });
     let producer = Producer { ring: Arc::clone(&ring), writer: Writer::new(capacity, 0) };
     let reader = Reader::new(capacity, 0);
     (producer, Consumer { ring, reader })
@@ -36,18 +48,36 @@ pub fn bounded<T>(capacity: u32) -> (Producer<T>, Consumer<T>) {
 struct Ring<T> {
     head: CachePadded<AtomicU64>,
     tail: CachePadded<AtomicU64>,
-    slots: Box<[UnsafeCell<MaybeUninit<T>>]>,
+    /// They start on a cache line, so that an item of a line's size never takes two.
+    slots: NonNull<T>,
+    capacity: u32,
+    layout: Layout,
+    /// It owns its items, and is written through shared references.
+    items: PhantomData<UnsafeCell<T>>,
 }
 
 // SAFETY: the cursors give each slot to one end at a time, so items only move between threads.
 unsafe impl<T: Send> Sync for Ring<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send> Send for Ring<T> {}
+
+impl<T> Ring<T> {
+    /// Valid for a number below the capacity.
+    #[inline]
+    fn slot(&self, number: u32) -> *mut T {
+        self.slots.as_ptr().wrapping_add(number as usize)
+    }
+}
 
 impl<T> Drop for Ring<T> {
     fn drop(&mut self) {
-        for count in *self.tail.get_mut()..*self.head.get_mut() {
-            let slot = (count % self.slots.len() as u64) as usize;
-            // SAFETY: both ends published when they went, so these are the items that are left.
-            unsafe { self.slots[slot].get_mut().assume_init_drop() };
+        // SAFETY: both ends published when they went, so these are the items that are left. The
+        // slots were allocated with this layout.
+        unsafe {
+            for count in *self.tail.get_mut()..*self.head.get_mut() {
+                self.slot((count % u64::from(self.capacity)) as u32).drop_in_place();
+            }
+            alloc::dealloc(self.slots.as_ptr().cast(), self.layout);
         }
     }
 }
@@ -62,9 +92,13 @@ impl<T> Producer<T> {
     /// The caller has made sure of room.
     #[inline]
     fn write(&mut self, item: T) {
-        let slot = self.ring.slots[self.writer.claim() as usize].get();
+        let slot = self.ring.slot(self.writer.claim());
+        if self.writer.room() > AHEAD {
+            // The consumer read it a lap ago, and every later store would wait while it is fetched.
+            prefetch(slot.wrapping_add(AHEAD as usize).cast(), true);
+        }
         // SAFETY: a claimed slot is empty, and is this end's until it is published.
-        unsafe { slot.write(MaybeUninit::new(item)) };
+        unsafe { slot.write(item) };
     }
 
     /// Adds an item.
@@ -114,10 +148,10 @@ impl<T> Consumer<T> {
     /// The caller has made sure that an item is available.
     #[inline]
     fn read(&mut self) -> T {
-        let slot = self.ring.slots[self.reader.slot(0) as usize].get();
+        let slot = self.ring.slot(self.reader.slot(0));
         self.reader.consume(1);
         // SAFETY: an available slot holds an item, and is this end's until it is released.
-        unsafe { slot.read().assume_init() }
+        unsafe { slot.read() }
     }
 
     /// Takes the oldest item, if there is one.

@@ -3,11 +3,21 @@
 //! On a virtual machine the latency between two cores jumps between modes that last for a while.
 //! Samples that are close in time mostly share a mode, so their ratio is steadier than either.
 
+use std::hint::black_box;
 use std::thread;
 use std::time::{Duration, Instant};
 
 /// Lets the threads of the previous contender stop spinning.
 const SETTLE: Duration = Duration::from_millis(3);
+
+/// Keeps one contender's tear-down out of the next one's time. glibc puts off sorting freed blocks
+/// until later allocations, each of which sorts up to 10,000 of them.
+fn settle() {
+    let blocks: Vec<_> =
+        (0..200).map(|step| black_box(Vec::<u8>::with_capacity(2048 + 16 * step))).collect();
+    drop(blocks);
+    thread::sleep(SETTLE);
+}
 
 /// Does some work, checks it, and returns the nanoseconds that one operation took.
 pub type Sampler = Box<dyn FnMut() -> f64>;
@@ -42,7 +52,7 @@ impl Contest {
         for round in 0..=self.rounds {
             for turn in 0..samplers.len() {
                 let contender = (round + turn) % samplers.len();
-                thread::sleep(SETTLE);
+                settle();
                 let time = samplers[contender]();
                 times[contender].extend((round != 0).then_some(time));
             }

@@ -124,10 +124,11 @@ impl Route {
     /// The worker of the actor at `index`, and the actor's position in that worker's shard.
     #[inline]
     pub fn locate(&self, index: u32) -> (u32, u32) {
-        match index.checked_div(self.workers) {
-            Some(position) if self.workers != 1 => (index - position * self.workers, position),
-            _ => (0, index),
-        }
+        let position = match self.workers.is_power_of_two() {
+            true => index >> self.workers.trailing_zeros(),
+            false => index.checked_div(self.workers).unwrap_or(0),
+        };
+        (index - position * self.workers, position)
     }
 
     /// How many of the first `actors` indices worker `number` has.

@@ -141,7 +141,7 @@ struct Purse {
 
 impl Wallet {
     /// Holds room for one message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, inbox: Shard<'_>) -> Result<(), Shut> {
         if PURSES == 0 {
             return inbox.hold(1).map(drop);

@@ -36,6 +36,10 @@ pub unsafe trait Platform {
     /// The wall clock. Lanes may disagree on it.
     fn wall(&self) -> Stamp;
 
+    /// Says that a lone lane is about to read or write here. Many lanes hide a miss among themselves.
+    #[inline(always)]
+    fn prefetch(&self, _address: *const u8, _writes: bool) {}
+
     /// The running kernels, among them every one that was launched before a message which the step
     /// has seen was sent. A step calls this once.
     fn directory(&mut self) -> Directory;

@@ -92,7 +92,7 @@ impl Route {
 /// Every `unsafe fn` here needs `position` to be in the shard, and its slot to be the caller's.
 impl Shard<'_> {
     #[inline]
-    fn generation(self, position: u32) -> *mut u32 {
+    pub(super) fn generation(self, position: u32) -> *mut u32 {
         self.at(self.route.generations, position, 4)
     }
 

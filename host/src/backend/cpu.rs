@@ -4,15 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
-use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 use warpring_core::raw::{Level, Plan, Route, Step, Worker};
 
 use super::thread::{BATCHES, Instances, record_panic_sites};
-use super::{Bell, Config, Job, Memory, Region, Spin, Thread, routes};
+use super::{Bell, Config, Job, Memory, Region, Spin, Thread, memory, routes};
 use crate::engine::{Fill, KernelCore};
 use crate::{Error, Program};
 
@@ -20,27 +19,14 @@ use crate::{Error, Program};
 /// that a conversation that once fell asleep gets back to full speed.
 const SPIN: Duration = Duration::from_micros(100);
 
+/// A sender that streams is slowed each time a poll takes its cache lines away. So a thread that
+/// keeps finding a few tells waits before it looks again: twice as long each time, up to this.
+const LONGEST_LINGER: Duration = Duration::from_micros(4);
+
 pub(super) fn cores() -> u32 {
     static CORES: LazyLock<u32> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u32));
     *CORES
-}
-
-/// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
-pub(super) fn map(size: usize) -> Result<MmapMut, Error> {
-    (MmapOptions::new().len(size).map_anon())
-        .map_err(|error| Error::Exhausted(format!("cannot map {size} bytes: {error}")))
-}
-
-// SAFETY: a mapping is aligned to a page, and lasts until it is dropped.
-unsafe impl Region for MmapRaw {
-    fn host_address(&self) -> u64 {
-        self.as_mut_ptr().expose_provenance() as u64
-    }
-
-    fn executor_address(&self) -> u64 {
-        self.host_address()
-    }
 }
 
 /// The running kernels, at one time.
@@ -98,7 +84,7 @@ impl Desk {
 impl Office {
     fn serve(self: &Arc<Self>, number: usize, steps: Instances) {
         let (desk, mut thread) = (&self.desks[number], Thread::new(Arc::clone(self)));
-        let (mut work, mut spin) = (Vec::new(), Spin::new(SPIN));
+        let (mut work, mut spin, mut linger) = (Vec::new(), Spin::new(SPIN), Duration::ZERO);
         loop {
             if desk.changed.load(Relaxed) && desk.changed.swap(false, Relaxed) {
                 let Some(current) = desk.work.lock().clone() else {
@@ -107,7 +93,14 @@ impl Office {
                 work = current;
             }
             let step = self.pass(number, &work, steps, &mut thread);
-            if step != Step::Worked {
+            if step == Step::Trickled {
+                let start = (!linger.is_zero()).then(Instant::now);
+                while start.is_some_and(|start| start.elapsed() < linger) {
+                    std::hint::spin_loop();
+                }
+                linger = (2 * linger).clamp(LONGEST_LINGER / 16, LONGEST_LINGER);
+            } else if step != Step::Worked {
+                linger = Duration::ZERO;
                 if spin.again() {
                     continue;
                 }
@@ -130,7 +123,7 @@ impl Office {
         desk.blocked.store(false, Relaxed);
     }
 
-    /// Steps each worker once. The result is `Worked` if any did, else `Blocked` if any is.
+    /// Steps each worker once. The result is the greatest of theirs.
     #[inline]
     fn pass(&self, desk: usize, work: &Work, steps: Instances, thread: &mut Thread) -> Step {
         let mut result = Step::Idle;
@@ -140,19 +133,15 @@ impl Office {
             // SAFETY: the job keeps both regions, which `allocate` prepared for this actor type.
             // Only this thread has the worker, and only its port fills the mailbox. `choose` found
             // that the processor can run the instance.
-            match unsafe { step(map.actor_type, Worker::new(map), thread) } {
-                Step::Idle => {}
-                Step::Blocked if result == Step::Worked => {}
-                Step::Blocked => result = Step::Blocked,
-                Step::Worked | Step::Broken => {
-                    result = Step::Worked;
-                    thread.ring(desk);
-                    // This fences.
-                    job.core.stepped(*number);
-                    if self.blocked.load(Relaxed) != 0 {
-                        let blocked = self.desks.iter().filter(|desk| desk.blocked.load(Relaxed));
-                        blocked.for_each(|desk| desk.bell.ring());
-                    }
+            let step = unsafe { step(map.actor_type, Worker::new(map), thread) };
+            result = result.max(step);
+            if step > Step::Blocked {
+                thread.ring(desk);
+                // This fences.
+                job.core.stepped(*number);
+                if self.blocked.load(Relaxed) != 0 {
+                    let blocked = self.desks.iter().filter(|desk| desk.blocked.load(Relaxed));
+                    blocked.for_each(|desk| desk.bell.ring());
                 }
             }
         }
@@ -205,19 +194,31 @@ impl Pool {
     }
 
     pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
-        let (shared, mut private) = (map(plan.shared_size())?, map(plan.private_size())?);
-        for Fill { offset, bytes, count } in seed {
-            let copies = private[offset..].chunks_exact_mut(bytes.len()).take(count);
-            copies.for_each(|copy| copy.copy_from_slice(&bytes));
-        }
-        Ok(Memory {
-            shared: Arc::new(MmapRaw::from(shared)),
-            private: Arc::new(MmapRaw::from(private)),
-        })
+        // The threads that are about to get the kernel can wake meanwhile.
+        self.desks_from(self.idlest())
+            .take(plan.shape.workers as usize)
+            .for_each(|desk| desk.bell.ring());
+        let states = plan.shape.slots as usize * plan.route().state_size as usize;
+        let (shared, private) =
+            (memory::zeroed(plan.shared_size(), 0)?, memory::zeroed(plan.private_size(), states)?);
+        let start = std::ptr::with_exposed_provenance_mut(private.host_address() as usize);
+        // SAFETY: the region has this size, is initialized, and is nobody else's yet.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(start, plan.private_size()) };
+        seed.iter().for_each(|fill| fill.apply(bytes));
+        Ok(Memory { shared, private })
+    }
+
+    fn idlest(&self) -> usize {
+        let desks = &self.office.desks;
+        (0..desks.len()).min_by_key(|&number| desks[number].load()).unwrap_or(0)
+    }
+
+    fn desks_from(&self, first: usize) -> impl Iterator<Item = &Desk> {
+        self.office.desks.iter().cycle().skip(first)
     }
 
     pub(super) async fn region(&self, size: usize, _: bool) -> Result<Arc<dyn Region>, Error> {
-        Ok(Arc::new(MmapRaw::from(map(size)?)))
+        memory::zeroed(size, size)
     }
 
     /// # Safety
@@ -251,12 +252,12 @@ impl Pool {
         job: impl FnOnce(Vec<Arc<Bell>>) -> Result<Job, Error>,
     ) -> Result<Arc<KernelCore>, Error> {
         let (all, mut threads) = (&self.office.desks, self.threads.lock());
-        let first = (0..all.len()).min_by_key(|&number| all[number].load()).unwrap_or(0);
+        let first = self.idlest();
         while threads.len() < all.len().min(first + workers as usize) {
             let thread = self.start_thread(threads.len())?;
             threads.push(thread);
         }
-        let desks = || all.iter().cycle().skip(first).take(workers as usize);
+        let desks = || self.desks_from(first).take(workers as usize);
         let mut job = job(desks().map(|desk| Arc::clone(&desk.bell)).collect())?;
         job.maps.iter_mut().for_each(|map| map.route.executor = first as u32);
         let job = Arc::new(job);

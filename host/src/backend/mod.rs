@@ -4,6 +4,7 @@ mod bell;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod memory;
 mod spin;
 mod thread;
 
@@ -23,6 +24,7 @@ use zerocopy::FromZeros;
 pub(crate) use self::bell::Bell;
 #[cfg(all(feature = "cuda", feature = "bench"))]
 pub(crate) use self::cuda::bare;
+pub(crate) use self::memory::prefetch;
 pub(crate) use self::spin::Spin;
 pub(crate) use self::thread::Steps;
 use self::thread::Thread;

@@ -173,6 +173,11 @@ unsafe impl<const INSTRUMENTED: bool, const AVX2: bool> Platform for Lane<'_, IN
         Stamp::wall()
     }
 
+    #[inline(always)]
+    fn prefetch(&self, address: *const u8, writes: bool) {
+        super::prefetch(address, writes);
+    }
+
     #[inline]
     fn directory(&mut self) -> Directory {
         // A launch that came before a message is visible with it. The lock orders the rest.

@@ -62,8 +62,9 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
     // A kernel that was lost meanwhile looks as if it had ended, and must not be left out.
     cores.iter().try_for_each(|core| core.check())?;
     let clocks = frozen.iter().map(Frozen::clock).chain([engine.post.clock.advance(Stamp::wall())]);
+    let queued = cut.kernels.values().flat_map(|(_, kernel)| &kernel.messages);
     let body = Body {
-        clock: clocks.max().unwrap_or_default().0,
+        clock: clocks.chain(queued.map(|message| Stamp(message.stamp))).max().unwrap_or_default().0,
         last_kernel,
         kernels: cut.kernels.into_values().map(|(_, kernel)| kernel).collect(),
         extra: Vec::new(),

@@ -123,8 +123,8 @@ impl KernelCore {
         asks: bool,
         mut accepted: impl FnMut(Option<Claim>),
     ) -> Result<Option<Lack>, SendError<()>> {
-        let stamp = self.post.clock.advance(Stamp::wall());
         let mut batch = self.port(worker).open()?;
+        let stamp = batch.stamp(&self.post.clock);
         for letter in letters {
             match batch.push(letter, stamp, asks) {
                 Ok(ticket) => accepted(asks.then_some(Claim { kernel: self.id, worker, ticket })),

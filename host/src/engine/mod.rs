@@ -9,6 +9,7 @@ mod lifecycle;
 mod port;
 mod request;
 mod seed;
+mod stamper;
 mod stats;
 mod verify;
 mod wait;

@@ -11,13 +11,14 @@ use event_listener::Event;
 use parking_lot::{Mutex, MutexGuard};
 use slab::Slab;
 use warpring_core::raw::{
-    ActorType, Command, Frame, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
+    ActorType, Command, Frame, Level, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
 };
-use warpring_core::{Accepts, Data};
+use warpring_core::{Accepts, Data, HlcClock};
 
+use super::stamper::Stamper;
 use super::verify::Verifier;
 use crate::SendError;
-use crate::backend::Bell;
+use crate::backend::{Bell, prefetch};
 
 /// A message as bytes, for one actor of a port's shard.
 #[derive(Clone, Copy)]
@@ -59,6 +60,7 @@ pub(crate) struct Port {
 
 struct Sender {
     mailbox: Writer,
+    stamper: Stamper,
     closed: Option<SendError<()>>,
     /// The cells that were never used. They are taken last, so that few are ever touched.
     fresh: std::ops::Range<u32>,
@@ -80,6 +82,7 @@ impl Port {
     ) -> Self {
         let sender = Sender {
             mailbox: Writer::new(plan.shape.capacity + plan.shape.headroom, 0),
+            stamper: Stamper::new(plan.shape.level != Level::PRODUCTION),
             closed: None,
             fresh: 0..plan.shape.cells,
             free: VecDeque::new(),
@@ -217,6 +220,11 @@ pub(crate) struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    #[inline(always)]
+    pub fn stamp(&mut self, host: &HlcClock) -> Stamp {
+        self.sender.as_mut().map_or(Stamp::ZERO, |sender| sender.stamper.next(host))
+    }
+
     /// Adds a message, and returns the ticket for its reply if it `asks`.
     #[inline(always)]
     pub fn push(&mut self, letter: Letter<'_>, stamp: Stamp, asks: bool) -> Result<Ticket, Lack> {
@@ -239,6 +247,8 @@ impl Batch<'_> {
                 .ok_or(Lack::Cell)?;
         }
         let (frame, payload) = worker.slot(sender.mailbox.claim());
+        // The worker read these lines a lap ago, and taking one back stalls the next atomic.
+        prefetch(payload.wrapping_add(512), true);
         // SAFETY: the claimed slot is the producer's until it is published, and the lock makes this
         // the only producer. The assertion keeps the payload within it.
         unsafe {
@@ -258,7 +268,7 @@ impl Batch<'_> {
 }
 
 impl Drop for Batch<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(sender) = self.sender.take()
             && self.unpublished

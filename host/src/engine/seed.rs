@@ -13,6 +13,21 @@ pub(crate) struct Fill {
     pub count: usize,
 }
 
+impl Fill {
+    /// Each copy doubles what is there, up to a size that stays in the cache.
+    pub fn apply(&self, region: &mut [u8]) {
+        let (size, whole) =
+            (self.bytes.len(), &mut region[self.offset..][..self.bytes.len() * self.count]);
+        whole[..size].copy_from_slice(&self.bytes);
+        let mut done = size;
+        while done < whole.len() {
+            let run = done.min(whole.len() - done).min((16usize << 10).next_multiple_of(size));
+            whole.copy_within(..run, done);
+            done += run;
+        }
+    }
+}
+
 /// Collects the fills of one worker's part.
 pub(crate) struct Part<'a> {
     charter: &'a Charter,

@@ -74,6 +74,10 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
+        let message = match self.try_tell(message) {
+            Err(SendError::Full(message)) => message,
+            result => return result,
+        };
         let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
         let mut never = Deadline::NEVER;
         match self.kernel.core().send(self.worker, letter, false, &mut never).await {

@@ -12,6 +12,10 @@ use crate::raw::stage::{Journal, Place};
 use crate::raw::worker::element;
 use crate::raw::{Level, Messages, Mode, Outcome, Plan, Platform, Stamp, Ticket, Word};
 
+/// States that take more bytes than this are prefetched, this many messages ahead.
+const CACHED: usize = 64 << 10;
+const AHEAD: u32 = 12;
+
 impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
     const ALL_LANES: u32 = u32::MAX >> (32 - P::LANES);
     const MAX_LENGTH: u32 = if A::Messages::TEAM { 1 } else { P::LANES };
@@ -40,6 +44,9 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
             && self.ledger.outbox_end + P::LANES * Self::ENTRIES <= self.worker.0.entry_count
             && let length @ 1.. = self.next_length().min(Self::MAX_LENGTH)
         {
+            if P::LANES == 1 && self.worker.0.shard as usize * size_of::<A>() > CACHED {
+                self.look_ahead();
+            }
             if !self.batch(length, &mut wallet) {
                 return false;
             }
@@ -58,7 +65,7 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_length(&self) -> u32 {
         if P::LANES > 1 && self.ledger.unfinished != 0 {
             return self.ledger.unfinished;
@@ -70,6 +77,25 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
         let is_ready = ticket < self.ledger.arrived && self.shard.is_filled(ticket);
         self.platform.sync();
         self.platform.ballot(is_ready).trailing_ones()
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self) {
+        let ticket = self.ledger.inbox_tail + u64::from(AHEAD);
+        // SAFETY: the slot is among those available, which no sender touches.
+        let position = unsafe {
+            match self.ledger.streak {
+                0 if AHEAD < self.mailbox.available() => {
+                    (*self.worker.slot(self.mailbox.slot(AHEAD)).0).actor
+                }
+                1.. if ticket < self.ledger.arrived && self.shard.is_filled(ticket) => {
+                    (*self.shard.slot(ticket)).frame.actor
+                }
+                _ => return,
+            }
+        };
+        self.platform.prefetch(self.shard.state(position), true);
+        self.platform.prefetch(self.shard.generation(position).cast(), false);
     }
 
     /// The message at `offset` in the batch, and this lane's place for it.
@@ -206,10 +232,11 @@ impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
     }
 
     #[inline]
-    fn reply(&self, ticket: Ticket, result: Journal, now: Stamp) {
+    fn reply(&mut self, ticket: Ticket, result: Journal, now: Stamp) {
         if self.platform.ballot(ticket != Ticket::NONE) == 0 {
             return;
         }
+        self.has_replied = true;
         if ticket != Ticket::NONE {
             // SAFETY: this lane handled the ticket's message, which came from the mailbox.
             unsafe { self.worker.stamp_reply(ticket, now) };

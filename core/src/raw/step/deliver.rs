@@ -60,7 +60,7 @@ impl Delivery<'_> {
     pub unsafe fn end<A: Actor>(&self, number: u64, is_team: bool) -> Journal {
         // SAFETY: the caller's promise.
         unsafe {
-            let Journal { outcome, flags, .. } = *self.place.journal;
+            let Journal { outcome, flags, .. } = self.journal();
             if let Some(record) = self.place.record.cast::<Record>().as_mut() {
                 (record.number, record.frame, record.now) = (number, self.frame, self.now);
                 (record.outcome, record.home) = (outcome, self.home);
@@ -68,7 +68,22 @@ impl Delivery<'_> {
             if (outcome != Outcome::HANDLED || flags != 0) && flags & Journal::SETTLED == 0 {
                 self.settle::<A>(is_team);
             }
-            *self.place.journal
+            self.journal()
+        }
+    }
+
+    /// Word by word, as it was written: one wide load would wait for every earlier store.
+    #[inline(always)]
+    unsafe fn journal(&self) -> Journal {
+        let journal = self.place.journal;
+        // SAFETY: the caller's promise.
+        unsafe {
+            Journal {
+                outcome: (&raw const (*journal).outcome).read_volatile(),
+                code: (&raw const (*journal).code).read_volatile(),
+                staged: (&raw const (*journal).staged).read_volatile(),
+                flags: (&raw const (*journal).flags).read_volatile(),
+            }
         }
     }
 

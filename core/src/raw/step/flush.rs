@@ -12,6 +12,27 @@ use crate::raw::inbox::Shut;
 use crate::raw::worker::element;
 use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Shard, Slot, Word};
 
+/// How a lone lane draws one inbox's tickets with one atomic, as a warp's lanes do together.
+#[derive(Clone, Copy, Default)]
+struct Bundle {
+    /// The kernel and worker, or zeros.
+    inbox: (u32, u32),
+    /// How many messages go there, and once they are drawn, the first ticket.
+    tickets: u64,
+}
+
+/// An inbox whose place another has taken goes without.
+#[derive(Default)]
+struct Bundles([Bundle; 16]);
+
+impl Bundles {
+    #[inline(always)]
+    fn place(&mut self, (kernel, worker): (u32, u32)) -> &mut Bundle {
+        #[expect(clippy::indexing_slicing, reason = "the remainder is in bounds")]
+        &mut self.0[kernel.wrapping_mul(7).wrapping_add(worker) as usize % 16]
+    }
+}
+
 impl<A: Actor, P: Platform> Run<'_, A, P> {
     /// Returns whether a report is left.
     #[inline]
@@ -20,6 +41,7 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
         // Every ticket is drawn before any slot is filled. So whatever a message causes comes after
         // its handler's other messages, and the atomics do not wait for the slots' cache misses.
         let (mut present, mut stuck) = (0, self.command().freezes());
+        let mut bundles = (P::LANES == 1 && end - start > 4).then(Bundles::default);
         for first in (start..end).step_by(P::LANES as usize) {
             let (entry, mut kind) = self.entry(first);
             present += self.platform.ballot(kind != Kind::EMPTY).count_ones();
@@ -27,8 +49,20 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
                 kind = self.hold_room(entry, kind);
                 stuck = self.platform.ballot(kind == Kind::WAITING) != 0;
             }
-            if self.platform.ballot(kind == Kind::HELD) != 0 {
+            if self.platform.ballot(kind == Kind::HELD) != 0
+                && !bundles.as_mut().is_some_and(|bundles| Self::bundle(bundles, entry))
+            {
                 self.draw_tickets(entry, kind == Kind::HELD);
+            }
+        }
+        for Bundle { inbox: (kernel, worker), tickets } in
+            bundles.iter_mut().flat_map(|all| &mut all.0)
+        {
+            if *tickets != 0
+                && let Some(route) = self.directory.find(*kernel)
+            {
+                // SAFETY: the route is the directory's, and it gave the worker's number to a handler.
+                *tickets = unsafe { route.shard(*worker) }.draw(*tickets as u32);
             }
         }
         // The host must not find an entry's end counted, and its start not.
@@ -42,7 +76,7 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
             self.ledger.delivered +=
                 u64::from(self.platform.ballot(kind == Kind::HELD).count_ones());
             if kind == Kind::HELD {
-                kind = self.fill_slot(entry);
+                kind = self.fill_slot(entry, bundles.as_mut());
             }
             if self.platform.ballot(kind.is_report()) != 0 {
                 kind = self.report(entry, kind, &mut room);
@@ -105,6 +139,21 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
         kind
     }
 
+    /// Gives a held message its rank in its inbox's bundle, if that has one.
+    #[inline(always)]
+    fn bundle(bundles: &mut Bundles, entry: *mut Entry) -> bool {
+        // SAFETY: the entry is valid, and this lane's.
+        let entry = unsafe { &mut *entry };
+        let (inbox, bundle) =
+            ((entry.kernel, entry.worker), bundles.place((entry.kernel, entry.worker)));
+        if bundle.tickets != 0 && bundle.inbox != inbox {
+            return false;
+        }
+        entry.first = bundle.tickets;
+        *bundle = Bundle { inbox, tickets: bundle.tickets + 1 };
+        true
+    }
+
     #[inline]
     fn draw_tickets(&self, entry: *mut Entry, is_held: bool) {
         let (inbox, lanes) = self.group(entry, is_held);
@@ -113,23 +162,29 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
             _ => 0,
         };
         let first = self.platform.broadcast(first, lanes.trailing_zeros());
-        if is_held {
-            // SAFETY: the entry is valid, and this lane's.
-            unsafe { (*entry).first = first + u64::from(self.rank(lanes)) };
+        if inbox.is_some() {
+            let ticket = first + u64::from(self.rank(lanes));
+            // SAFETY: only an entry that is held has an inbox. It is valid, and this lane's.
+            unsafe { (*entry).first = ticket };
         }
     }
 
     #[inline]
-    fn fill_slot(&mut self, entry: *mut Entry) -> Kind {
+    fn fill_slot(&mut self, entry: *mut Entry, bundles: Option<&mut Bundles>) -> Kind {
         // SAFETY: the entry is valid and this lane's, and so is its ticket's slot until it is
         // marked. The copy is cut to the slot. A kernel stays in the directory while room is held.
         unsafe {
-            let Entry { kernel, worker, length, home, frame, first: ticket, .. } = *entry;
+            let Entry { kernel, worker, length, home, first, .. } = *entry;
+            let bundle = bundles.map(|bundles| *bundles.place((kernel, worker)));
+            let ticket = first
+                + bundle.filter(|own| own.inbox == (kernel, worker)).map_or(0, |own| own.tickets);
             (*entry).kind = Kind::EMPTY;
             if let Some(route) = self.directory.find(kernel) {
                 let inbox = route.shard(worker);
                 let slot = inbox.slot(ticket);
-                ((*slot).home, (*slot).frame) = (home, frame);
+                self.platform.prefetch(inbox.slot(ticket + 12).cast(), true);
+                (*slot).home = home;
+                (*slot).frame = (*entry).frame;
                 let length = length.min(route.inbox_slot_size - size_of::<Slot>() as u32);
                 copy_payload(Entry::payload(entry), slot.add(1).cast(), length);
                 inbox.mark_filled(ticket);

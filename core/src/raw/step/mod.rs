@@ -18,12 +18,14 @@ use super::{Command, Directory, Mode, Platform, RawAddr, Reader, Shard, Word, Wo
 use crate::{Actor, ControlBlock, data};
 
 /// What a step did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Idle,
     /// Nothing, and it waits for another worker's step.
     Blocked,
-    /// It published something.
+    /// It took a few tells from the host, which led to nothing that anybody could be waiting for.
+    Trickled,
+    /// It published something else.
     Worked,
     /// A panic ended a lane. The other lanes must leave; a whole team's next step finishes the batch.
     Broken,
@@ -160,6 +162,7 @@ pub unsafe fn step<A: Actor, P: Platform>(worker: Worker<'_>, platform: &mut P) 
         mailbox: Reader { head: news.head, ..mailbox(control) },
         control: ControlBlock { command: news.command.0, ..*control },
         ledger: *ledger,
+        has_replied: false,
         actor: PhantomData,
     };
     run.finish(news, worked)
@@ -176,6 +179,7 @@ struct Run<'a, A, P> {
     control: ControlBlock,
     ledger: Ledger,
     mailbox: Reader,
+    has_replied: bool,
     actor: PhantomData<A>,
 }
 
@@ -231,7 +235,9 @@ impl<A: Actor, P: Platform> Run<'_, A, P> {
             return Step::Blocked;
         }
         self.publish(before, !(has_reports && self.command().freezes()));
-        Step::Worked
+        let is_few = (1..u64::from(P::BATCHES / 2)).contains(&(self.mailbox.tail - before.1));
+        let is_quiet = !self.has_replied && self.ledger.delivered == before.0.delivered;
+        if is_few && is_quiet { Step::Trickled } else { Step::Worked }
     }
 
     /// Picks the mailbox or the inbox for this step. Returns whether any handler is to run.

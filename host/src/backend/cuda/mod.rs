@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use warpring_core::raw::{Grid, Plan};
 
 use self::session::Block;
-use super::{Bell, Config, Job, Memory, Region, cpu, routes};
+use super::{Bell, Config, Job, Memory, Region, memory, routes};
 use crate::engine::{Fill, KernelCore};
 use crate::trace::Timeline;
 use crate::{Backend, Device, Error, Program};
@@ -217,7 +217,7 @@ impl Gpu {
         size: usize,
     ) -> Result<Arc<dyn Region>, Error> {
         let (reply, copied) = oneshot::channel();
-        self.desk.submit(Request::Mirror { region, copy: cpu::map(size)?, reply });
+        self.desk.submit(Request::Mirror { region, copy: memory::map(size)?, reply });
         Ok(Arc::new(MmapRaw::from(copied.await.map_err(|_| self.desk.failure())?)))
     }
 

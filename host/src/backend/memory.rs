@@ -1,0 +1,102 @@
+//! The CPU back end's regions.
+
+use std::sync::Arc;
+
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use parking_lot::Mutex;
+
+use super::Region;
+use crate::Error;
+
+/// Page faults are most of what a small kernel's launch costs. So this many freed mappings, of up to
+/// this size, are cleared and kept for the next.
+const SPARES: usize = 8;
+const SMALL: usize = 1 << 20;
+
+static SPARE: Mutex<Vec<MmapRaw>> = Mutex::new(Vec::new());
+
+/// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
+pub(super) fn map(size: usize) -> Result<MmapMut, Error> {
+    (MmapOptions::new().len(size).map_anon())
+        .map_err(|error| Error::Exhausted(format!("cannot map {size} bytes: {error}")))
+}
+
+// SAFETY: a mapping is aligned to a page, and lasts until it is dropped.
+unsafe impl Region for MmapRaw {
+    fn host_address(&self) -> u64 {
+        self.as_mut_ptr().expose_provenance() as u64
+    }
+
+    fn executor_address(&self) -> u64 {
+        self.host_address()
+    }
+}
+
+/// A small mapping, until it is dropped.
+struct Reusable(Option<MmapRaw>);
+
+// SAFETY: as for the mapping.
+unsafe impl Region for Reusable {
+    fn host_address(&self) -> u64 {
+        self.0.as_ref().map_or(0, Region::host_address)
+    }
+
+    fn executor_address(&self) -> u64 {
+        self.host_address()
+    }
+}
+
+impl Drop for Reusable {
+    fn drop(&mut self) {
+        static ZEROS: [u8; 4096] = [0; _];
+        let Some(mapping) = self.0.take() else {
+            return;
+        };
+        // SAFETY: whoever used the region held it, so nobody does now.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(mapping.as_mut_ptr(), mapping.len()) };
+        // A page that was never written stays unallocated.
+        (bytes.chunks_mut(ZEROS.len()).filter(|page| !ZEROS.starts_with(page)))
+            .for_each(|page| page.fill(0));
+        let mut spare = SPARE.lock();
+        let oldest = (spare.len() == SPARES).then(|| spare.remove(0));
+        spare.push(mapping);
+        drop((spare, oldest));
+    }
+}
+
+/// Zeroed memory, of which `dense` bytes will be accessed at random.
+pub(super) fn zeroed(size: usize, dense: usize) -> Result<Arc<dyn Region>, Error> {
+    if size <= SMALL {
+        let spare = SPARE.lock().extract_if(.., |mapping| mapping.len() == size).next();
+        let mapping = spare.map_or_else(|| map(size).map(MmapRaw::from), Ok)?;
+        return Ok(Arc::new(Reusable(Some(mapping))));
+    }
+    let mapping = map(size)?;
+    if dense >= 4 << 20 {
+        // Only advice: without huge pages, each message to a large kernel misses the TLB.
+        #[cfg(target_os = "linux")]
+        drop(mapping.advise(memmap2::Advice::HugePage));
+    }
+    Ok(Arc::new(MmapRaw::from(mapping)))
+}
+
+/// Asks for a cache line that is about to be used. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8, writes: bool) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses no memory, and never faults. The compiler's own lacks the intent
+    // to write, unless the whole build assumes a newer processor.
+    unsafe {
+        use std::arch::asm;
+        match writes {
+            true => {
+                asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+            false => {
+                asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (address, writes);
+}
