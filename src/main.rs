@@ -5,6 +5,7 @@ mod devices;
 mod monitor;
 mod new;
 mod sim;
+mod pbit;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -25,6 +26,9 @@ enum Command {
     Sim(sim::Options),
     /// Flag the rows of a CSV file whose value is far from their key's earlier values
     Monitor(monitor::Options),
+    /// Sample Ising models, find their partition functions, and cut graphs
+    #[command(subcommand)]
+    Pbit(pbit::Command),
     /// Measure the runtime, and check every result against a sequential implementation
     Bench(bench::Options),
     /// List the back ends and devices, and say what is missing
@@ -57,6 +61,7 @@ fn main() -> ExitCode {
         Command::Sim(options) => sim::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Monitor(options) => monitor::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Pbit(command) => pbit::run(command).map(|()| ExitCode::SUCCESS),
         Command::Devices => devices::run().map(|()| ExitCode::SUCCESS),
     };
     let is_closed_pipe = |error: &anyhow::Error| {

@@ -5,6 +5,7 @@
 
 pub mod bench;
 pub mod monitor;
+pub mod pbit;
 
 warpring_core::program!(
     /// The light actors, for which messaging is most of the work.
@@ -14,4 +15,9 @@ warpring_core::program!(
 warpring_core::program!(
     /// The actors of the messaging benchmarks.
     pub Benchmarks: bench::Mixer, bench::Node, bench::Source
+);
+
+warpring_core::program!(
+    /// The samplers of probabilistic bits.
+    pub Pbit: pbit::Replicas, pbit::Enumerator
 );

@@ -9,9 +9,9 @@ mod number;
 mod output;
 mod reader;
 mod record;
-mod source;
+pub mod source;
 mod state;
-mod text;
+pub mod text;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

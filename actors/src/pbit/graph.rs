@@ -1,0 +1,146 @@
+//! A model as buffers, and the local fields of 32 replicas at once.
+
+use warpring_core::prelude::*;
+use warpring_core::{BufferError, Team};
+
+/// How many replicas one actor holds.
+pub const WIDTH: usize = 4 * WORDS;
+pub(super) const WORDS: usize = 8;
+/// The lowest bit of each byte.
+pub(super) const ONES: u32 = 0x0101_0101;
+
+/// One site's spin in each replica, as a byte: 1 for up, and 0 for down.
+#[data]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(align(32))]
+pub struct Spins {
+    /// Replica `8 * byte + word` is that byte of that word.
+    pub(super) words: [u32; WORDS],
+}
+
+impl Spins {
+    /// Whether the spin is +1 in a replica below [`WIDTH`].
+    #[inline(always)]
+    pub fn is_up(&self, replica: usize) -> bool {
+        self.words[replica % WORDS] >> (replica / WORDS * 8) & 1 != 0
+    }
+
+    /// +1 or −1, as that factor times `value`.
+    #[inline(always)]
+    pub(super) fn times(&self, byte: usize, word: usize, value: f32) -> f32 {
+        f32::from_bits(value.to_bits() ^ (!self.words[word] << (31 - 8 * byte) & 1 << 31))
+    }
+}
+
+/// One end of an edge.
+#[data]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
+pub struct Link {
+    /// The site at the other end.
+    pub site: u32,
+    /// The coupling, in units of [`Graph::quantum`].
+    pub weight: i32,
+}
+
+/// A spin's place in the graph.
+#[data]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(16))]
+pub struct Site {
+    /// Where its links start.
+    pub start: u32,
+    /// Where they end.
+    pub end: u32,
+    /// The sum of their weights' magnitudes, below 2³¹.
+    pub reach: u32,
+    /// The same sum over the negative weights alone.
+    pub negative: u32,
+}
+
+/// A model's couplings, in shared buffers. The sites are numbered colour by colour, and no link
+/// joins two of one colour.
+#[data]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Graph {
+    /// One for each spin.
+    pub sites: Buffer<Site>,
+    /// Two for each edge.
+    pub links: Buffer<Link>,
+    /// Where each colour's sites end.
+    pub colours: Buffer<u32>,
+    /// The coupling that a weight of 1 stands for.
+    pub quantum: f32,
+    /// The largest [`Site::reach`].
+    pub reach: u32,
+}
+
+/// A [`Graph`] and its biases, during one handler.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub sites: &'a [Site],
+    pub links: &'a [Link],
+    pub colours: &'a [u32],
+    pub biases: &'a [f32],
+    pub quantum: f32,
+    /// Whether a byte holds any site's sum of weights.
+    pub is_narrow: bool,
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    pub fn new(
+        team: &'a Team<'_>,
+        graph: &Graph,
+        biases: Buffer<f32>,
+    ) -> Result<Self, BufferError> {
+        Ok(Self {
+            sites: team.read(graph.sites)?,
+            links: team.read(graph.links)?,
+            colours: team.read(graph.colours)?,
+            biases: team.read(biases)?,
+            quantum: graph.quantum,
+            is_narrow: graph.reach <= u8::MAX.into(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn links_of(&self, site: usize) -> &'a [Link] {
+        let Site { start, end, .. } = self.sites[site];
+        &self.links[start as usize..end as usize]
+    }
+
+    /// `Σ J·sj` over a site's neighbours, for each byte of each word.
+    ///
+    /// One product of a word and a weight serves four replicas. If `NARROW`, each byte of the total
+    /// is one replica's sum. Otherwise the sums overlap, and there is a total for the word shifted
+    /// by each number of bytes: a replica's sum is its total less 256 times the next, modulo 2³².
+    #[inline(always)]
+    pub fn pulls<const NARROW: bool>(&self, site: usize, spins: &[Spins]) -> [[f32; WORDS]; 4] {
+        let Site { reach, negative, .. } = self.sites[site];
+        let mut totals = [[0u32; WORDS]; 5];
+        for link in self.links_of(site) {
+            let words = spins[link.site as usize].words;
+            for (byte, totals) in totals.iter_mut().enumerate().take(if NARROW { 1 } else { 4 }) {
+                for (total, word) in totals.iter_mut().zip(words) {
+                    *total =
+                        total.wrapping_add((word >> (8 * byte)).wrapping_mul(link.weight as u32));
+                }
+            }
+        }
+        let mut pulls = [[0.0; WORDS]; 4];
+        for (byte, pulls) in pulls.iter_mut().enumerate() {
+            for (word, pull) in pulls.iter_mut().enumerate() {
+                // The magnitudes of the links that pull upwards.
+                let up = if NARROW {
+                    totals[0][word].wrapping_add(negative.wrapping_mul(ONES)) >> (8 * byte) & 0xFF
+                } else {
+                    (totals[byte][word].wrapping_sub(totals[byte + 1][word] << 8))
+                        .wrapping_add(negative)
+                };
+                *pull = (up << 1).wrapping_sub(reach) as i32 as f32 * self.quantum;
+            }
+        }
+        pulls
+    }
+}

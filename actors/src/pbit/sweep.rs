@@ -1,0 +1,121 @@
+//! Discrete sweeps and energies: lanes across the sites of a colour, vectors across replicas.
+
+use core::f64::consts::LOG2_E;
+
+use warpring_core::{Elements, Team};
+
+use super::graph::{ONES, Spins, View, WIDTH, WORDS};
+use super::maths::{STEEPEST, draw, draw_short, exp2};
+
+/// A spin flips with the probability `chance / (offset + 2^max(least, β·ΔE·log₂e))`.
+#[derive(Clone, Copy)]
+pub struct Acceptance {
+    chance: f32,
+    offset: f32,
+    least: f32,
+}
+
+impl Acceptance {
+    /// One proposal in 32 is left out. If every flip that costs nothing were made, sweeps in a fixed
+    /// order would not reach every state: on a ring they conserve the drift of the domain walls.
+    pub const METROPOLIS: Self = Self { chance: 31.0 / 32.0, offset: 0.0, least: 0.0 };
+    pub const GIBBS: Self = Self { chance: 1.0, offset: 1.0, least: -STEEPEST };
+}
+
+/// The factor that turns a spin times its field into `β·ΔE·log₂e`.
+#[inline(always)]
+pub fn steepness(beta: f64) -> f32 {
+    (2.0 * LOG2_E * beta).min(f32::MAX.into()) as f32
+}
+
+/// Makes every spin random.
+#[inline(always)]
+pub fn scramble(spins: &mut Elements<'_, Spins>, key: u64) {
+    spins.for_each(|site, spins| {
+        let bits = draw(key, site as u64) as u32;
+        for (number, word) in spins.words.iter_mut().enumerate() {
+            *word = bits >> number & ONES;
+        }
+    });
+}
+
+/// Updates each site once. `spins` has room for the largest colour after the sites: the new spins
+/// go there first, so that the old ones stay one slice, which the inner loop indexes with no branch.
+#[inline(always)]
+pub fn sweep<const NARROW: bool>(
+    view: &View<'_>,
+    spins: &mut Elements<'_, Spins>,
+    Acceptance { chance, offset, least }: Acceptance,
+    beta: f64,
+    key: u64,
+) {
+    let (count, steepness, limit) = (view.sites.len(), steepness(beta), chance * 2_147_483_648.0);
+    let mut start = 0;
+    for &end in view.colours {
+        let end = end as usize;
+        let (old, mut new, _) = spins.focus(count..count + end - start);
+        new.for_each(
+            #[inline(always)]
+            move |index, new| {
+                let site = start + index;
+                let (own, bias, key) = (old[site], view.biases[site], draw(key, site as u64));
+                let mut words = own.words;
+                for (byte, pulls) in view.pulls::<NARROW>(site, old).iter().enumerate() {
+                    for (word, pull) in pulls.iter().enumerate() {
+                        let odds = exp2(own.times(byte, word, pull + bias) * steepness, least);
+                        let random = draw_short(key, (byte * WORDS + word) as u32) >> 1 | 1;
+                        let flips = random as i32 as f32 * (offset + odds) <= limit;
+                        words[word] ^= u32::from(flips) << (8 * byte);
+                    }
+                }
+                new.words = words;
+            },
+        );
+        let (_, mut colour, after) = spins.focus(start..end);
+        let new = &after[count - end..];
+        colour.for_each(
+            #[inline(always)]
+            |index, spins| *spins = new[index],
+        );
+        start = end;
+    }
+}
+
+/// Each replica's energy.
+#[inline(always)]
+pub fn energies(team: &Team<'_>, view: &View<'_>, spins: &[Spins]) -> [f32; WIDTH] {
+    if view.is_narrow {
+        sum_energies::<true>(team, view, spins)
+    } else {
+        sum_energies::<false>(team, view, spins)
+    }
+}
+
+#[inline(always)]
+fn sum_energies<const NARROW: bool>(
+    team: &Team<'_>,
+    view: &View<'_>,
+    spins: &[Spins],
+) -> [f32; WIDTH] {
+    team.reduce(
+        0..view.sites.len(),
+        [0.0; WIDTH],
+        #[inline(always)]
+        |site| {
+            let (own, bias, mut energies) = (spins[site], view.biases[site], [0.0; WIDTH]);
+            for (byte, pulls) in view.pulls::<NARROW>(site, spins).iter().enumerate() {
+                for (word, pull) in pulls.iter().enumerate() {
+                    energies[byte * WORDS + word] = own.times(byte, word, -0.5 * pull - bias);
+                }
+            }
+            energies
+        },
+        #[inline(always)]
+        |mut sums, others| {
+            for (sum, other) in sums.iter_mut().zip(others) {
+                *sum += other;
+            }
+            sums
+        },
+    )
+}

@@ -1,0 +1,98 @@
+//! An Ising model, as its user describes it.
+
+use crate::{Error, require};
+
+/// Sums of such terms stay far inside `f32`.
+const LARGEST: f64 = 1e18;
+
+/// Spins, counted from 0, with their couplings and biases.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub(crate) biases: Vec<f64>,
+    pub(crate) edges: Vec<(u32, u32, f64)>,
+}
+
+impl Model {
+    /// The most spins that a model may have.
+    pub const MAX_SPINS: usize = 1 << 22;
+    /// The most couplings that a model may have.
+    pub const MAX_COUPLINGS: usize = 1 << 26;
+
+    /// Free spins with no bias.
+    ///
+    /// # Errors
+    ///
+    /// If there are none, or more than [`MAX_SPINS`](Self::MAX_SPINS).
+    pub fn new(spins: usize) -> Result<Self, Error> {
+        let most = Self::MAX_SPINS;
+        require!((1..=most).contains(&spins), "a model has from 1 to {most} spins, not {spins}");
+        Ok(Self { biases: vec![0.0; spins], edges: Vec::new() })
+    }
+
+    /// A square lattice with periodic edges, row by row. Each spin has a coupling of 1 to the next in
+    /// its row and in its column.
+    ///
+    /// # Errors
+    ///
+    /// Unless `side` is from 2 to 2,048.
+    pub fn torus(side: usize) -> Result<Self, Error> {
+        let most = Self::MAX_SPINS.isqrt();
+        require!((2..=most).contains(&side), "a torus has a side from 2 to {most}, not {side}");
+        let mut model = Self::new(side * side)?;
+        for (row, column) in (0..side * side).map(|spin| (spin / side, spin % side)) {
+            model.couple(row * side + column, row * side + (column + 1) % side, 1.0)?;
+            model.couple(row * side + column, (row + 1) % side * side + column, 1.0)?;
+        }
+        Ok(model)
+    }
+
+    /// How many spins there are.
+    pub fn spins(&self) -> usize {
+        self.biases.len()
+    }
+
+    /// Adds `weight` to the coupling of two spins.
+    ///
+    /// # Errors
+    ///
+    /// If a spin is out of range, the two are the same, the weight is not within ±1e18, or there
+    /// are [`MAX_COUPLINGS`](Self::MAX_COUPLINGS) already.
+    pub fn couple(&mut self, first: usize, second: usize, weight: f64) -> Result<(), Error> {
+        check_term(self.spins(), first.max(second), weight)?;
+        require!(first != second, "a spin cannot be coupled to itself");
+        require!(self.edges.len() < Self::MAX_COUPLINGS, "the model has too many couplings");
+        self.edges.push((first as u32, second as u32, weight));
+        Ok(())
+    }
+
+    /// Sets a spin's bias.
+    ///
+    /// # Errors
+    ///
+    /// If the spin is out of range, or the bias is not within ±1e18.
+    pub fn set_bias(&mut self, spin: usize, bias: f64) -> Result<(), Error> {
+        check_term(self.spins(), spin, bias)?;
+        self.biases[spin] = bias;
+        Ok(())
+    }
+
+    /// The root mean square of the field on a spin among random neighbours, over the spins that
+    /// feel any: the model's own scale of temperature.
+    pub(crate) fn typical_field(&self) -> f64 {
+        let mut squares: Vec<_> = self.biases.iter().map(|bias| bias * bias).collect();
+        for &(first, second, weight) in &self.edges {
+            squares[first as usize] += weight * weight;
+            squares[second as usize] += weight * weight;
+        }
+        match squares.iter().filter(|&&square| square > 0.0).count() {
+            0 => 1.0,
+            count => (squares.iter().sum::<f64>() / count as f64).sqrt(),
+        }
+    }
+}
+
+pub(crate) fn check_term(spins: usize, spin: usize, value: f64) -> Result<(), Error> {
+    require!(spin < spins, "there is no spin {spin} among {spins}, counted from 0");
+    require!(value.abs() <= LARGEST, "a weight or bias must be within ±{LARGEST:e}, not {value:?}");
+    Ok(())
+}
