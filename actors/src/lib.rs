@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod bench;
+pub mod conformance;
 pub mod monitor;
 pub mod pbit;
 
@@ -20,4 +21,9 @@ warpring_core::program!(
 warpring_core::program!(
     /// The samplers of probabilistic bits.
     pub Pbit: pbit::Replicas, pbit::Enumerator
+);
+
+warpring_core::program!(
+    /// Small team actors with plain answers.
+    pub Conformance: conformance::Adder, conformance::Valuer, conformance::Gluer
 );

@@ -46,7 +46,8 @@ pub use self::model::Model;
 pub use self::tasks::{Cut, Effort, Estimate, Sample, annealed_ln_z, max_cut, sample};
 
 /// What the [`Runtime`] of every call here must be built from.
-pub const PROGRAM: Program = include_program!(Pbit);
+// A constant would have the handlers compiled again in each crate that names it.
+pub static PROGRAM: Program = include_program!(Pbit);
 
 /// Why a call failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,7 +2,11 @@
 
 mod k2k;
 mod messaging;
+mod padic;
+mod pbit;
+mod sheaf;
 mod targets;
+mod vectors;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -18,10 +22,18 @@ use crate::BackendChoice;
 
 /// Every row of the report, in its order.
 fn workloads() -> Vec<Workload> {
-    [messaging::workloads(), k2k::workloads(), bench::gpu_references()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        messaging::workloads(),
+        k2k::workloads(),
+        vectors::workloads(),
+        padic::workloads(),
+        sheaf::workloads(),
+        pbit::workloads(),
+        bench::gpu_references(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 #[derive(clap::Args)]

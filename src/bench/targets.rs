@@ -16,6 +16,8 @@ type Figure = fn(Timing) -> f64;
 
 const P50: Figure = |timing| timing.p50_ns;
 const P99_MICROSECONDS: Figure = |timing| timing.p99_ns / 1e3;
+const P50_MICROSECONDS: Figure = |timing| timing.p50_ns / 1e3;
+const P50_MILLISECONDS: Figure = |timing| timing.p50_ns / 1e6;
 const MILLIONS: Figure = |timing| timing.operations_per_second / 1e6;
 const BYTES: Figure = |timing| timing.bytes_per_second.unwrap_or(f64::NAN);
 
@@ -41,7 +43,7 @@ const fn ratio(
     Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
 }
 
-const LINES: [Line; 10] = [
+const LINES: [Line; 14] = [
     ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.25)),
     ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
     ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
@@ -59,6 +61,23 @@ const LINES: [Line; 10] = [
     Line {
         over: Some(("k2k", Backend::Cpu)),
         ..alone("K2K over the CPU's", MILLIONS, "k2k", Target::None)
+    },
+    ratio("vector add over a device copy", BYTES, ["add-16m", "bare-device-copy"], Target::None),
+    alone(
+        "10,000-spin sweep, microseconds",
+        P50_MICROSECONDS,
+        "pbit-sweep-10k",
+        Target::AtMost(500.0),
+    ),
+    alone(
+        "1,024-spin ln Z, milliseconds",
+        P50_MILLISECONDS,
+        "pbit-ln-z-1024",
+        Target::AtMost(100.0),
+    ),
+    Line {
+        over: Some(("pbit-updates", Backend::Cpu)),
+        ..alone("spin updates over one thread's", MILLIONS, "pbit-updates", Target::AtLeast(100.0))
     },
 ];
 

@@ -118,29 +118,46 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn pulls<const NARROW: bool>(&self, site: usize, spins: &[Spins]) -> [[f32; WORDS]; 4] {
         let Site { reach, negative, .. } = self.sites[site];
-        let mut totals = [[0u32; WORDS]; 5];
-        for link in self.links_of(site) {
-            let words = spins[link.site as usize].words;
-            for (byte, totals) in totals.iter_mut().enumerate().take(if NARROW { 1 } else { 4 }) {
-                for (total, word) in totals.iter_mut().zip(words) {
-                    *total =
-                        total.wrapping_add((word >> (8 * byte)).wrapping_mul(link.weight as u32));
-                }
+        let (mut totals, links) = ([[0u32; WORDS]; 4], self.links_of(site));
+        // In fours, which pays only where a link takes few instructions.
+        let (fours, rest) = if NARROW { links.as_chunks::<4>() } else { (&[][..], links) };
+        for four in fours {
+            for link in four {
+                add::<NARROW>(&mut totals, link, spins);
             }
         }
-        let mut pulls = [[0.0; WORDS]; 4];
-        for (byte, pulls) in pulls.iter_mut().enumerate() {
-            for (word, pull) in pulls.iter_mut().enumerate() {
-                // The magnitudes of the links that pull upwards.
-                let up = if NARROW {
+        for link in rest {
+            add::<NARROW>(&mut totals, link, spins);
+        }
+
+        // A narrow sum is lifted by the negative weights, so that no byte borrows from the next.
+        let mut sums = totals;
+        for (byte, sums) in sums.iter_mut().enumerate().take(if NARROW { 4 } else { 3 }) {
+            for (word, sum) in sums.iter_mut().enumerate() {
+                *sum = if NARROW {
                     totals[0][word].wrapping_add(negative.wrapping_mul(ONES)) >> (8 * byte) & 0xFF
                 } else {
-                    (totals[byte][word].wrapping_sub(totals[byte + 1][word] << 8))
-                        .wrapping_add(negative)
+                    totals[byte][word].wrapping_sub(totals[byte + 1][word] << 8)
                 };
-                *pull = (up << 1).wrapping_sub(reach) as i32 as f32 * self.quantum;
+            }
+        }
+        let middle = if NARROW { reach } else { reach.wrapping_sub(negative << 1) };
+        let mut pulls = [[0.0; WORDS]; 4];
+        for (pulls, sums) in pulls.iter_mut().zip(&sums) {
+            for (pull, sum) in pulls.iter_mut().zip(sums) {
+                *pull = (sum << 1).wrapping_sub(middle) as i32 as f32 * self.quantum;
             }
         }
         pulls
+    }
+}
+
+#[inline(always)]
+fn add<const NARROW: bool>(totals: &mut [[u32; WORDS]; 4], link: &Link, spins: &[Spins]) {
+    let words = spins[link.site as usize].words;
+    for (byte, totals) in totals.iter_mut().enumerate().take(if NARROW { 1 } else { 4 }) {
+        for (total, word) in totals.iter_mut().zip(&words) {
+            *total = total.wrapping_add((word >> (8 * byte)).wrapping_mul(link.weight as u32));
+        }
     }
 }

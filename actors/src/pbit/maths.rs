@@ -38,9 +38,9 @@ pub fn exp2(exponent: f32, least: f32) -> f32 {
     let exponent = if exponent < STEEPEST { exponent } else { STEEPEST };
     let whole = exponent + ROUNDER;
     let x = exponent - (whole - ROUNDER);
-    // A minimax fit from −½ to ½.
-    let tail = 0.055_507_34 + x * (0.009_671_52 + x * 0.001_326_474_6);
-    let power = 1.0 + x * (0.693_146_94 + x * (0.240_222_42 + x * tail));
+    // A minimax fit from −½ to ½, in pairs of terms that do not wait for each other.
+    let tail = (0.240_222_42 + x * 0.055_507_34) + x * x * (0.009_671_52 + x * 0.001_326_474_6);
+    let power = (1.0 + x * 0.693_146_94) + x * x * tail;
     f32::from_bits(power.to_bits().wrapping_add(whole.to_bits() << 23))
 }
 

@@ -59,13 +59,25 @@ pub fn sweep<const NARROW: bool>(
             move |index, new| {
                 let site = start + index;
                 let (own, bias, key) = (old[site], view.biases[site], draw(key, site as u64));
-                let mut words = own.words;
-                for (byte, pulls) in view.pulls::<NARROW>(site, old).iter().enumerate() {
+                let pulls = view.pulls::<NARROW>(site, old);
+                // Stage by stage, so that the four vectors' long chains of operations overlap.
+                let (mut randoms, mut odds, mut words) = ([0.0; WIDTH], [0.0; WIDTH], own.words);
+                for (replica, random) in randoms.iter_mut().enumerate() {
+                    *random = (draw_short(key, replica as u32) >> 1 | 1) as i32 as f32;
+                }
+                for (byte, pulls) in pulls.iter().enumerate() {
                     for (word, pull) in pulls.iter().enumerate() {
-                        let odds = exp2(own.times(byte, word, pull + bias) * steepness, least);
-                        let random = draw_short(key, (byte * WORDS + word) as u32) >> 1 | 1;
-                        let flips = random as i32 as f32 * (offset + odds) <= limit;
-                        words[word] ^= u32::from(flips) << (8 * byte);
+                        odds[byte * WORDS + word] = own.times(byte, word, pull + bias) * steepness;
+                    }
+                }
+                for odds in &mut odds {
+                    *odds = exp2(*odds, least);
+                }
+                for byte in 0..4 {
+                    for (word, bits) in words.iter_mut().enumerate() {
+                        let replica = byte * WORDS + word;
+                        let flips = randoms[replica] * (offset + odds[replica]) <= limit;
+                        *bits ^= u32::from(flips) << (8 * byte);
                     }
                 }
                 new.words = words;
