@@ -4,8 +4,8 @@ mod bench;
 mod devices;
 mod monitor;
 mod new;
-mod sim;
 mod pbit;
+mod sim;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

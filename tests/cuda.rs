@@ -72,6 +72,31 @@ fn an_overflow_on_the_device_names_its_row() {
         .fails_with(&["row 2", "too far"]);
 }
 
+fn pbit_gives_the_same_bytes_as_on_the_cpu() {
+    // A frustrated graph whose colours have more spins than a warp has lanes.
+    let graph = |spins: u32, weight: fn(u32) -> f64| {
+        let edge = |n| format!("{} {} {}\n", n / 2 + 1, (n / 2 + 1 + n % 2) % spins + 1, weight(n));
+        file(format!("{spins} {}\n{}", 2 * spins, String::from_iter((0..2 * spins).map(edge))))
+    };
+    let (whole, real) = (graph(102, |n| f64::from(n % 3) - 1.0), graph(35, |n| f64::from(n).sin()));
+    let small = graph(16, |n| f64::from(n).cos());
+    let sample = "sample --beta 0.4 --sweeps 2 --burn-in 1 --replicas 33 --method";
+    for (arguments, input) in [
+        ("maxcut --sweeps 3 --replicas 32", &whole),
+        (&format!("{sample} metropolis"), &real),
+        (&format!("{sample} gibbs"), &whole),
+        (&format!("{sample} gillespie"), &real),
+        ("logz --beta 0.4 --sweeps 3 --replicas 32", &real),
+        ("logz --beta 0.4", &small),
+    ] {
+        let on = |backend| warpring(&format!("pbit {arguments} --format json --backend {backend}"));
+        let cpu = run(on("cpu").arg(input.path())).ok();
+        let gpu = simulated(on("cuda").arg(input.path()), "").ok();
+        assert!(gpu.stderr.contains("back end: cuda (Warpring PTX simulator"), "{}", gpu.stderr);
+        assert_eq!(gpu.stdout, cpu.stdout, "{arguments}");
+    }
+}
+
 fn auto_takes_a_usable_device() {
     let outcome = simulated(monitor(FLIGHT_COLUMNS, "auto").arg(file(FLIGHTS).path()), "").ok();
     assert!(outcome.stderr.contains("back end: cuda") && !outcome.stderr.contains("since"));
@@ -179,6 +204,7 @@ fn main() -> ExitCode {
         growth_gives_the_same_bytes_as_on_the_cpu,
         a_state_moves_between_the_simulator_and_the_cpu,
         an_overflow_on_the_device_names_its_row,
+        pbit_gives_the_same_bytes_as_on_the_cpu,
         auto_takes_a_usable_device,
         with_no_device_auto_falls_back_and_cuda_fails_and_all_say_why,
         with_an_old_driver_auto_falls_back_and_cuda_fails_and_all_say_why,

@@ -60,6 +60,7 @@ impl Ensemble {
             reach: layout.sites.iter().map(|site| site.reach).max().unwrap_or(0),
         };
         let blank = vec![Spins::default(); model.spins() + layout.largest_colour()];
+        let parts = vec![[0.0; WIDTH]; 32 * model.spins().div_ceil(1 << 14)];
         let mut attachments = Vec::new();
         for index in 0..kernel.actors() {
             let actor = kernel.actor(index)?;
@@ -68,6 +69,7 @@ impl Ensemble {
                 biases: actor.owned_buffer(&layout.biases).await?,
                 spins: actor.owned_buffer(&blank).await?,
                 sums: actor.owned_buffer(&[0.0; WIDTH]).await?,
+                parts: actor.owned_buffer(&parts).await?,
                 seed,
             });
         }
@@ -198,8 +200,7 @@ impl Ensemble {
     ///
     /// If the runtime fails.
     pub async fn energies(&self) -> Result<Vec<f64>, Error> {
-        let energies = self.ask_each(|_| Energies).await?;
-        Ok(energies.as_flattened()[..self.replicas].iter().map(|&energy| energy.into()).collect())
+        Ok(self.ask_each(|_| Energies).await?.as_flattened()[..self.replicas].to_vec())
     }
 
     /// One replica's spins now, each 1 or −1.

@@ -6,6 +6,7 @@ mod errors;
 mod files;
 mod formats;
 mod new;
+mod pbit;
 #[cfg(target_os = "linux")]
 mod signals;
 mod state;

@@ -40,7 +40,7 @@ impl LogSum {
     pub const ZERO: Self = Self { exponent: f64::MIN, scaled: 0.0 };
 
     /// The sum of the two.
-    #[inline]
+    #[inline(never)]
     #[must_use]
     pub fn plus(self, other: Self) -> Self {
         let (high, low) =
@@ -140,7 +140,9 @@ fn products<const STATES: usize>(factors: &[[f64; 2]]) -> [f64; STATES] {
 }
 
 /// The sum over the inner spins, for one state of the outer ones.
-#[inline(always)]
+// On the device, a copy at each use would only slow the driver's compiler down.
+#[cfg_attr(target_arch = "nvptx64", inline(never))]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 fn weigh(inner: &[Terms], outer: &[Terms], table: &[Row], state: usize) -> LogSum {
     let (mut exponent, mut fields) = (0.0, [0.0; INNER]);
     for (bit, terms) in outer.iter().enumerate() {

@@ -45,6 +45,8 @@ pub struct Attach {
     pub spins: Buffer<Spins>,
     /// [`WIDTH`] zeros.
     pub sums: Buffer<f64>,
+    /// Room for partial energies: 32, or any multiple, keeps every lane busy.
+    pub parts: Buffer<[f32; WIDTH]>,
     /// With the actor's index, this decides every random number.
     pub seed: u64,
 }
@@ -154,6 +156,7 @@ impl Replicas {
         let team = context.team();
         let view = View::new(&team, &self.memory.graph, self.memory.biases)?;
         let (mut spins, mut sums) = (team.write(self.memory.spins)?, team.write(self.memory.sums)?);
+        let mut parts = team.write(self.memory.parts)?;
         let (acceptance, mut cells) = match run.rule {
             Rule::METROPOLIS => (Acceptance::METROPOLIS, None),
             Rule::GIBBS => (Acceptance::GIBBS, None),
@@ -176,10 +179,15 @@ impl Replicas {
                 }
             }
             if run.measures != 0 {
-                let (energies, cells) = (sweep::energies(&team, &view, &spins), cells.as_deref());
+                if view.is_narrow {
+                    sweep::survey::<true>(&view, &spins, &mut parts);
+                } else {
+                    sweep::survey::<false>(&view, &spins, &mut parts);
+                }
+                let cells = cells.as_deref();
                 sums.for_each(|replica, sum| {
                     let drift = cells.map_or(0.0, |cells| gillespie::drift(cells, count, replica));
-                    *sum += f64::from(energies[replica]) + f64::from(drift);
+                    *sum += sweep::energy(&parts, replica) + f64::from(drift);
                 });
             }
             match &cells {
@@ -201,14 +209,16 @@ impl Replicas {
 pub struct Energies;
 
 impl Handler<Energies> for Replicas {
-    type Reply = [f32; WIDTH];
+    type Reply = [f64; WIDTH];
     const TEAM: bool = true;
 
     #[inline(always)]
     fn handle(&mut self, _: Energies, context: &mut Context<'_>) -> Result<Self::Reply, Fault> {
         let team = context.team();
         let view = View::new(&team, &self.memory.graph, self.memory.biases)?;
-        Ok(sweep::energies(&team, &view, team.read(self.memory.spins)?))
+        let mut parts = team.write(self.memory.parts)?;
+        sweep::survey::<false>(&view, team.read(self.memory.spins)?, &mut parts);
+        Ok(core::array::from_fn(|replica| sweep::energy(&parts, replica)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::f64::consts::LOG2_E;
 
-use warpring_core::{Elements, Team};
+use warpring_core::Elements;
 
 use super::graph::{ONES, Spins, View, WIDTH, WORDS};
 use super::maths::{STEEPEST, draw, draw_short, exp2};
@@ -93,41 +93,34 @@ pub fn sweep<const NARROW: bool>(
     }
 }
 
-/// Each replica's energy.
+/// Shares the sites out over `parts`, and leaves in each its sites' energy in each replica. A
+/// `Team::reduce` of so wide a value would make the device code twice as long.
 #[inline(always)]
-pub fn energies(team: &Team<'_>, view: &View<'_>, spins: &[Spins]) -> [f32; WIDTH] {
-    if view.is_narrow {
-        sum_energies::<true>(team, view, spins)
-    } else {
-        sum_energies::<false>(team, view, spins)
-    }
-}
-
-#[inline(always)]
-fn sum_energies<const NARROW: bool>(
-    team: &Team<'_>,
+pub fn survey<const NARROW: bool>(
     view: &View<'_>,
     spins: &[Spins],
-) -> [f32; WIDTH] {
-    team.reduce(
-        0..view.sites.len(),
-        [0.0; WIDTH],
+    parts: &mut Elements<'_, [f32; WIDTH]>,
+) {
+    let (count, share) = (view.sites.len(), view.sites.len().div_ceil(parts.len()));
+    parts.for_each(
         #[inline(always)]
-        |site| {
-            let (own, bias, mut energies) = (spins[site], view.biases[site], [0.0; WIDTH]);
-            for (byte, pulls) in view.pulls::<NARROW>(site, spins).iter().enumerate() {
-                for (word, pull) in pulls.iter().enumerate() {
-                    energies[byte * WORDS + word] = own.times(byte, word, -0.5 * pull - bias);
+        move |number, part| {
+            let mut energies = [0.0; WIDTH];
+            for site in number * share..count.min((number + 1) * share) {
+                let (own, bias) = (spins[site], view.biases[site]);
+                for (byte, pulls) in view.pulls::<NARROW>(site, spins).iter().enumerate() {
+                    for (word, pull) in pulls.iter().enumerate() {
+                        energies[byte * WORDS + word] += own.times(byte, word, -0.5 * pull - bias);
+                    }
                 }
             }
-            energies
+            *part = energies;
         },
-        #[inline(always)]
-        |mut sums, others| {
-            for (sum, other) in sums.iter_mut().zip(others) {
-                *sum += other;
-            }
-            sums
-        },
-    )
+    );
+}
+
+/// A replica's energy, from what [`survey`] left.
+#[inline(always)]
+pub fn energy(parts: &[[f32; WIDTH]], replica: usize) -> f64 {
+    parts.iter().fold(0.0, |sum, part| sum + f64::from(part[replica]))
 }
