@@ -58,6 +58,19 @@ fn every_messaging_workload_matches_its_oracle_and_is_described() {
 }
 
 #[test]
+fn every_heavy_workload_matches_its_oracle() {
+    let filter = "--filter ^(add-|p-adic|sheaf-|pbit-)";
+    let rows = rows(&run(&mut bench(&format!("--backend cpu --format json {filter}"))).ok());
+    assert_eq!(rows.len(), 12);
+    for row in &rows {
+        assert_eq!(json!([row["status"], row["oracle_matches"]]), json!(["passed", true]), "{row}");
+    }
+    let named = |name| rows.iter().find(|row| row["workload"] == name).unwrap();
+    assert!(named("add-16m")["figures"]["fraction_of_copy"].is_number());
+    assert!(named("sheaf-missing")["launch_shape"].is_null());
+}
+
+#[test]
 fn an_absent_back_end_has_unavailable_rows_that_say_why() {
     let rows = rows(&run(&mut bench("--backend cuda --format json")).ok());
     assert!(rows.iter().any(|row| row["workload"] == "bare-flag"));
