@@ -1,5 +1,6 @@
 //! What a handler knows and can do, beside its state and its message.
 
+use core::fmt;
 use core::marker::PhantomData;
 use core::time::Duration;
 
@@ -15,7 +16,6 @@ use crate::{
 /// Whatever a handler sends, spawns, emits, publishes or sets takes effect when it returns `Ok`,
 /// and is discarded if it faults or panics. Each such call uses one of its
 /// [`SENDS`](crate::Handler::SENDS), and never blocks. If it is refused, `?` makes that a fault.
-#[derive(Debug)]
 pub struct Context<'a> {
     pub(crate) address: RawAddr,
     pub(crate) worker: u32,
@@ -27,11 +27,24 @@ pub struct Context<'a> {
 }
 
 /// Room for one message to an actor, from [`Context::reserve`]. Unused, it is given back.
-#[derive(Debug)]
 #[must_use]
 pub struct Permit<'a, A> {
     letter: Letter<'a>,
     actor: PhantomData<fn(A)>,
+}
+
+// These leave out the pointers, which differ between the lanes of a team.
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("index", &self.index()).finish_non_exhaustive()
+    }
+}
+
+impl<A> fmt::Debug for Permit<'_, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
 }
 
 impl<A> Permit<'_, A> {
@@ -94,8 +107,8 @@ impl<'a> Context<'a> {
         self.now.unpack(u64::from(self.address.kernel) << 32 | u64::from(self.worker))
     }
 
-    /// The message's timestamp. Its `node_id` is 0, since a message does not carry its sender. In
-    /// the Production tier, that of a message in a burst from the host may be a few milliseconds early.
+    /// The message's timestamp. Its `node_id` is 0, since a message does not carry its sender. Those
+    /// of the host's first messages after a burst may be a few milliseconds early.
     #[inline]
     pub fn sent(&self) -> HlcTimestamp {
         self.sent.unpack(0)

@@ -18,7 +18,9 @@ const ROWS: usize = 128;
 /// and on the CPU, there is one. No result depends on which, and a handler cannot tell. Each parallel
 /// call is also a barrier: it starts after all that came before it, and is over when it returns.
 ///
-/// The closures run at the same time. They must not talk through a `static`.
+/// The closures run at the same time. They must not write to an atomic, in a `static` or a local: each
+/// lane has its own locals, so the lanes would disagree. Use [`reduce`](Self::reduce) to learn
+/// something from them. After a panic in one, it is unspecified which elements were written.
 ///
 /// ```
 /// use warpring_core::prelude::*;
@@ -40,7 +42,6 @@ const ROWS: usize = 128;
 ///     }
 /// }
 /// ```
-#[derive(Debug)]
 pub struct Team<'a> {
     lanes: Lanes,
     actor: RawAddr,
@@ -273,6 +274,12 @@ impl<T> Deref for Elements<'_, T> {
     fn deref(&self) -> &[T] {
         // SAFETY: a write needs `&mut self` on every lane, and waits for them all.
         unsafe { &*self.all }
+    }
+}
+
+impl fmt::Debug for Team<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Team").finish_non_exhaustive()
     }
 }
 

@@ -130,6 +130,10 @@ impl Settings {
             return Err(invalid("a mailbox holds from 1 to 1,073,741,824 messages"));
         } else if actor.state_align > Plan::ALIGN {
             return Err(invalid("an actor may be aligned to at most 128 bytes"));
+        } else if self.tier == Tier::Checked && actor.state_size > 1 << 16 {
+            return Err(invalid(
+                "the Checked tier copies each state, which may have at most 64 KiB",
+            ));
         }
         let mut feeds = [0; Plan::MAX_FEEDS];
         (feeds.get_mut(..self.feeds.len()))

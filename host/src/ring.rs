@@ -20,7 +20,7 @@ use warpring_core::raw::{Reader, Writer};
 
 use crate::backend::prefetch;
 
-/// How many slots ahead the producer asks for.
+/// How many slots ahead each end prefetches.
 const AHEAD: u32 = 16;
 
 /// The two ends of a ring that holds exactly `capacity` items.
@@ -90,7 +90,7 @@ pub struct Producer<T> {
 
 impl<T> Producer<T> {
     /// The caller has made sure of room.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, item: T) {
         let slot = self.ring.slot(self.writer.claim());
         if self.writer.room() > AHEAD {
@@ -146,9 +146,12 @@ pub struct Consumer<T> {
 
 impl<T> Consumer<T> {
     /// The caller has made sure that an item is available.
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) -> T {
         let slot = self.ring.slot(self.reader.slot(0));
+        if self.reader.available() > AHEAD {
+            prefetch(slot.wrapping_add(AHEAD as usize).cast(), false);
+        }
         self.reader.consume(1);
         // SAFETY: an available slot holds an item, and is this end's until it is released.
         unsafe { slot.read() }

@@ -33,7 +33,7 @@ pub struct Contest {
 
 /// Against the best peer. Times are medians, in nanoseconds.
 pub struct Outcome {
-    pub peer: &'static str,
+    pub peer: String,
     pub ours: f64,
     pub theirs: f64,
     pub speedup: f64,
@@ -58,8 +58,8 @@ impl Contest {
             }
         }
         let ours = times.pop().expect("ours is the last");
-        let against = |(peer, theirs): (_, Vec<f64>)| Outcome {
-            peer,
+        let against = |(peer, theirs): (&str, Vec<f64>)| Outcome {
+            peer: peer.into(),
             speedup: median(theirs.iter().zip(&ours).map(|(theirs, ours)| theirs / ours).collect()),
             ours: median(ours.clone()),
             theirs: median(theirs),

@@ -8,7 +8,8 @@ mod ours;
 mod rings;
 mod work;
 
-use std::process::ExitCode;
+use std::env;
+use std::process::{Command, ExitCode, Stdio};
 
 use serde_json::json;
 
@@ -35,7 +36,26 @@ const ROWS: [Row; 9] = [
     ("launch a kernel", 10.0, kernels::launch),
 ];
 
+/// Names the one row that a child process is to run.
+const CHILD: &str = "WARPRING_PEERS_ROW";
+
+/// Runs a row in a process of its own, so that its result does not depend on which ran before it.
+fn run_apart(name: &str) -> Outcome {
+    let mut child = Command::new(env::current_exe().unwrap());
+    let output = child.env(CHILD, name).stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "the row {name:?} failed");
+    let (peer, ours, theirs, speedup) = serde_json::from_slice(&output.stdout).unwrap();
+    Outcome { peer, ours, theirs, speedup }
+}
+
 fn main() -> ExitCode {
+    if let Some((_, _, set_up)) =
+        ROWS.iter().find(|(name, ..)| env::var(CHILD).is_ok_and(|row| row == *name))
+    {
+        let Outcome { peer, ours, theirs, speedup } = set_up().run();
+        println!("{}", json!([peer, ours, theirs, speedup]));
+        return ExitCode::SUCCESS;
+    }
     let mut arguments = pico_args::Arguments::from_env();
     if arguments.contains(["-h", "--help"]) {
         println!("{USAGE}");
@@ -53,7 +73,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
 
-    let outcomes = rows.into_iter().map(|&(name, target, set_up)| (name, target, set_up().run()));
+    let outcomes = rows.into_iter().map(|&(name, target, _)| (name, target, run_apart(name)));
     if as_json {
         let mut list = Vec::new();
         for (name, target, Outcome { peer, speedup, .. }) in outcomes {

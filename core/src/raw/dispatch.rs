@@ -184,11 +184,11 @@ pub trait Actors: sealed::Sealed {
     /// The type at `position`.
     fn get(position: u32) -> Option<ActorType>;
 
-    /// Runs [`step`] for the type at `position`.
+    /// Runs `step` for the type at `position`.
     ///
     /// # Safety
     ///
-    /// As for [`step`], with that type.
+    /// As for `step`, with that type.
     unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step;
 }
 

@@ -1,5 +1,6 @@
 //! The CPU back end: a pool of threads, each stepping the workers that it was given.
 
+use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock};
@@ -198,9 +199,14 @@ impl Pool {
         self.desks_from(self.idlest())
             .take(plan.shape.workers as usize)
             .for_each(|desk| desk.bell.ring());
-        let states = plan.shape.slots as usize * plan.route().state_size as usize;
-        let (shared, private) =
-            (memory::zeroed(plan.shared_size(), 0)?, memory::zeroed(plan.private_size(), states)?);
+        let route = plan.route();
+        let states = |number| {
+            let (start, count) =
+                (u64::from(number) * route.part + route.states, route.share(route.slots, number));
+            (start as usize, count as usize * route.state_size as usize)
+        };
+        let shared = memory::zeroed(plan.shared_size(), iter::empty())?;
+        let private = memory::zeroed(plan.private_size(), (0..route.workers).map(states))?;
         let start = std::ptr::with_exposed_provenance_mut(private.host_address() as usize);
         // SAFETY: the region has this size, is initialized, and is nobody else's yet.
         let bytes = unsafe { std::slice::from_raw_parts_mut(start, plan.private_size()) };
@@ -218,7 +224,7 @@ impl Pool {
     }
 
     pub(super) async fn region(&self, size: usize, _: bool) -> Result<Arc<dyn Region>, Error> {
-        memory::zeroed(size, size)
+        memory::zeroed(size, iter::once((0, size)))
     }
 
     /// # Safety

@@ -64,18 +64,21 @@ impl Drop for Reusable {
     }
 }
 
-/// Zeroed memory, of which `dense` bytes will be accessed at random.
-pub(super) fn zeroed(size: usize, dense: usize) -> Result<Arc<dyn Region>, Error> {
+/// Zeroed memory. The `dense` ranges, as offset and length, will be used in full and at random.
+pub(super) fn zeroed(
+    size: usize,
+    dense: impl Iterator<Item = (usize, usize)>,
+) -> Result<Arc<dyn Region>, Error> {
     if size <= SMALL {
         let spare = SPARE.lock().extract_if(.., |mapping| mapping.len() == size).next();
         let mapping = spare.map_or_else(|| map(size).map(MmapRaw::from), Ok)?;
         return Ok(Arc::new(Reusable(Some(mapping))));
     }
     let mapping = map(size)?;
-    if dense >= 4 << 20 {
+    for _range in dense.filter(|(_, length)| *length >= 2 << 20) {
         // Only advice: without huge pages, each message to a large kernel misses the TLB.
         #[cfg(target_os = "linux")]
-        drop(mapping.advise(memmap2::Advice::HugePage));
+        drop(mapping.advise_range(memmap2::Advice::HugePage, _range.0, _range.1));
     }
     Ok(Arc::new(MmapRaw::from(mapping)))
 }

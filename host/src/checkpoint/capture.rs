@@ -31,6 +31,9 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
             records.map(|record| (Arc::clone(&record.core), Arc::clone(&record.private))).unzip();
         (registry.last_id, cores, regions)
     };
+    for core in &cores {
+        core.caught_up().await?;
+    }
     let _thaw = Thaw(&cores);
     let commands: Vec<_> = cores.iter().map(|core| core.freeze()).collect();
     for (core, command) in cores.iter().zip(commands) {

@@ -82,6 +82,7 @@ impl Drop for Thaw<'_> {
 impl Engine {
     /// The caller holds the gate.
     async fn freeze<'a>(&self, core: &'a Arc<KernelCore>) -> Result<Thaw<'a>, Error> {
+        core.caught_up().await?;
         let (command, thaw) = (core.freeze(), Thaw(std::slice::from_ref(core)));
         core.unless_stalled(|| core.has_obeyed(command)).await?;
         if core.has_ended() { Err(Error::Stopped) } else { Ok(thaw) }

@@ -93,6 +93,13 @@ impl KernelCore {
         self.command(&mut self.life.lock())
     }
 
+    /// Waits for the latest command to take effect. Coming before each freeze, this keeps a loop of
+    /// them from leaving the workers no step in between.
+    pub async fn caught_up(&self) -> Result<(), Error> {
+        let command = self.life.lock().command;
+        self.unless_stalled(|| self.has_obeyed(command)).await
+    }
+
     pub fn freeze(&self) -> Command {
         let mut life = self.life.lock();
         life.frozen = true;

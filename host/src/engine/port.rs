@@ -11,7 +11,7 @@ use event_listener::Event;
 use parking_lot::{Mutex, MutexGuard};
 use slab::Slab;
 use warpring_core::raw::{
-    ActorType, Command, Frame, Level, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
+    ActorType, Command, Frame, Outcome, Plan, Stamp, Ticket, Word, Worker, WorkerMap, Writer,
 };
 use warpring_core::{Accepts, Data, HlcClock};
 
@@ -82,7 +82,7 @@ impl Port {
     ) -> Self {
         let sender = Sender {
             mailbox: Writer::new(plan.shape.capacity + plan.shape.headroom, 0),
-            stamper: Stamper::new(plan.shape.level != Level::PRODUCTION),
+            stamper: Stamper::default(),
             closed: None,
             fresh: 0..plan.shape.cells,
             free: VecDeque::new(),

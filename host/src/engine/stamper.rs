@@ -3,29 +3,35 @@
 use warpring_core::HlcClock;
 use warpring_core::raw::Stamp;
 
+/// The wall clock costs as much as the rest of a send. So while messages come faster than four a
+/// microsecond, ever more of them share a reading, up to this many.
+const MAX_STRIDE: u64 = 64;
+
 /// The port's lock guards it, so a stamp costs no atomic.
+#[derive(Default)]
 pub(super) struct Stamper {
     latest: Stamp,
-    /// The wall clock costs as much as the rest of a send. So unless latencies are measured, it is
-    /// read once for each tick of the system's coarse clock, which is a few milliseconds.
-    is_exact: bool,
+    /// The last reading, how many stamps it is for, and how many of those are left.
+    wall: Stamp,
+    stride: u64,
+    left: u64,
+    /// The system's coarse clock at that time. Its tick, of a few milliseconds, ends a stride early.
     tick: Option<(i64, i64)>,
 }
 
 impl Stamper {
-    pub fn new(is_exact: bool) -> Self {
-        Self { latest: Stamp::ZERO, is_exact, tick: None }
-    }
-
     /// Later than this port's earlier stamps, and than all that the host has seen.
     #[inline]
     pub fn next(&mut self, host: &HlcClock) -> Stamp {
-        let tick = if self.is_exact { None } else { coarse_time() };
-        if tick.is_none() || tick != self.tick {
-            self.tick = tick;
-            self.latest = self.latest.max(Stamp::wall());
+        let tick = coarse_time();
+        if self.left == 0 || tick.is_none() || tick != self.tick {
+            let wall = Stamp::wall();
+            let is_burst = wall.micros().abs_diff(self.wall.micros()) <= self.stride / 4;
+            self.stride = if is_burst { (2 * self.stride).clamp(1, MAX_STRIDE) } else { 1 };
+            (self.wall, self.left, self.tick) = (wall, self.stride, tick);
         }
-        self.latest = self.latest.max(host.latest()).after(1);
+        self.left -= 1;
+        self.latest = self.latest.max(self.wall).max(host.latest()).after(1);
         self.latest
     }
 }

@@ -203,15 +203,17 @@ fn replay(
         if (first.frame.tag(), first.length) != (second.frame.tag(), second.length) {
             return Err("the replay sent another type of message".into());
         } else if recorded[range.clone()] != replayed[range.clone()] {
-            let layout = if first.kind == Kind::EVENT {
-                Some(actor.event)
-            } else {
-                program.message(first.second)
+            // A timer's entry has its message's tag, and no room for the fingerprint.
+            let tagged = program.actors().filter_map(|(_, actor)| actor.message(first.frame.tag()));
+            let layouts: Vec<_> = match first.kind {
+                Kind::EVENT => vec![actor.event],
+                Kind::TIMER => tagged.collect(),
+                _ => program.message(first.second).into_iter().collect(),
             };
-            match layout.filter(|layout| layout.size == range.len()) {
-                Some(layout) => compare("message", layout, [payload as u32; 2])?,
-                None => return Err("the replay sent another message".into()),
-            }
+            (layouts.into_iter().filter(|layout| layout.size == range.len()))
+                .map(|layout| compare("message", layout, [payload as u32; 2]))
+                .reduce(Result::or)
+                .unwrap_or_else(|| Err("the replay sent another message".into()))?;
         }
     }
     Ok(())

@@ -106,6 +106,24 @@ impl<A: Actor> ActorRef<A> {
         }
     }
 
+    /// Like [`ask`](Self::ask), but does not wait for room: a service can shed load with it.
+    ///
+    /// # Errors
+    ///
+    /// See [`AskError`].
+    pub async fn try_ask<M: Data>(&self, message: M) -> Result<A::Reply, AskError<M>>
+    where
+        A: Accepts<M>,
+    {
+        let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
+        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
+        match core.try_send(self.worker, letter, true) {
+            Ok(Ok(Some(claim))) => core.collect(claim, &mut deadline).await,
+            Ok(_) => Err(AskError::Refused(SendError::Full(message))),
+            Err(refusal) => Err(AskError::Refused(refusal.of(message))),
+        }
+    }
+
     /// Sends a message once `delay` has passed, unless the timer is
     /// [cancelled](crate::Runtime::cancel) or the kernel ends first.
     ///

@@ -45,7 +45,8 @@ impl<A: Actor> Kernel<A> {
         self.owner.engine.read_buffer(&self.owner.core, key(buffer), copy).await
     }
 
-    /// Replaces a buffer's elements from index `start` on.
+    /// Replaces a buffer's elements from index `start` on. If the future is dropped, that may
+    /// still happen, at any time.
     ///
     /// # Errors
     ///

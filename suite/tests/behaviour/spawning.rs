@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use warpring::{Addr, AskError, Error, Fault, LaunchOptions};
+use warpring::{Addr, AskError, Error, Fault, LaunchOptions, SendError};
 use warpring_core::Refusal;
 use warpring_suite_actors::{Act, Add, Beget, Counter, Dismiss, Get, Node, Quit};
 
@@ -47,11 +47,13 @@ async fn control_overtakes_data(target: Target) -> Outcome {
     let doomed = counters.actor(0)?;
     let asking = start(doomed.ask(Add(1))).await;
     while doomed.try_tell(Add(1)).is_ok() {}
+    assert_eq!(doomed.try_ask(Add(2)).await, Err(AskError::Refused(SendError::Full(Add(2)))));
     let heir = counters.spawn(counter(5)).await?;
     assert!(doomed.stop().await?);
     counters.activate().await?;
     assert_eq!((asking.await, heir.ask(Add(1)).await?), (Err(AskError::Stopped), 6));
     assert_eq!((counters.stats().stopped, counters.stats().handled), (10, 1));
+    assert_eq!(heir.try_ask(Add(1)).await?, 7);
     Ok(())
 }
 

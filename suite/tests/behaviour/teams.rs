@@ -159,6 +159,8 @@ async fn long_work_goes_in_steps_and_survives_a_checkpoint(target: Target) -> Ou
     assert_eq!(crews.read_buffer(values).await?[0], 11);
     let checkpoint = save(&runtime).await;
     counters.activate().await?;
+    // Reading in a loop must leave the work its turn.
+    while crews.read_buffer(values).await?[0] < 50 {}
     assert_eq!(asking.await?, u64::from(ROUNDS));
 
     let mut expected = initial;

@@ -25,6 +25,16 @@ fn replying(body: &str) -> Project {
 }
 
 #[test]
+fn the_readme_shows_the_example_that_is_built_here() {
+    let sources = [ACTORS, include_str!("bank/src/main.rs")].concat();
+    let (_, rest) = include_str!("../../../README.md").split_once("```rust").unwrap();
+    let lines = rest.split_once("```").unwrap().0.lines();
+    let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("//")).collect();
+    assert!(code.len() > 10);
+    code.into_iter().for_each(|line| assert!(sources.contains(line), "{line}"));
+}
+
+#[test]
 fn the_example_runs_with_no_device_code() {
     assert_eq!(Project::with_actors(ACTORS).run("run").0, "balance 100\n");
 }

@@ -193,13 +193,20 @@ impl Delivery<'_> {
                 event: A::Event::LAYOUT.fingerprint,
                 outlet: Outlet::Live(Stage::new(place, wallet, self.now, ticket, lanes)),
             };
-            let mut copy = lanes.are_many().then(|| self.state::<A>().read());
-            let state = copy.as_mut().unwrap_or_else(|| &mut *self.state::<A>());
-            let result = A::Messages::handle(frame.tag(), state, self.message, reply, &mut context);
+            let state = self.state::<A>();
+            // Elsewhere even an unused copy would take stack in a debug build.
+            #[cfg(target_arch = "nvptx64")]
+            let mut copy = lanes.are_many().then(|| state.read());
+            #[cfg(target_arch = "nvptx64")]
+            let state = copy.as_mut().map_or(state, core::ptr::from_mut);
+            let result =
+                A::Messages::handle(frame.tag(), &mut *state, self.message, reply, &mut context);
             lanes.meet();
             if lanes.own() != 0 {
                 return;
-            } else if let Some(copy) = copy {
+            }
+            #[cfg(target_arch = "nvptx64")]
+            if let Some(copy) = copy {
                 self.state::<A>().write(copy);
             }
             match result {
