@@ -44,7 +44,7 @@ async fn withdraw(
     Path((index, cents)): Path<(u32, u32)>,
 ) -> Result<String, Failure> {
     let accounts = bank.accounts().await.ok_or(Error::Stopped)?;
-    Ok(format!("{}\n", accounts.actor(index)?.ask(Withdraw(cents)).await?))
+    Ok(format!("{}\n", accounts.actor(index)?.try_ask(Withdraw(cents)).await?))
 }
 
 struct Failure(Error);
