@@ -1,6 +1,6 @@
 """Compares `warpring pbit maxcut` with dwave-samplers and OpenJij, each on one thread.
 
-Every sampler gets the same graph, sweeps and replicas, and its own default schedule. The last graph
+Every sampler gets the same graph, sweeps and replicas, and its own default schedule. Each graph
 is run again with Gaussian weights. Warpring's time is that of its whole process, reading included.
 A peer's is that of its sampling call alone. Each time is the best of the rounds, which have a seed
 each, and each cut is computed here from the spins.
@@ -123,7 +123,7 @@ def main() -> None:
     print("| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         graphs = [read(path) for path in options.graphs]
-        for graph in [*graphs, with_real_weights(graphs[-1], Path(folder))]:
+        for graph in graphs + [with_real_weights(graph, Path(folder)) for graph in graphs]:
             seeds = range(1, options.rounds + 1)
             compare(samplers, [Job(graph, options.sweeps, options.replicas, s) for s in seeds])
 
