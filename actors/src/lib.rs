@@ -1,29 +1,39 @@
 //! The actors behind the `warpring` command, written with the public API alone.
+//!
+//! They are no API of their own: the crates that use them pin this one's exact version.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
 pub mod bench;
+#[doc(hidden)]
 pub mod conformance;
+#[doc(hidden)]
 pub mod monitor;
+#[doc(hidden)]
 pub mod pbit;
 
 warpring_core::program!(
+    #[doc(hidden)]
     /// The light actors, for which messaging is most of the work.
     pub Messaging: monitor::Series
 );
 
 warpring_core::program!(
+    #[doc(hidden)]
     /// The actors of the messaging benchmarks.
     pub Benchmarks: bench::Mixer, bench::Node, bench::Source
 );
 
 warpring_core::program!(
+    #[doc(hidden)]
     /// The samplers of probabilistic bits.
     pub Pbit: pbit::Replicas, pbit::Enumerator
 );
 
 warpring_core::program!(
+    #[doc(hidden)]
     /// Small team actors with plain answers.
     pub Conformance: conformance::Adder, conformance::Valuer, conformance::Gluer
 );

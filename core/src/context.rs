@@ -16,6 +16,43 @@ use crate::{
 /// Whatever a handler sends, spawns, emits, publishes or sets takes effect when it returns `Ok`,
 /// and is discarded if it faults or panics. Each such call uses one of its
 /// [`SENDS`](crate::Handler::SENDS), and never blocks. If it is refused, `?` makes that a fault.
+///
+/// ```
+/// use warpring_core::prelude::*;
+///
+/// #[data]
+/// pub struct Account { cents: u64 }
+///
+/// #[data]
+/// pub struct Transfer { cents: u64, to: Addr<Account> }
+///
+/// impl Handler<Transfer> for Account {
+///     type Reply = ();
+///
+///     fn handle(&mut self, transfer: Transfer, context: &mut Context<'_>) -> Result<(), Fault> {
+///         let left = self.cents.checked_sub(transfer.cents).ok_or(Fault::new(1))?;
+///         context.send(transfer.to, transfer.cents)?;
+///         self.cents = left;
+///         Ok(())
+///     }
+/// }
+///
+/// impl Handler<u64> for Account {
+///     type Reply = ();
+///
+///     fn handle(&mut self, cents: u64, _: &mut Context<'_>) -> Result<(), Fault> {
+///         self.cents += cents;
+///         Ok(())
+///     }
+/// }
+///
+/// actor!(Account: Transfer, u64);
+///
+/// let mut account = Account { cents: 50 };
+/// account.handle(Transfer { cents: 20, to: Addr::default() }, &mut Context::detached())?;
+/// assert_eq!(account.cents, 30);
+/// # Ok::<(), Fault>(())
+/// ```
 pub struct Context<'a> {
     pub(crate) address: RawAddr,
     pub(crate) worker: u32,
@@ -76,7 +113,8 @@ fn micros(duration: Duration) -> u64 {
 }
 
 impl<'a> Context<'a> {
-    /// A context with no runtime behind it, to call a handler in a unit test. It refuses every send, and has no buffers.
+    /// A context with no runtime behind it, to call a handler in a unit test. Every send succeeds and
+    /// goes nowhere, spawns and timers get all-zero names, and there are no buffers.
     pub fn detached() -> Self {
         Self {
             address: RawAddr::default(),

@@ -47,12 +47,10 @@ pub enum Refusal {
     Full,
     /// The handler has used up its [`SENDS`](crate::Handler::SENDS).
     TooManySends,
-    /// The context is [detached](crate::Context::detached).
-    Detached,
 }
 
 impl Refusal {
-    const ALL: [Self; 3] = [Self::Full, Self::TooManySends, Self::Detached];
+    const ALL: [Self; 2] = [Self::Full, Self::TooManySends];
 }
 
 impl fmt::Display for Refusal {
@@ -60,7 +58,6 @@ impl fmt::Display for Refusal {
         f.write_str(match self {
             Self::Full => "there is no room",
             Self::TooManySends => "the handler has used up its `SENDS`",
-            Self::Detached => "the context has no runtime",
         })
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Outlet<'a> {
     #[inline(always)]
     pub fn perform(&mut self, op: Op<'_>) -> Result<Done<'a>, Refusal> {
         match self {
-            Self::Detached => Err(Refusal::Detached),
+            Self::Detached => Ok((Letter::NOWHERE, [0; 4])),
             Self::Live(stage) if stage.lanes.are_many() => perform_once(stage, op),
             Self::Live(stage) => stage.perform(op),
             #[cfg(not(target_arch = "nvptx64"))]
@@ -99,7 +99,7 @@ fn perform_once<'a>(stage: &mut Stage<'a>, op: Op<'_>) -> Result<Done<'a>, Refus
         0 => match stage.perform(op) {
             Ok(done) => (0u32, done),
             Err(Refusal::Full) => (1, (Letter::NOWHERE, [0; 4])),
-            Err(_) => (2, (Letter::NOWHERE, [0; 4])),
+            Err(Refusal::TooManySends) => (2, (Letter::NOWHERE, [0; 4])),
         },
         _ => (0, (Letter::NOWHERE, [0; 4])),
     };

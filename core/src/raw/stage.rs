@@ -116,7 +116,7 @@ pub(crate) struct Letter<'a> {
 }
 
 impl Letter<'_> {
-    /// What the lanes get that follow a team's leader.
+    /// What the lanes get that follow a team's leader, and a detached context.
     pub const NOWHERE: Self = Self { entry: core::ptr::null_mut(), room: 0, handler: PhantomData };
 
     /// # Safety
@@ -130,7 +130,7 @@ impl Letter<'_> {
     /// `fingerprint` is that of `M`, or 0 if the entry's `second` is taken.
     #[inline]
     pub fn fill<M: Bytes>(self, tag: u32, fingerprint: u64, message: M) {
-        if cfg!(target_arch = "nvptx64") && self.entry.is_null() {
+        if self.entry.is_null() {
             return;
         }
         // SAFETY: the entry is this handler's until it returns, which the lifetime marks, and has

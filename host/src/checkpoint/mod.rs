@@ -24,6 +24,36 @@ use crate::{Error, Program, block_on, telemetry};
 
 /// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
 /// [`Runtime::restore`](crate::Runtime::restore).
+///
+/// ```
+/// # use warpring_core::prelude::*;
+/// # #[data] pub struct Total(u64);
+/// # impl Handler<u64> for Total {
+/// #     type Reply = u64;
+/// #     fn handle(&mut self, more: u64, _: &mut Context<'_>) -> Result<u64, Fault> {
+/// #         self.0 += more;
+/// #         Ok(self.0)
+/// #     }
+/// # }
+/// # actor!(Total: u64);
+/// # program!(Sums: Total);
+/// # let (folder, program) = (tempfile::tempdir().unwrap(), warpring::Program::cpu_only::<Sums>());
+/// # let path = folder.path().join("sums");
+/// use warpring::{Checkpoint, LaunchOptions, Runtime, block_on};
+///
+/// block_on(async {
+///     let first = Runtime::builder(program).build()?;
+///     let totals = first.launch_actors::<Total>("totals", 10, LaunchOptions::default()).await?;
+///     totals.actor(3)?.tell(40).await?;
+///     first.checkpoint(&path, &[]).await?;
+///
+///     let second = Runtime::builder(program).build()?;
+///     second.restore(Checkpoint::open(&path, program)?).await?;
+///     assert_eq!(second.kernel::<Total>("totals")?.actor(3)?.ask(2).await?, 42);
+///     second.shutdown().await
+/// })?;
+/// # Ok::<(), warpring::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Checkpoint {
     manifest: Manifest,
