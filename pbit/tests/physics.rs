@@ -32,9 +32,13 @@ impl Plain {
     /// Half of all pairs are coupled, with either sign.
     fn frustrated(spins: usize, weight: fn(&mut fastrand::Rng) -> f64) -> Self {
         let mut random = fastrand::Rng::with_seed(spins as u64);
-        let pairs = (0..spins).flat_map(|i| (0..i).map(move |j| (i, j)));
-        let edges = pairs.filter_map(|(i, j)| random.bool().then(|| (i, j, weight(&mut random))));
-        Self { edges: edges.collect(), biases: (0..spins).map(|_| random.f64() - 0.5).collect() }
+        let mut edges = Vec::new();
+        for (i, j) in (0..spins).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            if random.bool() {
+                edges.push((i, j, weight(&mut random)));
+            }
+        }
+        Self { edges, biases: (0..spins).map(|_| random.f64() - 0.5).collect() }
     }
 
     fn model(&self) -> Model {
