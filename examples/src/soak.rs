@@ -178,7 +178,9 @@ pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<(
         if stage <= WARM_UP {
             warm = warm.max(memory);
         }
-        ensure!(memory <= warm + SLACK, "memory has grown by {} bytes", memory - warm);
+        // On a GPU the actors are elsewhere, and the process's memory moves with the driver's.
+        let is_flat = memory <= warm + SLACK || runtime.backend() != warpring::Backend::Cpu;
+        ensure!(is_flat, "memory has grown by {} bytes", memory - warm);
     }
     print_rate(model.counts.accepted, time);
     println!("{:?}", model.counts);
