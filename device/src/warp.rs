@@ -1,6 +1,6 @@
 //! A warp as the worker step's platform.
 
-use warpring_core::raw::{Directory, Platform, Site, Stamp};
+use warpring_core::raw::{Directory, Level, Platform, Site, Stamp};
 
 use crate::{panic, ptx};
 
@@ -31,7 +31,7 @@ unsafe impl Platform for Warp {
     const LANES: u32 = 32;
     const BATCHES: u32 = 1;
     /// A branch that the whole warp takes together costs less than a second copy of every handler.
-    const INSTRUMENTED: bool = true;
+    const LEVEL: Level = Level::CHECKED;
 
     #[inline]
     fn lane(&self) -> u32 {

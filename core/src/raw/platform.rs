@@ -1,6 +1,6 @@
 //! What the worker step needs from the machine that it runs on.
 
-use super::{Directory, Site, Stamp};
+use super::{Directory, Level, Site, Stamp};
 
 /// A team of lanes that step one worker together: a warp on the GPU, one thread on the CPU.
 ///
@@ -16,8 +16,8 @@ pub unsafe trait Platform {
     const LANES: u32;
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
-    /// Whether the step has the code of the tiers above Production.
-    const INSTRUMENTED: bool;
+    /// The highest tier that the step has the code of.
+    const LEVEL: Level;
 
     fn lane(&self) -> u32;
 

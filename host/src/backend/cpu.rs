@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
-use warpring_core::raw::{Level, Plan, Route, Step, Worker};
+use warpring_core::raw::{Plan, Route, Step, Worker};
 
 use super::thread::{BATCHES, Instances, record_panic_sites};
 use super::{Bell, Config, Job, Memory, Region, Spin, Thread, memory, routes};
@@ -130,7 +130,7 @@ impl Office {
         let mut result = Step::Idle;
         for (job, number) in work {
             let map = &job.maps[*number as usize];
-            let step = steps[usize::from(map.level != Level::PRODUCTION)];
+            let step = steps[map.level.0 as usize];
             // SAFETY: the job keeps both regions, which `allocate` prepared for this actor type.
             // Only this thread has the worker, and only its port fills the mailbox. `choose` found
             // that the processor can run the instance.

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
-use warpring_core::raw::{Actors, Directory, Platform, Program, Site, Stamp, Step, Worker};
+use warpring_core::raw::{Actors, Directory, Level, Platform, Program, Site, Stamp, Step, Worker};
 use zerocopy::FromZeros;
 
 use super::cpu::{Office, World};
@@ -70,9 +70,9 @@ impl Thread {
 /// How many messages a step takes at most.
 pub(super) const BATCHES: u32 = 256;
 
-/// A program's step for the Production tier, and for the others. The first argument is the actor
+/// A program's step for each tier, by its `Level`. The first argument is the actor
 /// type's position.
-pub(super) type Instances = [unsafe fn(u32, Worker<'_>, &mut Thread) -> Step; 2];
+pub(super) type Instances = [unsafe fn(u32, Worker<'_>, &mut Thread) -> Step; 3];
 
 /// Every instance of a program's step.
 #[derive(Clone, Copy)]
@@ -85,9 +85,9 @@ pub(crate) struct Steps {
 impl Steps {
     pub const fn of<P: Program>() -> Self {
         Self {
-            portable: [portable::<P, false>, portable::<P, true>],
+            portable: [portable::<P, 0>, portable::<P, 1>, portable::<P, 2>],
             #[cfg(target_arch = "x86_64")]
-            avx2: [avx2::<P, false>, avx2::<P, true>],
+            avx2: [avx2::<P, 0>, avx2::<P, 1>, avx2::<P, 2>],
         }
     }
 
@@ -104,13 +104,13 @@ impl Steps {
 /// # Safety
 ///
 /// As for `Actors::step`.
-unsafe fn portable<P: Program, const INSTRUMENTED: bool>(
+unsafe fn portable<P: Program, const LEVEL: u32>(
     position: u32,
     worker: Worker<'_>,
     thread: &mut Thread,
 ) -> Step {
     // SAFETY: the caller's promise is the same.
-    unsafe { P::Actors::step(position, worker, &mut Lane::<INSTRUMENTED, false>(thread)) }
+    unsafe { P::Actors::step(position, worker, &mut Lane::<LEVEL, false>(thread)) }
 }
 
 /// # Safety
@@ -118,13 +118,13 @@ unsafe fn portable<P: Program, const INSTRUMENTED: bool>(
 /// As for `Actors::step`, and the processor has AVX2.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-unsafe fn avx2<P: Program, const INSTRUMENTED: bool>(
+unsafe fn avx2<P: Program, const LEVEL: u32>(
     position: u32,
     worker: Worker<'_>,
     thread: &mut Thread,
 ) -> Step {
     // SAFETY: the caller's promise is the same.
-    unsafe { P::Actors::step(position, worker, &mut Lane::<INSTRUMENTED, true>(thread)) }
+    unsafe { P::Actors::step(position, worker, &mut Lane::<LEVEL, true>(thread)) }
 }
 
 /// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features.
@@ -136,14 +136,14 @@ fn with_avx2(handler: impl FnOnce()) {
 }
 
 /// Only `avx2` makes one with `AVX2` set.
-struct Lane<'a, const INSTRUMENTED: bool, const AVX2: bool>(&'a mut Thread);
+struct Lane<'a, const LEVEL: u32, const AVX2: bool>(&'a mut Thread);
 
 // SAFETY: with one lane, each operation is the identity. `world` changes only in `directory` and
 // between steps.
-unsafe impl<const INSTRUMENTED: bool, const AVX2: bool> Platform for Lane<'_, INSTRUMENTED, AVX2> {
+unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX2> {
     const LANES: u32 = 1;
     const BATCHES: u32 = BATCHES;
-    const INSTRUMENTED: bool = INSTRUMENTED;
+    const LEVEL: Level = Level(LEVEL);
 
     #[inline]
     fn lane(&self) -> u32 {

@@ -23,7 +23,7 @@ pub(super) struct Start {
 impl<A: Actor, P: Platform> Run<'_, A, P> {
     #[inline(always)]
     pub(super) fn level(&self) -> Level {
-        if P::INSTRUMENTED { self.worker.0.level } else { Level::PRODUCTION }
+        Level(self.worker.0.level.0.min(P::LEVEL.0))
     }
 
     /// How many messages the worker has taken, which is also the number of the next record.
