@@ -67,10 +67,26 @@ fn repository() -> (String, String) {
     (url, git("rev-parse HEAD").trim_end().into())
 }
 
+/// `cargo install` takes a Git source never to change, and so would use another commit's crates from
+/// a target folder that an earlier run has left.
+fn forget_other_commits(commit: &str) {
+    let stamp = HOME.join("installed commit");
+    if fs::read_to_string(&stamp).is_ok_and(|installed| installed != commit) {
+        let units =
+            fs::read_dir(HOME.join("target/debug/.fingerprint")).into_iter().flatten().flatten();
+        for unit in units.filter(|unit| unit.file_name().to_string_lossy().starts_with("warpring"))
+        {
+            fs::remove_dir_all(unit.path()).unwrap();
+        }
+    }
+    fs::write(stamp, commit).unwrap();
+}
+
 #[test]
 fn from_git_to_a_project_that_passes_its_tests_and_runs_on_the_simulator() {
     let _turn = turn();
     let (url, commit) = repository();
+    forget_other_commits(&commit);
     let no_cuda = HOME.join("no cuda");
     fs::create_dir_all(no_cuda.join("lib64")).unwrap();
     let mut install = cargo(&HOME, "install --locked warpring-cli --features cuda --git");
