@@ -15,7 +15,7 @@ use super::buffers;
 use super::format::{self, ActorTypes, Body, Kernel, Manifest, Options, Queued, STOP, Target};
 use super::memory::Frozen;
 use super::types::describe;
-use crate::engine::{Engine, KernelCore, Thaw};
+use crate::engine::{Engine, KernelCore, freeze};
 use crate::post::Desk;
 use crate::{Error, KernelState};
 
@@ -31,14 +31,7 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
             records.map(|record| (Arc::clone(&record.core), Arc::clone(&record.private))).unzip();
         (registry.last_id, cores, regions)
     };
-    for core in &cores {
-        core.caught_up().await?;
-    }
-    let _thaw = Thaw(&cores);
-    let commands: Vec<_> = cores.iter().map(|core| core.freeze()).collect();
-    for (core, command) in cores.iter().zip(commands) {
-        core.unless_stalled(|| core.has_obeyed(command)).await?;
-    }
+    let _thaw = freeze(&cores).await?;
     let mut frozen = Vec::new();
     for (core, region) in cores.iter().zip(regions) {
         (0..core.workers()).for_each(|worker| engine.post.serve(core, worker));

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use warpring_core::raw::{BufferEntry, RawAddr, Word};
 
+use super::lifecycle::{Thaw, freeze};
 use super::{Engine, KernelCore};
 use crate::Error;
 use crate::backend::Region;
@@ -70,24 +71,13 @@ impl Buffers {
     }
 }
 
-/// Thaws some kernels, however the work on them ends.
-pub(crate) struct Thaw<'a>(pub &'a [Arc<KernelCore>]);
-
-impl Drop for Thaw<'_> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|core| core.thaw());
-    }
+/// Freezes one kernel, unless it has ended. The caller holds the gate.
+async fn freeze_running(core: &Arc<KernelCore>) -> Result<Thaw<'_>, Error> {
+    let thaw = freeze(std::slice::from_ref(core)).await?;
+    if core.has_ended() { Err(Error::Stopped) } else { Ok(thaw) }
 }
 
 impl Engine {
-    /// The caller holds the gate.
-    async fn freeze<'a>(&self, core: &'a Arc<KernelCore>) -> Result<Thaw<'a>, Error> {
-        core.caught_up().await?;
-        let (command, thaw) = (core.freeze(), Thaw(std::slice::from_ref(core)));
-        core.unless_stalled(|| core.has_obeyed(command)).await?;
-        if core.has_ended() { Err(Error::Stopped) } else { Ok(thaw) }
-    }
-
     /// Memory of the executor's that holds these bytes.
     pub async fn region_of(&self, chunks: &[&[u8]]) -> Result<Arc<dyn Region>, Error> {
         let size: usize = chunks.iter().map(|chunk| chunk.len()).sum();
@@ -124,7 +114,7 @@ impl Engine {
                 Some((self.executor.region(room * size_of::<BufferEntry>(), true).await?, room));
         }
 
-        let _thaw = self.freeze(core).await?;
+        let _thaw = freeze_running(core).await?;
         let buffers = &mut *core.buffers.lock();
         let is_new = larger.is_some();
         buffers.table = larger.or(buffers.table.take());
@@ -149,7 +139,7 @@ impl Engine {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Error> {
         let _gate = self.gate.lock().await;
-        let _thaw = self.freeze(core).await?;
+        let _thaw = freeze_running(core).await?;
         let (size, region) = core.buffers.lock().find(core, name, element)?;
         // SAFETY: the kernel is frozen.
         unsafe { self.inspect(region, size, read) }.await
@@ -178,7 +168,7 @@ impl Engine {
         bytes: &[u8],
     ) -> Result<(), Error> {
         let _gate = self.gate.lock().await;
-        let _thaw = self.freeze(core).await?;
+        let _thaw = freeze_running(core).await?;
         let (size, region) = core.buffers.lock().find(core, name, element)?;
         if offset.checked_add(bytes.len()).is_none_or(|end| end > size) {
             return Err(Error::Invalid("the elements do not fit in the buffer from there".into()));
@@ -193,7 +183,7 @@ impl Engine {
         (name, element): (RawAddr, u64),
     ) -> Result<(), Error> {
         let _gate = self.gate.lock().await;
-        let _thaw = self.freeze(core).await?;
+        let _thaw = freeze_running(core).await?;
         let (mut buffers, number) = (core.buffers.lock(), name.index as usize);
         buffers.find(core, name, element)?;
         let generation = u64::from(name.generation) + 1;

@@ -1,5 +1,6 @@
 //! A kernel's states, and the commands that move it between them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpring_core::raw::{Command, Mode, Word};
@@ -100,7 +101,7 @@ impl KernelCore {
         self.unless_stalled(|| self.has_obeyed(command)).await
     }
 
-    pub fn freeze(&self) -> Command {
+    fn freeze(&self) -> Command {
         let mut life = self.life.lock();
         life.frozen = true;
         life.command = life.command.then(life.mode, life.sealed, true);
@@ -108,7 +109,7 @@ impl KernelCore {
         life.command
     }
 
-    pub fn thaw(&self) {
+    fn thaw(&self) {
         let mut life = self.life.lock();
         life.frozen = false;
         self.command(&mut life);
@@ -222,4 +223,26 @@ impl KernelCore {
             }
         }
     }
+}
+
+/// Thaws some kernels, however the work on them ends.
+pub(crate) struct Thaw<'a>(&'a [Arc<KernelCore>]);
+
+impl Drop for Thaw<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|core| core.thaw());
+    }
+}
+
+/// Holds every worker of these kernels between two steps. The caller holds the engine's gate.
+pub(crate) async fn freeze(cores: &[Arc<KernelCore>]) -> Result<Thaw<'_>, Error> {
+    for core in cores {
+        core.caught_up().await?;
+    }
+    let thaw = Thaw(cores);
+    let commands: Vec<_> = cores.iter().map(|core| core.freeze()).collect();
+    for (core, command) in cores.iter().zip(commands) {
+        core.unless_stalled(|| core.has_obeyed(command)).await?;
+    }
+    Ok(thaw)
 }

@@ -24,9 +24,10 @@ use warpring_core::Actor;
 use warpring_core::raw::{ActorType, Mode, Plan, Shape};
 
 pub(crate) use self::background::Deadline;
-pub(crate) use self::buffers::{Buffers, Thaw};
+pub(crate) use self::buffers::Buffers;
 pub(crate) use self::kernel::{Charter, Claim, KernelCore};
 pub use self::lifecycle::KernelState;
+pub(crate) use self::lifecycle::freeze;
 pub(crate) use self::port::{Letter, Port};
 pub(crate) use self::seed::Fill;
 pub use self::stats::Stats;

@@ -29,6 +29,14 @@ impl<A: Actor> ActorRef<A> {
         Self { kernel, address, worker, position }
     }
 
+    #[inline]
+    fn letter<'a, M: Data>(&self, message: &'a M) -> Letter<'a>
+    where
+        A: Accepts<M>,
+    {
+        Letter::new::<A, M>(self.position, self.address.generation, message)
+    }
+
     /// The actor's index in its kernel.
     pub fn index(&self) -> u32 {
         self.address.index
@@ -55,7 +63,7 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
+        let letter = self.letter(&message);
         match self.kernel.core().try_send(self.worker, letter, false) {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(_)) => Err(SendError::Full(message)),
@@ -78,7 +86,7 @@ impl<A: Actor> ActorRef<A> {
             Err(SendError::Full(message)) => message,
             result => return result,
         };
-        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
+        let letter = self.letter(&message);
         let mut never = Deadline::NEVER;
         match self.kernel.core().send(self.worker, letter, false, &mut never).await {
             Ok(_) => Ok(()),
@@ -98,7 +106,7 @@ impl<A: Actor> ActorRef<A> {
         A: Accepts<M>,
     {
         let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
-        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
+        let letter = self.letter(&message);
         match core.send(self.worker, letter, true, &mut deadline).await {
             Ok(Some(claim)) => core.collect(claim, &mut deadline).await,
             Ok(None) => unreachable!("an ask gets a claim"),
@@ -116,7 +124,7 @@ impl<A: Actor> ActorRef<A> {
         A: Accepts<M>,
     {
         let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
-        let letter = Letter::new::<A, M>(self.position, self.address.generation, &message);
+        let letter = self.letter(&message);
         match core.try_send(self.worker, letter, true) {
             Ok(Ok(Some(claim))) => core.collect(claim, &mut deadline).await,
             Ok(_) => Err(AskError::Refused(SendError::Full(message))),
