@@ -188,16 +188,38 @@ impl KernelCore {
         if let Some(reply) = self.spin(|| self.reply(claim)) {
             return reply;
         }
-        let (_waiting, port) = (self.wait(), self.port(claim.worker));
-        let parked = Parked(port, port.parked.lock().insert((claim.ticket, None)));
-        let reply = poll_fn(|context| {
-            let old = port.parked.lock()[parked.1].1.replace(context.waker().clone());
-            drop(old);
+        self.park(&[claim], deadline, || self.reply(claim)).await.unwrap_or(Err(AskError::TimedOut))
+    }
+
+    /// Waits until one of the claims is answered, or else the deadline passes. Unlike
+    /// [`until`](Self::until), it sleeps through the steps in between, of which long work has many.
+    pub async fn until_answered(&self, claims: &[&Claim], deadline: &mut Deadline) -> bool {
+        let check = || claims.iter().find_map(|claim| self.outcome::<()>(claim)).map(drop);
+        self.spin(check).is_some() || self.park(claims, deadline, check).await.is_some()
+    }
+
+    /// Repeats `check` when one of the claims may have been answered, until it gives a value or the
+    /// deadline passes.
+    async fn park<T>(
+        &self,
+        claims: &[&Claim],
+        deadline: &mut Deadline,
+        check: impl Fn() -> Option<T>,
+    ) -> Option<T> {
+        let _waiting = self.wait();
+        let enter = |claim: &&Claim| {
+            let port = self.port(claim.worker);
+            Parked(port, port.parked.lock().insert((claim.ticket, None)))
+        };
+        let entries: Vec<_> = claims.iter().map(enter).collect();
+        let value = poll_fn(|context| {
+            for Parked(port, key) in &entries {
+                let old = port.parked.lock()[*key].1.replace(context.waker().clone());
+                drop(old);
+            }
             fence(SeqCst);
-            self.reply(claim).map_or(Poll::Pending, Poll::Ready)
+            check().map_or(Poll::Pending, Poll::Ready)
         });
-        (deadline.limit(reply).await)
-            .or_else(|| self.reply(claim))
-            .unwrap_or(Err(AskError::TimedOut))
+        deadline.limit(value).await.or_else(&check)
     }
 }

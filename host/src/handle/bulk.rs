@@ -145,8 +145,7 @@ impl<A: Actor> Kernel<A> {
                 if asks.results.is_empty() {
                     return asks.failure.take().map_or(Ok(()), Err);
                 }
-                let mut deadline = Deadline::after(self.timeout);
-                if core.until(&mut deadline, || asks.pump().then_some(())).await.is_none() {
+                if !asks.wait(&mut Deadline::after(self.timeout)).await {
                     asks.time_out();
                 }
             }
@@ -235,6 +234,16 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
             self.failure = Some(error);
         }
         moved
+    }
+
+    /// Waits until something can move, and returns `false` if the deadline comes first.
+    async fn wait(&mut self, deadline: &mut Deadline) -> bool {
+        if self.staged.iter().all(VecDeque::is_empty) {
+            let oldest = self.flying.iter().filter_map(|flying| Some(&flying.front()?.1));
+            self.core.until_answered(&Vec::from_iter(oldest), deadline).await
+        } else {
+            self.core.until(deadline, || self.pump().then_some(())).await.is_some()
+        }
     }
 
     fn refuse(&mut self, worker: usize, refusal: SendError<()>) {

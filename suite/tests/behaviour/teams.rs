@@ -1,5 +1,8 @@
 //! Team handlers and buffers.
 
+use std::future::poll_fn;
+use std::pin::pin;
+
 use warpring::{AskError, Buffer, Error, FaultEvent, LaunchOptions, Policy, Runtime, Supervision};
 use warpring_core::{Accepts, BufferError, Handler};
 use warpring_suite_actors::{Crew, Fold, Loner, SCALE_LINE, Scale};
@@ -14,6 +17,7 @@ cases!(CASES on ALL:
     a_panic_in_any_lane_of_a_team_is_supervised,
     long_work_goes_in_steps_and_survives_a_checkpoint,
     many_buffers_come_and_go,
+    a_bulk_asker_sleeps_through_the_steps_of_long_work,
 );
 
 /// The order that `Team::reduce` documents.
@@ -205,5 +209,24 @@ async fn many_buffers_come_and_go(target: Target) -> Outcome {
         replies,
         Vec::from_iter((0..150).map(|index| (index % 3 != 0).then_some(2.0 * index as f32)))
     );
+    Ok(())
+}
+
+async fn a_bulk_asker_sleeps_through_the_steps_of_long_work(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(1, LaunchOptions::default()).await;
+    let options = LaunchOptions::default().feeds(&counters);
+    let crews = runtime.launch_actors::<Crew>("crews", 1, options).await?;
+    let values = crews.actor(0)?.owned_buffer(&[0; 5000]).await?;
+    let fold = Fold { values, counter: counters.address(0), rounds: 200 };
+    let (mut replies, mut polls) = (Vec::new(), 0);
+    {
+        let mut asking = pin!(crews.ask_all([(0, fold)], |reply| replies.push(reply)));
+        poll_fn(|context| {
+            polls += 1;
+            asking.as_mut().poll(context)
+        })
+        .await?;
+    }
+    assert!(replies == [Ok(200)] && polls <= 3, "{replies:?} after {polls} polls");
     Ok(())
 }
