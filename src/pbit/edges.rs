@@ -1,9 +1,10 @@
 //! Reads an edge list: a line `vertices edges`, and then `i j weight` for each edge.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use memchr::memchr2;
 use warpring_pbit::Model;
 
 use crate::monitor::source;
@@ -13,7 +14,7 @@ const LONGEST_LINE: usize = 1 << 16;
 
 pub fn read(path: &Path) -> Result<Model> {
     let (text, _progress) = source::open(path)?;
-    parse(BufReader::new(text)).with_context(|| path.display().to_string())
+    parse(BufReader::with_capacity(LONGEST_LINE, text)).with_context(|| path.display().to_string())
 }
 
 /// The graph so far.
@@ -30,6 +31,9 @@ fn parse(mut text: impl BufRead) -> Result<Model> {
     while next_line(&mut text, &mut bytes)? {
         number += 1;
         ensure!(bytes.len() <= LONGEST_LINE, "line {number} is over {LONGEST_LINE} bytes long");
+        if listing.as_mut().is_some_and(|listing| listing.add_plain(&bytes).is_some()) {
+            continue;
+        }
         let line = String::from_utf8_lossy(&bytes);
         let words = words(&line);
         match &mut listing {
@@ -51,15 +55,21 @@ fn parse(mut text: impl BufRead) -> Result<Model> {
 /// Reads up to LF, CRLF or CR, or to just past the longest line. Returns `false` at the end.
 fn next_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> Result<bool> {
     line.clear();
-    for byte in text.by_ref().take(LONGEST_LINE as u64 + 1).bytes() {
-        match byte? {
-            b'\n' => return Ok(true),
-            b'\r' => {
-                let is_crlf = text.fill_buf()?.starts_with(b"\n");
-                text.consume(is_crlf.into());
-                return Ok(true);
-            }
-            other => line.push(other),
+    while line.len() <= LONGEST_LINE {
+        let ready = text.fill_buf()?;
+        if ready.is_empty() {
+            break;
+        }
+        let end = memchr2(b'\n', b'\r', ready);
+        let (length, is_cr) =
+            (end.unwrap_or(ready.len()), end.is_some_and(|end| ready[end] == b'\r'));
+        line.extend_from_slice(&ready[..length]);
+        text.consume(length + usize::from(end.is_some()));
+        if is_cr && text.fill_buf()?.starts_with(b"\n") {
+            text.consume(1);
+        }
+        if end.is_some() {
+            return Ok(true);
         }
     }
     Ok(!line.is_empty())
@@ -85,6 +95,19 @@ fn whole(word: &str, what: &str, least: usize, most: usize) -> Result<usize> {
     })
 }
 
+/// The vertex that the text starts with, counted from 0, and what follows the gap after it.
+fn plain_vertex(text: &[u8]) -> Option<(usize, &[u8])> {
+    let mut vertex = 0usize;
+    for (length, &byte) in text.iter().enumerate().take(9) {
+        match byte {
+            b'0'..=b'9' => vertex = 10 * vertex + usize::from(byte - b'0'),
+            b' ' | b'\t' => return Some((vertex.checked_sub(1)?, &text[length + 1..])),
+            _ => break,
+        }
+    }
+    None
+}
+
 fn unexpected(form: &str, words: &[&str]) -> anyhow::Error {
     let found = excerpt(words.join(" ").as_bytes());
     anyhow!(
@@ -101,6 +124,18 @@ impl Listing {
         let vertices = whole(vertices, "the header's number of vertices", 1, Model::MAX_SPINS)?;
         let promised = whole(edges, "the header's number of edges", 0, Model::MAX_COUPLINGS)?;
         Ok(Self { model: Model::new(vertices)?, line, promised, found: 0 })
+    }
+
+    /// Takes a line that is a valid edge and nothing else, several times faster than `add`, which
+    /// gets all other lines.
+    fn add_plain(&mut self, line: &[u8]) -> Option<()> {
+        let (first, rest) = plain_vertex(line)?;
+        let (second, rest) = plain_vertex(rest)?;
+        let weight = fast_float2::parse(rest.trim_ascii()).ok()?;
+        (self.found < self.promised).then_some(())?;
+        self.model.couple(first, second, weight).ok()?;
+        self.found += 1;
+        Some(())
     }
 
     fn add(&mut self, words: &[&str]) -> Result<()> {
