@@ -159,12 +159,14 @@ pub async fn max_cut(
     effort: Effort,
     mut progress: impl FnMut(f64),
 ) -> Result<Cut, Error> {
-    /// Fractions of the typical field, between which a spin glass freezes.
+    /// Fractions of the typical field. A spin glass freezes between the first two.
     const HOT: f64 = 0.6;
     const COLD: f64 = 0.1;
-    /// The share of the sweeps over which the temperature falls evenly between those two. The rest
-    /// quenches until even the lightest edge counts.
+    const ICY: f64 = 0.02;
+    /// How far into the run it is `COLD`, and then `ICY`. The rest quenches until even the lightest
+    /// edge counts.
     const SLOW: f64 = 0.94;
+    const FAST: f64 = 0.98;
 
     require!(graph.biases.iter().all(|&bias| bias == 0.0), "a cut has no use for biases");
     let mut model = graph.clone();
@@ -175,8 +177,10 @@ pub async fn max_cut(
     let beta = |done: f64| {
         let temperature = if done <= SLOW {
             field * (HOT + (COLD - HOT) * done / SLOW)
+        } else if done <= FAST {
+            field * (COLD + (ICY - COLD) * (done - SLOW) / (FAST - SLOW))
         } else {
-            frozen * libm::pow(field * COLD / frozen, (1.0 - done) / (1.0 - SLOW))
+            frozen
         };
         temperature.recip().min(1e30)
     };
