@@ -3,14 +3,16 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use warpring::{Buffer, Kernel, Runtime};
+use warpring::{Backend, Buffer, Kernel, Runtime};
 use warpring_actors::pbit::{
-    Attach, Cell, Collect, Energies, Graph, Replicas, Rule, Run, SetBeta, SetBias, Spins, WIDTH,
+    Attach, Cell, Collect, Energies, Graph, Replicas, Rule, Run, SetBeta, SetBias, Sketch, Spins,
+    WIDTH,
 };
 use warpring_core::{Accepts, Data, Handler};
 
 use crate::layout::Layout;
 use crate::model::check_term;
+use crate::sketch::Rounded;
 use crate::{Error, Model, check_beta, launch, require};
 
 /// Replicas times spins. A spin takes up to 2 bytes, and 16 more under the Gillespie rule.
@@ -51,21 +53,41 @@ impl Ensemble {
         let most = Self::MAX_REPLICAS.min(MOST_SPINS / model.spins());
         require!((1..=most).contains(&replicas), "this model takes from 1 to {most} replicas");
         let layout = Layout::of(model)?;
+        let is_screened = runtime.backend() == Backend::Cpu;
+        let rounded = is_screened.then(|| Rounded::of(&layout)).flatten().unwrap_or_default();
+        Self::start(runtime, layout, &rounded, replicas, seed).await
+    }
+
+    async fn start(
+        runtime: &Runtime,
+        layout: Layout,
+        rounded: &Rounded,
+        replicas: usize,
+        seed: u64,
+    ) -> Result<Self, Error> {
         let kernel = launch::<Replicas>(runtime, replicas.div_ceil(WIDTH) as u32).await?;
         let graph = Graph {
             sites: kernel.shared_buffer(&layout.sites).await?,
             links: kernel.shared_buffer(&layout.links).await?,
             colours: kernel.shared_buffer(&layout.colours).await?,
             quantum: layout.quantum,
-            reach: layout.sites.iter().map(|site| site.reach).max().unwrap_or(0),
+            reach: layout.reach(),
         };
-        let blank = vec![Spins::default(); model.spins() + layout.largest_colour()];
-        let parts = vec![[0.0; WIDTH]; 32 * model.spins().div_ceil(1 << 14)];
+        let sketch = Sketch {
+            outlines: kernel.shared_buffer(&rounded.outlines).await?,
+            quads: kernel.shared_buffer(&rounded.quads).await?,
+            unit: rounded.unit,
+            narrow: rounded.narrow.into(),
+            error: rounded.outlines.iter().map(|outline| outline.error.into()).max().unwrap_or(0),
+        };
+        let blank = vec![Spins::default(); layout.sites.len() + layout.largest_colour()];
+        let parts = vec![[0.0; WIDTH]; 32 * layout.sites.len().div_ceil(1 << 14)];
         let mut attachments = Vec::new();
         for index in 0..kernel.actors() {
             let actor = kernel.actor(index)?;
             attachments.push(Attach {
                 graph,
+                sketch,
                 biases: actor.owned_buffer(&layout.biases).await?,
                 spins: actor.owned_buffer(&blank).await?,
                 sums: actor.owned_buffer(&[0.0; WIDTH]).await?,
@@ -213,5 +235,76 @@ impl Ensemble {
         let sites = self.kernel.read_buffer(self.spins[replica / WIDTH]).await?;
         let spin = |&site: &u32| if sites[site as usize].is_up(replica % WIDTH) { 1 } else { -1 };
         Ok(self.places.iter().map(spin).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warpring::block_on;
+
+    use super::*;
+
+    /// A random graph with a hub, a lone spin, and biases of every size on a third of the spins.
+    fn model(degree: usize, bias: f64, weight: fn(&mut fastrand::Rng) -> f64) -> Model {
+        let (mut model, mut random) = (Model::new(150).unwrap(), fastrand::Rng::with_seed(1));
+        for spin in 2..150 {
+            for other in (0..degree / 2).map(|_| random.usize(2..150)).collect::<Vec<_>>() {
+                if other != spin {
+                    model.couple(spin, other, weight(&mut random)).unwrap();
+                }
+            }
+            if spin % 3 == 0 {
+                model.couple(1, spin, weight(&mut random)).unwrap();
+                model.set_bias(spin, bias * (random.f64() - 0.5).powi(5)).unwrap();
+            }
+        }
+        model
+    }
+
+    /// Every replica's energy after each stretch of a run from hot to frozen.
+    fn history(model: &Model, rule: Rule, rounded: impl Fn(&Layout) -> Rounded) -> Vec<Vec<f64>> {
+        let runtime = Runtime::builder(crate::PROGRAM).backend(Backend::Cpu).build().unwrap();
+        let (layout, field) = (Layout::of(model).unwrap(), model.typical_field());
+        let rounded = rounded(&layout);
+        block_on(async {
+            let ensemble = Ensemble::start(&runtime, layout, &rounded, 64, 1).await.unwrap();
+            let mut history = Vec::new();
+            for stretch in 0..40 {
+                let beta = if stretch == 39 { 0.0 } else { 0.05 * 1.35f64.powi(stretch) / field };
+                ensemble
+                    .set_bias(stretch as usize, field * f64::from(stretch - 20) / 7.0)
+                    .await
+                    .unwrap();
+                ensemble.anneal(rule, beta, 10).await.unwrap();
+                history.push(ensemble.measure(rule, 40).await.unwrap());
+            }
+            history
+        })
+    }
+
+    #[test]
+    fn the_screen_is_in_use_and_changes_no_result() {
+        let weights: [fn(&mut fastrand::Rng) -> f64; 5] = [
+            |random| random.i32(-1..=1).into(),
+            |random| random.i32(-400..=100).into(),
+            |random| random.f64() - 0.5,
+            |random| 1e9 * random.f64(),
+            |random| 1e-9 * (random.f64() - 0.5).powi(9),
+        ];
+        for (weight, degree) in weights.into_iter().flat_map(|weight| [(weight, 4), (weight, 60)]) {
+            let field = model(degree, 0.0, weight).typical_field();
+            for (rule, bias) in
+                [(Rule::METROPOLIS, 0.0), (Rule::METROPOLIS, 3e3), (Rule::GIBBS, 60.0)]
+            {
+                let model = model(degree, bias * field, weight);
+                let exact = history(&model, rule, |_| Rounded::default());
+                assert!(history(&model, rule, |layout| Rounded::of(layout).unwrap()) == exact);
+                let wrong = |layout: &Layout| {
+                    let rounded = Rounded::of(layout).unwrap();
+                    Rounded { unit: 1.01 * rounded.unit, ..rounded }
+                };
+                assert!(history(&model, rule, wrong) != exact);
+            }
+        }
     }
 }

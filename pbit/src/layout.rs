@@ -20,7 +20,12 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn of(model: &Model) -> Result<Self, Error> {
         let (weights, quantum) = quantize(model)?;
-        let mut neighbours = vec![Vec::new(); model.spins()];
+        let mut degrees = vec![0; model.spins()];
+        for &(first, second, _) in &model.edges {
+            degrees[first as usize] += 1;
+            degrees[second as usize] += 1;
+        }
+        let mut neighbours: Vec<_> = degrees.into_iter().map(Vec::with_capacity).collect();
         for (&(first, second, _), weight) in model.edges.iter().zip(weights) {
             if weight != 0 {
                 neighbours[first as usize].push(Link { site: second, weight });
@@ -34,7 +39,7 @@ impl Layout {
         let mut places = vec![0; order.len()];
         (0..).zip(&order).for_each(|(site, &spin)| places[spin] = site);
 
-        let (mut sites, mut links) = (Vec::new(), Vec::new());
+        let (mut sites, mut links) = (Vec::new(), Vec::with_capacity(2 * model.edges.len()));
         for own in order.iter().map(|&spin| &neighbours[spin]) {
             let start = links.len() as u32;
             links.extend(own.iter().map(|link| Link { site: places[link.site as usize], ..*link }));
@@ -47,6 +52,11 @@ impl Layout {
             .collect();
         let biases = order.iter().map(|&spin| model.biases[spin] as f32).collect();
         Ok(Self { places, sites, links, colours, biases, quantum })
+    }
+
+    /// The largest [`Site::reach`].
+    pub fn reach(&self) -> u32 {
+        self.sites.iter().map(|site| site.reach).max().unwrap_or(0)
     }
 
     pub fn largest_colour(&self) -> usize {

@@ -30,6 +30,7 @@ mod ensemble;
 mod exact;
 mod layout;
 mod model;
+mod sketch;
 mod tasks;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

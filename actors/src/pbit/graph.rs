@@ -111,12 +111,20 @@ impl<'a> View<'a> {
     }
 
     /// `Σ J·sj` over a site's neighbours, for each byte of each word.
-    ///
+    #[inline(always)]
+    pub fn pulls(&self, site: usize, spins: &[Spins]) -> [[f32; WORDS]; 4] {
+        if self.is_narrow {
+            self.add_up::<true>(site, spins)
+        } else {
+            self.add_up::<false>(site, spins)
+        }
+    }
+
     /// One product of a word and a weight serves four replicas. If `NARROW`, each byte of the total
     /// is one replica's sum. Otherwise the sums overlap, and there is a total for the word shifted
     /// by each number of bytes: a replica's sum is its total less 256 times the next, modulo 2³².
     #[inline(always)]
-    pub fn pulls<const NARROW: bool>(&self, site: usize, spins: &[Spins]) -> [[f32; WORDS]; 4] {
+    fn add_up<const NARROW: bool>(&self, site: usize, spins: &[Spins]) -> [[f32; WORDS]; 4] {
         let Site { reach, negative, .. } = self.sites[site];
         let (mut totals, links) = ([[0u32; WORDS]; 4], self.links_of(site));
         // In fours, which pays only where a link takes few instructions.

@@ -5,7 +5,9 @@ use warpring_core::prelude::*;
 use super::gillespie::{self, Cell};
 use super::graph::{Graph, Spins, View, WIDTH};
 use super::maths::draw;
-use super::sweep::{self, Acceptance};
+use super::screen::Screen;
+use super::sketch::Sketch;
+use super::sweep::{self, Acceptance, Sweep};
 
 /// A step holds as many sweeps as visit about this many links, and at least one.
 const STEP: usize = 1 << 17;
@@ -39,6 +41,8 @@ impl Replicas {
 pub struct Attach {
     /// The couplings.
     pub graph: Graph,
+    /// The same in 16 bits.
+    pub sketch: Sketch,
     /// One for each site.
     pub biases: Buffer<f32>,
     /// One for each site, and as many more as the largest colour has.
@@ -171,19 +175,15 @@ impl Replicas {
             if !resumes {
                 self.beta += run.beta_step;
             }
-            if let Some(cells) = &mut cells {
-                let steepness = sweep::steepness(self.beta);
-                if !gillespie::advance(&view, &spins, cells, resumes, steepness, key) {
-                    self.is_midway = 1;
-                    break;
-                }
+            let steepness = sweep::steepness(self.beta);
+            if let Some(cells) = &mut cells
+                && !gillespie::advance(&view, &spins, cells, resumes, steepness, key)
+            {
+                self.is_midway = 1;
+                break;
             }
             if run.measures != 0 {
-                if view.is_narrow {
-                    sweep::survey::<true>(&view, &spins, &mut parts);
-                } else {
-                    sweep::survey::<false>(&view, &spins, &mut parts);
-                }
+                sweep::survey(&view, &spins, &mut parts);
                 let cells = cells.as_deref();
                 sums.for_each(|replica, sum| {
                     let drift = cells.map_or(0.0, |cells| gillespie::drift(cells, count, replica));
@@ -192,10 +192,10 @@ impl Replicas {
             }
             match &cells {
                 Some(cells) => gillespie::finish(cells, count, &mut spins),
-                None if view.is_narrow => {
-                    sweep::sweep::<true>(&view, &mut spins, acceptance, self.beta, key);
+                None => {
+                    let screen = Screen::new(&team, &self.memory.sketch, steepness)?;
+                    Sweep { view, screen, acceptance, steepness, key }.run(&mut spins);
                 }
-                None => sweep::sweep::<false>(&view, &mut spins, acceptance, self.beta, key),
             }
             run.sweeps -= 1;
         }
@@ -217,7 +217,7 @@ impl Handler<Energies> for Replicas {
         let team = context.team();
         let view = View::new(&team, &self.memory.graph, self.memory.biases)?;
         let mut parts = team.write(self.memory.parts)?;
-        sweep::survey::<false>(&view, team.read(self.memory.spins)?, &mut parts);
+        sweep::survey(&view, team.read(self.memory.spins)?, &mut parts);
         Ok(core::array::from_fn(|replica| sweep::energy(&parts, replica)))
     }
 }

@@ -5,7 +5,8 @@ use core::f64::consts::LOG2_E;
 use warpring_core::Elements;
 
 use super::graph::{ONES, Spins, View, WIDTH, WORDS};
-use super::maths::{STEEPEST, draw, draw_short, exp2};
+use super::maths::{STEEPEST, draw, draw_pair, exp2, share};
+use super::screen::{BLOCK, Block, Screen, is_settled};
 
 /// A spin flips with the probability `chance / (offset + 2^max(least, β·ΔE·log₂e))`.
 #[derive(Clone, Copy)]
@@ -39,68 +40,99 @@ pub fn scramble(spins: &mut Elements<'_, Spins>, key: u64) {
     });
 }
 
-/// Updates each site once. `spins` has room for the largest colour after the sites: the new spins
-/// go there first, so that the old ones stay one slice, which the inner loop indexes with no branch.
-#[inline(always)]
-pub fn sweep<const NARROW: bool>(
-    view: &View<'_>,
-    spins: &mut Elements<'_, Spins>,
-    Acceptance { chance, offset, least }: Acceptance,
-    beta: f64,
-    key: u64,
-) {
-    let (count, steepness, limit) = (view.sites.len(), steepness(beta), chance * 2_147_483_648.0);
-    let mut start = 0;
-    for &end in view.colours {
-        let end = end as usize;
-        let (old, mut new, _) = spins.focus(count..count + end - start);
-        new.for_each(
-            #[inline(always)]
-            move |index, new| {
-                let site = start + index;
-                let (own, bias, key) = (old[site], view.biases[site], draw(key, site as u64));
-                let pulls = view.pulls::<NARROW>(site, old);
-                // Stage by stage, so that the four vectors' long chains of operations overlap.
-                let (mut randoms, mut odds, mut words) = ([0.0; WIDTH], [0.0; WIDTH], own.words);
-                for (replica, random) in randoms.iter_mut().enumerate() {
-                    *random = (draw_short(key, replica as u32) >> 1 | 1) as i32 as f32;
+/// What is the same for every site in a sweep.
+#[derive(Clone, Copy)]
+pub struct Sweep<'a> {
+    pub view: View<'a>,
+    pub screen: Option<Screen<'a>>,
+    pub acceptance: Acceptance,
+    pub steepness: f32,
+    pub key: u64,
+}
+
+impl Sweep<'_> {
+    /// A site's next spins. This is the rule, which the screen only anticipates.
+    #[inline(always)]
+    fn update(&self, site: usize, spins: &[Spins]) -> Spins {
+        let Acceptance { chance, offset, least } = self.acceptance;
+        let (own, bias) = (&spins[site], self.view.biases[site]);
+        let pulls = self.view.pulls(site, spins);
+        let mut words = [0; WORDS];
+        for (word, bits) in words.iter_mut().enumerate() {
+            *bits = own.words[word];
+            let randoms = draw_pair(self.key, (site * WORDS + word) as u32);
+            for (byte, pulls) in pulls.iter().enumerate() {
+                let odds = exp2(own.times(byte, word, pulls[word] + bias) * self.steepness, least);
+                let random = (share(randoms, byte) >> 1 | 1) as i32 as f32;
+                let flips = random * (offset + odds) <= chance * 2_147_483_648.0;
+                *bits ^= u32::from(flips) << (8 * byte);
+            }
+        }
+        Spins { words }
+    }
+
+    /// The next spins of sites of one colour, from `first` on.
+    #[inline(always)]
+    fn update_all(&self, first: usize, old: &[Spins], new: &mut [Spins]) {
+        let (mut block, is_gibbs) = (Block::default(), self.acceptance.offset != 0.0);
+        for (number, new) in new.chunks_mut(BLOCK).enumerate() {
+            let first = first + number * BLOCK;
+            let declined = match &self.screen {
+                Some(screen) => screen.update(
+                    first,
+                    (old, self.view.biases),
+                    (is_gibbs, self.key),
+                    &mut block,
+                    new,
+                ),
+                None => u32::MAX,
+            };
+            for (row, new) in new.iter_mut().enumerate() {
+                if declined >> row & 1 != 0 || !is_settled(new) {
+                    *new = self.update(first + row, old);
                 }
-                for (byte, pulls) in pulls.iter().enumerate() {
-                    for (word, pull) in pulls.iter().enumerate() {
-                        odds[byte * WORDS + word] = own.times(byte, word, pull + bias) * steepness;
-                    }
-                }
-                for odds in &mut odds {
-                    *odds = exp2(*odds, least);
-                }
-                for byte in 0..4 {
-                    for (word, bits) in words.iter_mut().enumerate() {
-                        let replica = byte * WORDS + word;
-                        let flips = randoms[replica] * (offset + odds[replica]) <= limit;
-                        *bits ^= u32::from(flips) << (8 * byte);
-                    }
-                }
-                new.words = words;
-            },
-        );
-        let (_, mut colour, after) = spins.focus(start..end);
-        let new = &after[count - end..];
-        colour.for_each(
-            #[inline(always)]
-            |index, spins| *spins = new[index],
-        );
-        start = end;
+            }
+        }
+    }
+
+    /// Updates each site once. `spins` has room for the largest colour after the sites: the new
+    /// spins go there first, so that the old ones stay one slice, which the inner loop indexes with
+    /// no branch.
+    #[inline(always)]
+    pub fn run(self, spins: &mut Elements<'_, Spins>) {
+        /// How many sites share the cost of clearing a [`Block`].
+        const SHARE: usize = 64 * BLOCK;
+        let (count, mut start) = (self.view.sites.len(), 0);
+        for &end in self.view.colours {
+            let end = end as usize;
+            let (old, mut new, _) = spins.focus(count..count + end - start);
+            if cfg!(target_arch = "nvptx64") {
+                new.for_each(
+                    #[inline(always)]
+                    move |index, new| *new = self.update(start + index, old),
+                );
+            } else {
+                new.for_each_chunk(
+                    SHARE,
+                    #[inline(always)]
+                    move |number, new| self.update_all(start + number * SHARE, old, new),
+                );
+            }
+            let (_, mut colour, after) = spins.focus(start..end);
+            let new = &after[count - end..];
+            colour.for_each(
+                #[inline(always)]
+                |index, spins| *spins = new[index],
+            );
+            start = end;
+        }
     }
 }
 
 /// Shares the sites out over `parts`, and leaves in each its sites' energy in each replica. A
 /// `Team::reduce` of so wide a value would make the device code twice as long.
 #[inline(always)]
-pub fn survey<const NARROW: bool>(
-    view: &View<'_>,
-    spins: &[Spins],
-    parts: &mut Elements<'_, [f32; WIDTH]>,
-) {
+pub fn survey(view: &View<'_>, spins: &[Spins], parts: &mut Elements<'_, [f32; WIDTH]>) {
     let (count, share) = (view.sites.len(), view.sites.len().div_ceil(parts.len()));
     parts.for_each(
         #[inline(always)]
@@ -108,7 +140,7 @@ pub fn survey<const NARROW: bool>(
             let mut energies = [0.0; WIDTH];
             for site in number * share..count.min((number + 1) * share) {
                 let (own, bias) = (spins[site], view.biases[site]);
-                for (byte, pulls) in view.pulls::<NARROW>(site, spins).iter().enumerate() {
+                for (byte, pulls) in view.pulls(site, spins).iter().enumerate() {
                     for (word, pull) in pulls.iter().enumerate() {
                         energies[byte * WORDS + word] += own.times(byte, word, -0.5 * pull - bias);
                     }

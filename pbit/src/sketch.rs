@@ -1,0 +1,93 @@
+//! A layout's couplings in 16 bits, with a bound on what the rounding does to each site's field.
+
+use warpring_actors::pbit::{Link, Outline, Quad};
+
+use crate::layout::Layout;
+
+/// The largest field that 16 bits hold.
+const LARGEST: f64 = i16::MAX as f64;
+
+/// The contents of a `Sketch`. The default is an empty one.
+#[derive(Default)]
+pub(crate) struct Rounded {
+    pub outlines: Vec<Outline>,
+    pub quads: Vec<Quad>,
+    pub unit: f64,
+    pub narrow: u16,
+}
+
+impl Rounded {
+    /// None if some site's links are so many that their errors add up to a thirtieth of the range.
+    pub fn of(layout: &Layout) -> Option<Self> {
+        let (scale, is_narrow) = scale(layout);
+        let mut rounded = Self {
+            outlines: Vec::with_capacity(layout.sites.len()),
+            quads: Vec::with_capacity(layout.links.len() / 4 + layout.sites.len()),
+            unit: f64::from(layout.quantum) / scale,
+            narrow: if is_narrow { 2 * scale as u16 } else { 0 },
+        };
+        for site in &layout.sites {
+            let links = &layout.links[site.start as usize..site.end as usize];
+            let (mut centre, error) = centre_and_error(links, scale);
+            let room = LARGEST - 1.0 - f64::from(site.reach) * scale - error;
+            let lift = if is_narrow { site.negative as u16 } else { 0 };
+            centre += f64::from(lift) * 2.0 * scale;
+            let start = rounded.quads.len() as u32;
+            let factor = if is_narrow { 1.0 } else { 2.0 * scale };
+            rounded.quads.extend(links.chunks(4).map(|links| quad(links, factor)));
+            // One grain more covers the rounding of `f32`, here and on the exact path.
+            let error = (error * f64::from(Outline::GRAIN)).ceil() as u64 + 1;
+            rounded.outlines.push(Outline {
+                start,
+                end: rounded.quads.len() as u32,
+                middle: centre as i64 as u16,
+                room: (room >= 0.0).then_some(room as u16)?,
+                error: error.try_into().ok()?,
+                lift: lift * 0x0101,
+            });
+        }
+        Some(rounded)
+    }
+}
+
+fn whole(link: &Link, factor: f64) -> f64 {
+    (f64::from(link.weight) * factor).round()
+}
+
+fn quad(links: &[Link], factor: f64) -> Quad {
+    let mut quad = Quad::default();
+    for (number, link) in links.iter().enumerate() {
+        quad.places[number] = link.site * Quad::STRIDE;
+        quad.weights[number] = whole(link, factor) as i64 as u16;
+    }
+    quad
+}
+
+/// The whole number that is best taken from a site's sum, and how far the rest may be from the
+/// field, which is `Σ 2·weight·up − Σ weight`. Rounding adds half of all its errors to the first
+/// sum, give or take half of their magnitudes.
+fn centre_and_error(links: &[Link], scale: f64) -> (f64, f64) {
+    let (mut centre, mut error) = (0.0, 0.0);
+    for link in links {
+        let rounded = whole(link, 2.0 * scale);
+        centre += rounded / 2.0;
+        error += (rounded - 2.0 * scale * f64::from(link.weight)).abs() / 2.0;
+    }
+    (centre.round(), error + (centre - centre.round()).abs())
+}
+
+/// How many units a quantum is, so that every field fits, and whether the sketch is narrow. A bias
+/// beyond the largest reach does not count: its site alone takes the exact path.
+fn scale(layout: &Layout) -> (f64, bool) {
+    let reach = f64::from(layout.reach().max(1));
+    let bias = |bias: &f32| f64::from(bias.abs() / layout.quantum).min(reach);
+    let sites = layout.sites.iter().zip(&layout.biases);
+    let widest = sites.map(|(site, own)| f64::from(site.reach) + bias(own)).fold(reach, f64::max);
+    if widest < LARGEST {
+        // A whole scale rounds nothing. This one leaves room for biases that are set later.
+        return ((LARGEST / 4.0 / widest).floor().max(1.0), reach <= u8::MAX.into());
+    }
+    let degree = layout.sites.iter().map(|site| site.end - site.start).max().unwrap_or(0);
+    let error = (f64::from(degree) / 4.0 + 2.0).min(f64::from(u16::MAX / Outline::GRAIN));
+    ((LARGEST - error) / widest, false)
+}
