@@ -17,7 +17,7 @@ pub(crate) struct Rounded {
 }
 
 impl Rounded {
-    /// None if some site's links are so many that their errors add up to a thirtieth of the range.
+    /// None if some site has thousands of links, whose errors overflow [`Outline::error`].
     pub fn of(layout: &Layout) -> Option<Self> {
         let (scale, is_narrow) = scale(layout);
         let mut rounded = Self {

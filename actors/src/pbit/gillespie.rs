@@ -133,7 +133,8 @@ impl Walker<'_> {
 
 /// Works on a unit of time, from its start unless `resumes`. Returns whether it is over in every
 /// replica. `spins` stay as they were at its start.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(never))]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 pub(super) fn advance(
     view: &View<'_>,
     spins: &[Spins],

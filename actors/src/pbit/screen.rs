@@ -82,6 +82,9 @@ impl<'a> Screen<'a> {
     ) -> u32 {
         let (count, mut declined, mut worst) = (new.len().min(BLOCK), 0u32, 0);
         let (outlines, biases) = (&self.outlines[first..][..count], &biases[first..][..count]);
+        if outlines.first().is_some_and(|first| self.judge.doubt(first.error.into()).is_none()) {
+            return u32::MAX;
+        }
         for row in 0..count {
             let Outline { start, end, middle, room, error, lift } = outlines[row];
             let (mut offset, mut error) = (middle.wrapping_neg(), u32::from(error));
@@ -159,13 +162,14 @@ pub(super) fn is_settled(spins: &Spins) -> bool {
     spins.words.iter().fold(0, |any, word| any | word) & !ONES == 0
 }
 
-/// The sums of the weights times the neighbours' lanes, and unless `NARROW` of the weights times
-/// their high bytes.
+/// Adds to one start the weights times the neighbours' lanes, and to the other, unless `NARROW`,
+/// the weights times their high bytes.
 #[inline(always)]
 fn add_up<const NARROW: bool>(quads: &[Quad], spins: &[Spins], starts: [u16; 2]) -> [Lanes; 2] {
     let all: &[Lanes] = transmute_ref!(spins);
     let all = all.as_flattened();
-    let last = all.len().checked_sub(LANES).unwrap();
+    // This leaves one comparison for each link.
+    let last = all.len().checked_sub(LANES).expect("a model has a spin");
     let [mut wholes, mut highs] = [[starts[0]; LANES], [starts[1]; LANES]];
     for quad in quads {
         for (&place, &weight) in quad.places.iter().zip(&quad.weights) {

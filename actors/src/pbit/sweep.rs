@@ -98,7 +98,9 @@ impl Sweep<'_> {
     /// Updates each site once. `spins` has room for the largest colour after the sites: the new
     /// spins go there first, so that the old ones stay one slice, which the inner loop indexes with
     /// no branch.
-    #[inline(always)]
+    // On the device, a function of its own keeps its registers from the step's, and spills none.
+    #[cfg_attr(target_arch = "nvptx64", inline(never))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub fn run(self, spins: &mut Elements<'_, Spins>) {
         /// How many sites share the cost of clearing a [`Block`].
         const SHARE: usize = 64 * BLOCK;
@@ -131,7 +133,8 @@ impl Sweep<'_> {
 
 /// Shares the sites out over `parts`, and leaves in each its sites' energy in each replica. A
 /// `Team::reduce` of so wide a value would make the device code twice as long.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(never))]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 pub fn survey(view: &View<'_>, spins: &[Spins], parts: &mut Elements<'_, [f32; WIDTH]>) {
     let (count, share) = (view.sites.len(), view.sites.len().div_ceil(parts.len()));
     parts.for_each(

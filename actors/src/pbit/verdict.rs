@@ -31,7 +31,7 @@ pub(super) struct Judge {
     pub fraction: u16,
     /// The largest field for which that argument fits.
     deepest: i16,
-    /// A flip that seems to cost no more than this surely lowers the energy.
+    /// A flip that seems to cost no more than this surely lowers the energy, even with a rounded bias.
     downhill: i16,
     /// The share of the odds that a grain of error puts in doubt, in 2³²nds.
     doubt: u64,
