@@ -18,9 +18,10 @@ const ROWS: usize = 128;
 /// and on the CPU, there is one. No result depends on which, and a handler cannot tell. Each parallel
 /// call is also a barrier: it starts after all that came before it, and is over when it returns.
 ///
-/// The closures run at the same time. They must not write to an atomic, in a `static` or a local: each
-/// lane has its own locals, so the lanes would disagree. Use [`reduce`](Self::reduce) to learn
-/// something from them. After a panic in one, it is unspecified which elements were written.
+/// The closures run at the same time, and each lane has its own locals. So use [`reduce`](Self::reduce)
+/// to learn something from them: the device build refuses one that captures an atomic. Nor may the
+/// handler use an atomic in a `static`, which is not checked. After a panic in a closure, it is
+/// unspecified which elements were written.
 ///
 /// ```
 /// use warpring_core::prelude::*;
@@ -123,6 +124,8 @@ impl<'a> Team<'a> {
         combine: impl Fn(T, T) -> T + Sync,
     ) -> T {
         const WIDTH: usize = Lanes::WARP;
+        Lanes::check(&map);
+        Lanes::check(&combine);
         let (lanes, mut total, mut start) = (self.lanes, identity, indices.start);
         while start < indices.end {
             let length = (indices.end - start).min(ROWS * WIDTH);
@@ -181,6 +184,7 @@ impl<T: Data> Elements<'_, T> {
     /// Calls `each` with every element and its index, in parallel.
     #[inline(always)]
     pub fn for_each(&mut self, each: impl Fn(usize, &mut T) + Sync) {
+        Lanes::check(&each);
         self.spread(
             self.all.len(),
             #[inline(always)]
@@ -200,6 +204,7 @@ impl<T: Data> Elements<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn for_each_chunk(&mut self, size: usize, each: impl Fn(usize, &mut [T]) + Sync) {
+        Lanes::check(&each);
         assert!(size != 0, "a chunk needs at least one element");
         let length = self.all.len();
         self.spread(

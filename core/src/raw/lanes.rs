@@ -51,6 +51,13 @@ impl Lanes {
         if self.are_many() { warpring_lane() as usize } else { 0 }
     }
 
+    /// Fails the device build if lanes cannot share this closure.
+    #[inline(always)]
+    pub fn check<F>(_closure: &F) {
+        #[cfg(target_arch = "nvptx64")]
+        super::captures::check(_closure);
+    }
+
     /// Waits for the other lanes, and sees their writes. If a panic has ended one, this ends too.
     #[inline(always)]
     pub fn meet(self) {

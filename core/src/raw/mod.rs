@@ -4,6 +4,8 @@
 #![allow(missing_docs)]
 
 mod atomic;
+#[cfg(target_arch = "nvptx64")]
+mod captures;
 mod directory;
 mod dispatch;
 mod echo;

@@ -159,6 +159,29 @@ fn an_atomic_that_loses_its_ordering_is_refused() {
 }
 
 #[test]
+fn a_team_s_closure_that_captures_an_atomic_is_refused() {
+    let flagging = |call: &str| {
+        let body = format!(
+            "use core::sync::atomic::{{AtomicBool, Ordering::Relaxed}};
+             let (team, flags) = (context.team(), [AtomicBool::new(false)]);
+             let raise = || {{ flags[0].store(true, Relaxed); 0u8 }};
+             {call};
+             Ok(self.cents + u64::from(flags[0].load(Relaxed)))"
+        );
+        let source = ACTORS.replace("_: &mut Context", "context: &mut Context");
+        Project::with_actors(&source.replace("Ok(self.cents)", &body))
+    };
+    for call in [
+        "team.reduce(0..9, 0, |_| raise(), u8::max)",
+        "team.reduce(0..9, 0, |_| 0, |_, _| raise())",
+        "team.write(Buffer::default())?.for_each(|_, byte| *byte = raise())",
+        "team.write(Buffer::default())?.for_each_chunk(2, |_, bytes| bytes[0] = raise())",
+    ] {
+        flagging(call).assert_refused(&["captures an atomic", "use `Team::reduce`"]);
+    }
+}
+
+#[test]
 fn recursion_is_refused_with_the_function_s_name() {
     replying(
         "#[inline(never)]
