@@ -54,19 +54,13 @@ impl<'a> Screen<'a> {
         sketch: &Sketch,
         steepness: f32,
     ) -> Result<Option<Self>, BufferError> {
-        if cfg!(target_arch = "nvptx64") {
+        if cfg!(target_arch = "nvptx64") || sketch.unit == 0.0 {
             return Ok(None);
         }
         let (outlines, quads) = (team.read(sketch.outlines)?, team.read(sketch.quads)?);
         let judge = Judge::new(steepness, sketch.unit, sketch.error as u16);
         let (per_unit, narrow) = (sketch.unit.recip() as f32, sketch.narrow as u16);
-        Ok(judge.filter(|_| !outlines.is_empty()).map(|judge| Self {
-            outlines,
-            quads,
-            per_unit,
-            narrow,
-            judge,
-        }))
+        Ok(judge.map(|judge| Self { outlines, quads, per_unit, narrow, judge }))
     }
 
     /// Updates up to [`BLOCK`] sites from `first` on into `new`. Returns a bit for each that it

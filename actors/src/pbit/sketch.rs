@@ -43,11 +43,11 @@ impl Outline {
     pub const GRAIN: u16 = 64;
 }
 
-/// A model's couplings in 16 bits. With no outlines, every update takes the exact path.
+/// A model's couplings in 16 bits. With the default, every update takes the exact path.
 #[data]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sketch {
-    /// One for each site, or none.
+    /// One for each site.
     pub outlines: Buffer<Outline>,
     /// The links.
     pub quads: Buffer<Quad>,

@@ -71,55 +71,34 @@ impl Sweep<'_> {
         Spins { words }
     }
 
-    /// The next spins of sites of one colour, from `first` on.
-    #[inline(always)]
-    fn update_all(&self, first: usize, old: &[Spins], new: &mut [Spins]) {
-        let (mut block, is_gibbs) = (Block::default(), self.acceptance.offset != 0.0);
-        for (number, new) in new.chunks_mut(BLOCK).enumerate() {
-            let first = first + number * BLOCK;
-            let declined = match &self.screen {
-                Some(screen) => screen.update(
-                    first,
-                    (old, self.view.biases),
-                    (is_gibbs, self.key),
-                    &mut block,
-                    new,
-                ),
-                None => u32::MAX,
-            };
-            for (row, new) in new.iter_mut().enumerate() {
-                if declined >> row & 1 != 0 || !is_settled(new) {
-                    *new = self.update(first + row, old);
-                }
-            }
-        }
-    }
-
-    /// Updates each site once. `spins` has room for the largest colour after the sites: the new
-    /// spins go there first, so that the old ones stay one slice, which the inner loop indexes with
-    /// no branch.
+    /// Updates each site once.
     // On the device, a function of its own keeps its registers from the step's, and spills none.
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub fn run(self, spins: &mut Elements<'_, Spins>) {
-        /// How many sites share the cost of clearing a [`Block`].
-        const SHARE: usize = 64 * BLOCK;
+        if cfg!(target_arch = "nvptx64") {
+            self.site_by_lane(spins);
+        } else {
+            spins.for_each_chunk(
+                usize::MAX,
+                #[inline(always)]
+                |_, spins| self.block_by_block(spins),
+            );
+        }
+    }
+
+    /// `spins` has room for the largest colour after the sites. The new spins go there first, so
+    /// that the old ones stay one slice, which the inner loop indexes with no branch.
+    #[inline(always)]
+    fn site_by_lane(self, spins: &mut Elements<'_, Spins>) {
         let (count, mut start) = (self.view.sites.len(), 0);
         for &end in self.view.colours {
             let end = end as usize;
             let (old, mut new, _) = spins.focus(count..count + end - start);
-            if cfg!(target_arch = "nvptx64") {
-                new.for_each(
-                    #[inline(always)]
-                    move |index, new| *new = self.update(start + index, old),
-                );
-            } else {
-                new.for_each_chunk(
-                    SHARE,
-                    #[inline(always)]
-                    move |number, new| self.update_all(start + number * SHARE, old, new),
-                );
-            }
+            new.for_each(
+                #[inline(always)]
+                move |index, new| *new = self.update(start + index, old),
+            );
             let (_, mut colour, after) = spins.focus(start..end);
             let new = &after[count - end..];
             colour.for_each(
@@ -127,6 +106,30 @@ impl Sweep<'_> {
                 |index, spins| *spins = new[index],
             );
             start = end;
+        }
+    }
+
+    /// The same on one thread, through the screen.
+    #[inline(always)]
+    fn block_by_block(self, spins: &mut [Spins]) {
+        let (mut block, mut new) = (Block::default(), [Spins::default(); BLOCK]);
+        let (rule, mut first) = ((self.acceptance.offset != 0.0, self.key), 0);
+        for &end in self.view.colours {
+            while first < end as usize {
+                let new = &mut new[..(end as usize - first).min(BLOCK)];
+                let declined = match &self.screen {
+                    Some(screen) => {
+                        screen.update(first, (spins, self.view.biases), rule, &mut block, new)
+                    }
+                    None => u32::MAX,
+                };
+                for (row, new) in new.iter().enumerate() {
+                    let stands = declined >> row & 1 == 0 && is_settled(new);
+                    spins[first + row] =
+                        if stands { *new } else { self.update(first + row, spins) };
+                }
+                first += new.len();
+            }
         }
     }
 }

@@ -2,8 +2,8 @@
 
 Every sampler gets the same graph, sweeps and replicas, and its own default schedule. Each graph
 is run again with Gaussian weights. Warpring's time is that of its whole process, reading included.
-A peer's is that of its sampling call alone. Each time is the best of the rounds, which have a seed
-each, and each cut is computed here from the spins.
+A peer's is that of its sampling call alone. The samplers take turns in each round, which has a seed
+of its own. A rate is the median of the rounds, and a cut is the mean, computed here from the spins.
 """
 
 import argparse
@@ -89,15 +89,16 @@ PEERS: dict[str, Sampler] = {
 
 
 def compare(samplers: dict[str, Sampler], jobs: Sequence[Job]) -> None:
-    graph, rates, cuts = jobs[0].graph, {}, {}
-    for name, sampler in samplers.items():
-        runs = [sampler(job) for job in jobs]
-        updates = graph.vertices * jobs[0].sweeps * jobs[0].replicas
-        rates[name] = updates / min(seconds for seconds, _ in runs) / 1e9
-        cuts[name] = statistics.mean(graph.cut(spins) for _, spins in runs)
-    fastest = max(rates[name] for name in PEERS)
-    for name, rate in rates.items():
-        cells = [graph.path.stem, name, f"{rate:.3f}", f"{rate / fastest:.1f}", f"{cuts[name]:.1f}"]
+    graph = jobs[0].graph
+    updates = graph.vertices * jobs[0].sweeps * jobs[0].replicas
+    rounds = [{name: sampler(job) for name, sampler in samplers.items()} for job in jobs]
+    rates = {name: [updates / runs[name][0] / 1e9 for runs in rounds] for name in samplers}
+    fastest = max(statistics.median(rates[name]) for name in PEERS)
+    for name in samplers:
+        rate = statistics.median(rates[name])
+        spread = f"{min(rates[name]):.3f} to {max(rates[name]):.3f}"
+        cut = statistics.mean(graph.cut(runs[name][1]) for runs in rounds)
+        cells = [graph.path.stem, name, f"{rate:.3f}", spread, f"{rate / fastest:.1f}", f"{cut:.1f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -105,9 +106,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="+", type=Path, help="edge lists with no comments")
     parser.add_argument("--warpring", type=Path, default=Path("target/release/warpring"))
+    parser.add_argument("--scalar", type=Path, help="a build with the vectorizers turned off")
     parser.add_argument("--sweeps", type=int, default=1000)
     parser.add_argument("--replicas", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
 
     # The peers read this when they are imported.
@@ -119,8 +121,10 @@ def main() -> None:
         "warpring, no AVX2": partial(ours, ["--threads=1", "--no-avx2"]),
         "warpring, 2 threads": partial(ours, ["--threads=2"]),
     }
-    print("| graph | sampler | updates/ns | over the faster peer | mean best cut |")
-    print("| --- | --- | --- | --- | --- |")
+    if options.scalar:
+        samplers["warpring, scalar"] = partial(warpring, options.scalar, ["--threads=1", "--no-avx2"])
+    print("| graph | sampler | updates/ns | range | over the faster peer | mean best cut |")
+    print("| --- | --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         graphs = [read(path) for path in options.graphs]
         for graph in graphs + [with_real_weights(graph, Path(folder)) for graph in graphs]:

@@ -26,8 +26,8 @@ pub(crate) fn check<F>(_: &F) {
     const {
         assert!(
             !F::MAY_CHANGE,
-            "a team's closure captures an atomic, a lock, or a `dyn` that may hold one. On the GPU \
-             each lane would change a copy of its own: use `Team::reduce` instead"
+            "a team's closure captures an atomic, a lock, or a `dyn` that may hold one. Each lane of \
+             a warp would change a copy of its own, so no handler may: use `Team::reduce` instead"
         );
     }
 }
