@@ -98,7 +98,14 @@ def compare(samplers: dict[str, Sampler], jobs: Sequence[Job]) -> None:
         rate = statistics.median(rates[name])
         spread = f"{min(rates[name]):.3f} to {max(rates[name]):.3f}"
         cut = statistics.mean(graph.cut(runs[name][1]) for runs in rounds)
-        cells = [graph.path.stem, name, f"{rate:.3f}", spread, f"{rate / fastest:.1f}", f"{cut:.1f}"]
+        cells = [
+            graph.path.stem,
+            name,
+            f"{rate:.3f}",
+            spread,
+            f"{rate / fastest:.1f}",
+            f"{cut:.1f}",
+        ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -122,7 +129,9 @@ def main() -> None:
         "warpring, 2 threads": partial(ours, ["--threads=2"]),
     }
     if options.scalar:
-        samplers["warpring, scalar"] = partial(warpring, options.scalar, ["--threads=1", "--no-avx2"])
+        samplers["warpring, scalar"] = partial(
+            warpring, options.scalar, ["--threads=1", "--no-avx2"]
+        )
     print("| graph | sampler | updates/ns | range | over the faster peer | mean best cut |")
     print("| --- | --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
