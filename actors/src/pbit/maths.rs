@@ -31,7 +31,7 @@ pub fn draw_pair(key: u64, word: u32) -> [u32; 2] {
 /// and the other as its low bits. Either number is uniform, and the low bits decide one update in
 /// 65,536.
 #[inline(always)]
-pub fn share(pair: [u32; 2], byte: usize) -> u32 {
+pub fn number_of(pair: [u32; 2], byte: usize) -> u32 {
     pair[byte % 2].rotate_left(if byte < 2 { 16 } else { 0 })
 }
 
@@ -88,7 +88,7 @@ mod tests {
 
     /// The number of a replica, counted over all sites.
     fn number(key: u64, replica: usize) -> u32 {
-        share(draw_pair(key, replica as u32 / 4), replica % 4)
+        number_of(draw_pair(key, replica as u32 / 4), replica % 4)
     }
 
     #[test]

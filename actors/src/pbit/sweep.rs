@@ -5,7 +5,7 @@ use core::f64::consts::LOG2_E;
 use warpring_core::Elements;
 
 use super::graph::{ONES, Spins, View, WIDTH, WORDS};
-use super::maths::{STEEPEST, draw, draw_pair, exp2, share};
+use super::maths::{STEEPEST, draw, draw_pair, exp2, number_of};
 use super::screen::{BLOCK, Block, Screen, is_settled};
 
 /// A spin flips with the probability `chance / (offset + 2^max(least, β·ΔE·log₂e))`.
@@ -63,7 +63,7 @@ impl Sweep<'_> {
             let randoms = draw_pair(self.key, (site * WORDS + word) as u32);
             for (byte, pulls) in pulls.iter().enumerate() {
                 let odds = exp2(own.times(byte, word, pulls[word] + bias) * self.steepness, least);
-                let random = (share(randoms, byte) >> 1 | 1) as i32 as f32;
+                let random = (number_of(randoms, byte) >> 1 | 1) as i32 as f32;
                 let flips = random * (offset + odds) <= chance * 2_147_483_648.0;
                 *bits ^= u32::from(flips) << (8 * byte);
             }
@@ -71,7 +71,7 @@ impl Sweep<'_> {
         Spins { words }
     }
 
-    /// Updates each site once.
+    /// Updates each site once. The CPU has one lane, which takes all the spins as one chunk.
     // On the device, a function of its own keeps its registers from the step's, and spills none.
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]

@@ -91,6 +91,7 @@ impl Judge {
         // The Gibbs rule keeps a spin as often as it flips its opposite, so the odds stay below 1.
         let turned = if GIBBS { (cost >> 15) as u16 } else { 0 };
         let random = random ^ turned;
+        // Metropolis skips one proposal in 32, as `Acceptance` does.
         let border = if GIBBS { high_product(odds, !random) } else { odds - (odds >> 5) };
         let loose = high_product(odds, doubt);
         let margin = if GIBBS || cost > self.downhill { loose } else { 0 }.wrapping_add(ABSOLUTE);
