@@ -32,6 +32,7 @@ impl Effort {
 
 /// A mean over replicas.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Estimate {
     /// The mean.
     pub value: f64,
@@ -83,7 +84,8 @@ pub struct Sample {
 pub async fn sample(
     runtime: &Runtime,
     model: &Model,
-    (rule, beta): (Rule, f64),
+    rule: Rule,
+    beta: f64,
     burn_in: u64,
     effort: Effort,
     mut progress: impl FnMut(f64),

@@ -89,7 +89,7 @@ fn each_rule_gives_kaufmans_energies() {
                 4 => (100, 5000),
                 _ => (if beta < 0.44 { 1000 } else { 10_000 }, 200),
             };
-            let run = sample(&runtime, &torus, (rule, beta), burn_in, effort(sweeps, 32), drop);
+            let run = sample(&runtime, &torus, rule, beta, burn_in, effort(sweeps, 32), drop);
             assert_within_error(block_on(run).unwrap().energy_per_spin, exact, 0.006);
         }
     }
@@ -105,7 +105,7 @@ fn each_rule_gives_the_enumerated_energy_of_small_graphs() {
     for plain in [Plain::frustrated(11, real), Plain::frustrated(9, whole), ring, lone] {
         for rule in RULES {
             let model = plain.model();
-            let run = sample(&runtime, &model, (rule, 0.6), 500, effort(4000, 64), drop);
+            let run = sample(&runtime, &model, rule, 0.6, 500, effort(4000, 64), drop);
             assert_within_error(block_on(run).unwrap().energy_per_spin, plain.exact(0.6).1, 0.003);
         }
     }
@@ -199,7 +199,7 @@ fn one_seed_gives_one_result_with_any_threads_and_instructions() {
             let effort = Effort { seed, ..effort(20, 70) };
             (
                 RULES.map(|rule| {
-                    block_on(sample(&runtime, &model, (rule, 0.3), 10, effort, drop)).unwrap()
+                    block_on(sample(&runtime, &model, rule, 0.3, 10, effort, drop)).unwrap()
                 }),
                 block_on(annealed_ln_z(&runtime, &model, 0.3, effort, drop)).unwrap(),
                 block_on(exact_ln_z(&runtime, &model, 0.3, drop)).unwrap(),

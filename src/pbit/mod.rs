@@ -228,7 +228,7 @@ pub fn run(command: Command) -> Result<()> {
             let size = (&model, sweeps.saturating_add(burn_in), replicas);
             common.run(size, async |runtime, progress| {
                 let sample =
-                    pbit::sample(runtime, &model, (rule, system.beta), burn_in, effort, progress)
+                    pbit::sample(runtime, &model, rule, system.beta, burn_in, effort, progress)
                         .await?;
                 if let Some(path) = &png {
                     picture::save(path, &sample.spins).with_context(|| cannot_write(path))?;
