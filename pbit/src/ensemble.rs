@@ -54,14 +54,14 @@ impl Ensemble {
         require!((1..=most).contains(&replicas), "this model takes from 1 to {most} replicas");
         let layout = Layout::of(model)?;
         let is_screened = runtime.backend() == Backend::Cpu;
-        let rounded = is_screened.then(|| Rounded::of(&layout)).flatten().unwrap_or_default();
-        Self::start(runtime, layout, &rounded, replicas, seed).await
+        let rounded = is_screened.then(|| Rounded::of(&layout)).flatten();
+        Self::start(runtime, layout, rounded, replicas, seed).await
     }
 
     async fn start(
         runtime: &Runtime,
         layout: Layout,
-        rounded: &Rounded,
+        rounded: Option<Rounded>,
         replicas: usize,
         seed: u64,
     ) -> Result<Self, Error> {
@@ -73,12 +73,9 @@ impl Ensemble {
             quantum: layout.quantum,
             reach: layout.reach(),
         };
-        let sketch = Sketch {
-            outlines: kernel.shared_buffer(&rounded.outlines).await?,
-            quads: kernel.shared_buffer(&rounded.quads).await?,
-            unit: rounded.unit,
-            narrow: rounded.narrow.into(),
-            error: rounded.outlines.iter().map(|outline| outline.error.into()).max().unwrap_or(0),
+        let sketch = match rounded {
+            Some(rounded) => rounded.upload(&kernel).await?,
+            None => Sketch::default(),
         };
         let blank = vec![Spins::default(); layout.sites.len() + layout.largest_colour()];
         let parts = vec![[0.0; WIDTH]; 32 * layout.sites.len().div_ceil(1 << 14)];
@@ -262,12 +259,16 @@ mod tests {
     }
 
     /// Every replica's energy after each stretch of a run from hot to frozen.
-    fn history(model: &Model, rule: Rule, rounded: impl Fn(&Layout) -> Rounded) -> Vec<Vec<f64>> {
+    fn history(
+        model: &Model,
+        rule: Rule,
+        rounded: impl Fn(&Layout) -> Option<Rounded>,
+    ) -> Vec<Vec<f64>> {
         let runtime = Runtime::builder(crate::PROGRAM).backend(Backend::Cpu).build().unwrap();
         let (layout, field) = (Layout::of(model).unwrap(), model.typical_field());
         let rounded = rounded(&layout);
         block_on(async {
-            let ensemble = Ensemble::start(&runtime, layout, &rounded, 64, 1).await.unwrap();
+            let ensemble = Ensemble::start(&runtime, layout, rounded, 64, 1).await.unwrap();
             let mut history = Vec::new();
             for stretch in 0..40 {
                 let beta = if stretch == 39 { 0.0 } else { 0.05 * 1.35f64.powi(stretch) / field };
@@ -297,11 +298,13 @@ mod tests {
                 [(Rule::METROPOLIS, 0.0), (Rule::METROPOLIS, 3e3), (Rule::GIBBS, 60.0)]
             {
                 let model = model(degree, bias * field, weight);
-                let exact = history(&model, rule, |_| Rounded::default());
-                assert!(history(&model, rule, |layout| Rounded::of(layout).unwrap()) == exact);
+                let exact = history(&model, rule, |_| None);
+                assert!(
+                    history(&model, rule, |layout| Some(Rounded::of(layout).unwrap())) == exact
+                );
                 let wrong = |layout: &Layout| {
                     let rounded = Rounded::of(layout).unwrap();
-                    Rounded { unit: 1.01 * rounded.unit, ..rounded }
+                    Some(Rounded { unit: 1.01 * rounded.unit, ..rounded })
                 };
                 assert!(history(&model, rule, wrong) != exact);
             }

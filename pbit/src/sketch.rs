@@ -1,14 +1,15 @@
 //! A layout's couplings in 16 bits, with a bound on what the rounding does to each site's field.
 
-use warpring_actors::pbit::{Link, Outline, Quad};
+use warpring::Kernel;
+use warpring_actors::pbit::{Link, Outline, Quad, Replicas, Sketch};
 
+use crate::Error;
 use crate::layout::Layout;
 
 /// The largest field that 16 bits hold.
 const LARGEST: f64 = i16::MAX as f64;
 
-/// The contents of a `Sketch`. The default is an empty one.
-#[derive(Default)]
+/// The contents of a [`Sketch`].
 pub(crate) struct Rounded {
     pub outlines: Vec<Outline>,
     pub quads: Vec<Quad>,
@@ -47,6 +48,16 @@ impl Rounded {
             });
         }
         Some(rounded)
+    }
+
+    pub async fn upload(&self, kernel: &Kernel<Replicas>) -> Result<Sketch, Error> {
+        Ok(Sketch {
+            outlines: kernel.shared_buffer(&self.outlines).await?,
+            quads: kernel.shared_buffer(&self.quads).await?,
+            unit: self.unit,
+            narrow: self.narrow.into(),
+            error: self.outlines.iter().map(|outline| outline.error.into()).max().unwrap_or(0),
+        })
     }
 }
 

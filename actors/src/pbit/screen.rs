@@ -19,7 +19,7 @@ use super::verdict::Judge;
 /// How many sites are screened at once.
 pub(super) const BLOCK: usize = 16;
 /// A site's spins are this many 16-bit lanes, each with one replica in its low and its high byte.
-const LANES: usize = 2 * WORDS;
+pub(super) const LANES: usize = 2 * WORDS;
 type Lanes = [u16; LANES];
 
 /// Working memory, with a row for each site.

@@ -2,6 +2,8 @@
 
 use warpring_core::prelude::*;
 
+use super::screen::LANES;
+
 /// Four of a site's links. Spare places have the weight 0.
 #[data]
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,7 +17,7 @@ pub struct Quad {
 
 impl Quad {
     /// How many 16-bit lanes a site's spins take.
-    pub const STRIDE: u32 = 16;
+    pub const STRIDE: u32 = LANES as u32;
 }
 
 /// A site's place in the [`Sketch`].
