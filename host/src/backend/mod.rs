@@ -70,14 +70,18 @@ pub struct Device {
     pub problem: Option<String>,
 }
 
-/// Lists the CPU and each GPU. A back end with no device has one entry, which says why.
-pub fn devices() -> Vec<Device> {
-    let cpu = Device {
+pub(crate) fn cpu_device() -> Device {
+    Device {
         backend: Backend::Cpu,
         ordinal: None,
         description: format!("{} cores", cpu::cores()),
         problem: None,
-    };
+    }
+}
+
+/// Lists the CPU and each GPU. A back end with no device has one entry, which says why.
+pub fn devices() -> Vec<Device> {
+    let cpu = cpu_device();
     #[cfg(feature = "cuda")]
     let gpus = cuda::devices();
     #[cfg(not(feature = "cuda"))]

@@ -38,7 +38,11 @@ impl Site {
                 fallback_reason => Self { fallback_reason, ..Self::find(Backend::Cpu) },
             };
         }
-        let mut devices = crate::devices();
+        // Listing the GPUs starts their driver.
+        let mut devices = match backend {
+            Backend::Cpu => vec![crate::backend::cpu_device()],
+            _ => crate::devices(),
+        };
         devices.retain(|device| device.backend == backend);
         let usable = devices.iter().find(|device| device.problem.is_none());
         Self {

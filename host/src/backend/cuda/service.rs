@@ -1,6 +1,7 @@
 //! The service thread: it serves requests while the grid is away, launches the grid while there is
 //! work, and otherwise sleeps.
 
+use std::borrow::Cow;
 use std::sync::{Arc, mpsc};
 
 use warpring_core::raw::{Grid, Plan, Route, WorkerMap};
@@ -194,7 +195,10 @@ impl Service {
         let shared = Arc::new(self.lend(shared, 0));
         let private = self.session.allocate_device(plan.private_size())?;
         let seeded = seed.iter().try_for_each(|Fill { offset, bytes, count }| {
-            let run = bytes.repeat((*count).min((1usize << 20).div_ceil(bytes.len())));
+            let run = match (*count).min((1usize << 20).div_ceil(bytes.len())) {
+                1 => Cow::Borrowed(&bytes[..]),
+                times => Cow::Owned(bytes.repeat(times)),
+            };
             let total = bytes.len() * count;
             (0..total).step_by(run.len()).try_for_each(|at| {
                 (self.session).upload(&private, offset + at, &run[..run.len().min(total - at)])
