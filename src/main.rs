@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use warpring::{Backend, Program, include_program};
+use warpring::{Backend, Program, Runtime, include_program};
 use warpring_actors::Messaging;
 
 const PROGRAM: Program = include_program!(Messaging);
@@ -53,6 +53,13 @@ impl From<BackendChoice> for Backend {
             BackendChoice::Cuda => Self::Cuda,
         }
     }
+}
+
+/// Says where the actors ran, and why if that is not the GPU.
+fn backend_line(runtime: &Runtime, reason: Option<&str>) -> String {
+    let reason = reason.or(runtime.fallback_reason());
+    let reason = reason.map_or(String::new(), |reason| format!(", since {reason}"));
+    format!("back end: {} ({}){reason}", runtime.backend(), runtime.device_name())
 }
 
 fn main() -> ExitCode {

@@ -46,7 +46,7 @@ fn energy(spins: &[i8]) -> f64 {
 }
 
 struct Sweeper {
-    model: Model,
+    spins: usize,
     ensemble: Ensemble,
     replicas: usize,
     /// How many sweeps have been made.
@@ -55,10 +55,9 @@ struct Sweeper {
 
 impl Sweeper {
     async fn launch(runtime: &Runtime, spins: usize, replicas: usize) -> Result<Self, pbit::Error> {
-        let model = model(spins)?;
-        let ensemble = Ensemble::launch(runtime, &model, replicas, 1).await?;
+        let ensemble = Ensemble::launch(runtime, &model(spins)?, replicas, 1).await?;
         ensemble.set_beta(BETA).await?;
-        Ok(Self { model, ensemble, replicas, made: 0 })
+        Ok(Self { spins, ensemble, replicas, made: 0 })
     }
 
     async fn iterate(&mut self, each: u64, sample: &mut Sample) -> Result<(), pbit::Error> {
@@ -69,7 +68,7 @@ impl Sweeper {
             sample.check(energies[last], energy(&self.ensemble.spins(last).await?));
             let runtime =
                 Runtime::builder(PROGRAM).backend(Backend::Cpu).threads(1).avx2(false).build()?;
-            let twin = Self::launch(&runtime, self.model.spins(), 1).await?.ensemble;
+            let twin = Self::launch(&runtime, self.spins, 1).await?.ensemble;
             twin.sweep(Rule::GIBBS, self.made).await?;
             sample.check(self.ensemble.spins(0).await?, twin.spins(0).await?);
         }
@@ -92,7 +91,7 @@ fn sweeps(name: &str, scale: Scale, counts_updates: bool) -> Workload {
             Sweeper::launch(setup.runtime(), setup.scale() as usize, replicas).await.map_err(plain)
         },
         async move |sweeper, _, sample| {
-            let each = if counts_updates { sweeper.replicas * sweeper.model.spins() } else { 1 };
+            let each = if counts_updates { sweeper.replicas * sweeper.spins } else { 1 };
             sweeper.iterate(each as u64, sample).await.map_err(plain)
         },
     )

@@ -27,7 +27,7 @@ use self::keys::Keys;
 use self::number::Mark;
 use self::output::{Format, Output};
 use self::state::State;
-use crate::{BackendChoice, PROGRAM};
+use crate::{BackendChoice, PROGRAM, backend_line};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -75,10 +75,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let summary = block_on(resume_and_watch(&runtime, options, &interrupt));
     // A lost device is the cause of whatever else went wrong, so its error comes first.
     block_on(runtime.shutdown())?;
-    let (summary, backend, device) = (summary?, runtime.backend(), runtime.device_name());
-    let reason =
-        (runtime.fallback_reason()).map_or(String::new(), |reason| format!(", since {reason}"));
-    let written = writeln!(io::stderr(), "{summary}\nback end: {backend} ({device}){reason}");
+    let written = writeln!(io::stderr(), "{}\n{}", summary?, backend_line(&runtime, None));
     match interrupt.signal() {
         Some(signal) => Ok(ExitCode::from(128 + signal)),
         None => Ok(written.map(|()| ExitCode::SUCCESS)?),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use warpring::{Backend, Runtime, block_on};
 use warpring_pbit::{self as pbit, Effort, MAX_EXACT_SPINS, Model, Rule};
 
-use crate::BackendChoice;
+use crate::{BackendChoice, backend_line};
 
 /// A GPU's warp sweeps 32 replicas more slowly than a core does, so it wins only with many of them.
 const GPU_REPLICAS_PER_THREAD: usize = 128;
@@ -169,10 +169,7 @@ impl Common {
         io::stdout().write_all(self.format.show(&fields?).as_bytes())?;
 
         let reason = keeps_to_cpu.then_some("the problem is too small for a GPU");
-        let reason = reason.or(runtime.fallback_reason());
-        let reason = reason.map_or(String::new(), |reason| format!(", since {reason}"));
-        let (backend, device) = (runtime.backend(), runtime.device_name());
-        Ok(writeln!(io::stderr(), "back end: {backend} ({device}){reason}")?)
+        Ok(writeln!(io::stderr(), "{}", backend_line(&runtime, reason))?)
     }
 }
 
