@@ -131,6 +131,12 @@ impl Route {
         (index - position * self.workers, position)
     }
 
+    /// The inverse of [`locate`](Self::locate).
+    #[inline]
+    pub fn index(&self, worker: u32, position: u32) -> u32 {
+        position.wrapping_mul(self.workers).wrapping_add(worker)
+    }
+
     /// How many of the first `actors` indices worker `number` has.
     #[inline]
     pub fn share(&self, actors: u32, number: u32) -> u32 {
@@ -175,6 +181,6 @@ impl Shard<'_> {
 
     #[inline]
     pub(super) fn index(self, position: u32) -> u32 {
-        position.wrapping_mul(self.route.workers).wrapping_add(self.number)
+        self.route.index(self.number, position)
     }
 }

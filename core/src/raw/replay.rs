@@ -116,7 +116,7 @@ pub(super) fn replay<A: Actor>(replay: &mut Replay<'_>) -> Option<Result<(), Fau
         next: &mut next,
         timer: Timer { kernel: route.kernel, worker: map.number as u16, serial: 0, stamp },
     };
-    let index = record.frame.actor.wrapping_mul(route.workers).wrapping_add(map.number);
+    let index = route.index(map.number, record.frame.actor);
     let mut context = Context {
         address: RawAddr::new(route.kernel, index, record.frame.generation),
         worker: map.number,

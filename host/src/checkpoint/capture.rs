@@ -57,7 +57,7 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
     }
     // A kernel that was lost meanwhile looks as if it had ended, and must not be left out.
     cores.iter().try_for_each(|core| core.check())?;
-    let clocks = frozen.iter().map(Frozen::clock).chain([engine.post.clock.advance(Stamp::wall())]);
+    let clocks = frozen.iter().map(Frozen::clock).chain([engine.post.now()]);
     let queued = cut.kernels.values().flat_map(|(_, kernel)| &kernel.messages);
     let body = Body {
         clock: clocks.chain(queued.map(|message| Stamp(message.stamp))).max().unwrap_or_default().0,
@@ -188,9 +188,8 @@ impl<'a> Cut<'a> {
     /// The mailbox comes before the inbox, since it may hold restored messages of handlers.
     fn read_mailbox(&mut self, core: &KernelCore, worker: u32, head: u64, desk: &Desk) {
         let (port, shape) = (core.port(worker), &core.charter.plan.shape);
-        let address = |position, generation| {
-            RawAddr::new(core.id, position * core.workers() + worker, generation)
-        };
+        let address =
+            |position, generation| RawAddr::new(core.id, core.index(worker, position), generation);
         for number in port.read(Word::TAIL)..head {
             let slot = number % u64::from(shape.capacity + shape.headroom);
             let (frame, payload) = port.worker().slot(slot as u32);
@@ -199,7 +198,7 @@ impl<'a> Cut<'a> {
                 unsafe { (&*frame, std::slice::from_raw_parts(payload, port.message_size)) };
             self.queue(address(frame.actor, frame.generation), frame, payload);
         }
-        let stamp = core.post.clock.advance(Stamp::wall()).0;
+        let stamp = core.post.now().0;
         for letter in desk.backlog.letters(core, worker) {
             let to = address(letter.actor, letter.generation);
             if let Some((kernel, to, payload)) = self.target(to, letter.tag.into(), letter.parts[0])

@@ -80,11 +80,8 @@ impl<'a> Frozen<'a> {
                     route.inbox_slot_size,
                 );
                 let frame = decode::<Slot>(slot).frame;
-                let to = RawAddr::new(
-                    self.core.id,
-                    frame.actor * route.workers + number,
-                    frame.generation,
-                );
+                let to =
+                    RawAddr::new(self.core.id, route.index(number, frame.actor), frame.generation);
                 each(to, &frame, &slot[size_of::<Slot>()..]);
             }
         }

@@ -108,6 +108,12 @@ impl KernelCore {
         self.charter.plan.route().locate(index)
     }
 
+    /// The inverse of [`locate`](Self::locate).
+    #[inline]
+    pub fn index(&self, worker: u32, position: u32) -> u32 {
+        self.charter.plan.route().index(worker, position)
+    }
+
     #[inline]
     pub fn port(&self, worker: u32) -> &Port {
         &self.ports[worker as usize]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Release;
 
-use warpring_core::raw::{RawAddr, Request, Stamp, Word};
+use warpring_core::raw::{RawAddr, Request, Word};
 
 use super::KernelCore;
 use crate::Error;
@@ -17,7 +17,7 @@ impl KernelCore {
         }
         assert_eq!(state.len(), self.charter.actor.state_size);
         // Any worker will do, and this spreads the actors over them.
-        let now = self.post.clock.advance(Stamp::wall());
+        let now = self.post.now();
         let worker = (now.0.wrapping_add(now.micros()) % u64::from(self.workers())) as u32;
         (self.request(worker, RawAddr::default(), state).await?).ok_or_else(|| {
             Error::Exhausted(format!("kernel {name:?} has no empty slot: raise `room_to_spawn`"))

@@ -22,8 +22,8 @@ pub(crate) struct Verifier {
     first: Option<(Stamp, Mismatch)>,
     /// The timestamp of the last message.
     clock: Stamp,
-    /// The record as it came, and as the replay leaves it.
-    copies: [Vec<u64>; 2],
+    /// The record, as the replay leaves it.
+    copy: Vec<u64>,
 }
 
 impl Port {
@@ -90,24 +90,17 @@ impl KernelCore {
             if result.is_ok() && is_replayable {
                 verifier.replayed += 1;
                 let used = map.parts.entries + record.end_entry * map.entry_size;
-                for copy in &mut verifier.copies {
-                    copy.resize(words.len(), 0);
-                    copy[..used as usize / 8].copy_from_slice(&words[..used as usize / 8]);
-                }
-                result = replay(
-                    &self.post.program,
-                    &self.charter.actor,
-                    map,
-                    &record,
-                    &mut verifier.copies,
-                );
+                let copy = &mut verifier.copy;
+                copy.resize(words.len(), 0);
+                copy[..used as usize / 8].copy_from_slice(&words[..used as usize / 8]);
+                result = replay(&self.post.program, &self.charter.actor, map, &record, words, copy);
             }
             (verifier.clock, verifier.checked) = (record.now, number + 1);
             if let Err(what) = result {
                 verifier.mismatches += 1;
                 let mismatch = Mismatch {
                     kernel: self.charter.name.to_string(),
-                    index: record.frame.actor.wrapping_mul(self.workers()).wrapping_add(worker),
+                    index: self.index(worker, record.frame.actor),
                     message_type: self
                         .charter
                         .actor
@@ -161,13 +154,14 @@ impl KernelCore {
     }
 }
 
-/// Runs the handler again on the second copy, and compares that with the first.
+/// Runs the handler again on a copy of the record, and compares the two.
 fn replay(
     program: &Program,
     actor: &ActorType,
     map: &WorkerMap,
     record: &Record,
-    [recorded, replayed]: &mut [Vec<u64>; 2],
+    recorded: &[u64],
+    replayed: &mut [u64],
 ) -> Result<(), String> {
     let mut replay = Replay { map, record: replayed, stops: false, strayed: false };
     match catch_unwind(AssertUnwindSafe(|| (actor.replay)(&mut replay))) {

@@ -90,7 +90,7 @@ impl<A: Actor> Kernel<A> {
             if let Some(refusal) = refused.await.flatten() {
                 let mut unsent = Vec::new();
                 for (worker, staged) in (0..).zip(queues) {
-                    let index = |item: &Staged<M>| item.position * core.workers() + worker;
+                    let index = |item: &Staged<M>| core.index(worker, item.position);
                     unsent.extend(staged.into_iter().map(|item| (index(&item), item)));
                 }
                 unsent.sort_unstable_by_key(|(_, item)| item.number);

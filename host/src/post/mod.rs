@@ -139,7 +139,7 @@ impl Post {
         self.desk.lock()
     }
 
-    fn now(&self) -> Stamp {
+    pub fn now(&self) -> Stamp {
         self.clock.advance(Stamp::wall())
     }
 

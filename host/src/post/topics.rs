@@ -70,12 +70,12 @@ impl Topics {
 
     /// A kernel's subscriptions, as the hash of the topic's name, the tag and the actor.
     pub fn of(&self, core: &KernelCore) -> impl Iterator<Item = (u64, u16, RawAddr)> {
-        let (id, workers) = (core.id, core.workers());
+        let id = core.id;
         self.0.iter().flat_map(move |(&(name, _), subscribers)| {
             (subscribers.actors.range((id, 0)..=(id, u32::MAX))).flat_map(
                 move |(&(_, worker), (tag, members))| {
                     members.iter().map(move |&(position, generation)| {
-                        (name, *tag, RawAddr::new(id, position * workers + worker, generation))
+                        (name, *tag, RawAddr::new(id, core.index(worker, position), generation))
                     })
                 },
             )
