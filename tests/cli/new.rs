@@ -1,4 +1,4 @@
-//! What `warpring new` writes and refuses. `suite/tests/outside` builds and runs the result.
+//! What `warpring new` writes and refuses. `tests/suite/tests/outside` builds and runs the result.
 
 use std::fs;
 use std::path::Path;

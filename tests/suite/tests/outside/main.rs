@@ -27,7 +27,7 @@ fn replying(body: &str) -> Project {
 #[test]
 fn the_readme_shows_the_example_that_is_built_here() {
     let sources = [ACTORS, include_str!("bank/src/main.rs")].concat();
-    let (_, rest) = include_str!("../../../README.md").split_once("```rust").unwrap();
+    let (_, rest) = include_str!("../../../../README.md").split_once("```rust").unwrap();
     let lines = rest.split_once("```").unwrap().0.lines();
     let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("//")).collect();
     assert!(code.len() > 10);

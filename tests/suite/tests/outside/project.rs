@@ -47,7 +47,7 @@ impl Project {
     /// Makes `source` the actors' crate.
     pub fn with_actors(source: &str) -> Self {
         let turn = home::turn();
-        copy(&CHECKOUT.join("suite/tests/outside/bank"), &WORKSPACE.join("bank"));
+        copy(&CHECKOUT.join("tests/suite/tests/outside/bank"), &WORKSPACE.join("bank"));
         fs::write(WORKSPACE.join("bank/bank-actors/src/lib.rs"), source).unwrap();
         Self { _turn: turn }
     }

@@ -2,9 +2,9 @@
 
 #![no_main]
 
-#[path = "../../host/tests/checkpoint/actors.rs"]
+#[path = "../../../host/tests/checkpoint/actors.rs"]
 mod actors;
-#[path = "../../host/tests/checkpoint/repair.rs"]
+#[path = "../../../host/tests/checkpoint/repair.rs"]
 mod repair;
 
 use std::time::Duration;
