@@ -11,19 +11,24 @@ fn main() -> io::Result<()> {
     list_simulator()
 }
 
+/// The crates that `warpring sim` compiles: a name, its source in a checkout, and a link to that.
+/// `cargo package` leaves the source out, as another package's, but it follows the link.
+const SIMULATOR: [(&str, [&str; 2]); 2] =
+    [("ptx", ["device/ptx/src", "src/sim/parser"]), ("sim", ["device/sim/src", "src/sim/source"])];
+
 fn list_simulator() -> io::Result<()> {
-    // `cargo package` leaves the first out, as another package's. It follows the second, a link.
-    let root = (["device/sim/src", "src/sim/source"].map(Path::new).into_iter())
-        .find(|root| root.is_dir())
-        .ok_or(io::ErrorKind::NotFound)?;
-    println!("cargo::rerun-if-changed={}", root.display());
-    let mut files = Vec::new();
-    collect(root, &mut files)?;
-    files.sort();
     let mut list = String::new();
-    for file in files {
-        let name = file.strip_prefix(root).map_err(io::Error::other)?;
-        list += &format!("({name:?}, {:?}),\n", fs::read_to_string(&file)?);
+    for (name, folders) in SIMULATOR {
+        let root = (folders.map(Path::new).into_iter().find(|root| root.is_dir()))
+            .ok_or(io::ErrorKind::NotFound)?;
+        println!("cargo::rerun-if-changed={}", root.display());
+        let mut files = Vec::new();
+        collect(root, &mut files)?;
+        files.sort();
+        for file in files {
+            let path = Path::new(name).join(file.strip_prefix(root).map_err(io::Error::other)?);
+            list += &format!("({path:?}, {:?}),\n", fs::read_to_string(&file)?);
+        }
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     fs::write(out.join("simulator.rs"), format!("&[{list}]"))

@@ -9,7 +9,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The crates that a project names, and their folders in a checkout.
 const DIRECT: [(&str, &str); 3] =
     [("warpring", "host"), ("warpring-build", "device/build"), ("warpring-core", "core")];
-const INDIRECT: [&str; 2] = ["warpring-device", "warpring-macros"];
+const INDIRECT: [&str; 3] = ["warpring-device", "warpring-macros", "warpring-ptx"];
 
 #[derive(Debug, PartialEq)]
 pub enum Source {

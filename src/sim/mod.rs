@@ -1,7 +1,7 @@
 //! `warpring sim`: runs a program with the simulator in place of the NVIDIA driver.
 //!
 //! The simulator is a shared library, which `cargo install` cannot deliver. So this command carries
-//! its source, which has no dependencies, and compiles that on first use.
+//! its source and that of the PTX parser, its one dependency, and compiles them on first use.
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,9 +16,13 @@ use clap::Args;
 /// Each file's path and text, from `build.rs`.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/simulator.rs"));
 const LIBRARY: &str = "libcuda.so.1";
-/// With `nodelete` it stays mapped after `dlclose`, since its threads may still be running.
-const FLAGS: &str = "lib.rs --crate-name=warpring_sim --crate-type=cdylib --edition=2024 \
-                     --cap-lints=allow -Copt-level=3 -Clink-arg=-Wl,-z,nodelete -o built";
+/// The arguments of `rustc` for the parser, and then for the simulator. With `nodelete` that stays
+/// mapped after `dlclose`, since its threads may still be running.
+const FLAGS: [&str; 2] = [
+    "ptx/lib.rs --crate-name=warpring_ptx --crate-type=rlib",
+    "sim/lib.rs --crate-name=warpring_sim --crate-type=cdylib -Clink-arg=-Wl,-z,nodelete \
+     --extern=warpring_ptx=libwarpring_ptx.rlib -o built",
+];
 
 #[derive(Args)]
 pub struct Options {
@@ -72,12 +76,16 @@ fn build(folder: &Path) -> Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, text)?;
     }
-    let status = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .current_dir(&sources)
-        .args(FLAGS.split_whitespace())
-        .status()
-        .context("cannot run `rustc`")?;
-    ensure!(status.success(), "`rustc` failed: is it {} or later?", env!("CARGO_PKG_RUST_VERSION"));
+    for flags in FLAGS {
+        let status = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+            .current_dir(&sources)
+            .args(["--edition=2024", "--cap-lints=allow", "-Copt-level=3"])
+            .args(flags.split_whitespace())
+            .status()
+            .context("cannot run `rustc`")?;
+        let oldest = env!("CARGO_PKG_RUST_VERSION");
+        ensure!(status.success(), "`rustc` failed: is it {oldest} or later?");
+    }
     // Only a whole library ever has this name.
     Ok(fs::rename(sources.join("built"), folder.join(LIBRARY))?)
 }

@@ -15,10 +15,13 @@
 mod audit;
 mod device_build;
 mod error;
+#[cfg(test)]
+mod fixtures;
 mod graph;
 mod manifest;
 mod output;
 mod profile;
+mod program;
 
 use std::path::PathBuf;
 use std::{env, fs};
@@ -27,6 +30,7 @@ use device_build::DeviceBuild;
 use error::Error;
 use graph::Graph;
 use profile::Checks;
+use program::Program;
 
 /// Compiles a program, so that `warpring::include_program!` can embed it.
 ///
@@ -63,7 +67,9 @@ fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
     build.write(&graph, actors, path, checks())?;
     let ptx = build.run(&graph)?;
 
-    let findings: Vec<_> = audit::check(&ptx).iter().map(ToString::to_string).collect();
+    let findings =
+        Program::parse(&ptx).map_or_else(|error| vec![error.into()], |it| audit::check(&it));
+    let findings: Vec<_> = findings.iter().map(ToString::to_string).collect();
     if !findings.is_empty() {
         return Err(Error::Audit {
             program: program.into(),

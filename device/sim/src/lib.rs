@@ -8,7 +8,7 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `ptx` | turns PTX text into a flat list of simple instructions |
+//! | `ptx` | decodes parsed PTX into a flat list of simple instructions |
 //! | `math` | the ISA's integer and floating-point arithmetic |
 //! | `exec` | runs one grid: lanes, warps and their seeded schedule |
 //! | `memory` | the device's address space |

@@ -2,7 +2,7 @@
 
 use super::finding::{Kind, Report};
 use super::graph::CallGraph;
-use super::program::{Function, Instruction};
+use crate::program::{Function, Instruction};
 
 pub(super) const ORDERINGS: &[&str] = &["relaxed", "acquire", "release", "acq_rel"];
 const SCOPES: &[&str] = &["cta", "cluster", "gpu", "sys"];
@@ -42,8 +42,9 @@ fn is_widened(function: &Function, atomic: &Instruction) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{entry, kinds};
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::entry;
 
     #[test]
     fn an_atomic_needs_both_ordering_and_scope() {

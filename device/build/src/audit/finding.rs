@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::graph::CallGraph;
-use super::program::Instruction;
-use super::tokens::Unreadable;
+use crate::program::Instruction;
 
 /// One fault in one function. Its text says where it is and what to change.
 #[derive(Debug)]
 pub(crate) struct Finding {
     pub(super) kind: Kind,
-    line: usize,
+    line: u32,
     /// The function at fault, then its callers out to a kernel entry.
     functions: Vec<String>,
     fault: String,
@@ -101,13 +100,13 @@ impl fmt::Display for Finding {
     }
 }
 
-impl From<Unreadable> for Finding {
-    fn from(error: Unreadable) -> Self {
+impl From<warpring_ptx::Error> for Finding {
+    fn from(error: warpring_ptx::Error) -> Self {
         Self {
             kind: Kind::Unreadable,
             line: error.line,
-            functions: error.function.iter().map(|name| demangle(name)).collect(),
-            fault: error.reason,
+            functions: Vec::new(),
+            fault: error.message,
         }
     }
 }
@@ -149,9 +148,10 @@ pub(super) fn demangle(symbol: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::check;
-    use super::super::fixtures::{entry, func, kinds};
+    use super::super::findings;
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::{entry, func};
 
     #[test]
     fn the_text_gives_line_function_fault_advice_and_callers() {
@@ -159,7 +159,7 @@ mod tests {
         let ptx = func(name, "/* two\nlines */\ntrap;") + &entry(&format!("call.uni {name}, ();"));
         let line = 1 + ptx.lines().position(|line| line == "trap;").unwrap();
         assert_eq!(
-            check(&ptx)[0].to_string(),
+            findings(&ptx)[0].to_string(),
             format!(
                 "PTX line {line}, in `plane::turn`: a `trap` can be reached. {}\n    called from `main`",
                 Kind::Trap.advice()

@@ -2,7 +2,7 @@
 
 use super::finding::{Kind, Report};
 use super::graph::CallGraph;
-use super::program::{Function, Instruction};
+use crate::program::{Function, Instruction};
 
 const FLOAT_TYPES: &[&str] = &["f16", "f16x2", "bf16", "bf16x2", "f32", "f32x2", "f64"];
 const ROUNDINGS: &[&str] = &["rn", "rz", "rm", "rp"];
@@ -60,16 +60,17 @@ fn sources<'f, 'a>(
     let definitions = |register: Option<&'a str>| {
         register.into_iter().flat_map(|register| function.definitions(register))
     };
-    definitions(instruction.word(operand)).flat_map(move |source| {
-        let negated = source.word(1).filter(|_| source.opcode == "neg");
+    definitions(instruction.name(operand)).flat_map(move |source| {
+        let negated = source.name(1).filter(|_| source.opcode == "neg");
         definitions(negated).chain([source])
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{entry, kinds};
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::entry;
 
     #[test]
     fn every_lowering_of_remainder_is_refused() {

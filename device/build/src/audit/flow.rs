@@ -2,7 +2,7 @@
 
 use super::finding::{Kind, Report};
 use super::graph::CallGraph;
-use super::program::{Flow, Function, Program};
+use crate::program::{Flow, Function, Program};
 
 pub(super) fn check(graph: &CallGraph, report: &mut Report) {
     for (id, instruction) in graph.instructions() {
@@ -58,7 +58,7 @@ fn walk(program: &Program, function: &Function, returns: &[bool]) -> Vec<bool> {
                 None => program.by_name.get(call.target).is_none_or(|&callee| returns[callee]),
             },
         };
-        if continues || instruction.guarded {
+        if continues || instruction.guard.is_some() {
             pending.push(place + 1);
         }
     }
@@ -67,8 +67,9 @@ fn walk(program: &Program, function: &Function, returns: &[bool]) -> Vec<bool> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{entry, func, kinds};
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::{entry, func};
 
     #[test]
     fn a_reachable_trap_is_refused() {

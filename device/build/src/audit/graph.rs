@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
+use warpring_ptx::{Initial, Number};
+
 use super::flow;
-use super::program::{Call, Flow, Function, Instruction, Program};
-use super::tokens::is_name;
+use crate::program::{Call, Flow, Function, Instruction, Program, address_in};
 
 /// The bytes in a vtable entry.
 const POINTER_SIZE: i64 = 8;
@@ -67,22 +68,6 @@ impl<'a> CallGraph<'a> {
         self.nodes.keys().flat_map(|&id| self.body(id).map(move |instruction| (id, instruction)))
     }
 
-    /// Those of `names`, and of all that their initializers name in turn, that are new to `seen`.
-    pub fn follow(
-        &self,
-        names: impl Iterator<Item = &'a str>,
-        seen: &mut HashSet<&'a str>,
-    ) -> Vec<&'a str> {
-        let mut found: Vec<_> = names.filter(|name| seen.insert(name)).collect();
-        let mut next = 0;
-        while let Some(name) = found.get(next) {
-            let initializer = self.program.variables.get(name).into_iter().flatten().flatten();
-            found.extend(initializer.filter(|token| is_name(token) && seen.insert(token)));
-            next += 1;
-        }
-        found
-    }
-
     fn explore(&self, pointers: &BTreeSet<Pointer>) -> BTreeMap<usize, Node<'a>> {
         let entries = (0..self.program.functions.len()).filter(|&id| self.function(id).is_entry);
         let mut pending: VecDeque<_> = entries.map(|id| (id, None)).collect();
@@ -131,14 +116,14 @@ impl<'a> CallGraph<'a> {
             |name: &str, slot| Some(Pointer { function: *self.program.by_name.get(name)?, slot });
         let mut pointers: BTreeSet<_> =
             named.iter().filter_map(|name| pointer(name, None)).collect();
-        for name in self.follow(named.into_iter(), &mut HashSet::new()) {
+        for name in self.program.follow(named.into_iter(), &mut HashSet::new()) {
             let Some(elements) = self.program.variables.get(name) else {
                 continue;
             };
             let vtable = is_vtable(name, elements);
             for (index, element) in (0..).zip(elements) {
                 let slot = vtable.then_some(index * POINTER_SIZE);
-                pointers.extend(element.iter().filter_map(|token| pointer(token, slot)));
+                pointers.extend(address_in(element).and_then(|name| pointer(name, slot)));
             }
         }
         pointers
@@ -147,12 +132,13 @@ impl<'a> CallGraph<'a> {
 
 /// Whether a variable has the shape of rustc's vtables: anonymous, and holding drop glue or null,
 /// a size, an alignment, and then only pointers.
-fn is_vtable(name: &str, elements: &[Vec<&str>]) -> bool {
-    let number = |element: &[&str]| element.concat().parse::<u64>().ok();
-    let is_pointer = |element: &Vec<&str>| match element[..] {
-        [word] => word == "0" || is_name(word),
-        ["generic", "(", _, ")"] => true,
-        _ => false,
+fn is_vtable(name: &str, elements: &[Initial]) -> bool {
+    let number = |element: &Initial| match *element {
+        Initial::Number(Number::Integer(value)) => Some(value),
+        _ => None,
+    };
+    let is_pointer = |element: &Initial| {
+        number(element) == Some(0) || matches!(element, Initial::Address { mask: u64::MAX, .. })
     };
     let [glue, size, alignment, methods @ ..] = elements else {
         return false;
@@ -176,10 +162,10 @@ fn load_offsets(function: &Function, register: &str) -> Option<Vec<i64>> {
     while let Some(register) = pending.pop() {
         function.writers.get(register)?;
         for definition in function.definitions(register) {
-            definition.word(0)?;
+            definition.name(0)?;
             match definition.opcode {
                 "mov" => {
-                    pending.extend(Some(definition.word(1)?).filter(|source| seen.insert(source)))
+                    pending.extend(Some(definition.name(1)?).filter(|source| seen.insert(source)))
                 }
                 "ld" if !definition.has_any(&["param", "local"]) => {
                     let address = definition.address()?;
@@ -201,7 +187,8 @@ fn load_offsets(function: &Function, register: &str) -> Option<Vec<i64>> {
 #[cfg(test)]
 mod tests {
     use super::super::finding::Kind;
-    use super::super::fixtures::{INDIRECT_CALL, entry, func, kinds};
+    use super::super::kinds;
+    use crate::fixtures::{INDIRECT_CALL, entry, func};
 
     /// Whether `main`, with this body and these variables, is taken to reach `target`.
     fn reaches(variables: &str, body: &str) -> bool {

@@ -56,9 +56,10 @@ fn cycle<'g, 'a>(
 
 #[cfg(test)]
 mod tests {
-    use super::super::check;
-    use super::super::fixtures::{INDIRECT_CALL, entry, func, kinds};
+    use super::super::findings;
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::{INDIRECT_CALL, entry, func};
 
     #[test]
     fn direct_recursion_is_refused() {
@@ -73,7 +74,7 @@ mod tests {
             + &func("b", "call.uni c, ();")
             + &func("c", "@%p1 call.uni a, ();");
         assert_eq!(kinds(&ptx), [Kind::Recursion; 3]);
-        let text = check(&ptx)[0].to_string();
+        let text = findings(&ptx)[0].to_string();
         assert!(text.contains("calls itself by way of `b`, then `c`"), "{text}");
     }
 

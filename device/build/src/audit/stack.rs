@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::atomics::ORDERINGS;
 use super::finding::{Kind, Report};
 use super::graph::CallGraph;
-use super::program::{Address, Flow, Instruction};
+use crate::program::{Address, Flow, Instruction};
 
 pub(super) fn check(graph: &CallGraph, report: &mut Report) {
     let mut stack = StackAddresses::default();
@@ -74,18 +74,18 @@ impl<'a> StackAddresses<'a> {
                 stored.clear();
             } else if let ("st", Some(address)) = (instruction.opcode, instruction.address()) {
                 stored.retain(|earlier| *earlier != address);
-                if self.holds(id, instruction.word(1)) {
+                if self.holds(id, instruction.name(1)) {
                     stored.push(address);
                 }
             } else if self.yields(id, instruction, &stored) {
-                self.registers.extend(instruction.word(0).map(|register| (id, register)));
+                self.registers.extend(instruction.name(0).map(|register| (id, register)));
             }
         }
     }
 
     /// Whether an instruction's result may be a stack address.
     fn yields(&self, id: usize, instruction: &Instruction, stored: &[Address]) -> bool {
-        let from = |index| self.holds(id, instruction.word(index));
+        let from = |index| self.holds(id, instruction.name(index));
         match instruction.opcode {
             "cvta" => instruction.has("local"),
             "mov" => from(1),
@@ -103,8 +103,9 @@ impl<'a> StackAddresses<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{entry, kinds};
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::entry;
 
     /// Leaves the address of a stack variable in `%rd5`.
     const FRAME: &str = ".local .align 8 .b8 __local_depot0[16];

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::finding::{Kind, Report, demangle};
 use super::graph::CallGraph;
-use super::program::Flow;
+use crate::program::Flow;
 
 pub(super) fn check(graph: &CallGraph, report: &mut Report) {
     // The assembler refuses an unresolved symbol even in a function that nothing calls.
@@ -21,7 +21,7 @@ fn check_resolved(graph: &CallGraph, id: usize, report: &mut Report) {
     let mut first = None;
     let mut names = Vec::new();
     for instruction in graph.body(id) {
-        for name in graph.follow(instruction.names(), &mut seen) {
+        for name in graph.program.follow(instruction.names(), &mut seen) {
             if graph.program.unresolved.contains(name) {
                 first.get_or_insert(instruction);
                 names.push(format!("`{}`", demangle(name)));
@@ -38,7 +38,7 @@ fn check_callees(graph: &CallGraph, id: usize, report: &mut Report) {
     let program = graph.program;
     let mut seen = HashSet::new();
     for instruction in graph.body(id) {
-        for name in graph.follow(instruction.names(), &mut seen) {
+        for name in graph.program.follow(instruction.names(), &mut seen) {
             let function = program.by_name.get(name).map(|&id| graph.function(id));
             if function.is_some_and(|function| function.is_entry) {
                 let fault = format!("it uses the kernel entry `{name}` as a function");
@@ -58,9 +58,10 @@ fn check_callees(graph: &CallGraph, id: usize, report: &mut Report) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::check;
-    use super::super::fixtures::{entry, func, kinds};
+    use super::super::findings;
+    use super::super::kinds;
     use super::*;
+    use crate::fixtures::{entry, func};
 
     const EXTERNS: &str = "
         .extern .func (.param .b32 func_retval0) memcmp (.param .b64 memcmp_param_0);
@@ -85,10 +86,10 @@ mod tests {
 
     #[test]
     fn one_finding_names_every_unresolved_symbol() {
-        let findings =
-            check(&(EXTERNS.to_owned() + &entry(&format!("{CALL} ld.global.b32 %r1, [GONE];"))));
-        assert_eq!(findings.len(), 1);
-        assert!(findings[0].to_string().contains("`memcmp` or `GONE`"));
+        let found =
+            findings(&(EXTERNS.to_owned() + &entry(&format!("{CALL} ld.global.b32 %r1, [GONE];"))));
+        assert_eq!(found.len(), 1);
+        assert!(found[0].to_string().contains("`memcmp` or `GONE`"));
     }
 
     #[test]

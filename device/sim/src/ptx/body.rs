@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use warpring_ptx::{self as syntax, Statement, Target};
+
 use super::module::{Parser, Symbol};
-use super::program::{Instruction, Op, Operand, Space, register};
+use super::program::{Instruction, Op, Operand, register};
 use super::{Error, Result};
 use crate::math::Mode;
 
@@ -14,7 +16,7 @@ pub struct Scope<'a> {
     /// Declarations such as `%r<9>`: the count and the width for each prefix.
     families: HashMap<&'a str, (u64, u8)>,
     labels: HashMap<&'a str, u32>,
-    pub branch_tables: HashMap<&'a str, Vec<&'a str>>,
+    pub branch_tables: HashMap<&'a str, &'a [&'a str]>,
     /// Branch instructions that still lack their target.
     branches: Vec<(usize, &'a str)>,
     frame_used_outside: usize,
@@ -29,7 +31,7 @@ impl<'a> Parser<'a> {
     pub fn declare(&mut self, name: &'a str, symbol: Symbol) -> Result<()> {
         match self.scope().names.insert(name, symbol) {
             None | Some(Symbol::External) => Ok(()),
-            Some(_) => self.tokens.error(format!("`{name}` is declared twice")),
+            Some(_) => self.error(format!("`{name}` is declared twice")),
         }
     }
 
@@ -61,7 +63,7 @@ impl<'a> Parser<'a> {
 
     /// Appends an instruction. Missing operands are zero.
     pub fn emit(&mut self, op: Op, mode: Mode, destination: u32, operands: &[Operand]) {
-        self.program.lines.push(self.tokens.line());
+        self.program.lines.push(self.line);
         self.program.code.push(Instruction {
             op,
             mode,
@@ -85,13 +87,24 @@ impl<'a> Parser<'a> {
         self.emit_effect(Op::Branch(0), &[condition]);
     }
 
-    /// Reads from a function's opening brace to its closing one.
-    pub fn body(&mut self) -> Result<()> {
-        let outside = self.scopes.len();
-        self.tokens.expect("{")?;
-        self.open_scope();
-        while self.scopes.len() > outside {
-            self.item()?;
+    pub fn body(&mut self, body: &'a [Statement<'a>]) -> Result<()> {
+        for statement in body {
+            match statement {
+                Statement::Open => self.open_scope(),
+                Statement::Close { line } => {
+                    self.line = *line;
+                    self.close_scope();
+                }
+                Statement::Variable(register) if register.space == "reg" => {
+                    self.register(register)?;
+                }
+                Statement::Variable(variable) => drop(self.variable(variable)?),
+                Statement::Label { line, name, target } => {
+                    self.line = *line;
+                    self.label(name, target)?;
+                }
+                Statement::Instruction(instruction) => self.guarded(instruction)?,
+            }
         }
         if let Some(&(branch, label)) = self.scope().branches.first() {
             return Err(Error {
@@ -119,75 +132,49 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn item(&mut self) -> Result<()> {
-        match self.tokens.take() {
-            "{" => self.open_scope(),
-            "}" => self.close_scope(),
-            ";" => {}
-            ".reg" => self.registers()?,
-            ".local" | ".param" => self.variables(Space::Local)?,
-            ".shared" => self.variables(Space::Shared)?,
-            ".global" | ".const" => self.variables(Space::Global)?,
-            ".pragma" => self.tokens.skip_past(";")?,
-            ".loc" => self.tokens.skip_line(),
-            "@" => self.guarded()?,
-            "" => return self.tokens.unexpected("", "`}`"),
-            label if self.tokens.eat(":") => self.labelled(label)?,
-            opcode => self.statement(opcode)?,
+    fn register(&mut self, register: &syntax::Variable<'a>) -> Result<()> {
+        self.line = register.line;
+        let bits = self.ty(register.ty)?.bits;
+        if register.length != 1 {
+            return self.error("a register cannot be a vector");
         }
-        Ok(())
+        if let Some(count) = register.family {
+            self.scope().families.insert(register.name, (count, bits));
+            return Ok(());
+        }
+        let index = self.new_register();
+        self.declare(register.name, Symbol::Register { index, bits })
     }
 
-    fn registers(&mut self) -> Result<()> {
-        let bits = self.ty()?.bits;
-        loop {
-            let name = self.tokens.name()?;
-            if self.tokens.eat("<") {
-                let count = self.tokens.integer()?;
-                self.tokens.expect(">")?;
-                self.scope().families.insert(name, (count, bits));
-            } else {
-                let index = self.new_register();
-                self.declare(name, Symbol::Register { index, bits })?;
-            }
-            if !self.tokens.eat(",") {
-                return self.tokens.expect(";");
-            }
-        }
-    }
-
-    fn labelled(&mut self, label: &'a str) -> Result<()> {
-        if self.tokens.eat(".callprototype") || self.tokens.eat(".calltargets") {
-            // Each call is checked against the function that it reaches instead.
-            return self.tokens.skip_past(";");
-        }
-        if self.tokens.eat(".branchtargets") {
-            let mut targets = vec![self.tokens.name()?];
-            while self.tokens.eat(",") {
-                targets.push(self.tokens.name()?);
-            }
-            self.scope().branch_tables.insert(label, targets);
-            return self.tokens.expect(";");
-        }
+    fn label(&mut self, name: &'a str, target: &'a Target<'a>) -> Result<()> {
         let here = self.program.code.len() as u32;
-        match self.scope().labels.insert(label, here) {
-            None => Ok(()),
-            Some(_) => self.tokens.error(format!("`{label}` is defined twice")),
-        }
+        let is_new = match target {
+            Target::NextInstruction => self.scope().labels.insert(name, here).is_none(),
+            Target::BranchTable(labels) => {
+                self.scope().branch_tables.insert(name, labels).is_none()
+            }
+            // Each call is checked against the function that it reaches instead.
+            Target::CallTable(_) | Target::Prototype(_) => true,
+        };
+        if is_new { Ok(()) } else { self.error(format!("`{name}` is defined twice")) }
     }
 
     /// A guard becomes a branch's condition, or a branch around any other statement.
-    fn guarded(&mut self) -> Result<()> {
-        let guard = self.predicate()?;
-        let opcode = self.tokens.name()?;
-        if matches!(opcode, "bra" | "bra.uni") {
-            let label = self.tokens.name()?;
+    fn guarded(&mut self, instruction: &'a syntax::Instruction<'a>) -> Result<()> {
+        self.line = instruction.line;
+        let Some(guard) = &instruction.guard else {
+            return self.statement(instruction);
+        };
+        let guard = self.predicate(guard)?;
+        if let ("bra", [] | ["uni"], [syntax::Operand::Name(label, 0)]) =
+            (instruction.opcode, &instruction.modifiers[..], &instruction.operands[..])
+        {
             self.emit_branch(label, guard);
-            return self.tokens.expect(";");
+            return Ok(());
         }
         let skip = self.program.code.len();
         self.emit_effect(Op::Branch(0), &[guard.negated()]);
-        self.statement(opcode)?;
+        self.statement(instruction)?;
         self.program.code[skip].op = Op::Branch(self.program.code.len() as u32);
         Ok(())
     }

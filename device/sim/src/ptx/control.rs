@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use warpring_ptx as syntax;
+
 use super::Result;
 use super::module::{Parser, Symbol};
 use super::program::{Meeting, Op, Operand, Signature, Space, Special, register};
@@ -14,19 +16,18 @@ impl Parser<'_> {
     pub fn branch(&mut self, opcode: &mut Opcode) -> Result<()> {
         opcode.flag(&["uni"]);
         if opcode.name == "bra" {
-            let label = self.tokens.name()?;
+            let label = self.name()?;
             self.emit_branch(label, ALWAYS);
             return Ok(());
         }
         if !opcode.flag(&["idx"]) {
             return opcode.unknown();
         }
-        let index = self.source(Type::B64)?;
-        self.tokens.expect(",")?;
-        let name = self.tokens.name()?;
+        let index = self.next_source(Type::B64)?;
+        let name = self.name()?;
         let mut scopes = self.scopes.iter().rev();
-        let Some(labels) = scopes.find_map(|scope| scope.branch_tables.get(name).cloned()) else {
-            return self.tokens.unexpected(name, "a list of branch targets");
+        let Some(labels) = scopes.find_map(|scope| scope.branch_tables.get(name).copied()) else {
+            return self.unexpected(name, "a list of branch targets");
         };
         self.emit_effect(Op::BranchTable(labels.len() as u32), &[index]);
         for label in labels {
@@ -37,36 +38,31 @@ impl Parser<'_> {
 
     pub fn call(&mut self, opcode: &mut Opcode) -> Result<()> {
         opcode.flag(&["uni"]);
-        let mut signature = Signature::default();
-        if self.tokens.peek() == "(" {
-            signature.results = self.arguments()?;
-            self.tokens.expect(",")?;
-        }
-        let callee = self.source(Type::B64)?;
-        while self.tokens.eat(",") {
-            if self.tokens.peek() == "(" {
-                signature.parameters = self.arguments()?;
-            } else {
-                // An indirect call names its prototype.
-                self.tokens.name()?;
-            }
+        let results = self.arguments()?;
+        let callee = self.next_source(Type::B64)?;
+        let signature = Signature { results, parameters: self.arguments()? };
+        if !self.operands.is_empty() {
+            // An indirect call names its prototype.
+            self.name()?;
         }
         self.emit_effect(Op::Call(self.program.calls.len() as u32), &[callee]);
         self.program.calls.push(signature);
         Ok(())
     }
 
+    /// The places of a call's results or arguments. An empty list may be left out.
     fn arguments(&mut self) -> Result<Vec<Range<usize>>> {
-        self.tokens.expect("(")?;
+        let Some(syntax::Operand::List(list)) = self.operands.last().copied() else {
+            return Ok(Vec::new());
+        };
+        self.operands.pop();
+        self.operands.extend(list.iter().rev());
         let mut places = Vec::new();
-        while !self.tokens.eat(")") {
-            if !places.is_empty() {
-                self.tokens.expect(",")?;
-            }
-            let name = self.tokens.name()?;
+        for _ in list {
+            let name = self.name()?;
             let Some(Symbol::Variable { space: Space::Local, address, size }) = self.look_up(name)
             else {
-                return self.tokens.unexpected(name, "a `.param` variable");
+                return self.unexpected(name, "a `.param` variable");
             };
             let start = address.constant as usize;
             places.push(start..start + size);
@@ -84,7 +80,7 @@ impl Parser<'_> {
             "exit" => self.emit_effect(Op::Exit, &[]),
             "trap" => self.emit_effect(Op::Trap, &[]),
             "nanosleep" if opcode.flag(&["u32"]) => {
-                let duration = self.source(Type::B64)?;
+                let duration = self.next_source(Type::B64)?;
                 self.emit_effect(Op::Sleep, &[duration]);
             }
             "activemask" if opcode.flag(&["b32"]) => {
@@ -102,7 +98,7 @@ impl Parser<'_> {
         if !opcode.flag(&["sync"]) {
             return opcode.unknown();
         }
-        let first = self.source(Type::B64)?;
+        let first = self.next_source(Type::B64)?;
         if opcode.name == "bar" && opcode.flag(&["warp"]) {
             let operands = [Operand::ZERO, Operand::ZERO, first];
             let mode = Mode { ty: Type::B64, ..Mode::default() };
@@ -111,9 +107,9 @@ impl Parser<'_> {
         }
         opcode.flag(&["cta"]);
         opcode.flag(&["aligned"]);
-        let threads = match self.tokens.eat(",") {
-            true => self.source(Type::B64)?,
-            false => Operand::ZERO,
+        let threads = match self.operands.is_empty() {
+            true => Operand::ZERO,
+            false => self.next_source(Type::B64)?,
         };
         self.emit_effect(Op::Barrier, &[first, threads]);
         Ok(())

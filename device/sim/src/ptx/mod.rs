@@ -1,4 +1,4 @@
-//! Turns PTX text into a [`Program`], in one pass.
+//! Decodes the syntax tree from `warpring-ptx` into a [`Program`], in one pass.
 //!
 //! Names are resolved and modifiers decoded here, so that running an instruction needs no look-up.
 //! Anything unknown is refused with its line, as the driver's own compiler would refuse it.
@@ -6,8 +6,8 @@
 mod arithmetic;
 mod body;
 mod control;
-mod lexer;
 mod module;
+mod operands;
 pub mod program;
 mod statement;
 mod transfer;
@@ -15,16 +15,7 @@ mod variables;
 
 pub use module::parse;
 pub use program::Program;
-
-/// Why a module was refused.
-#[derive(Debug)]
-pub struct Error {
-    /// Counted from 1.
-    pub line: u32,
-    pub message: String,
-}
-
-type Result<T> = std::result::Result<T, Error>;
+use warpring_ptx::{Error, Result};
 
 /// Names a line of `source` and quotes it, for a diagnostic.
 pub fn quote(source: &str, line: u32) -> String {

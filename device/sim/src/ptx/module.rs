@@ -1,10 +1,11 @@
-//! The directives at module scope, and the state that the whole parser shares.
+//! The items at module scope, and the state that the whole decoder shares.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use warpring_ptx::{self as syntax, Item};
+
 use super::body::Scope;
-use super::lexer::Tokens;
 use super::program::{FUNCTION_BASE, Function, Operand, Program, Space, register};
 use super::{Error, Result};
 
@@ -26,7 +27,12 @@ pub enum Symbol {
 }
 
 pub struct Parser<'a> {
-    pub tokens: Tokens<'a>,
+    /// The line that is being decoded.
+    pub line: u32,
+    /// The operands of the current instruction that are still to be decoded, the next one last.
+    pub operands: Vec<&'a syntax::Operand<'a>>,
+    /// The `p` of a destination `d|p`, until it is decoded.
+    pub paired: Option<&'a str>,
     pub program: Program,
     /// The device address of the module's image.
     pub base: u64,
@@ -42,8 +48,11 @@ pub struct Parser<'a> {
 
 /// Decodes a module whose variables will be placed at the device address `base`.
 pub fn parse(source: &str, base: u64) -> Result<Program> {
+    let module = syntax::parse(source)?;
     let mut parser = Parser {
-        tokens: Tokens::new(source)?,
+        line: 1,
+        operands: Vec::new(),
+        paired: None,
         program: Program::default(),
         base,
         scopes: vec![Scope::default()],
@@ -51,9 +60,16 @@ pub fn parse(source: &str, base: u64) -> Result<Program> {
         frame_used: 0,
         references: HashMap::new(),
     };
-    parser.header()?;
-    while !parser.tokens.peek().is_empty() {
-        parser.directive()?;
+    parser.header(&module)?;
+    for item in &module.items {
+        match item {
+            Item::Variable(variable) => drop(parser.variable(variable)?),
+            Item::External(variable) => {
+                parser.line = variable.line;
+                parser.declare(variable.name, Symbol::External)?;
+            }
+            Item::Function(function) => parser.function(function)?,
+        }
     }
     let mut program = parser.program;
     let references = parser.references.into_iter();
@@ -67,62 +83,44 @@ pub fn parse(source: &str, base: u64) -> Result<Program> {
 }
 
 impl<'a> Parser<'a> {
-    fn header(&mut self) -> Result<()> {
-        self.tokens.expect(".version")?;
-        let text = self.tokens.take();
-        let parts = text.split_once('.');
-        match parts.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok())) {
-            Some(version) => self.program.version = version,
-            None => return self.tokens.unexpected(text, "a version"),
-        }
-        self.tokens.expect(".target")?;
-        let text = self.tokens.take();
-        match text.strip_prefix("sm_").and_then(|it| it.parse().ok()) {
+    /// An error on the current line.
+    pub fn error<T>(&self, message: impl Into<String>) -> Result<T> {
+        Err(Error::new(self.line, message))
+    }
+
+    pub fn unexpected<T>(&self, found: &str, wanted: &str) -> Result<T> {
+        self.error(format!("expected {wanted}, found `{found}`"))
+    }
+
+    fn header(&mut self, module: &syntax::Module) -> Result<()> {
+        let (Some(version), Some((line, target)), Some(64)) =
+            (module.version, module.target, module.address_size)
+        else {
+            return self.error("expected `.version`, `.target` and `.address_size 64`");
+        };
+        (self.program.version, self.line) = (version, line);
+        match target.strip_prefix("sm_").and_then(|it| it.parse().ok()) {
             Some(target @ ..=75) => self.program.target = target,
-            _ => return self.tokens.unexpected(text, "a target of sm_75 or lower"),
+            _ => return self.unexpected(target, "a target of sm_75 or lower"),
         }
-        while self.tokens.eat(",") {
-            self.tokens.name()?;
-        }
-        self.tokens.expect(".address_size")?;
-        self.tokens.expect("64")
+        Ok(())
     }
 
-    fn directive(&mut self) -> Result<()> {
-        match self.tokens.take() {
-            ".visible" | ".weak" | ".common" => Ok(()),
-            ".extern" if self.tokens.peek() == ".func" => Ok(()),
-            ".extern" => self.external_variable(),
-            ".global" | ".const" => self.variables(Space::Global),
-            ".shared" => self.variables(Space::Shared),
-            ".func" => self.function(false),
-            ".entry" => self.function(true),
-            ".pragma" => self.tokens.skip_past(";"),
-            ".section" => self.tokens.skip_past("}"),
-            ".file" => {
-                self.tokens.skip_line();
-                Ok(())
-            }
-            // Debug information puts labels between its sections.
-            _ if self.tokens.eat(":") => Ok(()),
-            found => self.tokens.unexpected(found, "a directive"),
-        }
-    }
-
-    fn function(&mut self, is_kernel: bool) -> Result<()> {
+    fn function(&mut self, function: &'a syntax::Function<'a>) -> Result<()> {
+        let name = function.name;
         self.function = Function {
-            is_kernel,
+            name: name.into(),
+            is_kernel: function.is_entry,
+            max_threads: function.signature.max_threads,
             registers: register::FIRST_FREE as usize,
             frame_align: 16,
             ..Function::default()
         };
         self.frame_used = 0;
         self.scopes.push(Scope::default());
-        self.function.signature.results = self.parameters()?;
-        let name = self.tokens.name()?;
-        self.function.name = name.into();
-        self.function.signature.parameters = self.parameters()?;
-        self.tuning()?;
+        self.function.signature.results = self.parameters(&function.signature.results)?;
+        self.function.signature.parameters = self.parameters(&function.signature.parameters)?;
+        self.line = function.line;
 
         let functions = &mut self.program.functions;
         let symbol = self.scopes[0].names.entry(name).or_insert_with(|| {
@@ -130,52 +128,22 @@ impl<'a> Parser<'a> {
             Symbol::Function(functions.len() - 1)
         });
         let Symbol::Function(index) = *symbol else {
-            return self.tokens.error(format!("`{name}` is declared twice"));
+            return self.error(format!("`{name}` is declared twice"));
         };
-        if !self.tokens.eat(";") {
+        if let Some(body) = &function.body {
             if functions[index].start.is_some() {
-                return self.tokens.error(format!("`{name}` is defined twice"));
+                return self.error(format!("`{name}` is defined twice"));
             }
             self.function.start = Some(self.program.code.len());
-            self.body()?;
+            self.body(body)?;
             self.program.functions[index] = std::mem::take(&mut self.function);
         }
         self.scopes.pop();
         Ok(())
     }
 
-    /// Reads a parenthesized list of parameters, if there is one.
-    fn parameters(&mut self) -> Result<Vec<Range<usize>>> {
-        let mut places = Vec::new();
-        if self.tokens.eat("(") && !self.tokens.eat(")") {
-            loop {
-                self.tokens.expect(".param")?;
-                let element = self.element()?;
-                places.push(self.variable(Space::Local, element)?);
-                if !self.tokens.eat(",") {
-                    break;
-                }
-            }
-            self.tokens.expect(")")?;
-        }
-        Ok(places)
-    }
-
-    /// Reads the directives between a function's parameters and its body.
-    fn tuning(&mut self) -> Result<()> {
-        loop {
-            if self.tokens.eat(".maxntid") || self.tokens.eat(".reqntid") {
-                let mut threads = self.tokens.integer()?;
-                while self.tokens.eat(",") {
-                    threads = threads.saturating_mul(self.tokens.integer()?);
-                }
-                self.function.max_threads = Some(threads);
-            } else if self.tokens.eat(".minnctapersm") || self.tokens.eat(".maxnreg") {
-                self.tokens.integer()?;
-            } else if !self.tokens.eat(".noreturn") {
-                return Ok(());
-            }
-        }
+    fn parameters(&mut self, list: &[syntax::Variable<'a>]) -> Result<Vec<Range<usize>>> {
+        list.iter().map(|parameter| self.variable(parameter)).collect()
     }
 
     /// The address of a variable or function, and the space that it is an address in.
@@ -183,13 +151,13 @@ impl<'a> Parser<'a> {
         match self.look_up(name) {
             Some(Symbol::Variable { space, address, .. }) => Ok((space, address)),
             Some(Symbol::Function(index)) => {
-                self.references.entry(index).or_insert(self.tokens.line());
+                self.references.entry(index).or_insert(self.line);
                 let address = Operand::constant(FUNCTION_BASE + index as u64);
                 Ok((Space::Generic, address))
             }
-            Some(Symbol::Register { .. }) => self.tokens.unexpected(name, "a variable"),
-            Some(Symbol::External) => self.tokens.error(format!("unresolved symbol `{name}`")),
-            None => self.tokens.error(format!("`{name}` is not declared")),
+            Some(Symbol::Register { .. }) => self.unexpected(name, "a variable"),
+            Some(Symbol::External) => self.error(format!("unresolved symbol `{name}`")),
+            None => self.error(format!("`{name}` is not declared")),
         }
     }
 }

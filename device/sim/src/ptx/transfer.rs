@@ -13,8 +13,7 @@ impl Parser<'_> {
     pub fn mov(&mut self, opcode: &mut Opcode) -> Result<()> {
         let ty = opcode.ty()?;
         let destinations = self.vector(Self::destination)?;
-        self.tokens.expect(",")?;
-        let sources = self.vector(|parser| parser.source(ty))?;
+        let sources = self.vector(|parser| parser.next_source(ty))?;
         let scratch = register::SCRATCH[0];
         let part = |count: usize| Mode {
             ty: Type { bits: ty.bits / count as u8, ..ty },
@@ -41,7 +40,7 @@ impl Parser<'_> {
                 }
             }
             _ => {
-                return self.tokens.error("these operands cannot be packed or unpacked");
+                return self.error("these operands cannot be packed or unpacked");
             }
         }
         Ok(())
@@ -68,15 +67,13 @@ impl Parser<'_> {
         let (mut address, elements);
         if store {
             address = self.address(space)?;
-            self.tokens.expect(",")?;
-            elements = self.vector(|parser| Ok((register::SINK, parser.source(ty)?)))?;
+            elements = self.vector(|parser| Ok((register::SINK, parser.next_source(ty)?)))?;
         } else {
             elements = self.vector(|parser| Ok((parser.destination()?, Operand::ZERO)))?;
-            self.tokens.expect(",")?;
             address = self.address(space)?;
         }
         if elements.len() as u64 != count {
-            return self.tokens.error(format!("expected {count} elements"));
+            return self.error(format!("expected {count} elements"));
         }
 
         let mode = Mode { ty, ..Mode::default() };
@@ -131,7 +128,6 @@ impl Parser<'_> {
         let mut destination = register::SINK;
         if returns {
             destination = self.destination()?;
-            self.tokens.expect(",")?;
         }
         let mut operands = vec![self.address(space)?, self.next_source(ty)?];
         if swaps {

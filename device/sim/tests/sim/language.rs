@@ -86,6 +86,22 @@ fn debug_information_is_skipped() {
 }
 
 #[test]
+fn comments_and_performance_events_do_nothing() {
+    let body = "// warpring-mark step\nmov.u64 %d0, /* 5 */ 4; // order: NAME\npmevent 0;";
+    assert_eq!(run(1, "", body), [4]);
+}
+
+#[test]
+fn a_shared_variable_may_be_declared_in_a_module_or_in_a_function() {
+    let body = "{ .shared .align 8 .b8 inner[8];
+                  st.shared.u64 [inner], 30; st.shared.u64 [outer+8], 4;
+                  ld.shared.u64 %d0, [inner]; }
+                mov.u64 %d1, outer; cvta.shared.u64 %d1, %d1; ld.u64 %d2, [%d1+8];
+                add.u64 %d0, %d0, %d2;";
+    assert_eq!(run(1, ".shared .align 8 .u64 outer[2];", body), [34]);
+}
+
+#[test]
 fn a_branch_table_picks_by_index() {
     let body = "mov.u64 %d0, 0; cases: .branchtargets two, none, one; brx.idx %lane, cases;
                 two: add.u64 %d0, %d0, 1; one: add.u64 %d0, %d0, 1; none:";
@@ -113,6 +129,9 @@ fn bad_modules_are_refused_with_their_line() {
         ("", "cvt.f32.u32 %r0, 1;", "unknown instruction"),
         ("", "shfl.idx.b32 %r0, 1, 0, 31;", "unknown instruction"),
         ("", "mov.u32 %r8, 1;", "a declared register"),
+        ("", "add.u32 %r0, 1;", "too few operands"),
+        ("", "add.u32 %r0, 1, 2, 3;", "too many operands"),
+        ("", "add.u32 %r0|%p0, 1, 2;", "too many operands"),
         ("", "bra nowhere;", "no label `nowhere`"),
         (".extern .func memcmp();", "call memcmp;", "unresolved symbol `memcmp`"),
         (".extern .global .u8 far;", "mov.u64 %d0, far;", "unresolved symbol `far`"),

@@ -7,8 +7,14 @@ use std::sync::LazyLock;
 
 use crate::home::{self, CHECKOUT, PACKAGED};
 
-const LIBRARIES: [&str; 5] =
-    ["warpring", "warpring-build", "warpring-core", "warpring-device", "warpring-macros"];
+const LIBRARIES: [&str; 6] = [
+    "warpring",
+    "warpring-build",
+    "warpring-core",
+    "warpring-device",
+    "warpring-macros",
+    "warpring-ptx",
+];
 
 static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(|| {
     let workspace = home::vacant("workspace");

@@ -1,22 +1,15 @@
 //! Pieces of PTX for the tests.
 
-use super::finding::Kind;
-
 /// Calls `%rd1` with the signature of a [`func`].
-pub(super) const INDIRECT_CALL: &str =
+pub(crate) const INDIRECT_CALL: &str =
     "{ prototype_0 : .callprototype ()_ (); call %rd1, (), prototype_0; }";
 
 /// A kernel entry called `main`.
-pub(super) fn entry(body: &str) -> String {
+pub(crate) fn entry(body: &str) -> String {
     format!(".visible .entry main(\n.param .u64 main_param_0\n)\n{{\n{body}\n}}\n")
 }
 
 /// A function with no parameters or results.
-pub(super) fn func(name: &str, body: &str) -> String {
+pub(crate) fn func(name: &str, body: &str) -> String {
     format!(".func {name}()\n{{\n{body}\n}}\n")
-}
-
-/// The kinds of a module's findings, in line order.
-pub(super) fn kinds(ptx: &str) -> Vec<Kind> {
-    super::check(ptx).iter().map(|finding| finding.kind).collect()
 }
