@@ -18,6 +18,7 @@ mod error;
 #[cfg(test)]
 mod fixtures;
 mod graph;
+mod loops;
 mod manifest;
 mod output;
 mod profile;
