@@ -89,6 +89,10 @@ macro_rules! program {
 
         impl $crate::raw::Program for $name {
             const NAME: &'static str = stringify!($name);
+            const ID: &'static str = concat!(
+                env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"), " ",
+                module_path!(), "::", stringify!($name),
+            );
             type Actors = $crate::__list!($crate::raw::Echo, $($actor),+);
         }
     };

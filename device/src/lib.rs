@@ -17,12 +17,16 @@ mod warp;
 #[doc(hidden)]
 pub use {grid::run, warpring_core::raw};
 
-/// Defines the kernel entry of a program, and exports the layouts that the device build sees.
+/// Defines the kernel entry of a program, and exports its id and the layouts that the device sees.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! entry {
     ($program:ty) => {
         const LAYOUT: &$crate::raw::Layout = <$program as $crate::raw::Program>::LAYOUT;
+        const ID: &[u8] = <$program as $crate::raw::Program>::ID.as_bytes();
+
+        #[unsafe(no_mangle)]
+        static WARPRING_PROGRAM: [u8; ID.len()] = *ID.first_chunk().unwrap();
 
         #[unsafe(no_mangle)]
         static WARPRING_LAYOUT: [u64; LAYOUT.count()] = LAYOUT.fingerprints();

@@ -234,6 +234,9 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
 #[diagnostic::on_unimplemented(message = "`{Self}` was not declared with `program!`")]
 pub trait Program: 'static {
     const NAME: &'static str;
+    /// Tells programs of one name apart, so that each gets its own device code: the package, its
+    /// version and the type's path, with spaces between them.
+    const ID: &'static str = Self::NAME;
     type Actors: Actors;
 
     /// Every type that the host and the device share: the runtime's own, and the actors'.
