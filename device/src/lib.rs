@@ -9,13 +9,14 @@
 
 mod atomic;
 mod grid;
+mod handlers;
 mod libc;
 mod panic;
 mod ptx;
 mod warp;
 
 #[doc(hidden)]
-pub use {grid::run, warpring_core::raw};
+pub use {grid::run, handlers::Handlers, warpring_core::raw};
 
 /// Defines the kernel entry of a program, and exports its id and the layouts that the device sees.
 #[doc(hidden)]

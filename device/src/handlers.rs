@@ -1,0 +1,60 @@
+//! A program's handlers without the worker step, for the audit in `warpring-build`.
+//!
+//! In the kernel all handlers are inlined into one entry. Here the teams' have an entry of their own,
+//! so that the audit can see which statics they use. This code is never shipped, and never runs.
+
+use core::hint::black_box;
+use core::ptr::null_mut;
+
+use warpring_core::Actor;
+use warpring_core::raw::Messages;
+
+/// A list of actor types, as `program!` makes it.
+pub trait Handlers {
+    /// Calls each handler of the actors that have a team handler, or else of those that have none.
+    ///
+    /// # Safety
+    ///
+    /// It must not run: its arguments are only opaque values.
+    unsafe fn call<const TEAM: bool>() {}
+}
+
+impl Handlers for () {}
+
+impl<A: Actor, Rest: Handlers> Handlers for (A, Rest) {
+    unsafe fn call<const TEAM: bool>() {
+        fn opaque<T>() -> *mut T {
+            black_box(null_mut())
+        }
+        // SAFETY: the caller's promise is that this does not run.
+        unsafe {
+            if const { A::Messages::TEAM == TEAM } {
+                let (tag, state, context) = (black_box(0), &mut *opaque(), &mut *opaque());
+                black_box(&A::Messages::handle(tag, state, opaque(), opaque(), context));
+            }
+            Rest::call::<TEAM>();
+        }
+    }
+}
+
+/// Defines an entry for the teams' handlers, and one for all others. Without the second, the compiler
+/// would take a static that only those write for a constant.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! handlers {
+    ($program:ty) => {
+        type Actors = <$program as $crate::raw::Program>::Actors;
+
+        #[unsafe(no_mangle)]
+        unsafe extern "ptx-kernel" fn warpring_team_handlers() {
+            // SAFETY: nothing launches this entry.
+            unsafe { <Actors as $crate::Handlers>::call::<true>() }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "ptx-kernel" fn warpring_other_handlers() {
+            // SAFETY: nothing launches this entry.
+            unsafe { <Actors as $crate::Handlers>::call::<false>() }
+        }
+    };
+}
