@@ -28,15 +28,27 @@ impl Program {
         self.ptx
     }
 
-    /// Panics unless the device's layouts are the host's, which in a constant fails the build.
+    /// The program with its device code, from a list of ids, PTX and layouts. Panics with `missing`
+    /// if it is not there, or if the device's layouts are not the host's. In a constant that fails
+    /// the build.
     ///
     /// # Safety
     ///
-    /// `device` is what `warpring-build` wrote.
+    /// `compiled` is what `warpring-build` wrote.
     #[doc(hidden)]
-    pub const unsafe fn with_device<P: raw::Program>(device: (&'static str, &[u64])) -> Self {
-        P::LAYOUT.assert_matches(device.1);
-        Self { ptx: Some(device.0), ..Self::cpu_only::<P>() }
+    pub const unsafe fn with_device<P: raw::Program>(
+        mut compiled: &[(&str, &'static str, &[u64])],
+        missing: &str,
+    ) -> Self {
+        while let [(id, ptx, layouts), rest @ ..] = compiled {
+            // `==` on strings is not `const`.
+            if raw::hash_name(id) == raw::hash_name(P::ID) {
+                P::LAYOUT.assert_matches(layouts);
+                return Self { ptx: Some(ptx), ..Self::cpu_only::<P>() };
+            }
+            compiled = rest;
+        }
+        panic!("{}", missing)
     }
 
     /// The actor types and their positions. The first is the echo.
@@ -78,17 +90,8 @@ impl fmt::Debug for Program {
 /// host and the device. Without them it is [`Program::cpu_only`].
 #[macro_export]
 macro_rules! include_program {
-    ($name:ident) => {
-        $crate::__include_program!($name, $name)
-    };
-    ($first:ident :: $($rest:ident)::+) => {
-        $crate::include_program!(@ $first $(:: $rest)+; $($rest)+)
-    };
-    (@ $path:ty; $name:ident) => {
-        $crate::__include_program!($path, $name)
-    };
-    (@ $path:ty; $skipped:ident $($rest:ident)+) => {
-        $crate::include_program!(@ $path; $($rest)+)
+    ($program:ty) => {
+        $crate::__include_program!($program)
     };
 }
 
@@ -96,15 +99,21 @@ macro_rules! include_program {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __include_program {
-    ($path:ty, $name:ident) => {{
+    ($program:ty) => {{
         // SAFETY: `warpring-build` wrote the file.
         const PROGRAM: $crate::Program = unsafe {
-            $crate::Program::with_device::<$path>(include!(concat!(
-                env!("OUT_DIR", "call `warpring_build::compile` from this package's build.rs"),
-                "/warpring/",
-                stringify!($name),
-                ".rs"
-            )))
+            $crate::Program::with_device::<$program>(
+                include!(concat!(
+                    env!("OUT_DIR", "call `warpring_build::compile` from this package's build.rs"),
+                    "/warpring/programs.rs"
+                )),
+                concat!(
+                    "`",
+                    stringify!($program),
+                    "` was not compiled for the GPU: give its path to `warpring_build::compile` \
+                     in this package's build.rs"
+                ),
+            )
         };
         PROGRAM
     }};
@@ -114,7 +123,7 @@ macro_rules! __include_program {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __include_program {
-    ($path:ty, $name:ident) => {
-        $crate::Program::cpu_only::<$path>()
+    ($program:ty) => {
+        $crate::Program::cpu_only::<$program>()
     };
 }

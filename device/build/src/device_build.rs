@@ -3,43 +3,62 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{Message, Package};
 
-use crate::{Checks, Error, Graph, audit, manifest, read, variable, write};
+use crate::script::{read, run, setting, variable, watch, write};
+use crate::{Checks, Error, Graph, failure, manifest, sysroot};
 
 /// The oldest architecture that CUDA 13 still assembles. The driver compiles for newer ones.
 const TARGET_CPU: &str = "sm_75";
 
+/// A crate whose source is one macro of `warpring-device`, applied to a program.
 pub(crate) struct DeviceBuild {
     folder: PathBuf,
     name: String,
+    source: String,
+}
+
+/// One run of cargo, from its JSON messages.
+#[derive(Default)]
+struct Run {
+    /// Whether the build passed, or `None` if cargo stopped before it could start one.
+    success: Option<bool>,
+    errors: Vec<Diagnostic>,
+    /// The generated crate's library.
+    library: Option<PathBuf>,
+    stderr: String,
 }
 
 impl DeviceBuild {
-    pub fn new(folder: PathBuf, program: &str) -> Self {
-        let name = format!("warpring_program_{}", program.to_lowercase());
-        Self { folder, name }
+    /// `program` is the path of a type, which starts with its crate.
+    pub fn new(folder: PathBuf, device_macro: &str, program: &str) -> Self {
+        // Builds share a target folder, in which a library's file has only the crate's name.
+        let path = program.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_lowercase();
+        let name = format!("warpring_{device_macro}_{path}");
+        let path = program.split_once("::").map_or(program, |(_, path)| path);
+        let source = format!(
+            "#![no_std]\n#![feature(abi_ptx)]\nwarpring_device::{device_macro}!(actors::{path});\n"
+        );
+        Self { folder, name, source }
     }
 
     pub fn ptx_path(&self) -> PathBuf {
         self.folder.join("device.ptx")
     }
 
+    /// The LLVM IR that the PTX was made from.
+    pub fn ir_path(&self) -> PathBuf {
+        self.folder.join("device.ll")
+    }
+
     /// Writes the crate. It holds the unstable features, so that the actors' crate needs none.
-    pub fn write(
-        &self,
-        graph: &Graph,
-        actors: &Package,
-        path: &str,
-        checks: Checks,
-    ) -> Result<(), Error> {
+    pub fn write(&self, graph: &Graph, actors: &Package, checks: Checks) -> Result<(), Error> {
         let manifest = manifest::manifest(&self.name, graph, actors, checks)?;
         write(self.folder.join("Cargo.toml"), manifest)?;
-        let source =
-            format!("#![no_std]\n#![feature(abi_ptx)]\nwarpring_device::entry!(actors::{path});\n");
-        write(self.folder.join("lib.rs"), source)?;
+        write(self.folder.join("lib.rs"), &self.source)?;
 
         // Cargo keeps the versions in this file, and drops the entries that it does not need.
         let root = graph.metadata.workspace_root.as_std_path();
@@ -55,37 +74,50 @@ impl DeviceBuild {
         Ok(())
     }
 
-    /// Compiles the crate, and returns its PTX.
-    pub fn run(&self, graph: &Graph) -> Result<String, Error> {
-        // Only the standard library's own dependencies can be missing, and only the first time.
-        let mut output = run(self.cargo(graph)?.arg("--offline").args(self.emit()))?;
-        if !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("offline") {
-            output = run(self.cargo(graph)?.args(self.emit()))?;
+    /// Compiles the crate, which writes its PTX and its IR.
+    pub fn compile(&self, graph: &Graph) -> Result<(), Error> {
+        let mut run = self.run(self.cargo(graph)?.arg("--offline"))?;
+        // The first build has to fetch the standard library's own dependencies.
+        if run.success.is_none() {
+            run = self.run(&mut self.cargo(graph)?)?;
         }
-        if !output.status.success() {
-            let log = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            let advice = audit::explain_compiler_failure(&log);
-            return Err(Error::Compiler { log, advice });
-        }
-        for message in Message::parse_stream(output.stdout.as_slice()).flatten() {
-            if let Message::CompilerArtifact(artifact) = message
-                && artifact.target.name == self.name
-                && let Some(library) = artifact.filenames.first()
-            {
-                // The generated source is newer than this run's start, so it must not be watched.
-                (sources(&read(library.with_extension("d").into())?).iter())
-                    .filter(|source| !source.starts_with(&self.folder))
-                    .for_each(|source| watch(source));
-            }
-        }
-        read(self.ptx_path())
+        let (Some(true), Some(library)) = (run.success, &run.library) else {
+            let rendered = run.errors.iter().filter_map(|error| error.rendered.as_deref());
+            let log = rendered.chain([run.stderr.trim()]).collect();
+            return Err(Error::Compiler {
+                log,
+                advice: failure::explain(&run.errors, &run.stderr),
+            });
+        };
+        // The generated source is newer than this run's start, so it must not be watched.
+        (sources(&read(library.with_extension("d"))?).iter())
+            .filter(|source| !source.starts_with(&self.folder))
+            .for_each(|source| watch(source));
+        Ok(())
     }
 
-    fn emit(&self) -> [OsString; 3] {
-        let mut emit = OsString::from("--emit=asm=");
-        emit.push(self.ptx_path());
+    fn run(&self, cargo: &mut Command) -> Result<Run, Error> {
         // Without this, the impossible arm of a `match` looks like an abort to the audit.
-        ["--".into(), "-Ztrap-unreachable=no".into(), emit]
+        cargo.args(["--", "-Ztrap-unreachable=no"]);
+        for (kind, path) in [("asm", self.ptx_path()), ("llvm-ir", self.ir_path())] {
+            cargo.arg(OsString::from_iter([format!("--emit={kind}=").as_ref(), path.as_os_str()]));
+        }
+        let output = run(cargo)?;
+        let mut run =
+            Run { stderr: String::from_utf8_lossy(&output.stderr).into(), ..Run::default() };
+        for message in Message::parse_stream(output.stdout.as_slice()).flatten() {
+            match message {
+                Message::BuildFinished(finished) => run.success = Some(finished.success),
+                Message::CompilerMessage(it) if it.message.level != DiagnosticLevel::Warning => {
+                    run.errors.push(it.message);
+                }
+                Message::CompilerArtifact(artifact) if artifact.target.name == self.name => {
+                    run.library = artifact.filenames.into_iter().next().map(Into::into);
+                }
+                _ => {}
+            }
+        }
+        Ok(run)
     }
 
     fn cargo(&self, graph: &Graph) -> Result<Command, Error> {
@@ -95,7 +127,8 @@ impl DeviceBuild {
         cargo
             .current_dir(&graph.home)
             .args(["rustc", "--quiet", "--profile=device", "-Zbuild-std=core"])
-            .args(["--target=nvptx64-nvidia-cuda", "--message-format=json-render-diagnostics"])
+            .args(["--target=nvptx64-nvidia-cuda", "--message-format=json"])
+            .args(sysroot::cargo_options(&target)?)
             .arg("--manifest-path")
             .arg(self.folder.join("Cargo.toml"))
             .env("CARGO_TARGET_DIR", &target)
@@ -112,9 +145,6 @@ impl DeviceBuild {
                 cargo.env_remove(name);
             }
         }
-        if let Some(library) = outside_rust_src()? {
-            cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
-        }
         Ok(cargo)
     }
 }
@@ -127,19 +157,6 @@ fn target_folder(own: &Path) -> PathBuf {
         Some(build) => build.with_file_name("warpring-device"),
         None => own.join("target"),
     }
-}
-
-fn run(command: &mut Command) -> Result<Output, Error> {
-    command.output().map_err(|source| Error::File { path: command.get_program().into(), source })
-}
-
-fn watch(path: &Path) {
-    println!("cargo::rerun-if-changed={}", path.display());
-}
-
-fn setting(name: &str) -> Option<PathBuf> {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var_os(name).filter(|value| !value.is_empty()).map(Into::into)
 }
 
 /// Of the outer build's flags, only `--cfg` means anything on the device.
@@ -157,17 +174,6 @@ fn rustflags() -> String {
     flags.join("\x1f")
 }
 
-/// Where the standard library's source is, unless the toolchain has it.
-fn outside_rust_src() -> Result<Option<PathBuf>, Error> {
-    let sysroot = run(Command::new(variable("RUSTC")?).args(["--print", "sysroot"]))?.stdout;
-    let sysroot = PathBuf::from(String::from_utf8_lossy(&sysroot).trim_end());
-    let holds_core = |library: &PathBuf| library.join("core/Cargo.toml").is_file();
-    if holds_core(&sysroot.join("lib/rustlib/src/rust/library")) {
-        return Ok(None);
-    }
-    (setting("WARPRING_RUST_SRC").filter(holds_core).map(Some)).ok_or(Error::NoRustSrc)
-}
-
 /// The files in a Makefile rule, where a space inside a path has a backslash before it.
 fn sources(rule: &str) -> Vec<PathBuf> {
     let files = rule.split_once(": ").map_or("", |(_, files)| files);
@@ -181,7 +187,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn device_builds_share_a_folder_inside_cargo_s_and_never_outside() {
+    fn device_builds_share_a_folder_only_inside_cargo_s_target_folder() {
         let shared = target_folder(Path::new("/t/debug/build/app-1f/out/warpring/Bank"));
         assert_eq!(shared, Path::new("/t/debug/warpring-device"));
         let foreign = Path::new("/build/a/b/c/out/warpring/Bank");

@@ -29,7 +29,14 @@ pub(crate) enum Error {
     #[error("`{program}` would misbehave on a GPU (see {}):\n{findings}", ptx.display())]
     Audit { program: String, ptx: PathBuf, findings: String },
     #[error(
-        "the PTX has no readable layout table: this compiler is not one that Warpring supports"
+        "the PTX has no readable program id and layout table: this compiler is not one that \
+         Warpring supports"
     )]
-    NoLayout,
+    NoExports,
+    #[error(
+        "`{}` and `{}` cannot be told apart, since both are `{id}`: give one of their packages \
+         another name or version",
+        paths[0], paths[1]
+    )]
+    SameId { paths: [String; 2], id: String },
 }

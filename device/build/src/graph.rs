@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use cargo_metadata::{CargoOpt, DependencyKind, Metadata, MetadataCommand, Node, Package};
 
-use crate::{Error, variable};
+use crate::Error;
+use crate::script::variable;
 
 pub(crate) struct Graph {
     pub metadata: Metadata,

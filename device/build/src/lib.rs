@@ -15,6 +15,7 @@
 mod audit;
 mod device_build;
 mod error;
+mod failure;
 #[cfg(test)]
 mod fixtures;
 mod graph;
@@ -23,20 +24,29 @@ mod manifest;
 mod output;
 mod profile;
 mod program;
+mod script;
+mod sysroot;
 
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs};
+use std::sync::{Mutex, PoisonError};
 
+use audit::{Finding, statics};
 use device_build::DeviceBuild;
 use error::Error;
 use graph::Graph;
+use output::Output;
 use profile::Checks;
 use program::Program;
+use script::{read, variable};
+
+static OUTPUT: Mutex<Output> = Mutex::new(Output::EMPTY);
 
 /// Compiles a program, so that `warpring::include_program!` can embed it.
 ///
 /// `program` is the path of a type that `program!` declared, starting with the name of a direct
-/// dependency: `"bank_actors::Bank"`. Call this once for each program.
+/// dependency: `"bank_actors::Bank"`. Call this once for each program. Programs in different modules
+/// or crates may have the same name.
 ///
 /// If the actors cannot run on a GPU, this fails the build and says what to change.
 pub fn compile<P: AsRef<str>>(program: P) {
@@ -49,7 +59,7 @@ pub fn compile<P: AsRef<str>>(program: P) {
 
 fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
     println!("cargo::rerun-if-changed=build.rs");
-    let (Some((crate_name, path)), Some((_, name))) =
+    let (Some((crate_name, _)), Some((_, name))) =
         (program.split_once("::"), program.rsplit_once("::"))
     else {
         return Err(Error::ProgramPath(program.into()));
@@ -61,41 +71,44 @@ fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
         Err(_) => return Err(Error::NotADependency("warpring".into())),
     }
 
-    let out = PathBuf::from(variable("OUT_DIR")?).join("warpring");
+    let folder = PathBuf::from(variable("OUT_DIR")?).join("warpring");
+    let mut output = OUTPUT.lock().unwrap_or_else(PoisonError::into_inner);
+    let stem = output.vacant_stem(name);
     let graph = Graph::load()?;
     let actors = graph.direct_dependency(crate_name)?;
-    let build = DeviceBuild::new(out.join(name), name);
-    build.write(&graph, actors, path, checks())?;
-    let ptx = build.run(&graph)?;
+    let build = |folder_name: &str, device_macro| {
+        let build = DeviceBuild::new(folder.join(folder_name), device_macro, program);
+        build.write(&graph, actors, checks())?;
+        build.compile(&graph).map(|()| build)
+    };
 
-    let findings =
-        Program::parse(&ptx).map_or_else(|error| vec![error.into()], |it| audit::check(&it));
-    let findings: Vec<_> = findings.iter().map(ToString::to_string).collect();
-    if !findings.is_empty() {
-        return Err(Error::Audit {
-            program: program.into(),
-            ptx: build.ptx_path(),
-            findings: findings.join("\n"),
-        });
+    let kernel = build(&stem, "entry")?;
+    let ptx = read(kernel.ptx_path())?;
+    let parsed = audited(program, &kernel, &ptx, audit::check)?;
+    // Few programs have a static that can change, and only those take this second build.
+    if !statics::mutable_statics(&read(kernel.ir_path())?).is_empty() {
+        let handlers = build(&format!("{stem}.handlers"), "handlers")?;
+        let mutable = statics::mutable_statics(&read(handlers.ir_path())?);
+        audited(program, &handlers, &read(handlers.ptx_path())?, |it| {
+            statics::check(it, &mutable)
+        })?;
     }
-    write(out.join(format!("{name}.ptx")), &ptx)?;
-    write(out.join(format!("{name}.rs")), output::embedding(name, &ptx)?)
+    output.add(&folder, program, &stem, &loops::keep_alive(&ptx, &parsed), &graph.closure([actors]))
 }
 
-fn variable(name: &'static str) -> Result<std::ffi::OsString, Error> {
-    env::var_os(name).ok_or(Error::NotInBuildScript(name))
-}
-
-/// Writes a file unless it already has these contents, since a new time stamp causes a rebuild.
-fn write(path: PathBuf, contents: impl AsRef<[u8]>) -> Result<(), Error> {
-    if fs::read(&path).is_ok_and(|old| old == contents.as_ref()) {
-        return Ok(());
-    }
-    (path.parent().map_or(Ok(()), fs::create_dir_all))
-        .and_then(|()| fs::write(&path, contents))
-        .map_err(|source| Error::File { path, source })
-}
-
-fn read(path: PathBuf) -> Result<String, Error> {
-    fs::read_to_string(&path).map_err(|source| Error::File { path, source })
+/// Parses a build's PTX, and fails if that is not possible or if `check` finds anything.
+fn audited<'a>(
+    program: &str,
+    build: &DeviceBuild,
+    ptx: &'a str,
+    check: impl FnOnce(&Program) -> Vec<Finding>,
+) -> Result<Program<'a>, Error> {
+    let refusal = |findings: Vec<Finding>| Error::Audit {
+        program: program.into(),
+        ptx: build.ptx_path(),
+        findings: findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+    };
+    let parsed = Program::parse(ptx).map_err(|error| refusal(vec![error.into()]))?;
+    let findings = check(&parsed);
+    if findings.is_empty() { Ok(parsed) } else { Err(refusal(findings)) }
 }

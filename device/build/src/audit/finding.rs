@@ -29,6 +29,7 @@ pub(super) enum Kind {
     IndirectRecursion,
     FloatRemainder,
     InexactFloat,
+    TeamStatic,
 }
 
 impl Kind {
@@ -83,6 +84,11 @@ impl Kind {
                 "Its result can differ from the CPU's. Use Rust's operators and `libm` in place of \
                  fast-math intrinsics. In inline PTX, use `.rn` and leave out `.approx`, `.full` \
                  and `.ftz`."
+            }
+            Self::TeamStatic => {
+                "Every handler of such an actor runs on all lanes of a warp, which could read \
+                 different values from the static and then disagree. Keep the value in the actor's \
+                 state or in a `Buffer`, or leave it to an actor that has no `TEAM` handler."
             }
         }
     }

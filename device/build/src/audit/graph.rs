@@ -40,11 +40,16 @@ struct Pointer {
 
 impl<'a> CallGraph<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {
+        let entries = (0..program.functions.len()).filter(|&id| program.functions[id].is_entry);
+        Self::from_entries(program, &entries.collect::<Vec<_>>())
+    }
+
+    pub fn from_entries(program: &'a Program<'a>, entries: &[usize]) -> Self {
         let mut graph = Self { program, nodes: BTreeMap::new(), live: flow::live_places(program) };
         // Newly reached code can take more addresses, which gives indirect calls more targets.
         let mut pointers = BTreeSet::new();
         loop {
-            graph.nodes = graph.explore(&pointers);
+            graph.nodes = graph.explore(entries, &pointers);
             let found = graph.pointers();
             if found == pointers {
                 return graph;
@@ -68,9 +73,12 @@ impl<'a> CallGraph<'a> {
         self.nodes.keys().flat_map(|&id| self.body(id).map(move |instruction| (id, instruction)))
     }
 
-    fn explore(&self, pointers: &BTreeSet<Pointer>) -> BTreeMap<usize, Node<'a>> {
-        let entries = (0..self.program.functions.len()).filter(|&id| self.function(id).is_entry);
-        let mut pending: VecDeque<_> = entries.map(|id| (id, None)).collect();
+    fn explore(
+        &self,
+        entries: &[usize],
+        pointers: &BTreeSet<Pointer>,
+    ) -> BTreeMap<usize, Node<'a>> {
+        let mut pending: VecDeque<_> = entries.iter().map(|&id| (id, None)).collect();
         let mut nodes = BTreeMap::new();
         while let Some((id, caller)) = pending.pop_front() {
             nodes.entry(id).or_insert_with(|| {

@@ -5,16 +5,15 @@
 //! those traps from real aborts.
 
 mod atomics;
-mod failure;
 mod finding;
 mod floats;
 mod flow;
 mod graph;
 mod recursion;
 mod stack;
+pub(crate) mod statics;
 mod symbols;
 
-pub(crate) use failure::explain_compiler_failure;
 pub(crate) use finding::Finding;
 
 use crate::program::Program;

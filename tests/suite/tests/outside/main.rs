@@ -69,6 +69,58 @@ fn an_edit_rebuilds_the_ptx_only_if_the_actors_see_it() {
     assert!(output.starts_with("total ") && !ran_the_script(&log), "{log}");
 }
 
+/// The programs have one name and equal layouts. Two are in one crate, and the third is in another.
+#[test]
+fn programs_of_one_name_each_get_their_own_code() {
+    let charging = |fee: &str| {
+        let source = ACTORS.replace("#![no_std]", "");
+        source.replace("Ok(self.cents)", &format!("Ok(self.cents ^ {fee})"))
+    };
+    let (first, second) = (charging("1414141414"), charging("1515151515"));
+    let project = Project::with_actors(&format!(
+        "#![no_std]\n{first}\npub mod v2 {{\n{second}\n}}\npub use v2::Bank as Newer;"
+    ));
+    project.write("fees/src/lib.rs", &format!("#![no_std]\n{}", charging("1616161616")));
+    project.edit("fees/Cargo.toml", "[package]", "dependencies.warpring-core = '0.1'\n[package]");
+    project.edit("Cargo.toml", "[dependencies]", "[dependencies]\nfees.path = 'fees'");
+    project.write(
+        "src/main.rs",
+        r#"use {bank_actors::Bank as Oldest, warpring::include_program};
+        fn main() {
+            for program in [
+                include_program!(Oldest),
+                include_program!(bank_actors::v2::Bank),
+                include_program!(bank_actors::Newer),
+                include_program!(fees::Bank),
+            ] {
+                let has = |fee| program.ptx().unwrap().contains(fee);
+                ["1414141414", "1515151515", "1616161616"].map(|fee| print!("{}", u8::from(has(fee))));
+                print!(" ");
+            }
+        }"#,
+    );
+    project.assert_refused(&["`bank_actors::v2::Bank` was not compiled for the GPU"]);
+
+    let more = r#"for path in ["bank_actors::v2::Bank", "fees::Bank"] { warpring_build::compile(path) } }"#;
+    project.edit("build.rs", "}", more);
+    assert_eq!(project.run("run --features ptx").0, "100 010 010 001 ");
+}
+
+#[test]
+fn a_loop_that_guards_an_index_is_kept_alive() {
+    let project = replying(
+        "let (mut seed, index, mut table) = (cents, deposit.0 as usize, [0; 4]);
+         while seed & 7 != 0 || index >= 4 { seed = seed.wrapping_mul(77_777).wrapping_add(1) }
+         table[index] = 7;
+         core::hint::black_box(table)[0]",
+    );
+    project.edit("src/main.rs", "block_on(deposit())?", "0");
+    let (ptx, _) = project.run("run --features ptx");
+    // The tests of `warpring-build` show that this keeps a loop in the machine code.
+    let mut blocks = ptx.split("\n$L__").filter(|block| block.contains(" 77777")).peekable();
+    assert!(blocks.peek().is_some() && blocks.all(|block| block.contains("pmevent")), "{ptx}");
+}
+
 #[test]
 fn clippy_lints_the_actors_and_still_builds_their_device_code() {
     let clippy = "clippy --workspace --features ptx -- -D warnings";
@@ -179,6 +231,36 @@ fn a_team_s_closure_that_captures_an_atomic_is_refused() {
     ] {
         flagging(call).assert_refused(&["captures an atomic", "use `Team::reduce`"]);
     }
+}
+
+/// `Account` writes a static that `Teller` reads, in a handler that does not set `TEAM` itself.
+#[test]
+fn a_mutable_static_is_refused_only_in_an_actor_that_has_a_team() {
+    let teller = "
+        use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        static RATES: [u64; 4] = [3, 1, 4, 1];
+        #[data]
+        pub struct Teller;
+        impl Handler<u32> for Teller {
+            type Reply = ();
+            const TEAM: bool = true;
+            fn handle(&mut self, _: u32, _: &mut Context<'_>) -> Result<(), Fault> { Ok(()) }
+        }
+        impl Handler<u64> for Teller {
+            type Reply = u64;
+            fn handle(&mut self, n: u64, _: &mut Context<'_>) -> Result<u64, Fault> {
+                Ok(RATES[n as usize % 4])
+            }
+        }
+        actor!(Teller: u32, u64);
+        program!(pub Bank: Account, Teller);";
+    let project = replying("let last = LAST.load(Relaxed); LAST.store(cents, Relaxed); last");
+    let source = "bank-actors/src/lib.rs";
+    project.edit(source, "program!(pub Bank: Account);", teller);
+    project.run("build --features ptx");
+    project.edit(source, "n as usize", "(n ^ LAST.load(Relaxed)) as usize");
+    project.assert_refused(&["uses the mutable static `bank_actors::LAST`", "no `TEAM` handler"]);
 }
 
 #[test]

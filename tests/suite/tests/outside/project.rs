@@ -58,6 +58,11 @@ impl Project {
         Self { _turn: turn }
     }
 
+    /// Replaces one of the files of `bank/`.
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(WORKSPACE.join("bank").join(file), text).unwrap();
+    }
+
     /// Replaces text in one of the files of `bank/`.
     #[track_caller]
     pub fn edit(&self, file: &str, old: &str, new: &str) {
