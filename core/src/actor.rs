@@ -90,8 +90,9 @@ macro_rules! program {
         impl $crate::raw::Program for $name {
             const NAME: &'static str = stringify!($name);
             const ID: &'static str = concat!(
-                env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"), " ",
-                module_path!(), "::", stringify!($name),
+                env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"), "\n",
+                module_path!(), "::", stringify!($name), "\n",
+                env!("CARGO_MANIFEST_DIR"), "\n",
             );
             type Actors = $crate::__list!($crate::raw::Echo, $($actor),+);
         }

@@ -234,8 +234,8 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
 #[diagnostic::on_unimplemented(message = "`{Self}` was not declared with `program!`")]
 pub trait Program: 'static {
     const NAME: &'static str;
-    /// Tells programs of one name apart, so that each gets its own device code: the package, its
-    /// version and the type's path, with spaces between them.
+    /// Tells programs of one name apart, so that each gets its own device code. It has three lines:
+    /// the package's name and version, the type's path, and the package's folder.
     const ID: &'static str = Self::NAME;
     type Actors: Actors;
 
