@@ -28,9 +28,9 @@ impl Program {
         self.ptx
     }
 
-    /// The program with its device code, from a list of ids, PTX and layouts. Panics with `missing`
-    /// if it is not there, or if the device's layouts are not the host's. In a constant that fails
-    /// the build.
+    /// The program with its device code, from a list with the start of each program's id, its PTX
+    /// and its layouts. Panics with `missing` if it is not there, and also if the device's layouts are
+    /// not the host's. In a constant that fails the build.
     ///
     /// # Safety
     ///
@@ -41,8 +41,10 @@ impl Program {
         missing: &str,
     ) -> Self {
         while let [(id, ptx, layouts), rest @ ..] = compiled {
-            // `==` on strings is not `const`.
-            if raw::hash_name(id) == raw::hash_name(P::ID) {
+            // `starts_with` is not `const`.
+            if let Some((start, _)) = P::ID.split_at_checked(id.len())
+                && raw::hash_name(start) == raw::hash_name(id)
+            {
                 P::LAYOUT.assert_matches(layouts);
                 return Self { ptx: Some(ptx), ..Self::cpu_only::<P>() };
             }

@@ -64,8 +64,8 @@ fn library_folder() -> Result<PathBuf> {
 
 fn build(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
-    let turn = fs::File::create(folder.join("lock"))?;
-    turn.lock()?;
+    let lock = fs::File::create(folder.join("lock"))?;
+    lock.lock()?;
     if folder.join(LIBRARY).is_file() {
         return Ok(());
     }

@@ -65,7 +65,7 @@ impl DeviceBuild {
         write(self.folder.join("Cargo.lock"), read(root.join("Cargo.lock"))?)?;
         watch(&root.join("Cargo.lock"));
         watch(&root.join("Cargo.toml"));
-        watch(&graph.home.join("Cargo.toml"));
+        watch(&graph.package_folder.join("Cargo.toml"));
         for package in graph.closure([actors]) {
             if package.source.is_none() {
                 watch(package.manifest_path.as_std_path());
@@ -125,7 +125,7 @@ impl DeviceBuild {
         let mut cargo = Command::new(variable("CARGO")?);
         // Cargo reads its configuration, vendored sources included, from the working folder.
         cargo
-            .current_dir(&graph.home)
+            .current_dir(&graph.package_folder)
             .args(["rustc", "--quiet", "--profile=device", "-Zbuild-std=core"])
             .args(["--target=nvptx64-nvidia-cuda", "--message-format=json"])
             .args(sysroot::cargo_options(&target)?)
@@ -149,8 +149,8 @@ impl DeviceBuild {
     }
 }
 
-/// A folder beside cargo's `build`. `OUT_DIR` changes with the features and under clippy, and each
-/// new one would otherwise compile `core` again.
+/// The device builds' target folder, beside cargo's `build` folder. `OUT_DIR` changes with the
+/// features and under clippy, and each new one would otherwise compile `core` again.
 fn target_folder(own: &Path) -> PathBuf {
     // Below `build` are the package's one or two folders, `out`, `warpring` and the program's.
     match own.ancestors().skip(4).take(2).find(|folder| folder.ends_with("build")) {

@@ -33,10 +33,4 @@ pub(crate) enum Error {
          Warpring supports"
     )]
     NoExports,
-    #[error(
-        "`{}` and `{}` cannot be told apart, since both are `{id}`: give one of their packages \
-         another name or version",
-        paths[0], paths[1]
-    )]
-    SameId { paths: [String; 2], id: String },
 }

@@ -12,20 +12,20 @@ use crate::script::variable;
 pub(crate) struct Graph {
     pub metadata: Metadata,
     /// The folder of the package whose build script is running.
-    pub home: PathBuf,
+    pub package_folder: PathBuf,
 }
 
 impl Graph {
     pub fn load() -> Result<Self, Error> {
-        let home = PathBuf::from(variable("CARGO_MANIFEST_DIR")?);
+        let package_folder = PathBuf::from(variable("CARGO_MANIFEST_DIR")?);
         let features = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
         let features = features.split(',').filter(|name| !name.is_empty());
         let host = variable("HOST")?.to_string_lossy().into_owned();
 
         let mut command = MetadataCommand::new();
         command
-            .current_dir(&home)
-            .manifest_path(home.join("Cargo.toml"))
+            .current_dir(&package_folder)
+            .manifest_path(package_folder.join("Cargo.toml"))
             .features(CargoOpt::NoDefaultFeatures)
             .features(CargoOpt::SomeFeatures(features.map(Into::into).collect()));
         // The outer build has fetched all that it needs, but `metadata` also wants dev-dependencies.
@@ -33,7 +33,7 @@ impl Graph {
         let offline = [platform.clone(), vec!["--offline".into()]].concat();
         let metadata = (command.other_options(offline).exec())
             .or_else(|_| command.other_options(platform).exec())?;
-        Ok(Self { metadata, home })
+        Ok(Self { metadata, package_folder })
     }
 
     pub fn node(&self, package: &Package) -> Option<&Node> {

@@ -73,7 +73,7 @@ fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
 
     let folder = PathBuf::from(variable("OUT_DIR")?).join("warpring");
     let mut output = OUTPUT.lock().unwrap_or_else(PoisonError::into_inner);
-    let stem = output.vacant_stem(name);
+    let stem = output.unused_stem(name);
     let graph = Graph::load()?;
     let actors = graph.direct_dependency(crate_name)?;
     let build = |folder_name: &str, device_macro| {
@@ -93,7 +93,7 @@ fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
             statics::check(it, &mutable)
         })?;
     }
-    output.add(&folder, program, &stem, &loops::keep_alive(&ptx, &parsed), &graph.closure([actors]))
+    output.add(&folder, &stem, &loops::keep_alive(&ptx, &parsed), &graph.metadata.packages)
 }
 
 /// Parses a build's PTX, and fails if that is not possible or if `check` finds anything.

@@ -50,14 +50,14 @@ pub(crate) fn manifest(
         ("lib", library.into()),
         ("dependencies", dependencies.into()),
         ("patch", patches(graph, &packages)?.into()),
-        ("profile", table([("device", with_base(profile).into())]).into()),
+        ("profile", table([("device", optimized(profile).into())]).into()),
         ("workspace", Table::new().into()),
     ]);
     Ok(manifest.to_string())
 }
 
-/// A profile of its own name, so that settings meant for the host's release profile pass it by.
-fn with_base(mut profile: Table) -> Table {
+/// Fixes the settings that the profile would otherwise inherit from the user's release profile.
+fn optimized(mut profile: Table) -> Table {
     profile.extend(table([
         ("inherits", "release".into()),
         ("opt-level", 3.into()),
@@ -80,7 +80,7 @@ fn device_features(graph: &Graph, package: &Package) -> Vec<String> {
         .collect()
 }
 
-/// A dependency entry that leads to exactly this package.
+/// An entry for `[dependencies]` that selects exactly this package.
 fn location(package: &Package) -> Result<Table, Error> {
     let mut entry = table([("package", package.name.as_str().into())]);
     let version = ("version", format!("={}", package.version).into());

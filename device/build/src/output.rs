@@ -1,10 +1,9 @@
 //! What a build script leaves in `OUT_DIR/warpring`: each program's PTX, and the list of them that
 //! `include_program!` picks from.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use cargo_metadata::{Package, PackageId};
+use cargo_metadata::Package;
 use warpring_ptx::{Initial, Item, Number};
 
 use crate::Error;
@@ -14,14 +13,10 @@ use crate::script::write;
 pub(crate) struct Output(Vec<Compiled>);
 
 struct Compiled {
-    /// As the build script gave it.
-    path: String,
     /// The name of its PTX file, with no extension.
     stem: String,
-    /// `raw::Program::ID`, which starts with a package's name and version.
+    /// As much of `raw::Program::ID` as tells it from all others.
     id: String,
-    /// The packages of that name and version that the path could lead to.
-    homes: BTreeSet<PackageId>,
     /// The device's layout fingerprints.
     layouts: Vec<u64>,
 }
@@ -30,7 +25,7 @@ impl Output {
     pub const EMPTY: Self = Self(Vec::new());
 
     /// A file name for the next program: `Bank`, or else `Bank-2` and so on.
-    pub fn vacant_stem(&self, name: &str) -> String {
+    pub fn unused_stem(&self, name: &str) -> String {
         // Some file systems ignore case.
         let is_taken =
             |stem: &str| self.0.iter().any(|it| it.stem.to_lowercase() == stem.to_lowercase());
@@ -42,34 +37,19 @@ impl Output {
         stem
     }
 
-    /// Adds the program at `path`, which was compiled from `packages`.
+    /// Adds a program. `packages` are all that the application depends on.
     pub fn add(
         &mut self,
         folder: &Path,
-        path: &str,
         stem: &str,
         ptx: &str,
-        packages: &[&Package],
+        packages: &[Package],
     ) -> Result<(), Error> {
         let (id, layouts) = exports(ptx).ok_or(Error::NoExports)?;
-        let homes = (packages.iter())
-            .filter(|package| id.starts_with(&format!("{} {} ", package.name, package.version)))
-            .map(|package| package.id.clone())
-            .collect();
-        self.record(Compiled { path: path.into(), stem: stem.into(), id, homes, layouts })?;
+        let packages = packages.iter().map(|it| format!("{} {}", it.name, it.version));
+        self.0.push(Compiled { stem: stem.into(), id: shortened(&id, packages), layouts });
         write(folder.join(format!("{stem}.ptx")), ptx)?;
         write(folder.join("programs.rs"), self.list())
-    }
-
-    /// One type may be compiled under two paths. But two types may not share an id, as they do when
-    /// one version of a package comes from two sources.
-    fn record(&mut self, new: Compiled) -> Result<(), Error> {
-        let twin = self.0.iter().find(|old| old.id == new.id && old.path != new.path);
-        if let Some(old) = twin.filter(|old| old.homes.union(&new.homes).count() > 1) {
-            return Err(Error::SameId { paths: [old.path.clone(), new.path], id: new.id });
-        }
-        self.0.push(new);
-        Ok(())
     }
 
     /// A Rust expression with each program's id, PTX and layouts.
@@ -79,6 +59,13 @@ impl Output {
         });
         format!("&[\n{}]\n", rows.collect::<String>())
     }
+}
+
+/// Leaves out an id's last line, the package's folder, unless one version of the package comes from
+/// two sources. The outer build may have another folder, if its command line replaces a source.
+fn shortened(id: &str, packages: impl Iterator<Item = String>) -> String {
+    let namesakes = packages.filter(|package| id.lines().next() == Some(package)).count();
+    if namesakes > 1 { id.into() } else { id.split_inclusive('\n').take(2).collect() }
 }
 
 /// The id and the layouts that `warpring_device::entry!` exports.
@@ -109,11 +96,6 @@ fn exports(ptx: &str) -> Option<(String, Vec<u64>)> {
 mod tests {
     use super::*;
 
-    fn compiled(path: &str, stem: &str, id: &str, home: &str) -> Compiled {
-        let homes = [PackageId { repr: home.into() }].into();
-        Compiled { path: path.into(), stem: stem.into(), id: id.into(), homes, layouts: vec![1] }
-    }
-
     #[test]
     fn trailing_zeros_are_restored() {
         let ptx = ".visible .global .b8 WARPRING_LAYOUT[16] = {1, 0, 0, 0, 0, 0, 0, 128, 2, 1};
@@ -126,17 +108,16 @@ mod tests {
     fn programs_of_one_name_get_files_of_their_own() {
         let mut output = Output::EMPTY;
         for (name, expected) in [("Bank", "Bank"), ("Bank", "Bank-2"), ("BANK", "BANK-3")] {
-            assert_eq!(output.vacant_stem(name), expected);
-            output.record(compiled(expected, expected, expected, "home")).unwrap();
+            assert_eq!(output.unused_stem(name), expected);
+            output.0.push(Compiled { stem: expected.into(), id: String::new(), layouts: vec![] });
         }
     }
 
     #[test]
-    fn only_two_paths_to_one_type_may_share_an_id() {
-        let mut output = Output::EMPTY;
-        output.record(compiled("old::Bank", "a", "bank 1.0.0 bank::Bank", "git")).unwrap();
-        output.record(compiled("old::Alias", "b", "bank 1.0.0 bank::Bank", "git")).unwrap();
-        let other = output.record(compiled("new::Bank", "c", "bank 1.0.0 bank::Bank", "path"));
-        assert!(other.unwrap_err().to_string().contains("`old::Bank` and `new::Bank`"));
+    fn the_folder_counts_only_where_two_packages_have_one_name_and_version() {
+        let id = "bank 1.0.0\nbank::Bank\n/old\n";
+        let among = |packages: [&str; 2]| shortened(id, packages.map(String::from).into_iter());
+        assert_eq!(among(["bank 1.0.0", "bank 2.0.0"]), "bank 1.0.0\nbank::Bank\n");
+        assert_eq!(among(["bank 1.0.0", "bank 1.0.0"]), id);
     }
 }

@@ -22,7 +22,8 @@ use graph::CallGraph;
 
 /// Audits all code that a kernel entry can reach.
 ///
-/// Returns at most one finding for each function and kind of fault, in line order.
+/// Returns at most one finding for each function and kind of fault, in line order. The check of
+/// [`statics`] is separate, since it needs another build.
 pub(crate) fn check(program: &Program) -> Vec<Finding> {
     let graph = CallGraph::new(program);
     let mut report = Report::new(&graph);
@@ -41,7 +42,8 @@ fn findings(ptx: &str) -> Vec<Finding> {
     Program::parse(ptx).map_or_else(|error| vec![error.into()], |program| check(&program))
 }
 
-/// The kinds of a text's findings, in line order.
+/// The kinds of a text's findings, in line order. The check of
+/// [`statics`] is separate, since it needs another build.
 #[cfg(test)]
 fn kinds(ptx: &str) -> Vec<finding::Kind> {
     findings(ptx).iter().map(|finding| finding.kind).collect()

@@ -24,7 +24,7 @@ pub(crate) fn mutable_statics(ir: &str) -> HashSet<String> {
         let kind = definition.split(' ').find(|word| matches!(*word, "global" | "constant"))?;
         (kind == "global" && !name.starts_with("llvm.")).then(|| ptx_name(name.trim_matches('"')))
     });
-    mutable.filter(|name| !is_the_runtime_s(&demangle(name))).collect()
+    mutable.filter(|name| !belongs_to_runtime(&demangle(name))).collect()
 }
 
 /// LLVM writes each character that PTX does not allow in a name as `_$_`.
@@ -34,7 +34,7 @@ fn ptx_name(name: &str) -> String {
 
 /// A static in a user's `impl` may have one of the runtime's traits or types in its path, but then it
 /// has one of the user's too.
-fn is_the_runtime_s(name: &str) -> bool {
+fn belongs_to_runtime(name: &str) -> bool {
     let mut paths = (name.split(['<', '>', ' ', ',', '(', ')', '[', '&']))
         .filter(|path| path.contains("::") && !path.starts_with("::"))
         .peekable();
@@ -81,8 +81,10 @@ mod tests {
         );
         let expected = [format!("{in_a_handler}_$_0"), "PLAIN".into(), "quoted_$_name".into()];
         assert_eq!(mutable_statics(&ir), expected.into());
-        assert!(is_the_runtime_s("<warpring_device::Warp as warpring_core::Platform>::wall::LAST"));
-        assert!(!is_the_runtime_s("<warpring_core::Fault as bank::Count>::count::TOTAL"));
+        assert!(belongs_to_runtime(
+            "<warpring_device::Warp as warpring_core::Platform>::wall::LAST"
+        ));
+        assert!(!belongs_to_runtime("<warpring_core::Fault as bank::Count>::count::TOTAL"));
     }
 
     #[test]

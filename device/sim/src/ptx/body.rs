@@ -98,7 +98,7 @@ impl<'a> Parser<'a> {
                 Statement::Variable(register) if register.space == "reg" => {
                     self.register(register)?;
                 }
-                Statement::Variable(variable) => drop(self.variable(variable)?),
+                Statement::Variable(variable) => _ = self.variable(variable)?,
                 Statement::Label { line, name, target } => {
                     self.line = *line;
                     self.label(name, target)?;

@@ -63,7 +63,7 @@ pub fn parse(source: &str, base: u64) -> Result<Program> {
     parser.header(&module)?;
     for item in &module.items {
         match item {
-            Item::Variable(variable) => drop(parser.variable(variable)?),
+            Item::Variable(variable) => _ = parser.variable(variable)?,
             Item::External(variable) => {
                 parser.line = variable.line;
                 parser.declare(variable.name, Symbol::External)?;

@@ -17,19 +17,19 @@ pub static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
 /// The folder of the unpacked `warpring-cli`, beside those of the other published crates.
 pub static PACKAGED: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut package = command(CHECKOUT.join("scripts/package"), &HOME);
-    let (folder, _) = succeed(package.arg(vacant("crates")));
+    let (folder, _) = succeed(package.arg(fresh_path("crates")));
     folder.trim_end().into()
 });
 
-/// One test builds at a time, for as long as it holds this.
-pub fn turn() -> File {
-    let turn = File::create(HOME.join("lock")).unwrap();
-    turn.lock().unwrap();
-    turn
+/// Keeps other tests from building until the returned file is dropped.
+pub fn lock_builds() -> File {
+    let lock = File::create(HOME.join("lock")).unwrap();
+    lock.lock().unwrap();
+    lock
 }
 
-/// A path in the home folder at which there is nothing.
-pub fn vacant(name: &str) -> PathBuf {
+/// A path in the home folder. Whatever an earlier run left there is removed.
+pub fn fresh_path(name: &str) -> PathBuf {
     let path = HOME.join(name);
     if path.exists() {
         fs::remove_dir_all(&path).unwrap();

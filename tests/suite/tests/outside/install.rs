@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::home::{CHECKOUT, HOME, PACKAGED, cargo, command, pin_versions, succeed, turn, vacant};
+use crate::home::{
+    CHECKOUT, HOME, PACKAGED, cargo, command, fresh_path, lock_builds, pin_versions, succeed,
+};
 
 const ON_THE_SIMULATOR: &str = "running on cuda (Warpring PTX simulator";
 
@@ -16,9 +18,9 @@ struct Newcomer {
 
 impl Newcomer {
     fn after(install: &mut Command, name: &str) -> Self {
-        let root = vacant(&format!("{name} tools"));
+        let root = fresh_path(&format!("{name} tools"));
         succeed(install.args(["--debug", "--root"]).arg(&root));
-        let (warpring, project) = (root.join("bin/warpring"), vacant(name).join("bank"));
+        let (warpring, project) = (root.join("bin/warpring"), fresh_path(name).join("bank"));
         succeed(command(&warpring, &HOME).arg("new").arg(&project));
         pin_versions(&project);
         Self { warpring, project }
@@ -48,7 +50,7 @@ impl Newcomer {
 /// Commits the working tree to a repository of its own, and returns its URL and the commit. The
 /// same files give the same commit, so cargo does not fetch and build it twice.
 fn repository() -> (String, String) {
-    let repository = vacant("repository");
+    let repository = fresh_path("repository");
     succeed(command("git", &HOME).args(["init", "--quiet", "--bare"]).arg(&repository));
     let git = |arguments: &str| {
         let mut git = command("git", &CHECKOUT);
@@ -84,7 +86,7 @@ fn forget_other_commits(commit: &str) {
 
 #[test]
 fn from_git_to_a_project_that_passes_its_tests_and_runs_on_the_simulator() {
-    let _turn = turn();
+    let _lock = lock_builds();
     let (url, commit) = repository();
     forget_other_commits(&commit);
     let no_cuda = HOME.join("no cuda");
@@ -110,7 +112,7 @@ fn from_git_to_a_project_that_passes_its_tests_and_runs_on_the_simulator() {
 
 #[test]
 fn from_the_packages_through_the_tutorial() {
-    let _turn = turn();
+    let _lock = lock_builds();
     let user =
         Newcomer::after(cargo(&HOME, "install --offline --path").arg(&*PACKAGED), "packages");
     assert!(user.manifest().contains("[patch.crates-io]"), "{}", user.manifest());

@@ -17,7 +17,7 @@ const LIBRARIES: [&str; 6] = [
 ];
 
 static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let workspace = home::vacant("workspace");
+    let workspace = home::fresh_path("workspace");
     fs::create_dir(&workspace).unwrap();
     home::pin_versions(&workspace);
     let mut manifest =
@@ -46,16 +46,16 @@ fn copy(from: &Path, to: &Path) {
 
 /// The project, held by one test at a time.
 pub struct Project {
-    _turn: File,
+    _lock: File,
 }
 
 impl Project {
     /// Makes `source` the actors' crate.
     pub fn with_actors(source: &str) -> Self {
-        let turn = home::turn();
+        let lock = home::lock_builds();
         copy(&CHECKOUT.join("tests/suite/tests/outside/bank"), &WORKSPACE.join("bank"));
         fs::write(WORKSPACE.join("bank/bank-actors/src/lib.rs"), source).unwrap();
-        Self { _turn: turn }
+        Self { _lock: lock }
     }
 
     /// Replaces one of the files of `bank/`.
