@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::clock::Clock;
 use crate::exec::Launch;
@@ -26,14 +26,13 @@ pub static DEVICE: LazyLock<Device> = LazyLock::new(Device::from_env);
 pub struct Device {
     pub clock: Clock,
     pub memory: AddressSpace,
-    pub seed: u64,
-    pub patience: Duration,
+    pub settings: Settings,
     /// Whether the environment held a setting that could not be read.
     pub misconfigured: bool,
     /// The sticky error, or zero.
     failure: AtomicU32,
     state: Mutex<State>,
-    /// Signalled whenever queued work ends.
+    /// Signalled whenever queued work ends, and when faults are injected.
     pub progress: Condvar,
 }
 
@@ -58,6 +57,8 @@ pub struct State {
     pub initialized: bool,
     /// How often the primary context has been retained and not released.
     pub retained: usize,
+    /// How often the primary context has been created.
+    pub contexts: u64,
     pub modules: HashMap<usize, Module>,
     pub queue: Queue,
     pub events: HashMap<usize, Event>,
@@ -91,14 +92,13 @@ impl Device {
         let device = Self {
             clock: Clock::new(),
             memory: AddressSpace::default(),
-            seed: settings.seed,
-            patience: settings.patience,
+            settings,
             misconfigured,
             failure: AtomicU32::new(0),
             state: Mutex::default(),
             progress: Condvar::new(),
         };
-        device.inject(&settings.faults).unwrap_or_else(report);
+        device.inject(&device.settings.faults).unwrap_or_else(report);
         device
     }
 
@@ -115,6 +115,8 @@ impl Device {
         if faults.device_lost {
             self.fail(Code::UNKNOWN, "the device was lost (injected)");
         }
+        // A launch that `queue-delay` holds back looks at the faults again.
+        self.progress.notify_all();
         Ok(())
     }
 
@@ -123,7 +125,7 @@ impl Device {
         // The line comes first, since a host that sees the error may exit at once.
         static FIRST: std::sync::Once = std::sync::Once::new();
         FIRST.call_once(|| {
-            report(format_args!("{cause} (seed {})", self.seed));
+            report(format_args!("{cause} (seed {})", self.settings.seed));
             // Nothing else is published through this flag.
             self.failure.store(code.0, Ordering::Relaxed);
         });

@@ -1,9 +1,10 @@
 //! Streams: the order in which work starts, and the calls that wait for it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::PoisonError;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{MutexGuard, PoisonError};
 use std::thread;
+use std::time::Instant;
 
 use crate::Code;
 use crate::device::{DEVICE, Device, MULTIPROCESSORS, State, WARPS_PER_MULTIPROCESSOR};
@@ -140,7 +141,11 @@ fn serve(device: &Device, receiver: Receiver<(u64, Work)>) {
     let mut interpreter = Interpreter::default();
     for (ticket, work) in receiver {
         let held_back = |state: &mut State| !state.queue.may_start(ticket);
-        let state = device.progress.wait_while(device.state(), held_back);
+        let state = match work {
+            Work::Grid(_) => wait_out_queue_delay(device),
+            Work::Transfer(_) => device.state(),
+        };
+        let state = device.progress.wait_while(state, held_back);
         let mut state = state.unwrap_or_else(PoisonError::into_inner);
         let entry = state.queue.pending.entry(ticket);
         entry.and_modify(|work| work.running = true);
@@ -161,6 +166,18 @@ fn serve(device: &Device, receiver: Receiver<(u64, Work)>) {
     }
 }
 
+/// Waits until the injected `queue-delay` has passed or is cleared, or the device fails.
+fn wait_out_queue_delay(device: &Device) -> MutexGuard<'_, State> {
+    let (start, mut state) = (Instant::now(), device.state());
+    loop {
+        let left = state.faults.queue_delay.saturating_sub(start.elapsed());
+        if left.is_zero() || device.failure().is_some() {
+            return state;
+        }
+        state = device.progress.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+    }
+}
+
 impl Device {
     /// Waits for the work submitted to `stream` so far; for the null stream, for all work so far.
     ///
@@ -169,16 +186,16 @@ impl Device {
         let state = self.state();
         let ticket = state.queue.next_ticket;
         let busy = |state: &mut State| state.queue.is_busy_before(stream, ticket);
-        let waited = self.progress.wait_timeout_while(state, self.patience, busy);
+        let waited = self.progress.wait_timeout_while(state, self.settings.patience, busy);
         let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
         if wait.timed_out() {
             let cause = format_args!(
                 "deadlock: {call} waited {:?} for a grid that has not left; give the grid a \
                  lease, or have it leave before this call",
-                self.patience
+                self.settings.patience
             );
             self.fail(Code::TIMEOUT, cause);
-            drop(self.progress.wait_timeout_while(state, self.patience, busy));
+            drop(self.progress.wait_timeout_while(state, self.settings.patience, busy));
         }
     }
 

@@ -10,11 +10,18 @@ pub struct Settings {
     pub patience: Duration,
     /// The faults to start with, as a list for [`Faults::with`].
     pub faults: String,
+    /// Whether a driver call during the process's exit aborts it.
+    pub strict_exit: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { seed: 1, patience: Duration::from_secs(30), faults: String::new() }
+        Self {
+            seed: 1,
+            patience: Duration::from_secs(30),
+            faults: String::new(),
+            strict_exit: false,
+        }
     }
 }
 
@@ -28,6 +35,7 @@ impl Settings {
             let millis = number("WARPRING_SIM_PATIENCE_MS", &text, 1)?;
             settings.patience = Duration::from_millis(millis);
         }
+        settings.strict_exit = switch("WARPRING_SIM_STRICT_EXIT")?;
         settings.faults = variable("WARPRING_SIM_FAULTS")?.unwrap_or_default();
         match Faults::default().with(&settings.faults) {
             Ok(_) => Ok(settings),
@@ -44,6 +52,14 @@ fn variable(name: &str) -> Result<Option<String>, String> {
     }
 }
 
+fn switch(name: &str) -> Result<bool, String> {
+    match variable(name)?.as_deref() {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(text) => Err(format!("{name} needs 0 or 1, not `{text}`")),
+    }
+}
+
 fn number(name: &str, text: &str, least: u64) -> Result<u64, String> {
     let value = text.parse().ok().filter(|&value| value >= least);
     value.ok_or_else(|| format!("{name} needs a whole number from {least} to 2^64-1, not `{text}`"))
@@ -57,6 +73,9 @@ pub struct Faults {
     /// How many more allocations may succeed.
     pub allocations_left: Option<u64>,
     pub launch_failure: bool,
+    pub launch_out_of_memory: bool,
+    /// How long each launch waits before its grid starts.
+    pub queue_delay: Duration,
     pub device_lost: bool,
     pub watchdog: Option<Duration>,
     pub timer_step: u64,
@@ -74,6 +93,7 @@ impl Faults {
                 None if spec == "old-driver" => self.old_driver = true,
                 None if spec == "out-of-memory" => self.allocations_left = Some(0),
                 None if spec == "launch-failure" => self.launch_failure = true,
+                None if spec == "launch-out-of-memory" => self.launch_out_of_memory = true,
                 None if spec == "device-lost" => self.device_lost = true,
                 None if spec == "unknown-code" => self.unknown_code = true,
                 None if spec == "clear" => {
@@ -85,13 +105,17 @@ impl Faults {
                 Some((name @ "watchdog", text)) => {
                     self.watchdog = Some(Duration::from_millis(number(name, text, 1)?));
                 }
+                Some((name @ "queue-delay", text)) => {
+                    self.queue_delay = Duration::from_millis(number(name, text, 0)?);
+                }
                 Some((name @ "timer-step", text)) => self.timer_step = number(name, text, 1)?,
                 Some((name @ "timer-offset", text)) => self.timer_offset = number(name, text, 0)?,
                 _ => {
                     return Err(format!(
                         "unknown fault `{spec}`; the faults are no-device, old-driver, \
-                         out-of-memory[=N], launch-failure, device-lost, watchdog=MS, \
-                         timer-step=NS, timer-offset=NS, unknown-code and clear"
+                         out-of-memory[=N], launch-failure, launch-out-of-memory, \
+                         queue-delay=MS, device-lost, watchdog=MS, timer-step=NS, \
+                         timer-offset=NS, unknown-code and clear"
                     ));
                 }
             }

@@ -30,7 +30,9 @@ pub extern "C" fn cuDevicePrimaryCtxRetain(out: Option<&mut Handle>, device: c_i
         require_device(device)?;
         DEVICE.check()?;
         put(out, PRIMARY)?;
-        DEVICE.state().retained += 1;
+        let mut state = DEVICE.state();
+        state.contexts += u64::from(state.retained == 0);
+        state.retained += 1;
         Ok(())
     })
 }

@@ -28,7 +28,7 @@ pub unsafe extern "C" fn warpring_sim_inject(spec: *const c_char) -> c_int {
     outcome.map_err(report).is_err().into()
 }
 
-/// Reads the counter `launches`, `running`, `allocations` or `blocks`.
+/// Reads the counter `launches`, `running`, `allocations`, `blocks` or `contexts`.
 ///
 /// Any other name is explained on stderr and reads as `u64::MAX`.
 ///
@@ -44,8 +44,9 @@ pub unsafe extern "C" fn warpring_sim_count(name: *const c_char) -> u64 {
         b"running" => DEVICE.state().queue.running_grids() as u64,
         b"allocations" => live(Home::Device) + live(Home::Host),
         b"blocks" => DEVICE.state().latest_blocks,
+        b"contexts" => DEVICE.state().contexts,
         _ => {
-            let known = "launches, running, allocations and blocks";
+            let known = "launches, running, allocations, blocks and contexts";
             report(format_args!("unknown counter {name:?}; the counters are {known}"));
             u64::MAX
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
-use super::{Outcome, answer, initialized, put, write_text};
+use super::{Outcome, answer, exit, initialized, put, write_text};
 use crate::Code;
 use crate::device::{
     DEVICE, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK, MULTIPROCESSORS, TOTAL_MEMORY,
@@ -35,14 +35,17 @@ pub(super) fn require_device(device: c_int) -> Outcome {
 /// Initializes the driver. Fails if a `WARPRING_SIM_` variable cannot be read.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuInit(flags: c_uint) -> Code {
-    if flags != 0 || DEVICE.misconfigured {
-        return Code::INVALID_VALUE;
-    }
-    if device_count() == 0 {
-        return Code::NO_DEVICE;
-    }
-    DEVICE.state().initialized = true;
-    Code::SUCCESS
+    answer(|| {
+        if flags != 0 || DEVICE.misconfigured {
+            return Err(Code::INVALID_VALUE);
+        }
+        if device_count() == 0 {
+            return Err(Code::NO_DEVICE);
+        }
+        exit::register_handler();
+        DEVICE.state().initialized = true;
+        Ok(())
+    })
 }
 
 /// Gives the CUDA version as `1000 * major + 10 * minor`.

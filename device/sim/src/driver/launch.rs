@@ -83,7 +83,7 @@ unsafe fn launch(request: &Request, cooperative: bool) -> Code {
             kernel: index,
             grid: request.grid,
             block: request.block,
-            seed: DEVICE.seed,
+            seed: DEVICE.settings.seed,
         };
         let (blocks, room) = (launch.blocks(), launch.resident_blocks());
         if cooperative && blocks > room.into() {
@@ -102,6 +102,9 @@ unsafe fn launch(request: &Request, cooperative: bool) -> Code {
 pub(super) fn enqueue(state: &mut State, stream: Handle, mut launch: Launch) -> Outcome {
     if state.faults.launch_failure {
         return Err(Code::LAUNCH_FAILED);
+    }
+    if state.faults.launch_out_of_memory {
+        return Err(Code::OUT_OF_MEMORY);
     }
     launch.seed ^= state.launches.rotate_left(32);
     let blocks = launch.blocks();

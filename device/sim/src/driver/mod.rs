@@ -7,6 +7,7 @@
 mod context;
 mod control;
 mod event;
+mod exit;
 mod graph;
 mod info;
 mod launch;
@@ -36,6 +37,7 @@ type Outcome = Result<(), Code>;
 
 /// Runs a call that needs nothing to have happened first.
 fn answer(call: impl FnOnce() -> Outcome) -> Code {
+    exit::forbid_late_call();
     call().err().unwrap_or(Code::SUCCESS)
 }
 

@@ -102,7 +102,7 @@ fn check_limits(
         let message = format!("the watchdog ended the grid after {limit:?}");
         return Err(Fault::new(Code::LAUNCH_TIMEOUT, message));
     }
-    let deadline = u128::from(now).saturating_sub(device.patience.as_nanos()) as u64;
+    let deadline = u128::from(now).saturating_sub(device.settings.patience.as_nanos()) as u64;
     let why = "has waited longer than WARPRING_SIM_PATIENCE_MS";
     for block in blocks {
         for warp in &block.warps {

@@ -64,6 +64,68 @@ fn launch_failure() {
 }
 
 #[test]
+fn launch_out_of_memory() {
+    alone(&[("WARPRING_SIM_FAULTS", "launch-out-of-memory")], &[], || {
+        let kernel = kernel("", "");
+        assert_eq!(cooperate(kernel, 1, stream(), 0), Code::OUT_OF_MEMORY);
+        assert_eq!(count("launches"), 0);
+        assert!(inject("clear"));
+        ok(launch(kernel, 1, 1, 0));
+    });
+}
+
+#[test]
+fn queue_delay() {
+    alone(&[("WARPRING_SIM_FAULTS", "queue-delay=3600000")], &[], || {
+        let (kernel, stream) = (kernel("", ""), stream());
+        ok(cooperate(kernel, 1, stream, 0));
+        std::thread::sleep(Duration::from_millis(20));
+        assert_eq!((cuStreamQuery(stream), count("running")), (Code::NOT_READY, 0));
+        assert!(inject("queue-delay=30"));
+        ok(cuStreamSynchronize(stream));
+    });
+}
+
+#[test]
+fn contexts_counts_creations_and_not_references() {
+    alone(&[], &[], || {
+        enter();
+        enter();
+        assert_eq!(count("contexts"), 1);
+        ok(cuDevicePrimaryCtxRelease_v2(0));
+        ok(cuDevicePrimaryCtxRelease_v2(0));
+        enter();
+        assert_eq!(count("contexts"), 2);
+    });
+}
+
+#[test]
+fn a_strict_exit_aborts_on_a_late_call_alone() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    extern "C" fn call_the_driver() {
+        ok(cuStreamQuery(0));
+    }
+    // Exit handlers run in the reverse order of their registration.
+    let before_the_driver_s = || {
+        enter();
+        atexit(call_the_driver);
+    };
+    let after_the_driver_s = || {
+        atexit(call_the_driver);
+        enter();
+    };
+    let strict = ("WARPRING_SIM_STRICT_EXIT", "1");
+    alone(&[strict], &[], before_the_driver_s);
+    alone(&[], &[], after_the_driver_s);
+    if let Some(output) = in_child(&[strict, ("SIM_TEST_LATE", "1")], after_the_driver_s) {
+        assert_eq!(output.status.code(), None, "a signal should have ended it");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("while the process exits"));
+    }
+}
+
+#[test]
 fn device_lost() {
     alone(&[], &["the device was lost"], || {
         let (kernel, pinned, stream) = (resident_kernel(), Pinned::new(), stream());
@@ -135,7 +197,8 @@ fn a_bad_list_is_explained_and_changes_nothing() {
 
 #[test]
 fn a_bad_variable_fails_initialization() {
-    for name in ["WARPRING_SIM_FAULTS", "WARPRING_SIM_SEED", "WARPRING_SIM_PATIENCE_MS"] {
+    for name in ["FAULTS", "SEED", "PATIENCE_MS", "STRICT_EXIT"] {
+        let name = &format!("WARPRING_SIM_{name}");
         alone(&[(name, "-1")], &[name], || assert_eq!(cuInit(0), Code::INVALID_VALUE));
     }
 }

@@ -1,7 +1,7 @@
 //! Safe wrappers around the entry points, and a way to give a test a device of its own.
 
 use std::ffi::{CString, c_void};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, ptr, thread};
@@ -12,11 +12,11 @@ use warpring_sim::{Code, POISON};
 pub const POISON_WORD: u64 = u64::from_ne_bytes([POISON; 8]);
 pub const HEADER: &str = ".version 7.1\n.target sm_75\n.address_size 64\n";
 
-/// Runs `test` in a process of its own, since faults are sticky and settings are read once, and
-/// checks that its stderr holds each of `expected`. Returns that stderr.
+/// Runs `test` in a process of its own, since faults are sticky and settings are read once. That
+/// process exits with 42 after the test. Only the parent gets an output.
 ///
 /// The child runs the calling test again, so each call within one test needs a different `env`.
-pub fn alone(env: &[(&str, &str)], expected: &[&str], test: impl FnOnce()) -> String {
+pub fn in_child(env: &[(&str, &str)], test: impl FnOnce()) -> Option<Output> {
     const CHILD: &str = "SIM_TEST_CHILD";
     let identity = format!("{env:?}");
     if let Ok(wanted) = env::var(CHILD) {
@@ -24,15 +24,23 @@ pub fn alone(env: &[(&str, &str)], expected: &[&str], test: impl FnOnce()) -> St
             test();
             std::process::exit(42);
         }
-        return String::new();
+        return None;
     }
     let output = Command::new(env::current_exe().unwrap())
         .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
         .env_remove("WARPRING_SIM_FAULTS")
         .env(CHILD, identity)
         .envs(env.iter().copied())
-        .output()
-        .unwrap();
+        .output();
+    Some(output.unwrap())
+}
+
+/// Checks that `test` passes [`in_child`], and that its stderr holds each of `expected`. Returns
+/// that stderr.
+pub fn alone(env: &[(&str, &str)], expected: &[&str], test: impl FnOnce()) -> String {
+    let Some(output) = in_child(env, test) else {
+        return String::new();
+    };
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(42), "{stderr}");
     assert!(!String::from_utf8_lossy(&output.stdout).contains("warpring-sim"));
