@@ -65,7 +65,7 @@ fn backend_line(runtime: &Runtime, reason: Option<&str>) -> String {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
-        Command::Sim(options) => sim::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Sim(options) => sim::run(&options),
         Command::Monitor(options) => monitor::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Pbit(command) => pbit::run(command).map(|()| ExitCode::SUCCESS),

@@ -3,11 +3,13 @@
 //! The simulator is a shared library, which `cargo install` cannot deliver. So this command carries
 //! its source, which has no dependencies, and compiles that on first use.
 
+mod costs;
+
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -22,12 +24,15 @@ const FLAGS: &str = "lib.rs --crate-name=warpring_sim --crate-type=cdylib --edit
 
 #[derive(Args)]
 pub struct Options {
+    /// Run warps in lockstep, and then print what each type of message costs on a GPU, in counts
+    #[arg(long)]
+    costs: bool,
     /// The program and its arguments, such as `cargo run --features cuda`
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options) -> Result<ExitCode> {
     ensure!(cfg!(target_os = "linux"), "the simulator runs on Linux only");
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|folders| !folders.is_empty());
     let folders =
@@ -35,6 +40,9 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]).env("LD_LIBRARY_PATH", env::join_paths(folders)?);
+    if options.costs {
+        return costs::run(command);
+    }
     #[cfg(unix)]
     let error = std::os::unix::process::CommandExt::exec(&mut command);
     #[cfg(not(unix))]

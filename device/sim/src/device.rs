@@ -12,14 +12,29 @@ use crate::memory::AddressSpace;
 use crate::ptx::Program;
 use crate::queue::Queue;
 use crate::settings::{Faults, Settings};
-use crate::{Code, report};
+use crate::{Code, costs, report};
 
-pub const MULTIPROCESSORS: u32 = 4;
-pub const WARPS_PER_MULTIPROCESSOR: u32 = 4;
-pub const MAX_THREADS_PER_BLOCK: u32 = WARPS_PER_MULTIPROCESSOR * crate::exec::WARP_SIZE;
+pub const MAX_THREADS_PER_BLOCK: u32 = 128;
 pub const MAX_BLOCK: [u32; 3] = [MAX_THREADS_PER_BLOCK, MAX_THREADS_PER_BLOCK, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-pub const TOTAL_MEMORY: usize = 1 << 30;
+
+/// How large the device is.
+pub struct Shape {
+    pub multiprocessors: u32,
+    /// How many warps a multiprocessor holds.
+    pub warps_each: u32,
+    pub memory: usize,
+}
+
+impl Shape {
+    const SMALL: Self = Self { multiprocessors: 4, warps_each: 4, memory: 1 << 30 };
+    /// An H100's multiprocessors, with as many warps as fit at 128 registers a lane.
+    const H100: Self = Self { multiprocessors: 132, warps_each: 16, memory: 16 << 30 };
+
+    pub fn warps(&self) -> u32 {
+        self.multiprocessors * self.warps_each
+    }
+}
 
 pub static DEVICE: LazyLock<Device> = LazyLock::new(Device::from_env);
 
@@ -27,6 +42,7 @@ pub struct Device {
     pub clock: Clock,
     pub memory: AddressSpace,
     pub settings: Settings,
+    pub shape: Shape,
     /// Whether the environment held a setting that could not be read.
     pub misconfigured: bool,
     /// The sticky error, or zero.
@@ -86,12 +102,14 @@ impl State {
 
 impl Device {
     fn from_env() -> Self {
-        let settings = Settings::from_env().map_err(report);
+        let settings = Settings::from_env().and_then(|it| costs::prepare(&it).map(|()| it));
+        let settings = settings.map_err(report);
         let misconfigured = settings.is_err();
         let settings = settings.unwrap_or_default();
         let device = Self {
             clock: Clock::new(),
             memory: AddressSpace::default(),
+            shape: if settings.costs.is_some() { Shape::H100 } else { Shape::SMALL },
             settings,
             misconfigured,
             failure: AtomicU32::new(0),

@@ -11,12 +11,14 @@
 //! | `ptx` | turns PTX text into a flat list of simple instructions |
 //! | `math` | the ISA's integer and floating-point arithmetic |
 //! | `exec` | runs one grid: lanes, warps and their seeded schedule |
+//! | `costs` | counts what each pass of a warp costs |
 //! | `memory` | the device's address space |
 //! | `device`, `queue` | the one simulated device, and the order of work on its streams |
 //! | `settings`, `clock` | the environment, injected faults and the timer |
 
 mod clock;
 mod code;
+mod costs;
 mod device;
 pub mod driver;
 mod exec;

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::Code;
-use crate::device::{DEVICE, Device, MULTIPROCESSORS, State, WARPS_PER_MULTIPROCESSOR};
+use crate::device::{DEVICE, Device, State};
 use crate::exec::{Interpreter, Launch};
 
 /// The handle of the null stream.
@@ -132,7 +132,7 @@ impl Queue {
         let claims = self.pending.iter();
         let claims = claims.filter(|&(&at, it)| it.running || at <= ticket && self.is_due(at, it));
         let claimed: u32 = claims.map(|(_, it)| it.footprint).sum();
-        let fits = work.footprint == 0 || claimed <= MULTIPROCESSORS * WARPS_PER_MULTIPROCESSOR;
+        let fits = work.footprint == 0 || claimed <= DEVICE.shape.warps();
         fits && self.is_due(ticket, work)
     }
 }

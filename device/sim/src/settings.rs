@@ -1,6 +1,7 @@
 //! What the environment and `warpring_sim_inject` can ask for.
 
 use std::env::{self, VarError};
+use std::path::{self, PathBuf};
 use std::time::Duration;
 
 /// Settings that are fixed at first use.
@@ -12,6 +13,10 @@ pub struct Settings {
     pub faults: String,
     /// Whether a driver call during the process's exit aborts it.
     pub strict_exit: bool,
+    /// The file for the counts. With one, warps run in lockstep.
+    pub costs: Option<PathBuf>,
+    /// The folder for the trace of a typical pass of each kind.
+    pub traces: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -21,6 +26,8 @@ impl Default for Settings {
             patience: Duration::from_secs(30),
             faults: String::new(),
             strict_exit: false,
+            costs: None,
+            traces: None,
         }
     }
 }
@@ -36,6 +43,11 @@ impl Settings {
             settings.patience = Duration::from_millis(millis);
         }
         settings.strict_exit = switch("WARPRING_SIM_STRICT_EXIT")?;
+        settings.costs = absolute_path("WARPRING_SIM_COSTS")?;
+        settings.traces = absolute_path("WARPRING_SIM_TRACES")?;
+        if settings.traces.is_some() && settings.costs.is_none() {
+            return Err("WARPRING_SIM_TRACES needs WARPRING_SIM_COSTS".into());
+        }
         settings.faults = variable("WARPRING_SIM_FAULTS")?.unwrap_or_default();
         match Faults::default().with(&settings.faults) {
             Ok(_) => Ok(settings),
@@ -50,6 +62,12 @@ fn variable(name: &str) -> Result<Option<String>, String> {
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => Err(format!("{name} is not UTF-8")),
     }
+}
+
+/// A path that still holds if the program changes its working folder.
+fn absolute_path(name: &str) -> Result<Option<PathBuf>, String> {
+    let path = env::var_os(name).filter(|path| !path.is_empty());
+    path.map(path::absolute).transpose().map_err(|error| format!("{name}: {error}"))
 }
 
 fn switch(name: &str) -> Result<bool, String> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use crate::device::DEVICE;
-use crate::report;
+use crate::{costs, report};
 
 /// How long the handler waits, so that a thread which still polls the driver is caught.
 const LINGER: Duration = Duration::from_millis(20);
@@ -24,6 +24,7 @@ pub fn register_handler() {
 }
 
 extern "C" fn tear_down() {
+    costs::flush();
     if DEVICE.settings.strict_exit {
         TORN_DOWN.store(true, Relaxed);
         thread::sleep(LINGER);

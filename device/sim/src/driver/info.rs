@@ -4,10 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint};
 
 use super::{Outcome, answer, exit, initialized, put, write_text};
 use crate::Code;
-use crate::device::{
-    DEVICE, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK, MULTIPROCESSORS, TOTAL_MEMORY,
-    WARPS_PER_MULTIPROCESSOR,
-};
+use crate::device::{DEVICE, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK};
 use crate::exec::WARP_SIZE;
 use crate::ptx::program::MAX_SHARED;
 
@@ -109,7 +106,7 @@ pub unsafe extern "C" fn cuDeviceGetName(
 /// Gives the size of the device's memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuDeviceTotalMem_v2(out: Option<&mut usize>, device: c_int) -> Code {
-    initialized(|| require_device(device).and_then(|()| put(out, TOTAL_MEMORY)))
+    initialized(|| require_device(device).and_then(|()| put(out, DEVICE.shape.memory)))
 }
 
 /// Gives a `CUdevice_attribute`. One that describes something the simulator lacks reads as zero.
@@ -121,23 +118,25 @@ pub extern "C" fn cuDeviceGetAttribute(
 ) -> Code {
     initialized(|| {
         require_device(device)?;
+        let warps = DEVICE.shape.warps_each;
         let value = match attribute {
-            1 | 39 => MAX_THREADS_PER_BLOCK, // threads for each block, and each multiprocessor
+            1 => MAX_THREADS_PER_BLOCK,
             2..=4 => MAX_BLOCK[attribute as usize - 2],
             5..=7 => MAX_GRID[attribute as usize - 5],
             8 | 97 => MAX_SHARED as u32, // shared memory for each block
             10 => WARP_SIZE,
             13 => 1_000_000, // the rate of `%clock`, in kHz
-            16 => MULTIPROCESSORS,
+            16 => DEVICE.shape.multiprocessors,
             17 => DEVICE.state().faults.watchdog.is_some().into(), // kernel execution timeout
             19 => 1,                                               // can map host memory
             31 => 1,                                               // concurrent kernels
-            41 => 1,                                               // unified addressing
-            75 => 7,                                               // compute capability, major
-            76 => 5,                                               // compute capability, minor
-            81 => MAX_SHARED as u32 * WARPS_PER_MULTIPROCESSOR,    // shared memory in all
-            95 => 1,                                               // cooperative launch
-            106 => WARPS_PER_MULTIPROCESSOR,                       // blocks for each multiprocessor
+            39 => warps * WARP_SIZE, // threads for each multiprocessor
+            41 => 1,                 // unified addressing
+            75 => 7,                 // compute capability, major
+            76 => 5,                 // compute capability, minor
+            81 => MAX_SHARED as u32 * warps, // shared memory in all
+            95 => 1,                 // cooperative launch
+            106 => warps,            // blocks for each multiprocessor
             0 | 120.. => return Err(Code::INVALID_VALUE),
             _ => 0,
         };

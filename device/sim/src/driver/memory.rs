@@ -4,7 +4,7 @@ use std::ffi::{c_uint, c_void};
 use std::sync::Arc;
 
 use super::{Handle, Outcome, despite_failure, in_context, put, required};
-use crate::device::{DEVICE, TOTAL_MEMORY};
+use crate::device::DEVICE;
 use crate::memory::{Home, Region};
 use crate::queue::{NULL_STREAM, Work};
 use crate::{Code, report};
@@ -12,7 +12,7 @@ use crate::{Code, report};
 const WRITE_COMBINED: c_uint = 4;
 
 fn free_memory() -> usize {
-    TOTAL_MEMORY.saturating_sub(DEVICE.memory.usage(Home::Device).1)
+    DEVICE.shape.memory.saturating_sub(DEVICE.memory.usage(Home::Device).1)
 }
 
 /// Returns the new region's device address and host pointer.
@@ -69,7 +69,7 @@ pub extern "C" fn cuMemFree_v2(address: u64) -> Code {
 /// Gives the free and total device memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemGetInfo_v2(free: Option<&mut usize>, total: Option<&mut usize>) -> Code {
-    in_context(|| put(free, free_memory()).and(put(total, TOTAL_MEMORY)))
+    in_context(|| put(free, free_memory()).and(put(total, DEVICE.shape.memory)))
 }
 
 /// Allocates poisoned, mapped host memory, after waiting for all work so far.

@@ -20,7 +20,9 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
     DEVICE.synchronize("cuModuleLoadData")?;
     let source = image.to_str().map_err(|_| Code::INVALID_IMAGE)?;
     let base = DEVICE.memory.reserve().ok_or(Code::OUT_OF_MEMORY)?;
-    let program = ptx::parse(source, base).map_err(|error| {
+    let counts = DEVICE.settings.costs.is_some();
+    let parse = if counts { ptx::notes::parse_with_notes } else { ptx::parse };
+    let program = parse(source, base).map_err(|error| {
         *log = format!("{}: {}", ptx::quote(source, error.line), error.message);
         report(&log);
         Code::INVALID_PTX

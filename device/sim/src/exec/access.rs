@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::Code;
 use crate::code::Fault;
+use crate::costs::Target;
 use crate::memory::{AddressSpace, Home, Region, SLOT_BITS};
 use crate::ptx::program::{LOCAL_WINDOW, SHARED_WINDOW, Space, WINDOW_SIZE};
 
@@ -63,9 +64,45 @@ fn illegal(address: u64, reason: &str) -> Box<Fault> {
     Fault::new(Code::ILLEGAL_ADDRESS, message)
 }
 
+/// The space that an address is in, and the address within that space.
+#[inline(always)]
+fn window(space: Space, address: u64) -> (Space, u64) {
+    match (space, address & !(WINDOW_SIZE - 1)) {
+        (Space::Generic, LOCAL_WINDOW) => (Space::Local, address - LOCAL_WINDOW),
+        (Space::Generic, SHARED_WINDOW) => (Space::Shared, address - SHARED_WINDOW),
+        _ => (space, address),
+    }
+}
+
 impl<'a> Port<'a> {
     pub fn new(memory: &'a AddressSpace) -> Self {
         Self { memory, cache: [const { None }; CACHED_REGIONS], wrote: false }
+    }
+
+    #[inline(always)]
+    fn region(&mut self, address: u64, size: u64) -> Option<&Region> {
+        let entry = &mut self.cache[(address >> SLOT_BITS) as usize % CACHED_REGIONS];
+        if !entry.as_ref().is_some_and(|it| it.holds(address, size)) {
+            *entry = self.memory.find(address, size as usize);
+        }
+        entry.as_deref()
+    }
+
+    /// Where an access would go. A bad address is left for the access itself to refuse.
+    pub fn target(&mut self, space: Space, address: u64) -> Target {
+        match window(space, address).0 {
+            Space::Local => Target::Stack,
+            Space::Shared => Target::Shared,
+            _ => match self.region(address, 1) {
+                Some(region) if region.home == Home::Host => Target::Host(address),
+                _ => Target::Device(address),
+            },
+        }
+    }
+
+    /// The aligned word at `address`, if that is in global memory.
+    pub fn peek(&mut self, address: u64) -> Option<u64> {
+        self.region(address, 8).map(|region| region.load(address, 8))
     }
 
     #[inline(always)]
@@ -76,11 +113,7 @@ impl<'a> Port<'a> {
         address: u64,
         size: u64,
     ) -> Result<Place<'p>, Box<Fault>> {
-        let (space, offset) = match (space, address & !(WINDOW_SIZE - 1)) {
-            (Space::Generic, LOCAL_WINDOW) => (Space::Local, address - LOCAL_WINDOW),
-            (Space::Generic, SHARED_WINDOW) => (Space::Shared, address - SHARED_WINDOW),
-            _ => (space, address),
-        };
+        let (space, offset) = window(space, address);
         let range = offset as usize..offset.wrapping_add(size) as usize;
         let place = match space {
             Space::Local => match private.stack.get_mut(range) {
@@ -92,13 +125,10 @@ impl<'a> Port<'a> {
                 None => return Err(illegal(address, "outside the block's shared memory")),
             },
             Space::Generic | Space::Global => {
-                let entry = &mut self.cache[(address >> SLOT_BITS) as usize % CACHED_REGIONS];
-                if !entry.as_ref().is_some_and(|it| it.holds(address, size)) {
-                    *entry = self.memory.find(address, size as usize);
-                }
-                match entry {
+                let memory = self.memory;
+                match self.region(address, size) {
                     Some(region) => Place::Global(region),
-                    None => return Err(illegal(address, &self.memory.diagnose(address))),
+                    None => return Err(illegal(address, &memory.diagnose(address))),
                 }
             }
         };

@@ -53,8 +53,11 @@ impl Block {
         let (count, mut used) = (self.warps.len(), 0);
         let first = random.below(count as u32) as usize;
         for turn in first..first + count {
-            let fuel = random.length(TURN_BITS);
-            used += self.warps[turn % count].run(around, random, fuel)?;
+            let (warp, fuel) = (&mut self.warps[turn % count], random.length(TURN_BITS));
+            used += match launch.is_counted() {
+                true => warp.run_in_lockstep(around, random)?,
+                false => warp.run(around, random, fuel)?,
+            };
         }
         self.open_barriers();
         if !self.warps.iter().any(Warp::can_move) {

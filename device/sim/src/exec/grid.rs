@@ -8,9 +8,9 @@ use super::access::Port;
 use super::block::Block;
 use super::random::Random;
 use super::warp::Warp;
-use crate::Code;
 use crate::code::Fault;
 use crate::device::Device;
+use crate::{Code, costs};
 
 /// While some lanes are busy, sleepers are looked at after `2^WAKE_BITS` instructions at most.
 /// Waking them sooner would spend the one thread on polling rather than on work.
@@ -19,6 +19,8 @@ const WAKE_BITS: u32 = 16;
 const IDLE_SLEEP_NS: u64 = 20_000;
 /// How often the watchdog and the patience are checked.
 const CHECK_INTERVAL_NS: u64 = 500_000;
+/// How often the costs are saved while a grid runs, in case the process is killed.
+const SAVE_INTERVAL_NS: u64 = 1_000_000_000;
 
 /// Runs grids one after another, and keeps their lanes' storage so that a launch is cheap.
 #[derive(Default)]
@@ -43,7 +45,7 @@ impl Interpreter {
         let port = &mut Port::new(&device.memory);
         let random = &mut Random(launch.seed);
         let started = clock.now();
-        let mut checked = started;
+        let (mut checked, mut saved) = (started, started);
         while blocks.iter().any(Block::is_live) && device.failure().is_none() {
             let mut fuel = random.length(WAKE_BITS);
             while fuel > 0 && warps(blocks).any(Warp::is_ready) {
@@ -62,17 +64,25 @@ impl Interpreter {
             if !warps(blocks).any(Warp::is_ready)
                 && let Some(alarm) = warps(blocks).filter_map(Warp::alarm).min()
             {
-                rest(alarm.saturating_sub(clock.now()), std::mem::take(&mut port.wrote));
+                // In lockstep a change in memory wakes a warp, so the thread must keep looking.
+                let nanos = if launch.is_counted() { 0 } else { alarm.saturating_sub(clock.now()) };
+                rest(nanos, std::mem::take(&mut port.wrote));
             }
             let now = clock.now();
-            for block in blocks.iter_mut() {
-                block.warps.iter_mut().for_each(|warp| warp.wake(now));
+            for warp in blocks.iter_mut().flat_map(|block| &mut block.warps) {
+                warp.wake_if_signalled(port);
+                warp.wake(now);
+            }
+            if now - saved >= SAVE_INTERVAL_NS {
+                saved = now;
+                costs::flush();
             }
             if now - checked >= CHECK_INTERVAL_NS {
                 checked = now;
                 check_limits(device, launch, blocks, started, now)?;
             }
         }
+        costs::flush();
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::access::{Port, Private, misaligned};
 use super::{Launch, WARP_SIZE};
 use crate::clock::Clock;
 use crate::code::Fault;
-use crate::device::MULTIPROCESSORS;
+use crate::device::DEVICE;
 use crate::math::outcome;
 use crate::ptx::Program;
 use crate::ptx::program::{FUNCTION_BASE, Function, MAX_STACK, Meeting, Op, Special, register};
@@ -94,6 +94,18 @@ impl Lane {
     /// The instruction that ran last.
     pub fn position(&self) -> usize {
         self.next.saturating_sub(1)
+    }
+
+    /// How many calls deep the lane is, and the instruction that it runs next.
+    pub fn next_instruction(&self) -> (usize, usize) {
+        (self.callers.len(), self.next)
+    }
+
+    /// The value of an operand of the instruction that runs next.
+    pub fn next_operand(&self, program: &Program, index: usize) -> u64 {
+        let operand = program.code[self.next].operands[index];
+        let register = self.registers[self.frame.registers.0 + operand.register as usize];
+        register.wrapping_add(operand.constant)
     }
 
     /// Sets a register of the current frame.
@@ -198,18 +210,20 @@ impl Lane {
                 Op::Special(special) => around.special(special, self.thread),
                 Op::Aligned if a & (operand(1) - 1) == 0 => a,
                 Op::Aligned => break Err(misaligned(a, operand(1))),
-                Op::Load(space) => match around.port.load(private!(), space, a, mode.ty.size()) {
-                    Ok(value) => mode.ty.extend(value),
-                    Err(fault) => break Err(fault),
-                },
-                Op::Store(space) => {
+                Op::Load(space, _) => {
+                    match around.port.load(private!(), space, a, mode.ty.size()) {
+                        Ok(value) => mode.ty.extend(value),
+                        Err(fault) => break Err(fault),
+                    }
+                }
+                Op::Store(space, _) => {
                     let size = mode.ty.size();
                     match around.port.store(private!(), space, a, size, operand(1)) {
                         Ok(()) => continue,
                         Err(fault) => break Err(fault),
                     }
                 }
-                Op::Atomic(space, function) => {
+                Op::Atomic(space, _, function) => {
                     let (b, c, size) = (operand(1), operand(2), mode.ty.size());
                     let change = move |old| function(mode, old, b, c);
                     match around.port.update(private!(), space, a, size, change) {
@@ -217,7 +231,7 @@ impl Lane {
                         Err(fault) => break Err(fault),
                     }
                 }
-                Op::Fence => {
+                Op::Fence(_) => {
                     fence(Ordering::SeqCst);
                     continue;
                 }
@@ -295,7 +309,7 @@ impl Surroundings<'_, '_> {
                     | pick(outcome::EQUAL, own)
                     | pick(outcome::GREATER, !(2 * own - 1))
             }
-            Special::Multiprocessor => self.block % u64::from(MULTIPROCESSORS),
+            Special::Multiprocessor => self.block % u64::from(DEVICE.shape.multiprocessors),
             Special::Clock => self.clock.now(),
             Special::Timer(shift) => self.clock.global_timer() >> shift,
         }

@@ -4,6 +4,7 @@ mod access;
 mod block;
 mod grid;
 mod lane;
+mod lockstep;
 mod random;
 mod warp;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 pub use grid::Interpreter;
 
-use crate::device::{MULTIPROCESSORS, WARPS_PER_MULTIPROCESSOR};
+use crate::device::DEVICE;
 use crate::ptx::Program;
 
 /// The lanes in a warp.
@@ -32,7 +33,7 @@ pub struct Launch {
 
 /// How many blocks of `threads` threads fit on one multiprocessor.
 pub fn occupancy(threads: u32) -> u32 {
-    WARPS_PER_MULTIPROCESSOR / threads.div_ceil(WARP_SIZE)
+    DEVICE.shape.warps_each / threads.div_ceil(WARP_SIZE)
 }
 
 impl Launch {
@@ -44,14 +45,19 @@ impl Launch {
         self.block.iter().product()
     }
 
+    /// Whether warps run in lockstep, and their costs are counted.
+    pub fn is_counted(&self) -> bool {
+        !self.program.notes.is_empty()
+    }
+
     /// How many of the blocks run at once.
     pub fn resident_blocks(&self) -> u32 {
-        let room = MULTIPROCESSORS * occupancy(self.threads_per_block());
+        let room = DEVICE.shape.multiprocessors * occupancy(self.threads_per_block());
         self.blocks().min(room.into()) as u32
     }
 
     /// How many of the device's warp slots the grid keeps from others.
     pub fn footprint(&self) -> u32 {
-        self.resident_blocks() * WARPS_PER_MULTIPROCESSOR / occupancy(self.threads_per_block())
+        self.resident_blocks() * DEVICE.shape.warps_each / occupancy(self.threads_per_block())
     }
 }

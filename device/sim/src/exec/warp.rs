@@ -1,9 +1,11 @@
 //! Thirty-two lanes that run independently and meet only at warp operations.
 
 use super::lane::{Arrival, Lane, Pause, Surroundings};
+use super::lockstep::Idleness;
 use super::random::Random;
 use super::{Launch, WARP_SIZE};
 use crate::code::Fault;
+use crate::costs::Meter;
 use crate::ptx::program::{Meeting, register};
 use crate::{Code, POISON_WORD};
 
@@ -13,7 +15,7 @@ const BURST_BITS: u32 = 9;
 const MAX_SLEEP_NS: u32 = 1_000_000;
 
 /// The numbers of the lanes in a mask.
-fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
+pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);
@@ -25,12 +27,12 @@ fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
 pub struct Warp {
     /// The warp's position in its block.
     index: u32,
-    lanes: [Lane; LANES],
-    live: u32,
-    ready: u32,
-    asleep: u32,
+    pub(super) lanes: [Lane; LANES],
+    pub(super) live: u32,
+    pub(super) ready: u32,
+    pub(super) asleep: u32,
     /// Waiting at a warp operation.
-    meeting: u32,
+    pub(super) meeting: u32,
     /// Waiting at one of the block's barriers.
     parked: u32,
     arrivals: [Arrival; LANES],
@@ -38,6 +40,9 @@ pub struct Warp {
     barriers: [(u32, u32); LANES],
     /// When each sleeping lane is due, and when each waiting lane began to wait.
     times: [u64; LANES],
+    /// These two are used only in lockstep.
+    pub(super) meter: Meter,
+    pub(super) idleness: Idleness,
 }
 
 impl Warp {
@@ -60,6 +65,8 @@ impl Warp {
             arrivals: [nobody; LANES],
             barriers: [(0, 0); LANES],
             times: [0; LANES],
+            meter: Meter::default(),
+            idleness: Idleness::default(),
         }
     }
 
@@ -68,6 +75,8 @@ impl Warp {
         let first = index * WARP_SIZE;
         let count = (launch.threads_per_block() - first).min(WARP_SIZE);
         self.index = index;
+        self.meter.start(&launch.program);
+        self.idleness.reset();
         self.live = u32::MAX >> (WARP_SIZE - count);
         (self.ready, self.asleep, self.meeting, self.parked) = (self.live, 0, 0, 0);
         for lane in lanes(self.live) {
@@ -91,6 +100,12 @@ impl Warp {
     /// When the first sleeping lane is due.
     pub fn alarm(&self) -> Option<u64> {
         lanes(self.asleep).map(|lane| self.times[lane]).min()
+    }
+
+    /// Has every ready lane sleep until `alarm`.
+    pub(super) fn put_to_sleep(&mut self, alarm: u64) {
+        lanes(self.ready).for_each(|lane| self.times[lane] = alarm);
+        self.asleep |= std::mem::take(&mut self.ready);
     }
 
     pub fn wake(&mut self, now: u64) {
@@ -130,15 +145,19 @@ impl Warp {
             let paused = pause.and_then(|pause| self.pause(lane, pause, now, random));
             paused.map_err(|fault| self.locate(&fault, lane, around.launch, around.block))?;
         }
+        self.check_for_deadlock(around).map(|()| used)
+    }
+
+    pub(super) fn check_for_deadlock(&self, around: &Surroundings) -> Result<(), Box<Fault>> {
         match self.meeting != 0 && !self.can_move() {
             true => {
                 Err(self.deadlock(self.meeting, "can never complete", around.launch, around.block))
             }
-            false => Ok(used),
+            false => Ok(()),
         }
     }
 
-    fn pause(
+    pub(super) fn pause(
         &mut self,
         lane: usize,
         pause: Pause,
@@ -270,7 +289,13 @@ impl Warp {
 
     /// Adds to a fault which lane met it, and where.
     #[cold]
-    fn locate(&self, fault: &Fault, lane: usize, launch: &Launch, block: u64) -> Box<Fault> {
+    pub(super) fn locate(
+        &self,
+        fault: &Fault,
+        lane: usize,
+        launch: &Launch,
+        block: u64,
+    ) -> Box<Fault> {
         let place = launch.program.quote(self.lanes[lane].position());
         let thread = self.index * WARP_SIZE + lane as u32;
         let message = format!("block {block}, thread {thread}, {place}: {}", fault.message);

@@ -87,6 +87,11 @@ impl Parser<'_> {
                 let duration = self.source(Type::B64)?;
                 self.emit_effect(Op::Sleep, &[duration]);
             }
+            "pmevent" => {
+                // It only signals a profiler.
+                let event = self.source(Type::B64)?;
+                self.emit_move(register::SINK, event);
+            }
             "activemask" if opcode.flag(&["b32"]) => {
                 // The ISA never promises that lanes have converged, and here none have.
                 let alone = Op::Special(Special::LaneMask(outcome::EQUAL));

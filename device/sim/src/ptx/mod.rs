@@ -6,9 +6,13 @@
 mod arithmetic;
 mod body;
 mod control;
+mod flow;
 mod lexer;
 mod module;
+pub mod notes;
+pub mod order;
 pub mod program;
+mod registers;
 mod statement;
 mod transfer;
 mod variables;

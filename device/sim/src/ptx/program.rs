@@ -5,6 +5,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::notes::Note;
+use super::order::Order;
 use crate::math::{self, Mode};
 
 /// Where a lane's stack appears among generic addresses.
@@ -139,12 +141,12 @@ pub enum Op {
     Special(Special),
     /// Yields the address `a`, which must be a multiple of `b`.
     Aligned,
-    Load(Space),
+    Load(Space, Order),
     /// Stores `b` at `a`.
-    Store(Space),
+    Store(Space, Order),
     /// Replaces the value at `a` with a function of it, `b` and `c`, and yields the old value.
-    Atomic(Space, math::Function),
-    Fence,
+    Atomic(Space, Order, math::Function),
+    Fence(Order),
     /// Jumps if the predicate `a` holds.
     Branch(u32),
     /// Skips `a` of the branches that follow, of which there are this many.
@@ -210,6 +212,10 @@ pub struct Program {
     /// The address and size of each such variable at module scope.
     pub globals: HashMap<String, (u64, usize)>,
     pub shared_size: usize,
+    /// One for each instruction if costs are counted, else none.
+    pub notes: Vec<Note>,
+    /// How many registers the notes name.
+    pub virtual_registers: usize,
 }
 
 impl Program {

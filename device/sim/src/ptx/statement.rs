@@ -3,7 +3,7 @@
 use super::Result;
 use super::module::{Parser, Symbol};
 use super::program::{Op, Operand, Space, Special, register};
-use crate::device::{MULTIPROCESSORS, WARPS_PER_MULTIPROCESSOR};
+use crate::device::DEVICE;
 use crate::math::outcome::{EQUAL, GREATER, LESS};
 use crate::math::{Mode, Type};
 
@@ -96,7 +96,9 @@ impl<'a> Parser<'a> {
             "fence" | "membar" => self.fence(opcode)?,
             "bra" | "brx" => self.branch(opcode)?,
             "call" => self.call(opcode)?,
-            "ret" | "exit" | "trap" | "nanosleep" | "activemask" => self.lane_control(opcode)?,
+            "ret" | "exit" | "trap" | "nanosleep" | "activemask" | "pmevent" => {
+                self.lane_control(opcode)?
+            }
             "bar" | "barrier" => self.barrier(opcode)?,
             "shfl" | "vote" | "match" => self.meeting(opcode)?,
             _ => self.arithmetic(opcode)?,
@@ -151,8 +153,8 @@ impl<'a> Parser<'a> {
         } else {
             match name {
                 "WARP_SZ" => Operand::constant(32),
-                "%nsmid" => Operand::constant(MULTIPROCESSORS.into()),
-                "%nwarpid" => Operand::constant(WARPS_PER_MULTIPROCESSOR.into()),
+                "%nsmid" => Operand::constant(DEVICE.shape.multiprocessors.into()),
+                "%nwarpid" => Operand::constant(DEVICE.shape.warps_each.into()),
                 _ => self.address_of(name)?.1,
             }
         };

@@ -2,11 +2,11 @@
 
 use super::Result;
 use super::module::Parser;
+use super::order::{Order, Scope};
 use super::program::{Op, Operand, Space, WINDOW_SIZE, register};
 use super::statement::Opcode;
 use crate::math::{Function, Kind, Mode, Type, float, integer};
 
-const SCOPES: &[&str] = &["cta", "gpu", "sys"];
 const CACHE_HINTS: &[&str] = &["ca", "cg", "cs", "lu", "cv", "wb", "wt"];
 
 impl Parser<'_> {
@@ -49,12 +49,16 @@ impl Parser<'_> {
 
     pub fn load_or_store(&mut self, opcode: &mut Opcode) -> Result<()> {
         let store = opcode.name == "st";
-        let ordered = opcode.flag(&["relaxed", if store { "release" } else { "acquire" }]);
-        if ordered != opcode.flag(SCOPES) || store && opcode.flag(&["const", "nc"]) {
+        let semantics = opcode.semantics(&["relaxed", if store { "release" } else { "acquire" }]);
+        let scope = opcode.scope();
+        if semantics.is_some() != scope.is_some() || store && opcode.flag(&["const", "nc"]) {
             return opcode.unknown();
         }
-        if !ordered {
-            opcode.flag(&["weak", "volatile"]);
+        let mut order = semantics.zip(scope).map_or(Order::default(), |it| Order::new(it.0, it.1));
+        if scope.is_none() {
+            if opcode.semantics(&["weak", "volatile"]) == Some("volatile") {
+                order = Order::relaxed(Scope::System);
+            }
             opcode.flag(CACHE_HINTS);
             opcode.flag(&["nc"]);
         }
@@ -87,7 +91,7 @@ impl Parser<'_> {
         }
         // A vector's elements are separate accesses in no promised order. Going backwards on both
         // sides lets a reader see a new flag beside old data, whichever end the flag is at.
-        let op = if store { Op::Store(space) } else { Op::Load(space) };
+        let op = if store { Op::Store(space, order) } else { Op::Load(space, order) };
         for (index, (destination, value)) in elements.into_iter().enumerate().rev() {
             let address = address.plus(index as u64 * ty.size());
             self.emit(op, mode, destination, &[address, value]);
@@ -97,10 +101,9 @@ impl Parser<'_> {
 
     pub fn atomic(&mut self, opcode: &mut Opcode) -> Result<()> {
         let returns = opcode.name == "atom";
-        if !opcode.flag(&["relaxed", "release"]) && returns {
-            opcode.flag(&["acquire", "acq_rel"]);
-        }
-        opcode.flag(SCOPES);
+        let allowed = &["relaxed", "release", "acquire", "acq_rel"][..if returns { 4 } else { 2 }];
+        let semantics = opcode.semantics(allowed).unwrap_or("relaxed");
+        let order = Order::new(semantics, opcode.scope().unwrap_or(Scope::Device));
         let space = opcode.choose(&[("global", Space::Global), ("shared", Space::Shared)]);
         let space = space.unwrap_or(Space::Generic);
         let ty = opcode.ty()?;
@@ -138,7 +141,7 @@ impl Parser<'_> {
             operands.push(self.next_source(ty)?);
         }
         let mode = Mode { ty, flush: space != Space::Shared, ..Mode::default() };
-        self.emit(Op::Atomic(space, function), mode, destination, &operands);
+        self.emit(Op::Atomic(space, order, function), mode, destination, &operands);
         Ok(())
     }
 
@@ -168,16 +171,12 @@ impl Parser<'_> {
     }
 
     pub fn fence(&mut self, opcode: &mut Opcode) -> Result<()> {
-        let scoped = if opcode.name == "membar" {
-            opcode.flag(&["cta", "gl", "sys"])
-        } else {
-            opcode.flag(&["sc", "acq_rel", "acquire", "release"]);
-            opcode.flag(SCOPES)
+        let semantics = match opcode.name {
+            "membar" => "sc",
+            _ => opcode.semantics(&["sc", "acq_rel", "acquire", "release"]).unwrap_or("acq_rel"),
         };
-        if !scoped {
-            return opcode.unknown();
-        }
-        self.emit_effect(Op::Fence, &[]);
+        let scope = opcode.scope();
+        self.emit_effect(Op::Fence(Order::new(semantics, opcode.require(scope)?)), &[]);
         Ok(())
     }
 }

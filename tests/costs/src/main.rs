@@ -1,0 +1,113 @@
+//! Runs one of the workloads whose passes `scripts/gpu-costs` counts on the simulator.
+
+use std::time::Duration;
+use std::{env, thread};
+
+use warpring::{Backend, Kernel, LaunchOptions, Program, Runtime, block_on, include_program};
+use warpring_actors::Benchmarks;
+use warpring_actors::bench::{Mix, Mixer, Node, Scatter, Source, Token, draw};
+use warpring_pbit::{Ensemble, Model, Rule};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+const PROGRAM: Program = include_program!(Benchmarks);
+/// As many as in the benchmarks, so that a batch seldom holds two messages for one actor.
+const ACTORS: u32 = 1 << 20;
+/// Every limit on real time, none of which means anything on a simulator.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+fn main() -> Outcome {
+    block_on(async {
+        match env::args().nth(1).as_deref() {
+            Some("ask") => ask().await,
+            Some("relay") => relay().await,
+            Some("burst") => burst().await,
+            Some("bulk") => bulk().await,
+            Some("sweep") => sweep().await,
+            _ => Err("usage: warpring-costs ask|relay|burst|bulk|sweep".into()),
+        }
+    })
+}
+
+/// The default lease would end here within the first pass, and on a GPU it spans thousands.
+fn runtime(program: Program) -> Outcome<Runtime> {
+    let builder = Runtime::builder(program).backend(Backend::Cuda);
+    Ok(builder.lease(PATIENCE).stall_timeout(PATIENCE).build()?)
+}
+
+async fn mixers(runtime: &Runtime, count: u32) -> Outcome<Kernel<Mixer>> {
+    let kernel = runtime.launch_actors("mixers", count, LaunchOptions::default()).await?;
+    Ok(kernel.with_timeout(PATIENCE))
+}
+
+async fn nodes(runtime: &Runtime) -> Outcome<Kernel<Node>> {
+    let options = LaunchOptions::default().initial(Node { peers: ACTORS, sum: 0 });
+    Ok(runtime.launch_actors("nodes", ACTORS, options).await?.with_timeout(PATIENCE))
+}
+
+/// A steady loop of asks to one actor.
+async fn ask() -> Outcome {
+    let runtime = runtime(PROGRAM)?;
+    let kernel = mixers(&runtime, 1).await?;
+    let actor = kernel.actor(0)?;
+    for amount in 0..500 {
+        actor.ask(Mix(amount)).await?;
+    }
+    Ok(())
+}
+
+/// Tokens hop between random actors. They never stop, so every message that is handled sends one.
+async fn relay() -> Outcome {
+    const TOKENS: u32 = 1 << 16;
+    let runtime = runtime(PROGRAM)?;
+    let nodes = nodes(&runtime).await?;
+    let start = |number: u32| {
+        let (seed, index) = draw(number.wrapping_mul(0x9e37_79b9), ACTORS);
+        (index, Token { seed, hops: u32::MAX })
+    };
+    nodes.tell_all((0..TOKENS).map(start)).await?;
+    // By then, most batches have come from other handlers and not from the host.
+    while nodes.stats().handled < u64::from(4 * TOKENS) {
+        if nodes.stats().dead() != 0 {
+            return Err(format!("tokens were lost: {:?}", nodes.stats()).into());
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    Ok(nodes.terminate().await?)
+}
+
+/// Batches of 32 handlers that send 64 tokens each.
+async fn burst() -> Outcome {
+    const BATCHES: u32 = 8;
+    let runtime = runtime(PROGRAM)?;
+    let nodes = nodes(&runtime).await?;
+    let source = Source { nodes: nodes.address(0), count: ACTORS };
+    // Each worker's 32 orders are all queued before it starts, so they make one batch.
+    let options = LaunchOptions::default().feeds(&nodes).initial(source);
+    let options = options.workers(BATCHES).inactive();
+    let sources = runtime.launch_actors("sources", 32 * BATCHES, options).await?;
+    let sources = sources.with_timeout(PATIENCE);
+    sources.tell_all((0..sources.actors()).map(|index| (index, Scatter(index)))).await?;
+    sources.activate().await?;
+    Ok(runtime.quiescence(PATIENCE).await?)
+}
+
+/// One large `tell_all` of 8-byte messages.
+async fn bulk() -> Outcome {
+    let runtime = runtime(PROGRAM)?;
+    let kernel = mixers(&runtime, ACTORS).await?;
+    kernel.tell_all((0..ACTORS / 4).map(|index| (index, Mix(index.into())))).await?;
+    Ok(runtime.quiescence(PATIENCE).await?)
+}
+
+/// A run of many steps, on a ring of 1,000 spins.
+async fn sweep() -> Outcome {
+    const SPINS: usize = 1000;
+    let mut model = Model::new(SPINS)?;
+    for spin in 0..SPINS {
+        model.couple(spin, (spin + 1) % SPINS, 1.0)?;
+    }
+    let runtime = runtime(warpring_pbit::PROGRAM)?;
+    let ensemble = Ensemble::launch(&runtime, &model, 32, 1).await?;
+    Ok(ensemble.anneal(Rule::GIBBS, 1.0, 27).await?)
+}
