@@ -138,8 +138,7 @@ impl Meter {
                 // The warp waits for the operands, and later loads do not move above a store.
                 self.floor = level;
                 if note.width != 0 {
-                    self.store(order, targets);
-                    self.pass.counts[Counter::Atomics] += u64::from(matches!(op, Op::Atomic(..)));
+                    self.write(order, targets, matches!(op, Op::Atomic(..)));
                 }
             }
             Op::Fence(order) => self.fence(order),
@@ -179,7 +178,7 @@ impl Meter {
         level
     }
 
-    fn store(&mut self, order: Order, targets: &[Target]) {
+    fn write(&mut self, order: Order, targets: &[Target], is_atomic: bool) {
         if order.releases {
             self.fence(order);
         } else if order.acquires {
@@ -188,7 +187,8 @@ impl Meter {
         let (device, host) = sectors(targets);
         let counts = &mut self.pass.counts;
         counts[Counter::StackAccesses] += u64::from(targets.contains(&Target::Stack));
-        counts[Counter::SectorsStored] += device;
+        counts[Counter::Atomics] += u64::from(is_atomic);
+        counts[if is_atomic { Counter::AtomicSectors } else { Counter::SectorsStored }] += device;
         counts[Counter::HostStores] += u64::from(!host.is_empty());
         self.trace_access(device, host.len() as u64);
     }

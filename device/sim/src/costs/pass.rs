@@ -23,6 +23,7 @@ counters! {
     StackAccesses = "stack-accesses",
     SectorsLoaded = "sectors-loaded",
     SectorsStored = "sectors-stored",
+    AtomicSectors = "atomic-sectors",
     HostReads = "host-reads",
     SerialHostReads = "serial-host-reads",
     HostBytesRead = "host-bytes-read",
@@ -90,8 +91,13 @@ pub struct Pass {
 
 impl Pass {
     pub fn is_idle(&self) -> bool {
-        let stores = self.counts[Counter::SectorsStored] + self.counts[Counter::HostStores];
-        stores == 0 && self.calls.is_empty()
+        !self.wrote_device_memory()
+            && self.counts[Counter::HostStores] == 0
+            && self.calls.is_empty()
+    }
+
+    fn wrote_device_memory(&self) -> bool {
+        self.counts[Counter::SectorsStored] + self.counts[Counter::AtomicSectors] != 0
     }
 
     /// A pass that handled several types of message has a key for each.
@@ -103,7 +109,7 @@ impl Pass {
             (0, false) if self.is_idle() && !self.is_last => "idle",
             (0, false) => "other",
             (0, true) if self.is_idle() && !self.is_last => "gateway-idle",
-            (0, true) if self.counts[Counter::SectorsStored] == 0 => "gateway-other",
+            (0, true) if !self.wrote_device_memory() => "gateway-other",
             (0, true) => "gateway",
         };
         let none = self.calls.is_empty().then(Default::default);
