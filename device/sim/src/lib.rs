@@ -12,6 +12,7 @@
 //! | `math` | the ISA's integer and floating-point arithmetic |
 //! | `exec` | runs one grid: lanes, warps and their seeded schedule |
 //! | `costs` | counts what each pass of a warp costs |
+//! | `weak` | the PTX memory model: finds races, and delays stores to the host |
 //! | `memory` | the device's address space |
 //! | `device`, `queue` | the one simulated device, and the order of work on its streams |
 //! | `settings`, `clock` | the environment, injected faults and the timer |
@@ -27,6 +28,7 @@ mod memory;
 mod ptx;
 mod queue;
 mod settings;
+mod weak;
 
 pub use code::Code;
 

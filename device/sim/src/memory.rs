@@ -94,6 +94,18 @@ impl Region {
         }
     }
 
+    /// Loads the aligned word at `address`, with zeros for any bytes past the region's end.
+    #[inline]
+    pub fn word(&self, address: u64) -> u64 {
+        match self.base + self.len() as u64 - address {
+            8.. => self.load(address, 8),
+            left @ ..4 => (0..left).map(|byte| self.load(address + byte, 1) << (8 * byte)).sum(),
+            // A 4-byte value must be read in one access.
+            4 => self.load(address, 4),
+            _ => self.load(address, 4) | self.word(address + 4) << 32,
+        }
+    }
+
     /// Stores 1, 2, 4 or 8 bytes in one access, which pairs with the host's acquire loads.
     #[inline]
     pub fn store(&self, address: u64, size: u64, value: u64) {
@@ -230,11 +242,14 @@ impl AddressSpace {
         })
     }
 
+    pub fn regions(&self, home: Home) -> Vec<Arc<Region>> {
+        self.slots().live.values().filter(|region| region.home == home).cloned().collect()
+    }
+
     /// How many regions live in `home`, and their total size.
     pub fn usage(&self, home: Home) -> (usize, usize) {
-        let slots = self.slots();
-        let regions = slots.live.values().filter(|region| region.home == home);
-        regions.fold((0, 0), |(count, len), it| (count + 1, len + it.len()))
+        let regions = self.regions(home);
+        (regions.len(), regions.iter().map(|it| it.len()).sum())
     }
 
     /// Says what is wrong with an address that [`find`](Self::find) refused.

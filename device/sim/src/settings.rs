@@ -5,6 +5,7 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 /// Settings that are fixed at first use.
+#[derive(Default)]
 pub struct Settings {
     pub seed: u64,
     /// How long a wait may last before it is reported as a deadlock.
@@ -17,41 +18,38 @@ pub struct Settings {
     pub costs: Option<PathBuf>,
     /// The folder for the trace of a typical pass of each kind.
     pub traces: Option<PathBuf>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            seed: 1,
-            patience: Duration::from_secs(30),
-            faults: String::new(),
-            strict_exit: false,
-            costs: None,
-            traces: None,
-        }
-    }
+    /// Whether a data race is a fault.
+    pub races: bool,
+    /// Whether stores reach the host late and out of order.
+    pub delay: bool,
+    /// The name or number of the ordering to weaken in each module.
+    pub weaken: Option<String>,
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self, String> {
-        let mut settings = Self::default();
-        if let Some(text) = variable("WARPRING_SIM_SEED")? {
-            settings.seed = number("WARPRING_SIM_SEED", &text, 0)?;
-        }
-        if let Some(text) = variable("WARPRING_SIM_PATIENCE_MS")? {
-            let millis = number("WARPRING_SIM_PATIENCE_MS", &text, 1)?;
-            settings.patience = Duration::from_millis(millis);
-        }
-        settings.strict_exit = switch("WARPRING_SIM_STRICT_EXIT")?;
-        settings.costs = absolute_path("WARPRING_SIM_COSTS")?;
-        settings.traces = absolute_path("WARPRING_SIM_TRACES")?;
-        if settings.traces.is_some() && settings.costs.is_none() {
-            return Err("WARPRING_SIM_TRACES needs WARPRING_SIM_COSTS".into());
-        }
-        settings.faults = variable("WARPRING_SIM_FAULTS")?.unwrap_or_default();
-        match Faults::default().with(&settings.faults) {
-            Ok(_) => Ok(settings),
-            Err(error) => Err(format!("WARPRING_SIM_FAULTS: {error}")),
+        let number_or = |name: &str, least: u64, default: u64| {
+            variable(name)?.map_or(Ok(default), |text| number(name, &text, least))
+        };
+        let settings = Self {
+            seed: number_or("WARPRING_SIM_SEED", 0, 1)?,
+            patience: Duration::from_millis(number_or("WARPRING_SIM_PATIENCE_MS", 1, 30_000)?),
+            faults: variable("WARPRING_SIM_FAULTS")?.unwrap_or_default(),
+            strict_exit: switch("WARPRING_SIM_STRICT_EXIT")?,
+            costs: absolute_path("WARPRING_SIM_COSTS")?,
+            traces: absolute_path("WARPRING_SIM_TRACES")?,
+            races: switch("WARPRING_SIM_RACES")?,
+            delay: switch("WARPRING_SIM_DELAY")?,
+            weaken: variable("WARPRING_SIM_WEAKEN")?,
+        };
+        if let Err(error) = Faults::default().with(&settings.faults) {
+            Err(format!("WARPRING_SIM_FAULTS: {error}"))
+        } else if settings.costs.is_none() && settings.traces.is_some() {
+            Err("WARPRING_SIM_TRACES needs WARPRING_SIM_COSTS".into())
+        } else if settings.costs.is_some() && (settings.races || settings.delay) {
+            Err("WARPRING_SIM_COSTS cannot go with WARPRING_SIM_RACES or WARPRING_SIM_DELAY".into())
+        } else {
+            Ok(settings)
         }
     }
 }

@@ -22,11 +22,18 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
     let base = DEVICE.memory.reserve().ok_or(Code::OUT_OF_MEMORY)?;
     let counts = DEVICE.settings.costs.is_some();
     let parse = if counts { ptx::notes::parse_with_notes } else { ptx::parse };
-    let program = parse(source, base).map_err(|error| {
+    let mut program = parse(source, base).map_err(|error| {
         *log = format!("{}: {}", ptx::quote(source, error.line), error.message);
         report(&log);
         Code::INVALID_PTX
     })?;
+    if let Some(ordering) = &DEVICE.settings.weaken {
+        ptx::weaken::weaken(&mut program, ordering).map_err(|list| {
+            report(list);
+            *log = "WARPRING_SIM_WEAKEN names no ordering of the module".into();
+            Code::INVALID_PTX
+        })?;
+    }
     let (version, newest) = (program.version, info::version().1);
     if version > newest {
         *log = format!(

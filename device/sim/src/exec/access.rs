@@ -6,14 +6,22 @@ use crate::Code;
 use crate::code::Fault;
 use crate::costs::Target;
 use crate::memory::{AddressSpace, Home, Region, SLOT_BITS};
-use crate::ptx::program::{LOCAL_WINDOW, SHARED_WINDOW, Space, WINDOW_SIZE};
+use crate::ptx::program::{LOCAL_WINDOW, MAX_SHARED, SHARED_WINDOW, Space, WINDOW_SIZE};
+use crate::weak::{Access, Kind, Model};
 
 const CACHED_REGIONS: usize = 64;
 
-/// One grid's way into global memory. It remembers regions, so that an access takes no lock.
-pub struct Port<'a> {
+/// Remembers regions, so that an access takes no lock.
+struct Regions<'a> {
     memory: &'a AddressSpace,
     cache: [Option<Arc<Region>>; CACHED_REGIONS],
+}
+
+/// One grid's way into memory.
+pub struct Port<'a> {
+    regions: Regions<'a>,
+    /// Without it, every load acquires and every store releases.
+    pub model: Option<Model<'a>>,
     /// Set by every write to global memory. The scheduler takes it as a sign of progress.
     pub wrote: bool,
 }
@@ -22,6 +30,8 @@ pub struct Port<'a> {
 pub struct Private<'a> {
     pub stack: &'a mut [u8],
     pub shared: &'a mut [u8],
+    /// The block's place among the resident ones.
+    pub slot: usize,
 }
 
 enum Place<'a> {
@@ -74,35 +84,14 @@ fn window(space: Space, address: u64) -> (Space, u64) {
     }
 }
 
-impl<'a> Port<'a> {
-    pub fn new(memory: &'a AddressSpace) -> Self {
-        Self { memory, cache: [const { None }; CACHED_REGIONS], wrote: false }
-    }
-
+impl Regions<'_> {
     #[inline(always)]
-    fn region(&mut self, address: u64, size: u64) -> Option<&Region> {
+    fn find(&mut self, address: u64, size: u64) -> Option<&Region> {
         let entry = &mut self.cache[(address >> SLOT_BITS) as usize % CACHED_REGIONS];
         if !entry.as_ref().is_some_and(|it| it.holds(address, size)) {
             *entry = self.memory.find(address, size as usize);
         }
         entry.as_deref()
-    }
-
-    /// Where an access would go. A bad address is left for the access itself to refuse.
-    pub fn target(&mut self, space: Space, address: u64) -> Target {
-        match window(space, address).0 {
-            Space::Local => Target::Stack,
-            Space::Shared => Target::Shared,
-            _ => match self.region(address, 1) {
-                Some(region) if region.home == Home::Host => Target::Host(address),
-                _ => Target::Device(address),
-            },
-        }
-    }
-
-    /// The aligned word at `address`, if that is in global memory.
-    pub fn peek(&mut self, address: u64) -> Option<u64> {
-        self.region(address, 8).map(|region| region.load(address, 8))
     }
 
     #[inline(always)]
@@ -126,7 +115,7 @@ impl<'a> Port<'a> {
             },
             Space::Generic | Space::Global => {
                 let memory = self.memory;
-                match self.region(address, size) {
+                match self.find(address, size) {
                     Some(region) => Place::Global(region),
                     None => return Err(illegal(address, &memory.diagnose(address))),
                 }
@@ -137,19 +126,58 @@ impl<'a> Port<'a> {
             _ => Err(misaligned(address, size)),
         }
     }
+}
+
+/// Gives an access to shared memory an address that no other block's has.
+fn in_slot(access: Access, slot: usize) -> Access {
+    let address = SHARED_WINDOW + (slot * MAX_SHARED) as u64 + access.address % WINDOW_SIZE;
+    Access { address, ..access }
+}
+
+impl<'a> Port<'a> {
+    pub fn new(memory: &'a AddressSpace, model: Option<Model<'a>>) -> Self {
+        let regions = Regions { memory, cache: [const { None }; CACHED_REGIONS] };
+        Self { regions, model, wrote: false }
+    }
+
+    /// Where an access would go. A bad address is left for the access itself to refuse.
+    pub fn target(&mut self, space: Space, address: u64) -> Target {
+        match window(space, address).0 {
+            Space::Local => Target::Stack,
+            Space::Shared => Target::Shared,
+            _ => match self.regions.find(address, 1) {
+                Some(region) if region.home == Home::Host => Target::Host(address),
+                _ => Target::Device(address),
+            },
+        }
+    }
+
+    /// The aligned word at `address`, if that is in global memory.
+    pub fn peek(&mut self, address: u64) -> Option<u64> {
+        self.regions.find(address, 8).map(|region| region.load(address, 8))
+    }
 
     #[inline(always)]
     pub fn load(
         &mut self,
         private: Private,
         space: Space,
-        address: u64,
-        size: u64,
+        access: Access,
     ) -> Result<u64, Box<Fault>> {
-        Ok(match self.resolve(private, space, address, size)? {
-            Place::Local(bytes) | Place::Shared(bytes) => read(bytes),
-            Place::Global(region) => region.load(address, size),
-        })
+        let (Access { address, size, .. }, slot) = (access, private.slot);
+        match (self.regions.resolve(private, space, address, size)?, &mut self.model) {
+            (Place::Local(bytes), _) | (Place::Shared(bytes), None) => Ok(read(bytes)),
+            (Place::Global(region), None) => Ok(region.load(address, size)),
+            (Place::Shared(bytes), Some(model)) => {
+                model.access(in_slot(access, slot), Kind::Load).map(|()| read(bytes))
+            }
+            (Place::Global(region), Some(model)) if region.home == Home::Host => {
+                model.load_from_host(region, access)
+            }
+            (Place::Global(region), Some(model)) => {
+                model.access(access, Kind::Load).map(|()| region.load(address, size))
+            }
+        }
     }
 
     #[inline(always)]
@@ -157,15 +185,25 @@ impl<'a> Port<'a> {
         &mut self,
         private: Private,
         space: Space,
-        address: u64,
-        size: u64,
+        access: Access,
         value: u64,
     ) -> Result<(), Box<Fault>> {
-        match self.resolve(private, space, address, size)? {
-            Place::Local(bytes) | Place::Shared(bytes) => write(bytes, value),
-            Place::Global(region) => {
+        let (Access { address, size, .. }, slot) = (access, private.slot);
+        let place = self.regions.resolve(private, space, address, size)?;
+        self.wrote |= matches!(place, Place::Global(_));
+        match (place, &mut self.model) {
+            (Place::Local(bytes), _) | (Place::Shared(bytes), None) => write(bytes, value),
+            (Place::Global(region), None) => region.store(address, size, value),
+            (Place::Shared(bytes), Some(model)) => {
+                model.access(in_slot(access, slot), Kind::Store)?;
+                write(bytes, value);
+            }
+            (Place::Global(region), Some(model)) if region.home == Home::Host => {
+                model.store_to_host(region, access, value)?;
+            }
+            (Place::Global(region), Some(model)) => {
+                model.access(access, Kind::Store)?;
                 region.store(address, size, value);
-                self.wrote = true;
             }
         }
         Ok(())
@@ -176,26 +214,30 @@ impl<'a> Port<'a> {
         &mut self,
         private: Private,
         space: Space,
-        address: u64,
-        size: u64,
+        mut access: Access,
+        kind: Kind,
         change: impl Fn(u64) -> u64,
     ) -> Result<u64, Box<Fault>> {
-        let refusal = match self.resolve(private, space, address, size)? {
-            Place::Local(_) => "atomic operation on a stack variable",
+        let (Access { address, size, .. }, slot) = (access, private.slot);
+        let refuse = |reason| Err(Fault::new(Code::INVALID_ADDRESS_SPACE, reason));
+        let old = match self.regions.resolve(private, space, address, size)? {
+            Place::Local(_) => return refuse("atomic operation on a stack variable"),
             Place::Global(region) if region.home == Home::Host => {
-                "read-modify-write on mapped host memory, which is not atomic against the CPU"
+                return refuse(
+                    "read-modify-write on mapped host memory, which is not atomic against the CPU",
+                );
             }
             Place::Global(region) => {
-                let old = region.update(address, size, change);
                 self.wrote = true;
-                return Ok(old);
+                region.update(address, size, change)
             }
             Place::Shared(bytes) => {
                 let old = read(bytes);
                 write(bytes, change(old));
-                return Ok(old);
+                access = in_slot(access, slot);
+                old
             }
         };
-        Err(Fault::new(Code::INVALID_ADDRESS_SPACE, refusal))
+        self.model.as_mut().map_or(Ok(()), |model| model.access(access, kind)).map(|()| old)
     }
 }

@@ -16,14 +16,20 @@ const TURN_BITS: u32 = 12;
 pub struct Block {
     /// The block's position in the grid, counted along x first.
     pub index: u64,
+    /// Its place among the resident blocks.
+    slot: usize,
     pub warps: Vec<Warp>,
     shared: Vec<u8>,
 }
 
 impl Block {
     /// Makes this block number `index` of a grid.
-    pub fn start(&mut self, launch: &Launch, index: u64) {
-        self.index = index;
+    pub fn start(&mut self, launch: &Launch, index: u64, slot: usize, port: &mut Port) {
+        (self.index, self.slot) = (index, slot);
+        // The model cannot tell this block from the slot's previous one, so it must not race with it.
+        if let Some(model) = &mut port.model {
+            model.barrier(launch.first_thread(slot)..launch.first_thread(slot + 1));
+        }
         self.shared.clear();
         self.shared.resize(launch.program.shared_size, POISON);
         let warps = launch.threads_per_block().div_ceil(WARP_SIZE);
@@ -48,8 +54,14 @@ impl Block {
         if !self.warps.iter().any(Warp::is_ready) {
             return Ok(0);
         }
-        let around =
-            &mut Surroundings { launch, clock, port, shared: &mut self.shared, block: self.index };
+        let around = &mut Surroundings {
+            launch,
+            clock,
+            port,
+            shared: &mut self.shared,
+            block: self.index,
+            slot: self.slot,
+        };
         let (count, mut used) = (self.warps.len(), 0);
         let first = random.below(count as u32) as usize;
         for turn in first..first + count {
@@ -59,7 +71,10 @@ impl Block {
                 false => warp.run(around, random, fuel)?,
             };
         }
-        self.open_barriers();
+        open_barriers(&mut self.warps, around);
+        if let Some(model) = &mut port.model {
+            model.advance(used);
+        }
         if !self.warps.iter().any(Warp::can_move) {
             for warp in &self.warps {
                 warp.check_waits(u64::MAX, "can never complete", launch, self.index)?;
@@ -67,22 +82,23 @@ impl Block {
         }
         Ok(used)
     }
+}
 
-    /// Releases each barrier at which enough warps wait. Exited warps are not waited for.
-    fn open_barriers(&mut self) {
-        for index in 0..self.warps.len() {
-            let Some(barrier @ (_, threads)) = self.warps[index].barrier() else {
-                continue;
-            };
-            let needed = match threads {
-                0 => self.warps.iter().filter(|warp| warp.is_live()).count(),
-                _ => (threads / WARP_SIZE) as usize,
-            };
-            let waits = |warp: &Warp| warp.barrier() == Some(barrier);
-            if self.warps.iter().filter(|warp| waits(warp)).count() >= needed {
-                let waiting = self.warps.iter_mut().filter(|warp| waits(warp));
-                waiting.take(needed).for_each(Warp::leave_barrier);
-            }
+/// Releases each barrier at which enough warps wait. Exited warps are not waited for.
+fn open_barriers(warps: &mut [Warp], around: &mut Surroundings) {
+    for index in 0..warps.len() {
+        let Some(barrier @ (_, threads)) = warps[index].barrier() else {
+            continue;
+        };
+        let needed = match threads {
+            0 => warps.iter().filter(|warp| warp.is_live()).count(),
+            _ => (threads / WARP_SIZE) as usize,
+        };
+        let waits = |warp: &Warp| warp.barrier() == Some(barrier);
+        if warps.iter().filter(|warp| waits(warp)).count() >= needed {
+            let waiting = warps.iter_mut().filter(|warp| waits(warp));
+            let threads: Vec<_> = waiting.take(needed).flat_map(Warp::leave_barrier).collect();
+            around.synchronize(threads.into_iter());
         }
     }
 }

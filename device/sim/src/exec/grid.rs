@@ -10,6 +10,7 @@ use super::random::Random;
 use super::warp::Warp;
 use crate::code::Fault;
 use crate::device::Device;
+use crate::weak::Model;
 use crate::{Code, costs};
 
 /// While some lanes are busy, sleepers are looked at after `2^WAKE_BITS` instructions at most.
@@ -37,12 +38,12 @@ impl Interpreter {
         }
         let blocks = &mut self.blocks[..resident];
         let mut unstarted = 0..launch.blocks();
+        let port = &mut Port::new(&device.memory, Model::new(device, launch));
         for (block, index) in blocks.iter_mut().zip(&mut unstarted) {
-            block.start(launch, index);
+            block.start(launch, index, index as usize, port);
         }
 
         let clock = &device.clock;
-        let port = &mut Port::new(&device.memory);
         let random = &mut Random(launch.seed);
         let started = clock.now();
         let (mut checked, mut saved) = (started, started);
@@ -56,7 +57,7 @@ impl Interpreter {
                     if !block.is_live()
                         && let Some(index) = unstarted.next()
                     {
-                        block.start(launch, index);
+                        block.start(launch, index, turn % resident, port);
                     }
                 }
             }

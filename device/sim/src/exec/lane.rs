@@ -11,6 +11,7 @@ use crate::device::DEVICE;
 use crate::math::outcome;
 use crate::ptx::Program;
 use crate::ptx::program::{FUNCTION_BASE, Function, MAX_STACK, Meeting, Op, Special, register};
+use crate::weak::{Access, Kind};
 use crate::{Code, POISON, POISON_WORD};
 
 const MAX_CALL_DEPTH: usize = 256;
@@ -23,6 +24,8 @@ pub struct Surroundings<'a, 'p> {
     pub shared: &'a mut [u8],
     /// The block's position in the grid, counted along x first.
     pub block: u64,
+    /// The block's place among the resident ones.
+    pub slot: usize,
 }
 
 /// What a lane brings to a warp operation.
@@ -179,12 +182,13 @@ impl Lane {
     pub fn run(&mut self, around: &mut Surroundings, fuel: &mut u32) -> Result<Pause, Box<Fault>> {
         let program = &*around.launch.program;
         let code = &program.code[..];
+        let thread = around.launch.first_thread(around.slot) + self.thread as usize;
         let mut left = *fuel;
         let mut next = self.next;
         let mut registers = &mut self.registers[self.frame.registers.0..];
         macro_rules! private {
             () => {
-                Private { stack: &mut self.stack, shared: around.shared }
+                Private { stack: &mut self.stack, shared: around.shared, slot: around.slot }
             };
         }
         let outcome = loop {
@@ -199,6 +203,13 @@ impl Lane {
                 registers[operand.register as usize].wrapping_add(operand.constant)
             };
             let (a, mode) = (operand(0), instruction.mode);
+            let access = |order| Access {
+                thread,
+                instruction: next as u32 - 1,
+                order,
+                address: a,
+                size: mode.ty.size(),
+            };
             let value = match instruction.op {
                 Op::Add => a.wrapping_add(operand(1)),
                 Op::And => a & operand(1),
@@ -210,28 +221,32 @@ impl Lane {
                 Op::Special(special) => around.special(special, self.thread),
                 Op::Aligned if a & (operand(1) - 1) == 0 => a,
                 Op::Aligned => break Err(misaligned(a, operand(1))),
-                Op::Load(space, _) => {
-                    match around.port.load(private!(), space, a, mode.ty.size()) {
+                Op::Load(space, order) => {
+                    match around.port.load(private!(), space, access(order)) {
                         Ok(value) => mode.ty.extend(value),
                         Err(fault) => break Err(fault),
                     }
                 }
-                Op::Store(space, _) => {
-                    let size = mode.ty.size();
-                    match around.port.store(private!(), space, a, size, operand(1)) {
+                Op::Store(space, order) => {
+                    match around.port.store(private!(), space, access(order), operand(1)) {
                         Ok(()) => continue,
                         Err(fault) => break Err(fault),
                     }
                 }
-                Op::Atomic(space, _, function) => {
-                    let (b, c, size) = (operand(1), operand(2), mode.ty.size());
+                Op::Atomic(space, order, function) => {
+                    let (b, c) = (operand(1), operand(2));
                     let change = move |old| function(mode, old, b, c);
-                    match around.port.update(private!(), space, a, size, change) {
+                    let reads = order.acquires || instruction.destination != register::SINK;
+                    let kind = if reads { Kind::Atomic } else { Kind::Reduction };
+                    match around.port.update(private!(), space, access(order), kind, change) {
                         Ok(old) => old,
                         Err(fault) => break Err(fault),
                     }
                 }
-                Op::Fence(_) => {
+                Op::Fence(order) => {
+                    if let Some(model) = &mut around.port.model {
+                        model.fence(thread, order);
+                    }
                     fence(Ordering::SeqCst);
                     continue;
                 }
@@ -289,6 +304,14 @@ impl Lane {
 }
 
 impl Surroundings<'_, '_> {
+    /// Tells the memory model that these threads of the block have met at a barrier.
+    pub fn synchronize(&mut self, threads: impl Iterator<Item = usize>) {
+        if let Some(model) = &mut self.port.model {
+            let first = self.launch.first_thread(self.slot);
+            model.barrier(threads.map(|thread| first + thread));
+        }
+    }
+
     fn special(&self, special: Special, thread: u32) -> u64 {
         let coordinate = |position: u64, sizes: [u32; 3], axis: u8| {
             let (lower, size) = (&sizes[..axis.into()], sizes[usize::from(axis)]);

@@ -77,7 +77,7 @@ impl Warp {
                 let paused = match self.lanes[lane].run(around, &mut { length }) {
                     // A sleep may be of no length. Sleeps of different lengths would split the warp.
                     Ok(Pause::Preempted | Pause::Sleep(_)) => Ok(()),
-                    pause => pause.and_then(|pause| self.pause(lane, pause, now, random)),
+                    pause => pause.and_then(|pause| self.pause(lane, pause, now, around, random)),
                 };
                 paused.map_err(|fault| self.locate(&fault, lane, launch, around.block))?;
             }

@@ -11,6 +11,8 @@ mod warp;
 use std::sync::Arc;
 
 pub use grid::Interpreter;
+pub use random::Random;
+pub use warp::lanes;
 
 use crate::device::DEVICE;
 use crate::ptx::Program;
@@ -43,6 +45,11 @@ impl Launch {
 
     pub fn threads_per_block(&self) -> u32 {
         self.block.iter().product()
+    }
+
+    /// The memory model's number for thread 0 of the resident block in `slot`.
+    pub fn first_thread(&self, slot: usize) -> usize {
+        slot * self.threads_per_block().next_multiple_of(WARP_SIZE) as usize
     }
 
     /// Whether warps run in lockstep, and their costs are counted.

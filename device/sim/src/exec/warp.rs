@@ -122,8 +122,17 @@ impl Warp {
         (self.parked == self.live && agreed).then_some(first)
     }
 
-    pub fn leave_barrier(&mut self) {
-        self.ready |= std::mem::take(&mut self.parked);
+    /// Returns the threads that leave.
+    pub fn leave_barrier(&mut self) -> impl Iterator<Item = usize> + use<> {
+        let parked = std::mem::take(&mut self.parked);
+        self.ready |= parked;
+        self.threads(parked)
+    }
+
+    /// The positions in the block of the lanes in a mask.
+    fn threads(&self, mask: u32) -> impl Iterator<Item = usize> + use<> {
+        let first = self.index as usize * LANES;
+        lanes(mask).map(move |lane| first + lane)
     }
 
     /// Runs lanes in random bursts until none is ready or about `fuel` instructions have run.
@@ -142,7 +151,7 @@ impl Warp {
             let mut left = burst;
             let pause = self.lanes[lane].run(around, &mut left);
             used += burst - left;
-            let paused = pause.and_then(|pause| self.pause(lane, pause, now, random));
+            let paused = pause.and_then(|pause| self.pause(lane, pause, now, around, random));
             paused.map_err(|fault| self.locate(&fault, lane, around.launch, around.block))?;
         }
         self.check_for_deadlock(around).map(|()| used)
@@ -162,6 +171,7 @@ impl Warp {
         lane: usize,
         pause: Pause,
         now: u64,
+        around: &mut Surroundings,
         random: &mut Random,
     ) -> Result<(), Box<Fault>> {
         if matches!(pause, Pause::Preempted) {
@@ -175,7 +185,7 @@ impl Warp {
             Pause::Exited => {
                 self.live &= !bit;
                 for waiter in lanes(self.meeting) {
-                    self.try_to_meet(waiter);
+                    self.try_to_meet(waiter, around);
                 }
             }
             Pause::Sleep(nanos) => {
@@ -190,7 +200,7 @@ impl Warp {
             Pause::Meet(arrival) => {
                 self.arrivals[lane] = arrival;
                 self.meeting |= bit;
-                self.try_to_meet(lane);
+                self.try_to_meet(lane, around);
             }
             Pause::Barrier { id, threads } if id >= 16 || threads % WARP_SIZE != 0 => {
                 let message = format!("there is no barrier {id} for {threads} threads");
@@ -217,10 +227,14 @@ impl Warp {
     }
 
     /// Completes the operation at which `lane` waits, if every live lane in its mask is there.
-    fn try_to_meet(&mut self, lane: usize) {
+    fn try_to_meet(&mut self, lane: usize, around: &mut Surroundings) {
         let group = self.arrivals[lane].mask & self.live;
         if group & !self.meeting != 0 || self.company(lane) != group {
             return;
+        }
+        // Shuffles, votes and matches order no memory accesses.
+        if self.arrivals[lane].meeting == Meeting::Barrier {
+            around.synchronize(self.threads(group));
         }
         let ayes = self.those(group, |it| it.value & 1 == 1);
         for member in lanes(group) {

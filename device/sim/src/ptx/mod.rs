@@ -16,6 +16,7 @@ mod registers;
 mod statement;
 mod transfer;
 mod variables;
+pub mod weaken;
 
 pub use module::parse;
 pub use program::Program;

@@ -197,7 +197,7 @@ fn a_bad_list_is_explained_and_changes_nothing() {
 
 #[test]
 fn a_bad_variable_fails_initialization() {
-    for name in ["FAULTS", "SEED", "PATIENCE_MS", "STRICT_EXIT"] {
+    for name in ["FAULTS", "SEED", "PATIENCE_MS", "STRICT_EXIT", "RACES", "DELAY", "TRACES"] {
         let name = &format!("WARPRING_SIM_{name}");
         alone(&[(name, "-1")], &[name], || assert_eq!(cuInit(0), Code::INVALID_VALUE));
     }
