@@ -7,6 +7,7 @@
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
+use std::slice;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -104,6 +105,16 @@ impl Region {
             4 => self.load(address, 4),
             _ => self.load(address, 4) | self.word(address + 4) << 32,
         }
+    }
+
+    /// Loads each word in turn, as [`word`](Self::word) does.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let whole = self.len() / 8;
+        // SAFETY: these words are inside the allocation, and the rest is as for `cell`.
+        let cells =
+            unsafe { slice::from_raw_parts(self.bytes.cast::<AtomicU64>().as_ptr(), whole) };
+        let last = (8 * whole < self.len()).then(|| self.word(self.base + 8 * whole as u64));
+        cells.iter().map(|cell| cell.load(Acquire)).chain(last)
     }
 
     /// Stores 1, 2, 4 or 8 bytes in one access, which pairs with the host's acquire loads.

@@ -23,10 +23,11 @@ pub struct Host {
     epoch: u32,
     /// What the device has released to the host so far.
     pub published: Clock,
-    /// Each region's words at the launch, by its base. The host goes on writing while they are
-    /// copied, so there are two copies: if data differs from the second, its flag differs from the
-    /// first.
-    snapshots: [WordMap<Vec<u64>>; 2],
+    /// Each region's words at the launch, by its base.
+    snapshots: WordMap<Vec<u64>>,
+    /// The host goes on writing while those are copied, so they are read a second time. These are
+    /// the words that differed: if data changes after that, its flag differs from the snapshot.
+    second_reading: WordMap<u64>,
     words: WordMap<Word>,
 }
 
@@ -39,17 +40,18 @@ pub struct Change {
 impl Host {
     pub fn new(memory: &AddressSpace, thread: usize) -> Self {
         let regions = memory.regions(Home::Host);
-        let copy = |region: &Region| {
-            let offsets = 0..region.len().div_ceil(8) as u64;
-            (region.base, offsets.map(|it| region.word(region.base + 8 * it)).collect())
-        };
-        Self {
-            thread,
-            epoch: LAUNCH,
-            published: Clock::new(thread + 1),
-            snapshots: [(); 2].map(|()| regions.iter().map(|it| copy(it)).collect()),
-            words: WordMap::default(),
+        let snapshots: WordMap<Vec<_>> =
+            regions.iter().map(|it| (it.base, it.words().collect())).collect();
+        let mut second_reading = WordMap::default();
+        for region in regions {
+            let snapshot = &snapshots[&region.base];
+            let changed = region.words().enumerate().filter(|&(at, word)| word != snapshot[at]);
+            changed.for_each(|(at, word)| {
+                _ = second_reading.insert(region.base + 8 * at as u64, word)
+            });
         }
+        let (published, words) = (Clock::new(thread + 1), WordMap::default());
+        Self { thread, epoch: LAUNCH, published, snapshots, second_reading, words }
     }
 
     /// Notes that the word at `address` holds `value` now.
@@ -57,10 +59,9 @@ impl Host {
         self.epoch += 1;
         let mut bytes = 0;
         let word = self.words.entry(address).or_insert_with(|| {
-            let at_launch = |copy: &WordMap<Vec<u64>>| {
-                copy.get(&region.base).map_or(value, |it| it[(address - region.base) as usize / 8])
-            };
-            let [first, second] = self.snapshots.each_ref().map(at_launch);
+            let snapshot = self.snapshots.get(&region.base);
+            let first = snapshot.map_or(value, |it| it[(address - region.base) as usize / 8]);
+            let second = self.second_reading.get(&address).copied().unwrap_or(first);
             bytes = differing_bytes(first, second);
             Word { value: second, seen: LAUNCH, changed_after: [0; 8] }
         });
