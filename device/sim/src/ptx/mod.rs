@@ -1,4 +1,4 @@
-//! Turns PTX text into a [`Program`], in one pass.
+//! Decodes the syntax tree from `warpring-ptx` into a [`Program`], in one pass.
 //!
 //! Names are resolved and modifiers decoded here, so that running an instruction needs no look-up.
 //! Anything unknown is refused with its line, as the driver's own compiler would refuse it.
@@ -7,9 +7,9 @@ mod arithmetic;
 mod body;
 mod control;
 mod flow;
-mod lexer;
 mod module;
 pub mod notes;
+mod operands;
 pub mod order;
 pub mod program;
 mod registers;
@@ -20,16 +20,7 @@ pub mod weaken;
 
 pub use module::parse;
 pub use program::Program;
-
-/// Why a module was refused.
-#[derive(Debug)]
-pub struct Error {
-    /// Counted from 1.
-    pub line: u32,
-    pub message: String,
-}
-
-type Result<T> = std::result::Result<T, Error>;
+use warpring_ptx::{Error, Result};
 
 /// Names a line of `source` and quotes it, for a diagnostic.
 pub fn quote(source: &str, line: u32) -> String {
