@@ -52,14 +52,14 @@ impl Meter {
     pub fn mark(&mut self, program: &Program, mark: &Mark, lanes: u32) -> Option<bool> {
         let pass = &mut self.pass;
         match mark {
-            Mark::Pass | Mark::Gateway => {
+            &Mark::Pass(role) => {
                 // The compiler may copy a mark into both arms of a branch.
                 if self.entered != 0 && self.entered & lanes == 0 {
                     self.entered |= lanes;
                     return None;
                 }
                 let was_idle = self.end_pass(program);
-                (self.entered, self.pass.is_gateway) = (lanes, matches!(mark, Mark::Gateway));
+                (self.entered, self.pass.role) = (lanes, role);
                 return was_idle;
             }
             Mark::Message(message_type) => {

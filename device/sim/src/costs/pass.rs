@@ -1,8 +1,8 @@
-//! One pass of a warp, from a `pass` or `gateway` mark to the next: its counts and its kind.
+//! One pass of a warp, from the mark that begins it to the next such mark: its counts and its kind.
 
 use std::ops::{Index, IndexMut};
 
-use crate::ptx::notes::MessageType;
+use crate::ptx::notes::{MessageType, Role};
 
 macro_rules! counters {
     ($($variant:ident = $name:literal,)*) => {
@@ -77,7 +77,7 @@ pub struct Step {
 
 #[derive(Default)]
 pub struct Pass {
-    pub is_gateway: bool,
+    pub role: Role,
     pub is_express: bool,
     pub has_replied: bool,
     /// Whether it ended with the warp, and so includes the way out of the kernel.
@@ -102,15 +102,15 @@ impl Pass {
 
     /// A pass that handled several types of message has a key for each.
     pub fn keys(&self) -> Vec<Key> {
-        let kind = match (self.calls.len(), self.is_gateway) {
+        let kind = match (self.calls.len(), self.role) {
             (2.., _) => "mixed",
             (1, _) if self.is_express => "express",
             (1, _) => "message",
-            (0, false) if self.is_idle() && !self.is_last => "idle",
-            (0, false) => "other",
-            (0, true) if self.is_idle() && !self.is_last => "gateway-idle",
-            (0, true) if !self.wrote_device_memory() => "gateway-other",
-            (0, true) => "gateway",
+            (0, Role::Worker) if self.is_idle() && !self.is_last => "idle",
+            (0, Role::Worker) => "other",
+            (0, _) if self.is_idle() && !self.is_last => "gateway-idle",
+            (0, Role::Gateway) if self.wrote_device_memory() => "gateway",
+            (0, _) => "gateway-other",
         };
         let none = self.calls.is_empty().then(Default::default);
         let calls = self.calls.iter().cloned().chain(none);

@@ -8,11 +8,20 @@ const MARK: &str = "// warpring-mark ";
 /// A comment by which the device code says what a warp is doing. `docs/simulator.md` lists them.
 #[derive(Clone)]
 pub enum Mark {
-    Pass,
-    Gateway,
+    /// A pass begins.
+    Pass(Role),
     Message(Box<MessageType>),
     Express,
     Replied,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Worker,
+    Gateway,
+    /// A gateway that moves no messages.
+    Status,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,8 +119,9 @@ fn width(program: &Program, at: usize) -> u64 {
 
 fn mark(text: &str) -> Option<Mark> {
     Some(match text.split_whitespace().collect::<Vec<_>>()[..] {
-        ["pass"] => Mark::Pass,
-        ["gateway"] => Mark::Gateway,
+        ["pass"] => Mark::Pass(Role::Worker),
+        ["gateway"] => Mark::Pass(Role::Gateway),
+        ["status"] => Mark::Pass(Role::Status),
         ["express"] => Mark::Express,
         ["replied"] => Mark::Replied,
         ["message", ref words @ ..] if words.len() == 6 => {

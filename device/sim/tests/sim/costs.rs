@@ -172,14 +172,16 @@ fn marks_sort_the_passes() {
          {PASS}// warpring-mark express{MESSAGE}{load}// warpring-mark replied\n{load}
          {PASS}{MESSAGE}// warpring-mark message 65 0 0 -1 0 0
          {PASS} @%p0 bra arm; {gateway} bra both; arm: {gateway} both:
-         {gateway} st.u64 [%d7], 1; {gateway} st.u64 [%arg], 1; {PASS}"
+         {gateway} st.u64 [%d7], 1; {gateway} st.u64 [%arg], 1;
+         // warpring-mark status
+ st.u64 [%d7], 1; {PASS}"
     ));
     assert_eq!(counts.row("message A Bc 3", "handler-calls"), [1, 3, 3, 3]);
     assert_eq!(counts.row("express A Bc 32", "serial-host-reads")[1], 2);
     assert_eq!(counts.row("express A Bc 32", "serial-host-reads-to-reply")[1], 1);
     assert_eq!(counts.row("mixed A Bc 32", "handler-calls")[1], 64);
     for (kind, passes) in
-        [("idle", 2), ("gateway-idle", 1), ("gateway", 1), ("gateway-other", 1), ("other", 1)]
+        [("idle", 2), ("gateway-idle", 1), ("gateway", 1), ("gateway-other", 2), ("other", 1)]
     {
         assert_eq!(counts.row(&format!("{kind}   0"), "instructions")[0], passes, "{kind}");
     }
