@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::clock::Clock;
 use crate::exec::Launch;
@@ -12,28 +12,43 @@ use crate::memory::AddressSpace;
 use crate::ptx::Program;
 use crate::queue::Queue;
 use crate::settings::{Faults, Settings};
-use crate::{Code, report};
+use crate::{Code, costs, report};
 
-pub const MULTIPROCESSORS: u32 = 4;
-pub const WARPS_PER_MULTIPROCESSOR: u32 = 4;
-pub const MAX_THREADS_PER_BLOCK: u32 = WARPS_PER_MULTIPROCESSOR * crate::exec::WARP_SIZE;
+pub const MAX_THREADS_PER_BLOCK: u32 = 128;
 pub const MAX_BLOCK: [u32; 3] = [MAX_THREADS_PER_BLOCK, MAX_THREADS_PER_BLOCK, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-pub const TOTAL_MEMORY: usize = 1 << 30;
+
+/// How large the device is.
+pub struct Shape {
+    pub multiprocessors: u32,
+    /// How many warps a multiprocessor holds.
+    pub warps_each: u32,
+    pub memory: usize,
+}
+
+impl Shape {
+    const SMALL: Self = Self { multiprocessors: 4, warps_each: 4, memory: 1 << 30 };
+    /// An H100's multiprocessors, with as many warps as fit at 128 registers a lane.
+    const H100: Self = Self { multiprocessors: 132, warps_each: 16, memory: 16 << 30 };
+
+    pub fn warps(&self) -> u32 {
+        self.multiprocessors * self.warps_each
+    }
+}
 
 pub static DEVICE: LazyLock<Device> = LazyLock::new(Device::from_env);
 
 pub struct Device {
     pub clock: Clock,
     pub memory: AddressSpace,
-    pub seed: u64,
-    pub patience: Duration,
+    pub settings: Settings,
+    pub shape: Shape,
     /// Whether the environment held a setting that could not be read.
     pub misconfigured: bool,
     /// The sticky error, or zero.
     failure: AtomicU32,
     state: Mutex<State>,
-    /// Signalled whenever queued work ends.
+    /// Signalled whenever queued work ends, and when faults are injected.
     pub progress: Condvar,
 }
 
@@ -58,6 +73,8 @@ pub struct State {
     pub initialized: bool,
     /// How often the primary context has been retained and not released.
     pub retained: usize,
+    /// How often the primary context has been created.
+    pub contexts: u64,
     pub modules: HashMap<usize, Module>,
     pub queue: Queue,
     pub events: HashMap<usize, Event>,
@@ -85,20 +102,21 @@ impl State {
 
 impl Device {
     fn from_env() -> Self {
-        let settings = Settings::from_env().map_err(report);
+        let settings = Settings::from_env().and_then(|it| costs::prepare(&it).map(|()| it));
+        let settings = settings.map_err(report);
         let misconfigured = settings.is_err();
         let settings = settings.unwrap_or_default();
         let device = Self {
             clock: Clock::new(),
             memory: AddressSpace::default(),
-            seed: settings.seed,
-            patience: settings.patience,
+            shape: if settings.costs.is_some() { Shape::H100 } else { Shape::SMALL },
+            settings,
             misconfigured,
             failure: AtomicU32::new(0),
             state: Mutex::default(),
             progress: Condvar::new(),
         };
-        device.inject(&settings.faults).unwrap_or_else(report);
+        device.inject(&device.settings.faults).unwrap_or_else(report);
         device
     }
 
@@ -115,6 +133,8 @@ impl Device {
         if faults.device_lost {
             self.fail(Code::UNKNOWN, "the device was lost (injected)");
         }
+        // A launch that `queue-delay` holds back looks at the faults again.
+        self.progress.notify_all();
         Ok(())
     }
 
@@ -123,7 +143,7 @@ impl Device {
         // The line comes first, since a host that sees the error may exit at once.
         static FIRST: std::sync::Once = std::sync::Once::new();
         FIRST.call_once(|| {
-            report(format_args!("{cause} (seed {})", self.seed));
+            report(format_args!("{cause} (seed {})", self.settings.seed));
             // Nothing else is published through this flag.
             self.failure.store(code.0, Ordering::Relaxed);
         });

@@ -7,6 +7,7 @@
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
+use std::slice;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -92,6 +93,28 @@ impl Region {
             4 => self.cell::<AtomicU32>(address).load(Acquire).into(),
             _ => self.cell::<AtomicU64>(address).load(Acquire),
         }
+    }
+
+    /// Loads the aligned word at `address`, with zeros for any bytes past the region's end.
+    #[inline]
+    pub fn word(&self, address: u64) -> u64 {
+        match self.base + self.len() as u64 - address {
+            8.. => self.load(address, 8),
+            left @ ..4 => (0..left).map(|byte| self.load(address + byte, 1) << (8 * byte)).sum(),
+            // A 4-byte value must be read in one access.
+            4 => self.load(address, 4),
+            _ => self.load(address, 4) | self.word(address + 4) << 32,
+        }
+    }
+
+    /// Loads each word in turn, as [`word`](Self::word) does.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let whole = self.len() / 8;
+        // SAFETY: these words are inside the allocation, and the rest is as for `cell`.
+        let cells =
+            unsafe { slice::from_raw_parts(self.bytes.cast::<AtomicU64>().as_ptr(), whole) };
+        let last = (8 * whole < self.len()).then(|| self.word(self.base + 8 * whole as u64));
+        cells.iter().map(|cell| cell.load(Acquire)).chain(last)
     }
 
     /// Stores 1, 2, 4 or 8 bytes in one access, which pairs with the host's acquire loads.
@@ -230,11 +253,14 @@ impl AddressSpace {
         })
     }
 
+    pub fn regions(&self, home: Home) -> Vec<Arc<Region>> {
+        self.slots().live.values().filter(|region| region.home == home).cloned().collect()
+    }
+
     /// How many regions live in `home`, and their total size.
     pub fn usage(&self, home: Home) -> (usize, usize) {
-        let slots = self.slots();
-        let regions = slots.live.values().filter(|region| region.home == home);
-        regions.fold((0, 0), |(count, len), it| (count + 1, len + it.len()))
+        let regions = self.regions(home);
+        (regions.len(), regions.iter().map(|it| it.len()).sum())
     }
 
     /// Says what is wrong with an address that [`find`](Self::find) refused.

@@ -1,37 +1,55 @@
 //! What the environment and `warpring_sim_inject` can ask for.
 
 use std::env::{self, VarError};
+use std::path::{self, PathBuf};
 use std::time::Duration;
 
 /// Settings that are fixed at first use.
+#[derive(Default)]
 pub struct Settings {
     pub seed: u64,
     /// How long a wait may last before it is reported as a deadlock.
     pub patience: Duration,
     /// The faults to start with, as a list for [`Faults::with`].
     pub faults: String,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { seed: 1, patience: Duration::from_secs(30), faults: String::new() }
-    }
+    /// Whether a driver call during the process's exit aborts it.
+    pub strict_exit: bool,
+    /// The file for the counts. With one, warps run in lockstep.
+    pub costs: Option<PathBuf>,
+    /// The folder for the trace of a typical pass of each kind.
+    pub traces: Option<PathBuf>,
+    /// Whether a data race is a fault.
+    pub races: bool,
+    /// Whether stores reach the host late and out of order.
+    pub delay: bool,
+    /// The name or number of the ordering to weaken in each module.
+    pub weaken: Option<String>,
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self, String> {
-        let mut settings = Self::default();
-        if let Some(text) = variable("WARPRING_SIM_SEED")? {
-            settings.seed = number("WARPRING_SIM_SEED", &text, 0)?;
-        }
-        if let Some(text) = variable("WARPRING_SIM_PATIENCE_MS")? {
-            let millis = number("WARPRING_SIM_PATIENCE_MS", &text, 1)?;
-            settings.patience = Duration::from_millis(millis);
-        }
-        settings.faults = variable("WARPRING_SIM_FAULTS")?.unwrap_or_default();
-        match Faults::default().with(&settings.faults) {
-            Ok(_) => Ok(settings),
-            Err(error) => Err(format!("WARPRING_SIM_FAULTS: {error}")),
+        let number_or = |name: &str, least: u64, default: u64| {
+            variable(name)?.map_or(Ok(default), |text| number(name, &text, least))
+        };
+        let settings = Self {
+            seed: number_or("WARPRING_SIM_SEED", 0, 1)?,
+            patience: Duration::from_millis(number_or("WARPRING_SIM_PATIENCE_MS", 1, 30_000)?),
+            faults: variable("WARPRING_SIM_FAULTS")?.unwrap_or_default(),
+            strict_exit: switch("WARPRING_SIM_STRICT_EXIT")?,
+            costs: absolute_path("WARPRING_SIM_COSTS")?,
+            traces: absolute_path("WARPRING_SIM_TRACES")?,
+            races: switch("WARPRING_SIM_RACES")?,
+            delay: switch("WARPRING_SIM_DELAY")?,
+            weaken: variable("WARPRING_SIM_WEAKEN")?,
+        };
+        if let Err(error) = Faults::default().with(&settings.faults) {
+            Err(format!("WARPRING_SIM_FAULTS: {error}"))
+        } else if settings.costs.is_none() && settings.traces.is_some() {
+            Err("WARPRING_SIM_TRACES needs WARPRING_SIM_COSTS".into())
+        } else if settings.costs.is_some() && (settings.races || settings.delay) {
+            Err("WARPRING_SIM_COSTS cannot go with WARPRING_SIM_RACES or WARPRING_SIM_DELAY".into())
+        } else {
+            Ok(settings)
         }
     }
 }
@@ -41,6 +59,20 @@ fn variable(name: &str) -> Result<Option<String>, String> {
         Ok(text) => Ok(Some(text).filter(|text| !text.is_empty())),
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => Err(format!("{name} is not UTF-8")),
+    }
+}
+
+/// A path that still holds if the program changes its working folder.
+fn absolute_path(name: &str) -> Result<Option<PathBuf>, String> {
+    let path = env::var_os(name).filter(|path| !path.is_empty());
+    path.map(path::absolute).transpose().map_err(|error| format!("{name}: {error}"))
+}
+
+fn switch(name: &str) -> Result<bool, String> {
+    match variable(name)?.as_deref() {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(text) => Err(format!("{name} needs 0 or 1, not `{text}`")),
     }
 }
 
@@ -57,6 +89,9 @@ pub struct Faults {
     /// How many more allocations may succeed.
     pub allocations_left: Option<u64>,
     pub launch_failure: bool,
+    pub launch_out_of_memory: bool,
+    /// How long each launch waits before its grid starts.
+    pub queue_delay: Duration,
     pub device_lost: bool,
     pub watchdog: Option<Duration>,
     pub timer_step: u64,
@@ -74,6 +109,7 @@ impl Faults {
                 None if spec == "old-driver" => self.old_driver = true,
                 None if spec == "out-of-memory" => self.allocations_left = Some(0),
                 None if spec == "launch-failure" => self.launch_failure = true,
+                None if spec == "launch-out-of-memory" => self.launch_out_of_memory = true,
                 None if spec == "device-lost" => self.device_lost = true,
                 None if spec == "unknown-code" => self.unknown_code = true,
                 None if spec == "clear" => {
@@ -85,13 +121,17 @@ impl Faults {
                 Some((name @ "watchdog", text)) => {
                     self.watchdog = Some(Duration::from_millis(number(name, text, 1)?));
                 }
+                Some((name @ "queue-delay", text)) => {
+                    self.queue_delay = Duration::from_millis(number(name, text, 0)?);
+                }
                 Some((name @ "timer-step", text)) => self.timer_step = number(name, text, 1)?,
                 Some((name @ "timer-offset", text)) => self.timer_offset = number(name, text, 0)?,
                 _ => {
                     return Err(format!(
                         "unknown fault `{spec}`; the faults are no-device, old-driver, \
-                         out-of-memory[=N], launch-failure, device-lost, watchdog=MS, \
-                         timer-step=NS, timer-offset=NS, unknown-code and clear"
+                         out-of-memory[=N], launch-failure, launch-out-of-memory, \
+                         queue-delay=MS, device-lost, watchdog=MS, timer-step=NS, \
+                         timer-offset=NS, unknown-code and clear"
                     ));
                 }
             }

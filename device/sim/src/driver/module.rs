@@ -20,11 +20,20 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
     DEVICE.synchronize("cuModuleLoadData")?;
     let source = image.to_str().map_err(|_| Code::INVALID_IMAGE)?;
     let base = DEVICE.memory.reserve().ok_or(Code::OUT_OF_MEMORY)?;
-    let program = ptx::parse(source, base).map_err(|error| {
+    let counts = DEVICE.settings.costs.is_some();
+    let parse = if counts { ptx::notes::parse_with_notes } else { ptx::parse };
+    let mut program = parse(source, base).map_err(|error| {
         *log = format!("{}: {}", ptx::quote(source, error.line), error.message);
         report(&log);
         Code::INVALID_PTX
     })?;
+    if let Some(ordering) = &DEVICE.settings.weaken {
+        ptx::weaken::weaken(&mut program, ordering).map_err(|list| {
+            report(list);
+            *log = "WARPRING_SIM_WEAKEN names no ordering of the module".into();
+            Code::INVALID_PTX
+        })?;
+    }
     let (version, newest) = (program.version, info::version().1);
     if version > newest {
         *log = format!(

@@ -6,12 +6,17 @@
 mod arithmetic;
 mod body;
 mod control;
+mod flow;
 mod module;
+pub mod notes;
 mod operands;
+pub mod order;
 pub mod program;
+mod registers;
 mod statement;
 mod transfer;
 mod variables;
+pub mod weaken;
 
 pub use module::parse;
 pub use program::Program;

@@ -5,7 +5,7 @@ use warpring_ptx::{self as syntax, Number};
 use super::Result;
 use super::module::{Parser, Symbol};
 use super::program::{Op, Operand, Space, Special, register};
-use crate::device::{MULTIPROCESSORS, WARPS_PER_MULTIPROCESSOR};
+use crate::device::DEVICE;
 use crate::math::outcome::{EQUAL, GREATER, LESS};
 use crate::math::{Kind, Mode, Type};
 
@@ -120,8 +120,8 @@ impl<'a> Parser<'a> {
         } else {
             match name {
                 "WARP_SZ" => Operand::constant(32),
-                "%nsmid" => Operand::constant(MULTIPROCESSORS.into()),
-                "%nwarpid" => Operand::constant(WARPS_PER_MULTIPROCESSOR.into()),
+                "%nsmid" => Operand::constant(DEVICE.shape.multiprocessors.into()),
+                "%nwarpid" => Operand::constant(DEVICE.shape.warps_each.into()),
                 _ => self.address_of(name)?.1,
             }
         };

@@ -4,6 +4,7 @@ use warpring_ptx::Instruction;
 
 use super::Result;
 use super::module::Parser;
+use super::program::register;
 use crate::math::Type;
 
 /// An opcode, split at its dots. Decoding removes the modifiers that it understands.
@@ -67,7 +68,10 @@ impl<'a> Parser<'a> {
             "bar" | "barrier" => self.barrier(opcode)?,
             "shfl" | "vote" | "match" => self.meeting(opcode)?,
             // It signals a performance counter. `warpring-build` adds it to keep loops alive.
-            "pmevent" => drop(self.next_source(Type::B64)?),
+            "pmevent" => {
+                let event = self.next_source(Type::B64)?;
+                self.emit_move(register::SINK, event);
+            }
             _ => self.arithmetic(opcode)?,
         }
         if !opcode.modifiers.is_empty() {
