@@ -28,7 +28,8 @@ pub type Peer = (&'static str, Sampler);
 pub struct Contest {
     rounds: usize,
     ours: Sampler,
-    peers: Vec<Peer>,
+    /// Each sets up a group of peers, which is dropped before the next group is set up.
+    groups: Vec<Box<dyn FnOnce() -> Vec<Peer>>>,
 }
 
 /// Against the best peer. Times are medians, in nanoseconds.
@@ -40,34 +41,56 @@ pub struct Outcome {
 }
 
 impl Contest {
-    pub fn new(rounds: usize, ours: Sampler, peers: Vec<Peer>) -> Self {
-        Self { rounds, ours, peers }
+    pub fn new(rounds: usize, ours: Sampler, peers: impl FnOnce() -> Vec<Peer> + 'static) -> Self {
+        Self { rounds, ours, groups: Vec::new() }.then(peers)
     }
 
-    pub fn run(self) -> Outcome {
-        let (names, mut samplers): (Vec<_>, Vec<_>) = self.peers.into_iter().unzip();
-        samplers.push(self.ours);
-        let mut times = vec![Vec::new(); samplers.len()];
-        // Round 0 is the warm-up. Each round starts with another contender.
-        for round in 0..=self.rounds {
-            for turn in 0..samplers.len() {
-                let contender = (round + turn) % samplers.len();
-                settle();
-                let time = samplers[contender]();
-                times[contender].extend((round != 0).then_some(time));
+    /// Adds peers that run after the earlier ones are gone.
+    pub fn then(mut self, peers: impl FnOnce() -> Vec<Peer> + 'static) -> Self {
+        self.groups.push(Box::new(peers));
+        self
+    }
+
+    pub fn run(mut self) -> Outcome {
+        let mut outcomes = Vec::new();
+        for set_up in self.groups {
+            let (names, mut peers): (Vec<_>, Vec<_>) = set_up().into_iter().unzip();
+            let samplers = peers.iter_mut().chain([&mut self.ours]).collect();
+            let mut times = sample_in_turn(self.rounds, samplers);
+            let ours = times.pop().expect("ours is the last");
+            for (peer, theirs) in names.into_iter().zip(times) {
+                let ratios = theirs.iter().zip(&ours).map(|(theirs, ours)| theirs / ours);
+                outcomes.push(Outcome {
+                    peer: peer.into(),
+                    speedup: median(ratios.collect()),
+                    ours: median(ours.clone()),
+                    theirs: median(theirs),
+                });
             }
         }
-        let ours = times.pop().expect("ours is the last");
-        let against = |(peer, theirs): (&str, Vec<f64>)| Outcome {
-            peer: peer.into(),
-            speedup: median(theirs.iter().zip(&ours).map(|(theirs, ours)| theirs / ours).collect()),
-            ours: median(ours.clone()),
-            theirs: median(theirs),
-        };
-        (names.into_iter().zip(times).map(against))
-            .min_by(|left, right| left.speedup.total_cmp(&right.speedup))
+        (outcomes.into_iter().min_by(|left, right| left.speedup.total_cmp(&right.speedup)))
             .expect("a contest has a peer")
     }
+
+    /// The median of Warpring's times, with no peer set up.
+    pub fn run_ours(mut self) -> f64 {
+        median(sample_in_turn(self.rounds, vec![&mut self.ours]).remove(0))
+    }
+}
+
+/// Returns each sampler's times.
+fn sample_in_turn(rounds: usize, mut samplers: Vec<&mut Sampler>) -> Vec<Vec<f64>> {
+    let mut times = vec![Vec::new(); samplers.len()];
+    // Round 0 is the warm-up. Each round starts with another contender.
+    for round in 0..=rounds {
+        for turn in 0..samplers.len() {
+            let contender = (round + turn) % samplers.len();
+            settle();
+            let time = samplers[contender]();
+            times[contender].extend((round != 0).then_some(time));
+        }
+    }
+    times
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

@@ -42,7 +42,7 @@ pub fn envelopes() -> Contest {
         use ringkernel_core::queue::{MessageQueue, SpscQueue};
         envelope_sampler!(..Default::default())
     };
-    Contest::new(101, ours, vec![("ringkernel", theirs)])
+    Contest::new(101, ours, move || vec![("ringkernel", theirs)])
 }
 
 /// The runtime, its first launch and its shutdown are outside the timing.
@@ -78,5 +78,5 @@ pub fn launch() -> Contest {
         use ringkernel_cpu::CpuRuntime;
         launch_sampler!(|kernel| kernel.state() == KernelState::Active)
     };
-    Contest::new(41, ours, vec![("ringkernel", theirs)])
+    Contest::new(41, ours, move || vec![("ringkernel", theirs)])
 }

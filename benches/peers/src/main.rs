@@ -6,6 +6,7 @@ mod floor;
 mod kernels;
 mod ours;
 mod rings;
+mod tokens;
 mod work;
 
 use std::env;
@@ -16,23 +17,26 @@ use serde_json::json;
 use crate::contest::{Contest, Outcome};
 
 const USAGE: &str = "\
-Usage: warpring-peers [--json] [--filter TEXT]
+Usage: warpring-peers [--json] [--ours] [--filter TEXT]...
 
   --json         Print a list of {name, peer, speedup, target} in place of the table
-  --filter TEXT  Run only the rows whose name has this text";
+  --ours         Time Warpring alone, to compare two of its versions. The JSON is {name, ns}
+  --filter TEXT  Run only the rows whose name has this text. May be given several times";
 
 /// A row's name, the speedup that it aims at, and its set-up.
 type Row = (&'static str, f64, fn() -> Contest);
 
-const ROWS: [Row; 9] = [
+const ROWS: [Row; 11] = [
     ("ring across threads, 64 B, single", 1.0, rings::single),
     ("ring across threads, 64 B, batched", 1.0, rings::batched),
     ("envelope enqueue and dequeue, 256 B", 1.5, kernels::envelopes),
-    ("ask across threads, p50", 10.0, || Contest::new(41, ours::ask(), actors::ask())),
-    ("ask against a bare ping-pong, p50", 0.33, || Contest::new(201, ours::ask(), floor::ask())),
-    ("single tell across threads", 5.0, || Contest::new(31, ours::tell(), actors::tell())),
-    ("bulk tell to 100,000 actors", 15.0, || Contest::new(7, ours::bulk(), actors::bulk())),
-    ("spawn, for each of 10,000 actors", 50.0, || Contest::new(11, ours::spawn(), actors::spawn())),
+    ("ask across threads, p50", 10.0, || Contest::new(41, ours::ask(), actors::ask)),
+    ("ask against a bare ping-pong, p50", 0.33, || Contest::new(201, ours::ask(), floor::ask)),
+    ("single tell across threads", 10.0, || Contest::new(31, ours::tell(), actors::tell)),
+    ("bulk tell to 100,000 actors", 40.0, || Contest::new(7, ours::bulk(), actors::bulk)),
+    ("ring of 1,000 actors, 1,000 tokens", 4.0, tokens::ring),
+    ("random relays among 1 M actors", 4.0, tokens::relay),
+    ("spawn, for each of 10,000 actors", 50.0, || Contest::new(11, ours::spawn(), actors::spawn)),
     ("launch a kernel", 10.0, kernels::launch),
 ];
 
@@ -40,57 +44,90 @@ const ROWS: [Row; 9] = [
 const CHILD: &str = "WARPRING_PEERS_ROW";
 
 /// Runs a row in a process of its own, so that its result does not depend on which ran before it.
-fn run_apart(name: &str) -> Outcome {
+/// The child gets the same arguments, and prints JSON.
+fn run_apart(name: &str) -> Vec<u8> {
     let mut child = Command::new(env::current_exe().unwrap());
-    let output = child.env(CHILD, name).stderr(Stdio::inherit()).output().unwrap();
+    child.args(env::args_os().skip(1)).env(CHILD, name).stderr(Stdio::inherit());
+    let output = child.output().unwrap();
     assert!(output.status.success(), "the row {name:?} failed");
-    let (peer, ours, theirs, speedup) = serde_json::from_slice(&output.stdout).unwrap();
-    Outcome { peer, ours, theirs, speedup }
+    output.stdout
 }
 
-fn main() -> ExitCode {
-    if let Some((_, _, set_up)) =
-        ROWS.iter().find(|(name, ..)| env::var(CHILD).is_ok_and(|row| row == *name))
-    {
-        let Outcome { peer, ours, theirs, speedup } = set_up().run();
-        println!("{}", json!([peer, ours, theirs, speedup]));
-        return ExitCode::SUCCESS;
-    }
-    let mut arguments = pico_args::Arguments::from_env();
-    if arguments.contains(["-h", "--help"]) {
-        println!("{USAGE}");
-        return ExitCode::SUCCESS;
-    }
-    let as_json = arguments.contains("--json");
-    let filter = arguments.opt_value_from_str::<_, String>("--filter");
-    let (Ok(filter), []) = (filter.map(Option::unwrap_or_default), &arguments.finish()[..]) else {
-        eprintln!("{USAGE}");
-        return ExitCode::from(2);
-    };
-    let rows: Vec<_> = ROWS.iter().filter(|(name, ..)| name.contains(&filter)).collect();
-    if rows.is_empty() {
-        eprintln!("error: no row's name has {filter:?}");
-        return ExitCode::from(2);
-    }
-
-    let outcomes = rows.into_iter().map(|&(name, target, _)| (name, target, run_apart(name)));
-    if as_json {
-        let mut list = Vec::new();
-        for (name, target, Outcome { peer, speedup, .. }) in outcomes {
-            list.push(json!({ "name": name, "peer": peer, "speedup": speedup, "target": target }));
-        }
-        println!("{:#}", json!(list));
-    } else {
+fn print_comparison(rows: &[&Row], as_json: bool) {
+    if !as_json {
         println!(
             "{:<37}{:>12}{:>12}  {:<19}{:>9}{:>8}",
             "", "ours", "peer's", "peer", "speedup", "target"
         );
-        for (name, target, Outcome { peer, ours, theirs, speedup }) in outcomes {
+    }
+    let mut list = Vec::new();
+    for &&(name, target, _) in rows {
+        let (peer, ours, theirs, speedup): (String, f64, f64, f64) =
+            serde_json::from_slice(&run_apart(name)).unwrap();
+        if as_json {
+            list.push(json!({ "name": name, "peer": peer, "speedup": speedup, "target": target }));
+        } else {
             let verdict = if speedup < target { "  missed" } else { "" };
             println!(
                 "{name:<37}{ours:>9.1} ns{theirs:>9.1} ns  {peer:<19}{speedup:>8.2}x{target:>7}x{verdict}"
             );
         }
+    }
+    if as_json {
+        println!("{:#}", json!(list));
+    }
+}
+
+fn print_ours(rows: &[&Row], as_json: bool) {
+    let mut list = Vec::new();
+    for (name, ..) in rows {
+        let time: f64 = serde_json::from_slice(&run_apart(name)).unwrap();
+        if as_json {
+            list.push(json!({ "name": name, "ns": time }));
+        } else {
+            println!("{name:<37}{time:>9.2} ns");
+        }
+    }
+    if as_json {
+        println!("{:#}", json!(list));
+    }
+}
+
+fn main() -> ExitCode {
+    let mut arguments = pico_args::Arguments::from_env();
+    if arguments.contains(["-h", "--help"]) {
+        println!("{USAGE}");
+        return ExitCode::SUCCESS;
+    }
+    let (as_json, only_ours) = (arguments.contains("--json"), arguments.contains("--ours"));
+    let filters = arguments.values_from_str::<_, String>("--filter");
+    let (Ok(filters), []) = (filters, &arguments.finish()[..]) else {
+        eprintln!("{USAGE}");
+        return ExitCode::from(2);
+    };
+
+    if let Some((_, _, set_up)) =
+        ROWS.iter().find(|(name, ..)| env::var(CHILD).is_ok_and(|row| row == *name))
+    {
+        if only_ours {
+            println!("{}", json!(set_up().run_ours()));
+        } else {
+            let Outcome { peer, ours, theirs, speedup } = set_up().run();
+            println!("{}", json!([peer, ours, theirs, speedup]));
+        }
+        return ExitCode::SUCCESS;
+    }
+
+    if let Some(text) = filters.iter().find(|text| !ROWS.iter().any(|row| row.0.contains(*text))) {
+        eprintln!("error: no row's name has {text:?}");
+        return ExitCode::from(2);
+    }
+    let is_chosen = |name: &str| filters.is_empty() || filters.iter().any(|it| name.contains(it));
+    let rows: Vec<_> = ROWS.iter().filter(|(name, ..)| is_chosen(name)).collect();
+    if only_ours {
+        print_ours(&rows, as_json);
+    } else {
+        print_comparison(&rows, as_json);
     }
     ExitCode::SUCCESS
 }

@@ -89,7 +89,7 @@ pub fn single() -> Contest {
             move |tally| consumer.pop().iter().for_each(|found| tally.take(found)),
         )
     };
-    Contest::new(ROUNDS, Box::new(ours), vec![("rtrb", Box::new(theirs))])
+    Contest::new(ROUNDS, Box::new(ours), move || vec![("rtrb", Box::new(theirs))])
 }
 
 pub fn batched() -> Contest {
@@ -124,5 +124,5 @@ pub fn batched() -> Contest {
             },
         )
     };
-    Contest::new(ROUNDS, Box::new(ours), vec![("rtrb", Box::new(theirs))])
+    Contest::new(ROUNDS, Box::new(ours), move || vec![("rtrb", Box::new(theirs))])
 }
