@@ -29,12 +29,11 @@ pub struct Options {
 
 pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<()> {
     let (goal, Options { actors, tellers: count, .. }) = (u64::from(options.size), options);
-    let options = setup.options(count).initial(Account { cents: OPENING_BALANCE });
+    let options = setup.options().initial(Account { cents: OPENING_BALANCE });
     let accounts = runtime.launch_actors("accounts", actors, options).await?;
     let teller =
         Teller { bank: accounts.address(0), accounts: actors.into(), goal, ..Teller::default() };
-    let tellers =
-        runtime.launch_actors("tellers", count, setup.options(count).initial(teller)).await?;
+    let tellers = runtime.launch_actors("tellers", count, setup.options().initial(teller)).await?;
     let start = Instant::now();
     tellers.tell_all((0..count).map(|index| (index, Start))).await?;
     quiet(runtime).await?;
@@ -51,9 +50,9 @@ pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<(
     let gains = balances.iter().map(|account| account.cents as i64 - OPENING_BALANCE as i64);
     let gain: i64 = gains.clone().sum();
     ensure!(gain == 0, "the bank has gained {gain} cents");
-    let moment: i64 = gains.zip(0..).map(|(gain, index)| gain * index).sum();
+    let checksum: i64 = gains.zip(0..).map(|(gain, index)| gain * index).sum();
     ensure!(
-        moment == books.iter().map(|teller| teller.moment).sum::<i64>(),
+        checksum == books.iter().map(|teller| teller.checksum).sum::<i64>(),
         "the balances do not agree with the receipts"
     );
     Ok(())

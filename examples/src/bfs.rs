@@ -13,9 +13,6 @@ use warpring_example_actors::bfs::{Expand, Found, MAX_DEGREE, Reach, UNREACHED, 
 use crate::measure::print_rate;
 use crate::setup::{Setup, ensure_handled, quiet, states};
 
-/// How many vertices of a level expand at once, which bounds the messages in flight.
-const WAVE: u32 = 2048;
-
 #[derive(clap::Args)]
 pub struct Options {
     /// How many vertices
@@ -37,8 +34,7 @@ fn random_vertices(count: u32, mut random: Random) -> Vec<Vertex> {
 
 pub async fn run(runtime: &Runtime, setup: &Setup, Options { size, seed }: Options) -> Result<()> {
     let vertices = random_vertices(size, Random(seed));
-    let options = setup.options(WAVE.min(size) * MAX_DEGREE);
-    let graph = runtime.launch_actors::<Vertex>("graph", size, options).await?;
+    let graph = runtime.launch_actors::<Vertex>("graph", size, setup.options()).await?;
     graph.tell_all((0..).zip(vertices.iter().copied())).await?;
     quiet(runtime).await?;
 
@@ -47,11 +43,9 @@ pub async fn run(runtime: &Runtime, setup: &Setup, Options { size, seed }: Optio
     quiet(runtime).await?;
     let mut level = Vec::from_iter(found.try_next());
     while !level.is_empty() {
-        for wave in std::mem::take(&mut level).chunks(WAVE as usize) {
-            graph.tell_all(wave.iter().map(|&Found(index)| (index, Expand))).await?;
-            quiet(runtime).await?;
-            level.extend(std::iter::from_fn(|| found.try_next()));
-        }
+        graph.tell_all(level.drain(..).map(|Found(index)| (index, Expand))).await?;
+        quiet(runtime).await?;
+        level.extend(std::iter::from_fn(|| found.try_next()));
     }
     print_rate(graph.stats().handled - u64::from(size), start.elapsed());
 

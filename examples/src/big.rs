@@ -23,7 +23,7 @@ pub struct Options {
 
 pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<()> {
     let (goal, actors) = (u64::from(options.size), options.actors);
-    let options = setup.options(actors).initial(Peer { goal, peers: actors, ..Peer::default() });
+    let options = setup.options().initial(Peer { goal, peers: actors, ..Peer::default() });
     let peers = runtime.launch_actors("peers", actors, options).await?;
     let (messages, start) = (u64::from(actors) * (1 + 2 * goal), Instant::now());
     peers.tell_all((0..actors).map(|index| (index, Start))).await?;

@@ -19,9 +19,9 @@ pub struct Options {
 }
 
 pub async fn run(runtime: &Runtime, setup: &Setup, Options { size }: Options) -> Result<()> {
-    let counter = runtime.launch_actors::<Counter>("counter", 1, setup.options(0)).await?;
+    let counter = runtime.launch_actors::<Counter>("counter", 1, setup.options()).await?;
     let producer = Producer { counter: counter.address(0), sent: 0, goal: size };
-    let options = setup.options(1).initial(producer).feeds(&counter);
+    let options = setup.options().initial(producer).feeds(&counter);
     let producer = runtime.launch_actors("producer", 1, options).await?;
     let start = Instant::now();
     producer.actor(0)?.tell(Start).await?;

@@ -4,11 +4,14 @@ mod banking;
 mod bfs;
 mod big;
 mod counting;
+mod fibonacci;
+mod life;
 mod measure;
 mod ping_pong;
 mod ring;
 mod scaling;
 mod setup;
+mod sieve;
 mod soak;
 
 use anyhow::Result;
@@ -37,6 +40,12 @@ enum Example {
     Big(big::Options),
     /// Savina: tellers move money between accounts, and none is lost
     Banking(banking::Options),
+    /// Savina: a recursive function that spawns an actor for each call
+    Fibonacci(fibonacci::Options),
+    /// Savina: a chain of filters finds the primes
+    Sieve(sieve::Options),
+    /// Conway's Life with one actor for each cell, checked against a plain loop
+    Life(life::Options),
     /// Breadth-first search with one actor for each vertex, checked against petgraph
     Bfs(bfs::Options),
     /// A long run with faults, in which every message is accounted for and memory stays flat
@@ -56,6 +65,9 @@ fn main() -> Result<()> {
             Example::Counting(options) => counting::run(&runtime, &setup, options).await,
             Example::Big(options) => big::run(&runtime, &setup, options).await,
             Example::Banking(options) => banking::run(&runtime, &setup, options).await,
+            Example::Fibonacci(options) => fibonacci::run(&runtime, &setup, options).await,
+            Example::Sieve(options) => sieve::run(&runtime, &setup, options).await,
+            Example::Life(options) => life::run(&runtime, &setup, options).await,
             Example::Bfs(options) => bfs::run(&runtime, &setup, options).await,
             Example::Soak(options) => soak::run(&runtime, &setup, options).await,
             Example::Scaling(options) => scaling::run(&setup, options).await,

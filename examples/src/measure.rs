@@ -11,8 +11,9 @@ pub fn print_rate(messages: u64, time: Duration) {
 
 /// The bytes of this process that are in RAM. A GPU's own memory is not among them.
 pub fn resident() -> Result<u64> {
-    let stats = memory_stats::memory_stats().context("this system does not tell memory use")?;
-    Ok(stats.physical_mem as u64)
+    let bytes = memory_stats::memory_stats().map(|stats| stats.physical_mem as u64);
+    // Where `/proc` lacks the field, the crate gives 0, which would pass every limit.
+    bytes.filter(|&bytes| bytes != 0).context("this system does not tell memory use")
 }
 
 pub fn mebibytes(bytes: u64) -> f64 {

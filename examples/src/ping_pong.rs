@@ -18,7 +18,7 @@ pub struct Options {
 }
 
 pub async fn run(runtime: &Runtime, setup: &Setup, Options { size }: Options) -> Result<()> {
-    let players = runtime.launch_actors::<Player>("players", 2, setup.options(1)).await?;
+    let players = runtime.launch_actors::<Player>("players", 2, setup.options()).await?;
     let (messages, start) = (2 * u64::from(size), Instant::now());
     players.actor(0)?.tell(Ball { from: players.address(1), left: messages - 1 }).await?;
     quiet(runtime).await?;

@@ -25,7 +25,7 @@ pub struct Options {
 
 pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<()> {
     let Options { size, actors, tokens } = options;
-    let ring = runtime.launch_actors::<Link>("ring", actors, setup.options(tokens)).await?;
+    let ring = runtime.launch_actors::<Link>("ring", actors, setup.options()).await?;
     let firsts = (0..tokens).map(|token| token % actors);
     let (messages, start) = (u64::from(size) * u64::from(tokens), Instant::now());
     let token = |first| (first, Token { ring: actors, left: size - 1 });

@@ -41,7 +41,7 @@ pub async fn run(setup: &Setup, Options { size }: Options) -> Result<()> {
         ("restart, one for one", restart),
         ("restart, one for all", restart.one_for_all()),
     ] {
-        // One failure restarts them all.
+        // Restarting one for one, each actor must fail. Otherwise one failure is enough.
         let failures = if supervision == restart { actors } else { 1 };
         let mut overheads = [0.0; 2];
         for (spawns, overhead) in [false, true].into_iter().zip(&mut overheads) {
@@ -81,7 +81,8 @@ fn growth(runtime: &Runtime, before: u64, actors: u32) -> Result<u64> {
     Ok(bytes)
 }
 
-/// A page is resident only once it is written, so every slot goes through all that it can.
+/// The memory of a kernel whose actors have failed, stopped and been replaced. A page is resident
+/// only once it is written, and this writes everything that the runtime keeps for an actor.
 async fn footprint(
     setup: &Setup,
     actors: u32,
@@ -90,11 +91,12 @@ async fn footprint(
     spawns: bool,
 ) -> Result<u64> {
     let runtime = &setup.runtime()?;
-    let (before, options) = (resident()?, setup.options(0).supervision(supervision));
+    let (before, options) = (resident()?, setup.options().supervision(supervision));
     let options = if spawns { options.room_to_spawn(0) } else { options };
     let cells = runtime.launch_actors::<Cell>("cells", actors, options).await?;
     cells.tell_all((0..failures).map(|index| (index, Fail))).await?;
-    quiet(runtime).await?;
+    // These messages are meant to die. Their number is checked below.
+    runtime.quiescence(Duration::MAX).await?;
     cells.tell_all((0..actors).map(|index| (index, Add(1)))).await?;
     cells.tell_all((1..actors).map(|index| (index, Quit))).await?;
     quiet(runtime).await?;
@@ -112,7 +114,7 @@ async fn footprint(
 async fn grow(setup: &Setup, actors: u32) -> Result<(Duration, u64)> {
     let runtime = &setup.runtime()?;
     let (before, start) = (resident()?, Instant::now());
-    let cells = runtime.launch_actors::<Cell>("cells", actors, setup.options(0)).await?;
+    let cells = runtime.launch_actors::<Cell>("cells", actors, setup.options()).await?;
     cells.tell_all((0..actors).map(|index| (index, Add(index.into())))).await?;
     let (mut replies, mut right) = (0, 0);
     let check = |sum: Result<u64, _>| {

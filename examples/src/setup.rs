@@ -42,10 +42,9 @@ impl Setup {
         Ok(builder.build()?)
     }
 
-    /// Options under which no send is refused, while at most `in_flight` messages are under way.
-    pub fn options<A: Actor>(&self, in_flight: u32) -> LaunchOptions<A> {
-        // Senders hold room ahead of need, and a mailbox frees it in batches.
-        let options = LaunchOptions::default().mailbox(in_flight.saturating_mul(3).max(4096));
+    /// The default options, and `--workers` if it was given.
+    pub fn options<A: Actor>(&self) -> LaunchOptions<A> {
+        let options = LaunchOptions::default();
         match self.workers {
             Some(workers) => options.workers(workers),
             None => options,

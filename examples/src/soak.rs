@@ -12,13 +12,13 @@ use warpring_example_actors::soak::{Place, Walk};
 use warpring_example_actors::{Get, Random};
 
 use crate::measure::{mebibytes, print_rate, resident};
-use crate::setup::{Setup, quiet};
+use crate::setup::Setup;
 
 /// The run has this many stages. Each has a panic and a stop, and a line of output.
 const STAGES: u64 = 20;
-/// The stages in which memory is first touched.
+/// In this many first stages memory may grow, as its pages are first written.
 const WARM_UP: u64 = 5;
-/// How far memory may grow after them. One byte for each thousand messages of a full run is more.
+/// How far memory may grow after them. A full run that leaked a byte in 1,000 messages would fail.
 const SLACK: u64 = 512 << 10;
 
 #[derive(clap::Args)]
@@ -101,7 +101,7 @@ impl Model {
             let expected = u64::from(self.visits[index]);
             let is_right = match (self.fates[index], reply) {
                 (Fate::Lives, Ok(place)) => place.visits == expected,
-                // It has forgotten the visit that panicked, and those that happened to come before.
+                // The restart reset the count, so it lacks the visit that panicked and all earlier.
                 (Fate::Restarted, Ok(place)) => place.visits < expected,
                 (fate, reply) => fate == Fate::Stopped && matches!(reply, Err(AskError::Stopped)),
             };
@@ -120,7 +120,7 @@ fn tally<T>(feed: &mut Feed<Result<T, Missed>>) -> u64 {
 }
 
 /// Keeps the panics that are meant to happen off the screen.
-fn hush_injected_panics() {
+fn hide_injected_panics() {
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if panic.payload_as_str() != Some("injected") {
@@ -131,11 +131,11 @@ fn hush_injected_panics() {
 
 pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<()> {
     let Options { size, actors } = options;
-    hush_injected_panics();
+    hide_injected_panics();
     let walks = (size / 1000).clamp(8, 4096);
     let length = (size / STAGES / walks / 2).clamp(1, 250) as u32;
     let supervision = Supervision::default().on_fault(Policy::Resume).on_panic(Policy::Restart);
-    let options = setup.options(walks as u32).supervision(supervision);
+    let options = setup.options().supervision(supervision);
     let places = runtime.launch_actors::<Place>("places", actors, options).await?;
     let (mut dead_letters, mut faults) = (runtime.dead_letters(64), runtime.faults(64));
     let (visits, fates) = (vec![0; actors as usize], vec![Fate::Lives; actors as usize]);
@@ -160,7 +160,8 @@ pub async fn run(runtime: &Runtime, setup: &Setup, options: Options) -> Result<(
             };
             let (round, start): (Vec<_>, _) = ((0..walks).map(&mut walk).collect(), Instant::now());
             places.tell_all(round).await?;
-            quiet(runtime).await?;
+            // Some messages are meant to die, and the model says how many.
+            runtime.quiescence(Duration::MAX).await?;
             time += start.elapsed();
 
             model.check_counts(&places)?;

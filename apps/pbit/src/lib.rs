@@ -83,10 +83,10 @@ async fn launch<A: Actor>(runtime: &Runtime, count: u32) -> Result<Kernel<A>, Er
     /// More warps than this gain nothing on any GPU.
     const WARPS: u32 = 4096;
     static LAUNCHED: AtomicU64 = AtomicU64::new(0);
-    // Every actor has room for a few runs that it has forwarded to itself.
     let options = match runtime.backend() {
+        // Each actor gets a warp. So many workers take little memory only with small mailboxes.
         Backend::Cuda => LaunchOptions::default().workers(WARPS).mailbox(64),
-        _ => LaunchOptions::default().mailbox(64 + 4 * count),
+        _ => LaunchOptions::default(),
     };
     let name = format!("pbit-{}", LAUNCHED.fetch_add(1, Relaxed));
     let kernel = runtime.launch_actors(&name, count, options).await?;

@@ -23,8 +23,8 @@ pub struct Teller {
     pub goal: u64,
     pub completed: u64,
     pub declined: u64,
-    /// The sum of cents times the payee's index, less cents times the payer's, of those completed.
-    pub moment: i64,
+    /// The sum over completed transfers of the cents times (payee's index − payer's index).
+    pub checksum: i64,
 }
 
 #[data]
@@ -57,10 +57,8 @@ impl Handler<Withdraw> for Account {
         let Some(rest) = self.cents.checked_sub(order.cents) else {
             return Ok(context.send(order.teller, Declined)?);
         };
-        // The money leaves only once its message is sure of room.
-        let payee = context.reserve(context.address::<Self>().sibling(order.payee))?;
+        context.send(context.address::<Self>().sibling(order.payee), Deposit(order))?;
         self.cents = rest;
-        payee.send(Deposit(order));
         Ok(())
     }
 }
@@ -107,7 +105,7 @@ impl Handler<Completed> for Teller {
     fn handle(&mut self, receipt: Completed, context: &mut Context<'_>) -> Result<(), Fault> {
         let Order { payer, payee, cents, .. } = receipt.0;
         self.completed += 1;
-        self.moment += cents as i64 * (i64::from(payee) - i64::from(payer));
+        self.checksum += cents as i64 * (i64::from(payee) - i64::from(payer));
         self.order(context)
     }
 }

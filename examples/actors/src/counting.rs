@@ -46,7 +46,7 @@ impl Handler<Start> for Producer {
     const SENDS: u32 = BURST + 1;
 
     fn handle(&mut self, _: Start, context: &mut Context<'_>) -> Result<(), Fault> {
-        // The producer's kernel feeds the counter's, so these wait for room and are never refused.
+        // The producer's kernel feeds the counter's, so it waits when the counter falls behind.
         for _ in 0..(self.goal - self.sent).min(BURST.into()) {
             context.send(self.counter, Increment(self.sent))?;
             self.sent += 1;

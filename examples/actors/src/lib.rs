@@ -34,15 +34,19 @@ pub mod banking;
 pub mod bfs;
 pub mod big;
 pub mod counting;
+pub mod fibonacci;
+pub mod life;
 pub mod ping_pong;
 mod random;
 pub mod ring;
 pub mod scaling;
+pub mod sieve;
 pub mod soak;
 
 pub use random::Random;
 
 program!(pub Examples:
     banking::Account, banking::Teller, bfs::Vertex, big::Peer, counting::Counter,
-    counting::Producer, ping_pong::Player, ring::Link, scaling::Cell, soak::Place,
+    counting::Producer, fibonacci::Call, life::Cell, ping_pong::Player, ring::Link, scaling::Cell,
+    sieve::Filter, soak::Place,
 );

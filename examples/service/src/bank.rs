@@ -23,9 +23,9 @@ pub struct Settings {
     /// How many accounts a new bank has
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     pub accounts: u32,
-    /// How many messages each mailbox of a new bank holds
-    #[arg(long, value_name = "N", default_value_t = 4096)]
-    pub mailbox: u32,
+    /// Refuse requests to a new bank once a mailbox holds this many [default: the runtime's choice]
+    #[arg(long, value_name = "N")]
+    pub mailbox: Option<u32>,
 }
 
 /// A runtime with one kernel of accounts.
@@ -50,7 +50,10 @@ impl Bank {
             runtime.kernel(KERNEL)?
         } else {
             // This tier adds depths and latencies to the metrics.
-            let options = LaunchOptions::default().mailbox(settings.mailbox).tier(Tier::Observable);
+            let mut options = LaunchOptions::default().tier(Tier::Observable);
+            if let Some(capacity) = settings.mailbox {
+                options = options.mailbox(capacity);
+            }
             runtime.launch_actors(KERNEL, settings.accounts, options).await?
         };
         // A path that cannot be written must come to light before there is anything to lose.

@@ -29,7 +29,7 @@ async fn balance(State(bank): State<Arc<Bank>>, Path(index): Path<u32>) -> Resul
     Ok(format!("{}\n", accounts.actor(index)?.ask(Balance).await?))
 }
 
-/// Needs no reply, so it waits for nothing: a full mailbox is the client's to wait for.
+/// A deposit needs no reply, so it never waits. If the mailbox is full, the client must try again.
 async fn deposit(
     State(bank): State<Arc<Bank>>,
     Path((index, cents)): Path<(u32, u32)>,

@@ -144,7 +144,8 @@ fn a_checkpoint_that_cannot_be_used_stops_the_start_and_is_kept() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_full_mailbox_is_429_and_a_closed_bank_503() {
     let folder = tempfile::tempdir().unwrap();
-    let settings = Settings { checkpoint: folder.path().join("bank"), accounts: 1, mailbox: 8 };
+    let settings =
+        Settings { checkpoint: folder.path().join("bank"), accounts: 1, mailbox: Some(8) };
     let bank = Arc::new(Bank::open(settings).await.unwrap());
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let client = Client(listener.local_addr().unwrap());
