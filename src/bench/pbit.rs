@@ -19,7 +19,7 @@ pub fn workloads() -> Vec<Workload> {
     ]
 }
 
-fn plain(error: pbit::Error) -> Error {
+fn runtime_error(error: pbit::Error) -> Error {
     match error {
         pbit::Error::Runtime(error) => error,
         other => Error::Invalid(other.to_string()),
@@ -77,7 +77,7 @@ impl Sweeper {
 }
 
 /// Enough replicas to fill the back end.
-fn many(setup: &Setup<'_>) -> usize {
+fn enough_replicas(setup: &Setup<'_>) -> usize {
     // At the simulator's scale, two actors do.
     if setup.runtime().backend() == Backend::Cuda && setup.scale() >= 1000 { 32 * 2048 } else { 64 }
 }
@@ -87,16 +87,18 @@ fn sweeps(name: &str, scale: Scale, counts_updates: bool) -> Workload {
         name,
         PROGRAM,
         async move |setup| {
-            let replicas = if counts_updates { many(setup) } else { 32 };
-            Sweeper::launch(setup.runtime(), setup.scale() as usize, replicas).await.map_err(plain)
+            let replicas = if counts_updates { enough_replicas(setup) } else { 32 };
+            Sweeper::launch(setup.runtime(), setup.scale() as usize, replicas)
+                .await
+                .map_err(runtime_error)
         },
         async move |sweeper, _, sample| {
             let each = if counts_updates { sweeper.replicas * sweeper.spins } else { 1 };
-            sweeper.iterate(each as u64, sample).await.map_err(plain)
+            sweeper.iterate(each as u64, sample).await.map_err(runtime_error)
         },
     )
     .scale(scale)
-    .runtime(|builder| builder.threads(1))
+    .runtime(|builder| builder.threads(1).device_share(1.0))
     .timing_scope(if counts_updates {
         "one Gibbs update, in asks for 20 sweeps of many replicas; one CPU thread; Production tier"
     } else {
@@ -117,14 +119,18 @@ fn exact() -> Workload {
                 };
                 (BETA * edges.iter().map(bond).sum::<f64>()).exp()
             };
-            Ok((model(count).map_err(plain)?, (0..1 << count).map(weight).sum::<f64>().ln()))
+            Ok((
+                model(count).map_err(runtime_error)?,
+                (0..1 << count).map(weight).sum::<f64>().ln(),
+            ))
         },
         async |(model, expected), runtime, sample| {
             let found = sample.time(1, pbit::exact_ln_z(runtime, model, BETA, drop)).await;
-            check_near(sample, found.map_err(plain)?, *expected, 1e-9);
+            check_near(sample, found.map_err(runtime_error)?, *expected, 1e-9);
             Ok(())
         },
     )
+    .runtime(|builder| builder.device_share(1.0))
     .timing_scope("one enumeration, with its kernel's launch and uploads; Production tier")
 }
 
@@ -132,21 +138,22 @@ fn annealed() -> Workload {
     Workload::new(
         "pbit-ln-z-1024",
         PROGRAM,
-        async |setup| Model::torus(setup.scale() as usize).map_err(plain),
+        async |setup| Model::torus(setup.scale() as usize).map_err(runtime_error),
         async |torus, runtime, sample| {
             // From Kaufman's formula.
             let expected = if torus.spins() == 16 { 14.561_093_023_844 } else { 900.478_307_763 };
             let effort = Effort { sweeps: torus.spins() as u64, replicas: 128, seed: 1 };
             let found =
                 sample.time(1, pbit::annealed_ln_z(runtime, torus, BETA, effort, drop)).await;
-            let found = found.map_err(plain)?;
+            let found = found.map_err(runtime_error)?;
             sample.figure("stderr", found.stderr);
             check_near(sample, found.value, expected, 4.0 * found.stderr);
             Ok(())
         },
     )
     .runtime(|builder| {
-        builder.threads(std::thread::available_parallelism().map_or(1, usize::from) as u32)
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder.threads(cores as u32).device_share(1.0)
     })
     .timing_scope(
         "one estimate from 128 replicas and 1,024 sweeps, with the launch; Production tier",

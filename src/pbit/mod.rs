@@ -157,6 +157,8 @@ impl Common {
             .backend(if keeps_to_cpu { Backend::Cpu } else { self.backend.into() })
             .threads(threads as u32)
             .avx2(!self.no_avx2)
+            // This process runs nothing else on the GPU.
+            .device_share(1.0)
             .build()?;
 
         // The bar draws on a terminal alone.
@@ -218,7 +220,8 @@ pub fn run(command: Command) -> Result<()> {
             };
             let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
             if let Some(path) = &png {
-                // A bad path should not wait for the run, nor a failed run cost an old picture.
+                // Check the path before the run, but leave an old picture as it is until the run
+                // has succeeded.
                 let opened = File::options().append(true).create(true).open(path);
                 opened.with_context(|| cannot_write(path))?;
             }
@@ -237,7 +240,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Logz { system, sweeps, replicas, common } => {
             let (model, effort) = (system.model()?, Effort { sweeps, replicas, seed: common.seed });
             let is_exact = model.spins() <= MAX_EXACT_SPINS;
-            // An enumeration is over before a GPU has started.
+            // An enumeration takes less time than starting a GPU, so it counts as a small job.
             let size = (&model, if is_exact { 0 } else { sweeps }, replicas);
             common.run(size, async |runtime, progress| {
                 let (ln_z, stderr, method) = if is_exact {

@@ -15,7 +15,8 @@ use crate::model::check_term;
 use crate::sketch::Rounded;
 use crate::{Error, Model, check_beta, launch, require};
 
-/// Replicas times spins. A spin takes up to 2 bytes, and 16 more under the Gillespie rule.
+/// The limit on replicas times spins. A spin takes up to 2 bytes, and 16 more under the Gillespie
+/// rule.
 const MOST_SPINS: usize = 1 << 30;
 
 /// Independent replicas of a model, which stay with their actors between calls.

@@ -59,8 +59,8 @@ fn tree_sum(sums: &[LogSum]) -> LogSum {
     }
 }
 
-/// The inner and the outer spins. The inner ones are as many as their table has range for, each the
-/// one that is most weakly coupled to those before it.
+/// Splits the spins into inner and outer ones. It keeps adding the spin that is most weakly coupled
+/// to the inner ones so far, for as long as their weights fit the range of the table.
 fn split(model: &Model, beta: f64) -> (Vec<Terms>, Vec<Terms>) {
     let mut couplings = [[0.0; MAX_EXACT_SPINS]; MAX_EXACT_SPINS];
     for &(first, second, weight) in &model.edges {

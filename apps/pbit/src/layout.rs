@@ -33,7 +33,7 @@ impl Layout {
             }
         }
         let colours = colour(&neighbours);
-        // Runs of one degree keep a warp's lanes together, and a processor's branches predictable.
+        // Sorting sites by degree gives a warp's lanes equal work, and a CPU predictable branches.
         let mut order = Vec::from_iter(0..model.spins());
         order.sort_by_key(|&spin| (colours[spin], neighbours[spin].len()));
         let mut places = vec![0; order.len()];
@@ -92,7 +92,7 @@ fn colour(neighbours: &[Vec<Link>]) -> Vec<usize> {
     let count = neighbours.len();
     let mut order = Vec::from_iter(0..count);
     order.sort_by_key(|&spin| Reverse(neighbours[spin].len()));
-    // `count` stands for no colour, and for no spin.
+    // No colour or spin has the number `count`, so here it means "none".
     let (mut colours, mut barred_for) = (vec![count; count], vec![count; count + 1]);
     for spin in order {
         for link in &neighbours[spin] {

@@ -2,7 +2,7 @@
 
 use crate::{Error, require};
 
-/// Sums of such terms stay far inside `f32`.
+/// The limit on a weight or a bias. Sums of such terms stay far inside the range of `f32`.
 const LARGEST: f64 = 1e18;
 
 /// Spins, counted from 0, with their couplings and biases.

@@ -36,7 +36,7 @@ impl Rounded {
             let start = rounded.quads.len() as u32;
             let factor = if is_narrow { 1.0 } else { 2.0 * scale };
             rounded.quads.extend(links.chunks(4).map(|links| quad(links, factor)));
-            // One grain more covers the rounding of `f32`, here and on the exact path.
+            // The extra 1 covers the rounding of `f32`, both here and in the full update rule.
             let error = (error * f64::from(Outline::GRAIN)).ceil() as u64 + 1;
             rounded.outlines.push(Outline {
                 start,
@@ -74,9 +74,9 @@ fn quad(links: &[Link], factor: f64) -> Quad {
     quad
 }
 
-/// The whole number that is best taken from a site's sum, and how far the rest may be from the
-/// field, which is `Σ 2·weight·up − Σ weight`. Rounding adds half of all its errors to the first
-/// sum, give or take half of their magnitudes.
+/// Returns the integer to subtract from a site's rounded sum to get its field, and a bound on the
+/// error that remains. The field is `Σ 2·weight·up − Σ weight`. Rounding the weights shifts the
+/// first sum by half of the total of their errors, give or take half of the errors' magnitudes.
 fn centre_and_error(links: &[Link], scale: f64) -> (f64, f64) {
     let (mut centre, mut error) = (0.0, 0.0);
     for link in links {
@@ -95,7 +95,7 @@ fn scale(layout: &Layout) -> (f64, bool) {
     let sites = layout.sites.iter().zip(&layout.biases);
     let widest = sites.map(|(site, own)| f64::from(site.reach) + bias(own)).fold(reach, f64::max);
     if widest < LARGEST {
-        // A whole scale rounds nothing. This one leaves room for biases that are set later.
+        // An integer scale needs no rounding. This one leaves room for biases that are set later.
         return ((LARGEST / 4.0 / widest).floor().max(1.0), reach <= u8::MAX.into());
     }
     let degree = layout.sites.iter().map(|site| site.end - site.start).max().unwrap_or(0);

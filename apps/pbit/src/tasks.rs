@@ -161,12 +161,12 @@ pub async fn max_cut(
     effort: Effort,
     mut progress: impl FnMut(f64),
 ) -> Result<Cut, Error> {
-    /// Fractions of the typical field. A spin glass freezes between the first two.
+    /// Temperatures, as fractions of the typical field. A spin glass freezes between the first two.
     const HOT: f64 = 0.6;
     const COLD: f64 = 0.1;
     const ICY: f64 = 0.02;
-    /// How far into the run it is `COLD`, and then `ICY`. The rest quenches until even the lightest
-    /// edge counts.
+    /// The fractions of the run at which it reaches `COLD`, and then `ICY`. The rest of the run
+    /// cools further, until even the lightest edge decides a flip.
     const SLOW: f64 = 0.94;
     const FAST: f64 = 0.98;
 

@@ -54,7 +54,8 @@ impl LogSum {
     }
 }
 
-/// Sums Boltzmann weights. It has no state, so any of a kernel's can take any share.
+/// Sums Boltzmann weights. It has no state, so any actor of the kernel can take any part of the
+/// sum.
 #[data]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Enumerator;
@@ -82,7 +83,7 @@ fn field(state: usize, values: &[f64]) -> f64 {
 pub struct Tabulate {
     /// The inner spins.
     pub inner: Buffer<Terms>,
-    /// The actor's own.
+    /// The buffer to fill, which the actor must own.
     pub table: Buffer<Row>,
 }
 
@@ -140,7 +141,7 @@ fn products<const STATES: usize>(factors: &[[f64; 2]]) -> [f64; STATES] {
 }
 
 /// The sum over the inner spins, for one state of the outer ones.
-// On the device, a copy at each use would only slow the driver's compiler down.
+// It is not inlined on the GPU, where the copies would only slow the driver's compiler down.
 #[cfg_attr(target_arch = "nvptx64", inline(never))]
 #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 fn weigh(inner: &[Terms], outer: &[Terms], table: &[Row], state: usize) -> LogSum {

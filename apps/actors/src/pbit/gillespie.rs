@@ -143,7 +143,7 @@ pub(super) fn advance(
     steepness: f32,
     key: u64,
 ) -> bool {
-    /// A few milliseconds for 32 replicas on the CPU.
+    /// This budget takes a few milliseconds for 32 replicas on the CPU.
     const BUDGET: u64 = 4096;
     let count = view.sites.len();
     cells.for_each_chunk(

@@ -35,7 +35,8 @@ impl Replicas {
     }
 }
 
-/// Gives the actor its buffers, all but the graph's its own, and random spins at β = 0.
+/// Gives the actor its buffers, and random spins at β = 0. Those of `graph` and `sketch` are
+/// shared, and the actor must own the others.
 #[data]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attach {

@@ -1,9 +1,9 @@
-//! A first look at the sites in 16 bits, which settles nearly every update on the CPU.
+//! The screen: a fast 16-bit version of the update rule, which decides nearly every CPU update.
 //!
 //! A vector holds twice as many 16-bit numbers as floats. The screen works from rounded weights and
-//! the high half of each random number, with a bound on all its errors, and leaves a site alone if
-//! any replica is within that bound of the border. So it never changes a result, and the device,
-//! which has no such vectors, goes without it.
+//! the high half of each random number, with a bound on all its errors. If any replica is within
+//! that bound of the threshold for a flip, it leaves the site to the full rule. So it never changes
+//! a result, and the GPU, which has no such vectors, goes without it.
 //!
 //! The stages are separate loops over a block of sites, because those are what the optimizer
 //! vectorizes well. Run the peers' comparison after any change.
@@ -14,7 +14,7 @@ use zerocopy::{transmute_mut, transmute_ref};
 use super::graph::{ONES, Spins, WORDS};
 use super::maths::{ROUNDER, draw_pair};
 use super::sketch::{Outline, Quad, Sketch};
-use super::verdict::Judge;
+use super::verdict::FlipTest;
 
 /// How many sites are screened at once.
 pub(super) const BLOCK: usize = 16;
@@ -30,7 +30,8 @@ pub(super) struct Block {
     mixed: [Lanes; BLOCK],
     /// The high replica's field.
     high: [Lanes; BLOCK],
-    /// Copies of two factors. One that a loop does not load is widened to 32 bits.
+    /// Two constants, repeated for every lane. If the loop did not load them from memory, the
+    /// optimizer would widen its products to 32 bits.
     doubts: [Lanes; BLOCK],
     fractions: [Lanes; BLOCK],
     randoms: [[[u32; WORDS]; BLOCK]; 2],
@@ -43,7 +44,7 @@ pub(super) struct Screen<'a> {
     quads: &'a [Quad],
     per_unit: f32,
     narrow: u16,
-    judge: Judge,
+    test: FlipTest,
 }
 
 impl<'a> Screen<'a> {
@@ -58,13 +59,13 @@ impl<'a> Screen<'a> {
             return Ok(None);
         }
         let (outlines, quads) = (team.read(sketch.outlines)?, team.read(sketch.quads)?);
-        let judge = Judge::new(steepness, sketch.unit, sketch.error as u16);
+        let test = FlipTest::new(steepness, sketch.unit, sketch.error as u16);
         let (per_unit, narrow) = (sketch.unit.recip() as f32, sketch.narrow as u16);
-        Ok(judge.map(|judge| Self { outlines, quads, per_unit, narrow, judge }))
+        Ok(test.map(|test| Self { outlines, quads, per_unit, narrow, test }))
     }
 
-    /// Updates up to [`BLOCK`] sites from `first` on into `new`. Returns a bit for each that it
-    /// declines. Of the others, those that are not [`is_settled`] were too close to call.
+    /// Updates up to [`BLOCK`] sites from `first` on into `new`. Returns a bit mask of the sites
+    /// that it cannot handle. Those, and the ones that fail [`is_settled`], need the full rule.
     #[inline(always)]
     pub fn update(
         &self,
@@ -76,7 +77,7 @@ impl<'a> Screen<'a> {
     ) -> u32 {
         let (count, mut declined, mut worst) = (new.len().min(BLOCK), 0u32, 0);
         let (outlines, biases) = (&self.outlines[first..][..count], &biases[first..][..count]);
-        if outlines.first().is_some_and(|first| self.judge.doubt(first.error.into()).is_none()) {
+        if outlines.first().is_some_and(|first| self.test.doubt(first.error.into()).is_none()) {
             return u32::MAX;
         }
         for row in 0..count {
@@ -96,14 +97,14 @@ impl<'a> Screen<'a> {
                 add_up::<true>(quads, spins, [lift, offset])
             };
         }
-        let Some(doubt) = self.judge.doubt(worst) else {
+        let Some(doubt) = self.test.doubt(worst) else {
             return u32::MAX;
         };
         if self.narrow != 0 {
             self.widen(count, block);
         }
         block.doubts[..count].as_flattened_mut().fill(doubt);
-        block.fractions[..count].as_flattened_mut().fill(self.judge.fraction);
+        block.fractions[..count].as_flattened_mut().fill(self.test.fraction);
         let [evens, odds] = block.randoms.each_mut().map(|rows| rows[..count].as_flattened_mut());
         for (word, (even, odd)) in ((first * WORDS) as u32..).zip(evens.iter_mut().zip(odds)) {
             [*even, *odd] = draw_pair(key, word);
@@ -118,7 +119,8 @@ impl<'a> Screen<'a> {
         declined
     }
 
-    /// Turns narrow rows, which have a sum in each byte and an offset, into fields.
+    /// Turns the rows of a narrow sketch into fields. Before, `mixed` has a sum in each byte, and
+    /// `high` has the offset to add to both.
     #[inline(always)]
     fn widen(&self, count: usize, block: &mut Block) {
         let rows = block.mixed[..count].as_flattened_mut().iter_mut();
@@ -142,7 +144,7 @@ impl<'a> Screen<'a> {
                 let bit = 1 << (8 * byte);
                 let cost = if own[lane] & bit == 0 { field.wrapping_neg() } else { field } as i16;
                 let (random, doubt) = (randoms[byte][lane], doubts[lane]);
-                let verdict = self.judge.verdict::<GIBBS>(cost, random, doubt, fractions[lane]);
+                let verdict = self.test.verdict::<GIBBS>(cost, random, doubt, fractions[lane]);
                 (spins, unsure) = (spins ^ verdict.0 & bit, unsure | verdict.1);
             }
             new[lane] = spins | unsure.min(1) << 1;
@@ -150,19 +152,20 @@ impl<'a> Screen<'a> {
     }
 }
 
-/// Whether the screen left only spins here, and no mark of a verdict that is unsure.
+/// Whether the screen decided every replica of this site. It marks an undecided one by setting a
+/// bit that a spin never uses.
 #[inline(always)]
 pub(super) fn is_settled(spins: &Spins) -> bool {
     spins.words.iter().fold(0, |any, word| any | word) & !ONES == 0
 }
 
-/// Adds to one start the weights times the neighbours' lanes, and to the other, unless `NARROW`,
-/// the weights times their high bytes.
+/// Returns two sums for each lane, which begin at `starts`. The first adds each weight times the
+/// neighbour's whole lane. The second, unless `NARROW`, adds the weight times its high byte.
 #[inline(always)]
 fn add_up<const NARROW: bool>(quads: &[Quad], spins: &[Spins], starts: [u16; 2]) -> [Lanes; 2] {
     let all: &[Lanes] = transmute_ref!(spins);
     let all = all.as_flattened();
-    // This leaves one comparison for each link.
+    // With this bound worked out here, the loop needs only one bounds check for each link.
     let last = all.len().checked_sub(LANES).expect("a model has a spin");
     let [mut wholes, mut highs] = [[starts[0]; LANES], [starts[1]; LANES]];
     for quad in quads {

@@ -20,7 +20,7 @@ impl Quad {
     pub const STRIDE: u32 = LANES as u32;
 }
 
-/// A site's place in the [`Sketch`].
+/// Where a site's links are in the [`Sketch`], and the bounds on its rounded field.
 #[data]
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(16))]

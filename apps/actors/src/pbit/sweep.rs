@@ -40,6 +40,27 @@ pub fn scramble(spins: &mut Elements<'_, Spins>, key: u64) {
     });
 }
 
+/// Calls `body` with each index below [`WORDS`]. The CPU gets a loop, which it vectorizes. The GPU
+/// gets it unrolled, because an array stays in registers only if every index into it is a constant.
+#[inline(always)]
+fn for_each_word(mut body: impl FnMut(usize)) {
+    if cfg!(target_arch = "nvptx64") {
+        const { assert!(WORDS == 8) };
+        body(0);
+        body(1);
+        body(2);
+        body(3);
+        body(4);
+        body(5);
+        body(6);
+        body(7);
+    } else {
+        for word in 0..WORDS {
+            body(word);
+        }
+    }
+}
+
 /// What is the same for every site in a sweep.
 #[derive(Clone, Copy)]
 pub struct Sweep<'a> {
@@ -51,28 +72,33 @@ pub struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    /// A site's next spins. This is the rule, which the screen only anticipates.
+    /// A site's next spins. The screen is a fast approximation of this, and defers to it when unsure.
     #[inline(always)]
     fn update(&self, site: usize, spins: &[Spins]) -> Spins {
         let Acceptance { chance, offset, least } = self.acceptance;
         let (own, bias) = (&spins[site], self.view.biases[site]);
         let pulls = self.view.pulls(site, spins);
         let mut words = [0; WORDS];
-        for (word, bits) in words.iter_mut().enumerate() {
-            *bits = own.words[word];
-            let randoms = draw_pair(self.key, (site * WORDS + word) as u32);
-            for (byte, pulls) in pulls.iter().enumerate() {
-                let odds = exp2(own.times(byte, word, pulls[word] + bias) * self.steepness, least);
-                let random = (number_of(randoms, byte) >> 1 | 1) as i32 as f32;
-                let flips = random * (offset + odds) <= chance * 2_147_483_648.0;
-                *bits ^= u32::from(flips) << (8 * byte);
-            }
-        }
+        for_each_word(
+            #[inline(always)]
+            |word| {
+                let bits = &mut words[word];
+                *bits = own.words[word];
+                let randoms = draw_pair(self.key, (site * WORDS + word) as u32);
+                for (byte, pulls) in pulls.iter().enumerate() {
+                    let odds =
+                        exp2(own.times(byte, word, pulls[word] + bias) * self.steepness, least);
+                    let random = (number_of(randoms, byte) >> 1 | 1) as i32 as f32;
+                    let flips = random * (offset + odds) <= chance * 2_147_483_648.0;
+                    *bits ^= u32::from(flips) << (8 * byte);
+                }
+            },
+        );
         Spins { words }
     }
 
     /// Updates each site once. The CPU has one lane, which takes all the spins as one chunk.
-    // On the device, a function of its own keeps its registers from the step's, and spills none.
+    // On the GPU this is not inlined: sharing registers with the worker's step would make it spill.
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub fn run(self, spins: &mut Elements<'_, Spins>) {
@@ -109,7 +135,7 @@ impl Sweep<'_> {
         }
     }
 
-    /// The same on one thread, through the screen.
+    /// The sweep on one CPU thread. The screen tries each block first, and `update` does the rest.
     #[inline(always)]
     fn block_by_block(self, spins: &mut [Spins]) {
         let (mut block, mut new) = (Block::default(), [Spins::default(); BLOCK]);
