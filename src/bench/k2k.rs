@@ -1,16 +1,58 @@
 //! Messages from handler to handler, with no trip through the host.
 
 use warpring::bench::{Sample, Setup, Workload};
-use warpring::{Error, Kernel, LaunchOptions};
+use warpring::{Backend, Error, Kernel, LaunchOptions};
 use warpring_actors::bench::{Node, Scatter, Source, Token, draw};
 
 use super::messaging::{ACTORS, PATIENCE, PROGRAM};
 
-/// How many tokens go round at once.
-const TOKENS: u32 = 4096;
+/// How much traffic a row has.
+#[derive(Clone, Copy)]
+enum Load {
+    /// One message for each node. On a GPU, starting and ending that take much of its time.
+    Short,
+    /// Enough messages, and enough of them in flight, to keep a GPU busy.
+    Long,
+}
+
+impl Load {
+    fn messages_per_node(self, setup: &Setup<'_>) -> u32 {
+        let is_gpu = setup.runtime().backend() == Backend::Cuda && setup.scale() > ACTORS.simulated;
+        match self {
+            Self::Short => 1,
+            Self::Long if is_gpu => 100,
+            Self::Long => 4,
+        }
+    }
+
+    /// How many tokens are in flight in a relay.
+    fn tokens(self, nodes: u32) -> u32 {
+        match self {
+            Self::Short => (nodes / 16).clamp(1, 4096),
+            Self::Long => (nodes / 3).clamp(1, 262_144),
+        }
+    }
+}
 
 pub fn workloads() -> Vec<Workload> {
-    vec![scatter(), relay()]
+    let scope = |text| format!("host clock, for each message between handlers: {text}");
+    let workloads = [
+        scatter("k2k", Load::Short).timing_scope(&scope(
+            "one kernel's actors send 64 each to random actors of another, until all are handled",
+        )),
+        relay("k2k-relay", Load::Short).timing_scope(&scope(
+            "up to 4,096 tokens hop between random actors of one kernel, until all have stopped",
+        )),
+        scatter("k2k-long", Load::Long).timing_scope(&scope(
+            "one kernel's actors send to random actors of another, until all are handled; 100 \
+             messages for each receiver on a GPU, and otherwise 4",
+        )),
+        relay("k2k-relay-long", Load::Long).timing_scope(&scope(
+            "up to 262,144 tokens hop between random actors of one kernel, until all have stopped; \
+             100 messages for each actor on a GPU, and otherwise 4",
+        )),
+    ];
+    workloads.map(|workload| workload.scale(ACTORS).throughput()).into()
 }
 
 struct Nodes {
@@ -18,17 +60,20 @@ struct Nodes {
     /// The oracle: each node's sum.
     sums: Vec<u32>,
     next_seed: u32,
+    /// How many messages a node gets in an iteration, on average.
+    messages_each: u32,
 }
 
 impl Nodes {
-    async fn launch(setup: &mut Setup<'_>, options: LaunchOptions<Node>) -> Result<Self, Error> {
+    async fn launch(setup: &mut Setup<'_>, load: Load) -> Result<Self, Error> {
         let count = setup.scale();
-        let options = options.initial(Node { peers: count, sum: 0 });
+        let options = LaunchOptions::default().initial(Node { peers: count, sum: 0 });
         let kernel = setup.launch("nodes", count, options).await?;
-        Ok(Self { kernel, sums: vec![0; count as usize], next_seed: 0 })
+        let messages_each = load.messages_per_node(setup);
+        Ok(Self { kernel, sums: vec![0; count as usize], next_seed: 0, messages_each })
     }
 
-    /// A new seed. The oracle gives each of the next `draws` from it to the node that it picks.
+    /// Returns a new seed, and adds the `draws` tokens that will follow from it to the oracle.
     fn chain(&mut self, draws: u32) -> u32 {
         self.next_seed = self.next_seed.wrapping_add(0x9e37_79b9);
         let mut seed = self.next_seed;
@@ -52,21 +97,21 @@ impl Nodes {
     }
 }
 
-fn scatter() -> Workload {
+fn scatter(name: &str, load: Load) -> Workload {
     Workload::new(
-        "k2k",
+        name,
         PROGRAM,
-        async |setup| {
-            let (nodes, count) =
-                (Nodes::launch(setup, LaunchOptions::default()).await?, setup.scale());
+        async move |setup| {
+            let (nodes, count) = (Nodes::launch(setup, load).await?, setup.scale());
             let source = Source { nodes: nodes.kernel.address(0), count };
             let options = LaunchOptions::default().feeds(&nodes.kernel).initial(source);
             Ok((setup.launch("sources", count.div_ceil(Scatter::FAN_OUT), options).await?, nodes))
         },
         async |(sources, nodes), runtime, sample| {
+            let indices = (0..nodes.messages_each).flat_map(|_| 0..sources.actors());
             let order = |index| (index, Scatter(nodes.chain(Scatter::FAN_OUT)));
-            let orders: Vec<_> = (0..sources.actors()).map(order).collect();
-            let tokens = u64::from(sources.actors() * Scatter::FAN_OUT);
+            let orders: Vec<_> = indices.map(order).collect();
+            let tokens = orders.len() as u64 * u64::from(Scatter::FAN_OUT);
             let sending = async {
                 sources.tell_all(orders).await?;
                 runtime.quiescence(PATIENCE).await
@@ -76,24 +121,17 @@ fn scatter() -> Workload {
             nodes.check(sample).await
         },
     )
-    .scale(ACTORS)
-    .timing_scope(
-        "host clock, for each message between handlers: one kernel's actors send 64 each to random \
-         actors of another, until all are handled",
-    )
-    .throughput()
 }
 
-fn relay() -> Workload {
+fn relay(name: &str, load: Load) -> Workload {
     Workload::new(
-        "k2k-relay",
+        name,
         PROGRAM,
-        // A token has a slot at both ends of a hop. With room for that, no send is refused.
-        async |setup| Nodes::launch(setup, LaunchOptions::default().mailbox(2 * TOKENS)).await,
-        async |nodes, runtime, sample| {
+        async move |setup| Nodes::launch(setup, load).await,
+        async move |nodes, runtime, sample| {
             let count = nodes.kernel.actors();
-            let tokens = (count / 16).clamp(1, TOKENS);
-            let hops = count / tokens;
+            let tokens = load.tokens(count);
+            let hops = count * nodes.messages_each / tokens;
             let start = |_| {
                 let (seed, index) = draw(nodes.chain(hops + 1), count);
                 (index, Token { seed, hops })
@@ -108,10 +146,4 @@ fn relay() -> Workload {
             nodes.check(sample).await
         },
     )
-    .scale(ACTORS)
-    .timing_scope(
-        "host clock, for each message between handlers: up to 4,096 tokens hop between random \
-         actors of one kernel, until all have stopped",
-    )
-    .throughput()
 }

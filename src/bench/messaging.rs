@@ -19,7 +19,7 @@ pub fn workloads() -> Vec<Workload> {
 /// The mixers as a plain array.
 struct Oracle {
     states: Vec<u64>,
-    /// No two messages have the same.
+    /// Each message has an amount of its own.
     next_amount: u64,
 }
 

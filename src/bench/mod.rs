@@ -4,6 +4,7 @@ mod k2k;
 mod messaging;
 mod padic;
 mod pbit;
+mod progress;
 mod sheaf;
 mod targets;
 mod vectors;
@@ -16,8 +17,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex_lite::Regex;
+use warpring::Backend::{Cpu, Cuda};
 use warpring::bench::{self, Baseline, Settings, Workload};
 
+use self::progress::Progress;
 use crate::BackendChoice;
 
 /// Every row of the report, in its order.
@@ -38,9 +41,9 @@ fn workloads() -> Vec<Workload> {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where the actors run [default: cpu, and then cuda]
-    #[arg(long, value_enum)]
-    backend: Option<BackendChoice>,
+    /// Where the actors run, in this order
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "cpu,cuda")]
+    backend: Vec<BackendChoice>,
     /// Run only the workloads whose name this matches
     #[arg(long, value_name = "REGEX")]
     filter: Option<Regex>,
@@ -67,6 +70,9 @@ pub struct Options {
     #[arg(long, default_value_t = 10.0, value_name = "PCT")]
     #[arg(value_parser = parse_percent, allow_negative_numbers = true)]
     tolerance: f64,
+    /// Also write the JSON report to this file after each workload, so that a killed run keeps its rows
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
     /// Also write a timeline for Perfetto to this file
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -120,9 +126,11 @@ pub fn run(options: &Options) -> Result<()> {
     let mut settings = Settings::default();
     (settings.warmup, settings.iterations) = (options.warmup, options.iterations);
     (settings.tiers, settings.quick) = (options.tiers, options.quick);
-    if let Some(backend) = options.backend {
-        settings.backends = vec![backend.into()];
-    }
+    settings.backends = options.backend.iter().map(|&backend| backend.into()).collect();
+    ensure!(
+        matches!(settings.backends[..], [_] | [Cpu, Cuda] | [Cuda, Cpu]),
+        "--backend takes one back end, or `cpu` and `cuda` in either order"
+    );
     let workloads = chosen(options)?;
 
     // A bad file is reported before the run, and not after it.
@@ -135,15 +143,15 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(path) = &options.trace {
         File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
     }
+    let mut progress = Progress::new(options.save.as_deref())?;
 
-    let mut report = bench::run(&workloads, &settings);
+    let mut report = bench::run_with_progress(&workloads, &settings, |it| progress.update(it));
     ensure!(!report.rows.is_empty(), "the chosen workloads run on the CUDA back end alone");
     let compared = baseline.map_or(Ok(()), |(baseline, path)| {
         report.compare(&baseline, options.tolerance).with_context(|| unusable(path))
     });
     let printed = io::stdout().write_all(report.render(options.format.into()).as_bytes());
-    // Whether or not anyone reads this, the verdict below decides the exit status.
-    drop(io::stderr().write_all(targets::table(&report).as_bytes()));
+    let saved = progress.finish(&report);
     if let Some(path) = &options.trace {
         fs::write(path, bench::trace(&workloads, &settings)).with_context(|| unwritable(path))?;
     }
@@ -155,5 +163,6 @@ pub fn run(options: &Options) -> Result<()> {
         bail!("the benchmark failed:{}", lines.collect::<String>());
     }
     compared?;
+    saved?;
     Ok(printed?)
 }

@@ -7,7 +7,7 @@ use super::vectors::{PROGRAM, scrambled, teams};
 
 const PRIME: u32 = 5;
 const PRECISION: u32 = 3;
-/// Every run starts with these.
+/// The first values of every run.
 const KNOWN: [u64; 12] = [0, 1, 5, 25, 50, 75, 124, 125, 250, 625, 3125, 7];
 /// How many values an actor has.
 const SHARD: usize = 4096;

@@ -82,7 +82,7 @@ fn overlaps(name: &str, is_compatible: bool) -> Workload {
         async move |setup| {
             let mut cover = Cover::compatible(setup.scale());
             if let (false, Some(section)) = (is_compatible, cover.sections.get_mut(VICTIM)) {
-                // A comparison of fewer than 64 bits would miss this.
+                // Only a comparison of all 64 bits finds this difference.
                 section.values_mut().step_by(7).for_each(|value| *value ^= i64::MIN);
             }
             let expected: Vec<_> = pairs(&cover.sections()?).map(oracle).collect();

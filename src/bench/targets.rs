@@ -43,12 +43,12 @@ const fn ratio(
     Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
 }
 
-const LINES: [Line; 14] = [
-    ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.25)),
+const LINES: [Line; 15] = [
+    ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.5)),
     ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
     ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
     alone("ask p99, microseconds", P99_MICROSECONDS, "ask", Target::AtMost(10.0)),
-    alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(200.0)),
+    alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(300.0)),
     ratio(
         "bulk tell over batches of 1,000",
         MILLIONS,
@@ -57,10 +57,11 @@ const LINES: [Line; 14] = [
     ),
     ratio("bulk tell over batches of 1 M", MILLIONS, ["bulk-tell", "bare-batch-1m"], Target::None),
     ratio("bulk tell over a pinned copy", BYTES, ["bulk-tell", "bare-pinned-copy"], Target::None),
-    alone("K2K, M messages/s", MILLIONS, "k2k", Target::AtLeast(2000.0)),
+    alone("K2K, M messages/s", MILLIONS, "k2k-long", Target::AtLeast(4000.0)),
+    alone("K2K relay, M messages/s", MILLIONS, "k2k-relay-long", Target::AtLeast(4000.0)),
     Line {
-        over: Some(("k2k", Backend::Cpu)),
-        ..alone("K2K over the CPU's", MILLIONS, "k2k", Target::None)
+        over: Some(("k2k-long", Backend::Cpu)),
+        ..alone("K2K over the CPU's", MILLIONS, "k2k-long", Target::None)
     },
     ratio("vector add over a device copy", BYTES, ["add-16m", "bare-device-copy"], Target::None),
     alone(
@@ -77,7 +78,7 @@ const LINES: [Line; 14] = [
     ),
     Line {
         over: Some(("pbit-updates", Backend::Cpu)),
-        ..alone("spin updates over one thread's", MILLIONS, "pbit-updates", Target::AtLeast(100.0))
+        ..alone("spin updates over one thread's", MILLIONS, "pbit-updates", Target::AtLeast(150.0))
     },
 ];
 
@@ -148,22 +149,22 @@ mod tests {
     fn each_ratio_is_the_right_way_up_and_judged() {
         let text = lines(|workload, backend| match (workload, backend) {
             ("ask", _) => Some(timing(3000)),
-            ("bare-flag", _) => Some(timing(2000)),
+            ("bare-flag", _) => Some(timing(1500)),
             ("bare-launch", _) => Some(timing(7500)),
             ("bare-graph", _) => Some(None),
-            ("k2k", Backend::Cuda) => Some(timing(1)),
-            ("k2k", _) => Some(timing(20)),
+            ("k2k-long", Backend::Cuda) => Some(timing(1)),
+            ("k2k-long", _) => Some(timing(20)),
             _ => None,
         });
         let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
         assert_eq!(
             text.lines().map(words).collect::<Vec<_>>(),
             [
-                "gpu: ask p50 over the flag's 1.500 target <= 1.25 MISSED",
+                "gpu: ask p50 over the flag's 2.000 target <= 1.5 MISSED",
                 "gpu: a launch's p50 over ask's 2.500 target >= 2 met",
                 "gpu: a graph's p50 over ask's not measured target >= 2",
                 "gpu: ask p99, microseconds 3.000 target <= 10 met",
-                "gpu: K2K, M messages/s 1000.000 target >= 2000 MISSED",
+                "gpu: K2K, M messages/s 1000.000 target >= 4000 MISSED",
                 "gpu: K2K over the CPU's 20.000",
             ]
         );

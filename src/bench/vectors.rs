@@ -19,7 +19,7 @@ pub fn workloads() -> Vec<Workload> {
     vec![add("add-8", fixed(8)), add("add-1k", fixed(1024)), add("add-16m", large)]
 }
 
-/// A kernel with a warp for each actor on the GPU.
+/// On the GPU, a warp for each actor. So many workers take little memory only with small mailboxes.
 pub fn teams<A: warpring_core::Actor>(setup: &Setup<'_>) -> LaunchOptions<A> {
     match setup.runtime().backend() {
         Backend::Cuda => LaunchOptions::default().workers(1024).mailbox(64),

@@ -16,8 +16,8 @@ const SETTLE: Duration = Duration::from_millis(1);
 /// How long a workload's last messages may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A back end as it was found.
-pub(super) struct Site {
+/// A back end to measure, and whether this machine has it.
+pub(super) struct Target {
     pub backend: Backend,
     pub is_available: bool,
     is_simulated: bool,
@@ -25,7 +25,7 @@ pub(super) struct Site {
     fingerprints: Fingerprints,
 }
 
-impl Site {
+impl Target {
     pub fn all(settings: &Settings) -> impl Iterator<Item = Self> {
         settings.backends.iter().map(|&backend| Self::find(backend))
     }
@@ -106,7 +106,7 @@ impl<'a> Instance<'a> {
 /// One tier's row, while it is being measured.
 struct Trial {
     row: Row,
-    /// The measured ones.
+    /// One for each iteration after the warm-up.
     samples: Vec<Sample>,
     checks: u64,
 }
@@ -122,7 +122,7 @@ impl Trial {
         self.fail(problem);
     }
 
-    fn is_sound(&self) -> bool {
+    fn has_no_problem(&self) -> bool {
         self.row.problems.is_empty()
     }
 
@@ -139,7 +139,8 @@ impl Trial {
     }
 
     fn verify(&mut self, instance: &Instance<'_>, runtime: Option<&Runtime>) {
-        if let Some(runtime) = runtime.filter(|_| self.is_sound() && self.row.tier == Tier::Checked)
+        if let Some(runtime) =
+            runtime.filter(|_| self.has_no_problem() && self.row.tier == Tier::Checked)
             && let Err(error) = block_on(runtime.quiescence(PATIENCE))
         {
             self.fail(error);
@@ -149,14 +150,14 @@ impl Trial {
         }
     }
 
-    fn conclude(&mut self, site: &Site) {
-        if self.is_sound() && self.checks == 0 {
+    fn conclude(&mut self, target: &Target) {
+        if self.has_no_problem() && self.checks == 0 {
             self.fail("the workload checked no result");
         }
-        if self.is_sound() {
+        if self.has_no_problem() {
             self.row.oracle_matches = Some(true);
             self.row.bytes_moved = self.samples.last().map(|last| last.bytes).filter(|&n| n != 0);
-            self.row.status = if site.is_simulated { Status::Simulated } else { Status::Passed };
+            self.row.status = if target.is_simulated { Status::Simulated } else { Status::Passed };
         }
         if self.row.status == Status::Passed {
             self.row.timing = Some(statistics::timing(&self.samples));
@@ -188,7 +189,7 @@ impl Trial {
     }
 }
 
-pub(super) fn rows(workload: &Workload, site: &Site, settings: &Settings) -> Vec<Row> {
+pub(super) fn rows(workload: &Workload, target: &Target, settings: &Settings) -> Vec<Row> {
     let (tiers, ptx): (&[_], _) = match &workload.body {
         Body::Actors(program, _) if settings.tiers => {
             (&[Tier::Production, Tier::Observable, Tier::Checked], program.ptx())
@@ -198,21 +199,21 @@ pub(super) fn rows(workload: &Workload, site: &Site, settings: &Settings) -> Vec
     };
     let mut blank = Row {
         workload: workload.name.clone(),
-        backend: site.backend,
+        backend: target.backend,
         tier: Tier::Production,
-        scale: site.scale(workload, settings),
+        scale: target.scale(workload, settings),
         status: Status::Unavailable,
         oracle_matches: None,
         timing: None,
         timing_scope: workload.timing_scope.clone(),
-        fallback_reason: site.fallback_reason.clone(),
+        fallback_reason: target.fallback_reason.clone(),
         launch_shape: None,
         bytes_moved: None,
-        fingerprints: site.fingerprints.clone(),
+        fingerprints: target.fingerprints.clone(),
         figures: BTreeMap::new(),
         problems: Vec::new(),
     };
-    let on_gpu = site.is_available && site.backend == Backend::Cuda;
+    let on_gpu = target.is_available && target.backend == Backend::Cuda;
     let lacks_code = on_gpu && ptx.is_none();
     blank.fingerprints.ptx = ptx.filter(|_| on_gpu).map(fingerprints::of_ptx);
     if lacks_code {
@@ -221,9 +222,9 @@ pub(super) fn rows(workload: &Workload, site: &Site, settings: &Settings) -> Vec
     let trial = |&tier| Trial { row: Row { tier, ..blank.clone() }, samples: vec![], checks: 0 };
     let mut trials: Vec<_> = tiers.iter().map(trial).collect();
 
-    if site.is_available && !lacks_code {
-        run(workload, site, settings, &mut trials);
-        trials.iter_mut().for_each(|trial| trial.conclude(site));
+    if target.is_available && !lacks_code {
+        run(workload, target, settings, &mut trials);
+        trials.iter_mut().for_each(|trial| trial.conclude(target));
         if let [production, others @ ..] = &mut trials[..] {
             for other in others {
                 other.compare_with(production, workload.is_throughput);
@@ -234,8 +235,8 @@ pub(super) fn rows(workload: &Workload, site: &Site, settings: &Settings) -> Vec
 }
 
 /// Each tier has a runtime of its own, so that no tier's threads look after another's workers.
-fn run(workload: &Workload, site: &Site, settings: &Settings, trials: &mut [Trial]) {
-    let runtimes: Vec<_> = trials.iter().map(|_| site.runtime(workload)).collect();
+fn run(workload: &Workload, target: &Target, settings: &Settings, trials: &mut [Trial]) {
+    let runtimes: Vec<_> = trials.iter().map(|_| target.runtime(workload)).collect();
     let mut running = Vec::new();
     for (trial, runtime) in trials.iter_mut().zip(&runtimes) {
         let set_up = runtime.as_ref().map_err(Clone::clone).and_then(|runtime| {
@@ -252,7 +253,7 @@ fn run(workload: &Workload, site: &Site, settings: &Settings, trials: &mut [Tria
     }
 
     // Nothing is timed on the simulator, and two rounds show that state carries over.
-    let (warmup, iterations) = match site.is_simulated {
+    let (warmup, iterations) = match target.is_simulated {
         true => (0, 2),
         false => (u64::from(settings.warmup), u64::from(settings.iterations.max(1))),
     };
@@ -261,7 +262,7 @@ fn run(workload: &Workload, site: &Site, settings: &Settings, trials: &mut [Tria
         for turn in 0..count {
             // Each round starts with another tier.
             let (trial, instance, _) = &mut running[(round as usize + turn) % count];
-            if trial.is_sound() {
+            if trial.has_no_problem() {
                 if count > 1 {
                     thread::sleep(SETTLE);
                 }

@@ -85,10 +85,20 @@ impl Default for Settings {
 
 /// Runs each workload on each back end, with a runtime of its own. An error ends only its own row.
 pub fn run(workloads: &[Workload], settings: &Settings) -> Report {
+    run_with_progress(workloads, settings, |_| {})
+}
+
+/// Like [`run`], and calls `on_progress` after each workload with the report so far.
+pub fn run_with_progress(
+    workloads: &[Workload],
+    settings: &Settings,
+    mut on_progress: impl FnMut(&Report),
+) -> Report {
     let mut rows = Vec::new();
-    for site in measure::Site::all(settings) {
-        for workload in workloads.iter().filter(|workload| site.has(workload)) {
-            rows.extend(measure::rows(workload, &site, settings));
+    for target in measure::Target::all(settings) {
+        for workload in workloads.iter().filter(|workload| target.has(workload)) {
+            rows.extend(measure::rows(workload, &target, settings));
+            on_progress(&Report::new(rows.clone()));
         }
     }
     Report::new(rows)

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::measure::{Instance, PATIENCE, Site};
+use super::measure::{Instance, PATIENCE, Target};
 use super::workload::Body;
 use super::{Sample, Settings, Workload};
 use crate::{Error, Missed, Tier, Trace, block_on};
@@ -18,11 +18,11 @@ const CAPACITY: usize = 1 << 16;
 pub fn trace(workloads: &[Workload], settings: &Settings) -> String {
     let mut timeline =
         Timeline { origin: SystemTime::now(), events: Vec::new(), process: 0, tracks: Vec::new() };
-    for site in Site::all(settings).filter(|site| site.is_available) {
+    for target in Target::all(settings).filter(|target| target.is_available) {
         for workload in workloads.iter().filter(|it| matches!(it.body, Body::Actors(..))) {
-            timeline.begin_process(&format!("{} ({})", workload.name, site.backend));
+            timeline.begin_process(&format!("{} ({})", workload.name, target.backend));
             let start = SystemTime::now();
-            if let Err(error) = record(workload, &site, settings, &mut timeline) {
+            if let Err(error) = record(workload, &target, settings, &mut timeline) {
                 timeline.slice(
                     "harness",
                     "failed",
@@ -41,12 +41,12 @@ fn since(start: SystemTime) -> Range<SystemTime> {
 
 fn record(
     workload: &Workload,
-    site: &Site,
+    target: &Target,
     settings: &Settings,
     timeline: &mut Timeline,
 ) -> Result<(), Error> {
-    let runtime = site.runtime(workload)?.expect("actors have a runtime");
-    let (mut feed, scale) = (runtime.traces(CAPACITY), site.scale(workload, settings));
+    let runtime = target.runtime(workload)?.expect("actors have a runtime");
+    let (mut feed, scale) = (runtime.traces(CAPACITY), target.scale(workload, settings));
 
     let start = SystemTime::now();
     let mut instance = Instance::new(workload, Some(&runtime), Tier::Observable, scale)?;
@@ -73,7 +73,7 @@ fn record(
     Ok(())
 }
 
-/// A row is a process, and its tracks are threads.
+/// In Perfetto's terms, each row of the benchmark is a process, and each of its tracks a thread.
 struct Timeline {
     origin: SystemTime,
     events: Vec<Value>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-/// The stopwatch and the checklist of one iteration.
+/// The timings and the checked results of one iteration.
 #[derive(Debug, Default)]
 pub struct Sample {
     pub(super) is_last: bool,

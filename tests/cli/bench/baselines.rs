@@ -34,6 +34,30 @@ fn the_stored_baseline_is_compared_by_its_medians() {
     assert!((ratio * then / now - 1.0).abs() < 1e-9, "{row}");
 }
 
+/// Version 0.1.0 wrote it with `--quick`. A row may do other work only under another name.
+#[test]
+fn every_row_of_a_released_report_is_compared_and_has_the_same_fields() {
+    let stored = include_str!("report-v1.json");
+    let arguments = "--backend cpu --format json --tolerance 1e15 --baseline";
+    let new_rows = rows(&run(bench(arguments).arg(file(stored).path())).ok());
+    let old_rows = serde_json::from_str::<Value>(stored).unwrap()["rows"].take();
+    assert_eq!(old_rows.as_array().unwrap().len(), 19);
+    for old in old_rows.as_array().unwrap() {
+        let new = new_rows.iter().find(|new| new["workload"] == old["workload"]).unwrap();
+        assert!(new["figures"]["baseline_ratio"].is_number(), "{new}");
+        for field in ["scale", "bytes_moved", "timing_scope"] {
+            assert_eq!(new[field], old[field], "{new}");
+        }
+        assert_has_fields(new, old);
+    }
+}
+
+fn assert_has_fields(new: &Value, old: &Value) {
+    for (name, old) in old.as_object().into_iter().flatten() {
+        assert_has_fields(new.get(name).unwrap_or_else(|| panic!("{new} lacks {name}")), old);
+    }
+}
+
 #[test]
 fn a_report_of_this_version_is_a_baseline() {
     let first = run(&mut bench("--filter ^ask --format json")).ok().stdout;

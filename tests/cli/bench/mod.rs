@@ -3,12 +3,23 @@
 mod baselines;
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, run, warpring};
+use crate::support::{Outcome, file, run, warpring};
 
-const MESSAGING: [&str; 7] = ["ask", "tell", "bulk-tell", "bulk-ask", "launch", "k2k", "k2k-relay"];
+const MESSAGING: [&str; 9] = [
+    "ask",
+    "tell",
+    "bulk-tell",
+    "bulk-ask",
+    "launch",
+    "k2k",
+    "k2k-relay",
+    "k2k-long",
+    "k2k-relay-long",
+];
 
 /// A short run, on which a GPU is hidden.
 fn bench(arguments: &str) -> Command {
@@ -50,6 +61,10 @@ fn every_messaging_workload_matches_its_oracle_and_is_described() {
     assert_eq!(bulk_tell["launch_shape"]["actors"], bulk_tell["scale"]);
     assert_eq!(bulk_tell["bytes_moved"], 8 * bulk_tell["scale"].as_u64().unwrap());
 
+    // The released rows do the work that they always did, so that old baselines compare.
+    let messages = rows[5..].iter().map(|row| row["bytes_moved"].as_u64().unwrap() / 8);
+    assert_eq!(Vec::from_iter(messages), [50_048, 50_000, 200_192, 199_992]);
+
     let report = report(&outcome);
     let keys: Vec<_> = report.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["non_claims", "rows", "version"]);
@@ -89,7 +104,33 @@ fn the_default_is_both_back_ends_and_auto_is_one_with_its_reason() {
         rows.iter().map(brief).collect::<Value>()
     };
     assert_eq!(brief(""), json!([["cpu", false], ["cuda", true]]));
+    assert_eq!(brief("--backend cuda,cpu"), json!([["cuda", true], ["cpu", false]]));
     assert_eq!(brief("--backend auto"), json!([["cpu", true]]));
+}
+
+#[test]
+fn the_saved_report_is_the_printed_one() {
+    let saved = file("");
+    let outcome = run(bench("--filter ^ask --format json --save").arg(saved.path())).ok();
+    assert_eq!(std::fs::read_to_string(saved.path()).unwrap(), outcome.stdout);
+}
+
+/// The absent GPU's row ends at once, and the CPU's row would take years.
+#[test]
+fn a_killed_run_has_saved_the_rows_that_ended() {
+    let saved = file("");
+    let mut command = warpring("bench --backend cuda,cpu --filter ^ask --warmup 4000000000 --save");
+    let mut child = command.arg(saved.path()).env("CUDA_VISIBLE_DEVICES", "").spawn().unwrap();
+    let read = || std::fs::read(saved.path()).unwrap();
+    let patience = Instant::now() + Duration::from_secs(60);
+    while read().is_empty() && Instant::now() < patience {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let report: Value = serde_json::from_slice(&read()).unwrap();
+    let rows = report["rows"].as_array().unwrap();
+    assert_eq!(json!([rows.len(), rows[0]["backend"]]), json!([1, "cuda"]));
 }
 
 /// A latency has no limit, so this passes at any speed.
@@ -170,6 +211,10 @@ fn bad_options_are_explained_before_anything_runs() {
         ("--filter (", &["--filter"][..]),
         ("--filter nothing-at-all", &["matches no workload", "bulk-tell"]),
         ("--filter ^bare --backend cpu", &["CUDA back end alone"]),
+        ("--backend cpu,cpu", &["one back end"]),
+        ("--backend auto,cuda", &["one back end"]),
+        ("--save no/such/folder", &["cannot save the report to no/such/folder"]),
+        ("--save .", &["not a regular file"]),
         ("--iterations 0", &["--iterations"]),
         ("--tolerance -1", &["--tolerance", "0 or more"]),
         ("--tolerance NaN", &["--tolerance", "finite"]),
