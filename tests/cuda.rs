@@ -6,8 +6,9 @@
 mod support;
 
 use std::process::{Command, ExitCode};
-use std::{env, fs};
+use std::{env, fs, io};
 
+use flate2::read::GzDecoder;
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
 use support::{FLIGHT_COLUMNS, FLIGHTS, Outcome, file, generated, halves, run, warpring};
@@ -64,6 +65,17 @@ fn a_state_moves_between_the_simulator_and_the_cpu() {
         }
         assert_eq!(found, whole.alerts(0));
     }
+}
+
+fn a_state_of_the_first_release_resumes_on_the_device() {
+    let mut expected = run(monitor(FLIGHT_COLUMNS, "cpu").arg(file(FLIGHTS).path())).ok().alerts(0);
+    expected.retain(|(row, _)| *row > 900);
+    let (state, rest) = (file(""), file(halves(str::from_utf8(FLIGHTS).unwrap(), 900).1));
+    let mut stored = GzDecoder::new(&include_bytes!("cli/flights-900.state.gz")[..]);
+    io::copy(&mut stored, &mut fs::File::create(state.path()).unwrap()).unwrap();
+    let mut command = monitor(FLIGHT_COLUMNS, "cuda");
+    command.arg(rest.path()).arg("--state").arg(state.path());
+    assert_eq!(simulated(&mut command, "").ok().alerts(900), expected);
 }
 
 fn an_overflow_on_the_device_names_its_row() {
@@ -156,8 +168,8 @@ fn every_benchmark_is_right_on_the_simulator_and_none_has_a_time() {
     let count = |prefix| {
         rows.iter().filter(|row| row["workload"].as_str().unwrap().starts_with(prefix)).count()
     };
-    assert_eq!((count("bare-"), count("k2k")), (7, 6));
-    assert_eq!(outcome.stderr.matches("not measured").count(), 12, "{}", outcome.stderr);
+    assert_eq!((count("bare-"), count("k2k")), (7, 12));
+    assert_eq!(outcome.stderr.matches("not measured").count(), 13, "{}", outcome.stderr);
     assert!(outcome.stdout.contains("nothing was timed on a GPU"));
 }
 
@@ -203,6 +215,7 @@ fn main() -> ExitCode {
         the_flights_give_the_same_bytes_as_on_the_cpu,
         growth_gives_the_same_bytes_as_on_the_cpu,
         a_state_moves_between_the_simulator_and_the_cpu,
+        a_state_of_the_first_release_resumes_on_the_device,
         an_overflow_on_the_device_names_its_row,
         pbit_gives_the_same_bytes_as_on_the_cpu,
         auto_takes_a_usable_device,

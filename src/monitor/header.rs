@@ -43,7 +43,8 @@ impl Header {
                         best = line;
                     }
                 }
-                // With one column found, a typo is likelier than a header still to come down a pipe.
+                // If a line has one of the two columns, the other is probably mistyped. Reporting
+                // that now is better than waiting on a pipe for a header that will not come.
                 None if best.hits == 1 && best.names.len() > 1 => break,
                 None if reader.fill().context("the header")? => {}
                 None => break,
@@ -66,7 +67,7 @@ impl Candidate {
     }
 }
 
-/// Consumes the next line in its likeliest reading, if it is all there.
+/// Consumes the next line, split at the separator that fits best, if the whole line has arrived.
 fn next_line(reader: &mut Reader, wanted: [&str; 2]) -> Result<Option<Candidate>> {
     let (mut record, wanted) = (Record::default(), wanted.map(fold));
     let (mut best, mut failure) = (None::<(Candidate, usize)>, None);
@@ -108,7 +109,7 @@ pub fn fold(name: &str) -> String {
     letters.flat_map(char::to_lowercase).collect()
 }
 
-/// The column of exactly this name, or else the one of a like name.
+/// The column with exactly this name, or else the one whose name is equal after `fold`.
 fn locate(names: &[String], wanted: &str) -> Result<usize> {
     let matching = |form: fn(&str) -> String| -> Vec<usize> {
         let wanted = form(wanted);

@@ -50,7 +50,8 @@ impl<'a> Histories<'a> {
     pub async fn make_room(&mut self, keys: u32) -> Result<()> {
         if keys > self.kernel.actors() {
             let seed = self.export(self.kernel.actors()).await?;
-            // Merely dropped, a restored kernel would live on, and be saved again.
+            // A restored kernel outlives its handles, so without this it would be in the next state
+            // file too.
             self.kernel.drain().await?;
             *self = Self::launch(self.runtime, keys, seed).await?;
         }

@@ -53,7 +53,7 @@ impl Interrupt {
 
 struct Watched {
     interrupt: Interrupt,
-    /// An empty one is the end.
+    /// An empty chunk means the end of the input.
     chunks: Receiver<io::Result<Vec<u8>>>,
     chunk: Cursor<Vec<u8>>,
 }
@@ -62,8 +62,8 @@ impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.fill_buf()?.is_empty() {
             let next = self.chunks.recv_timeout(GLANCE);
-            // Ctrl-C also ends the process that feeds the pipe, perhaps in the middle of a row. So
-            // this comes second: such an end must not pass for the end of that row.
+            // Ctrl-C also ends the process that feeds the pipe, perhaps in the middle of a row.
+            // Checking for the signal after the read keeps that half row from being taken as whole.
             if self.interrupt.signal().is_some() {
                 return Err(io::Error::other("interrupted"));
             }

@@ -18,7 +18,7 @@ pub struct Keys {
     limit: u32,
 }
 
-/// With the sample in it, a short key is found without a second cache miss.
+/// An entry holds a sample of its key, so a short key is compared without a second cache miss.
 struct Entry {
     sample: u64,
     length: u32,

@@ -69,7 +69,7 @@ fn parse_sigma(text: &str) -> Result<f64> {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    // One thread keeps up with the one that parses.
+    // One worker thread is enough to keep up with the thread that parses.
     let runtime = Runtime::builder(PROGRAM).backend(options.backend.into()).threads(1).build()?;
     let interrupt = Interrupt::default();
     let summary = block_on(resume_and_watch(&runtime, options, &interrupt));
@@ -96,7 +96,8 @@ async fn resume_and_watch(
     let state = State::new(path, options)?;
     let mut histories = state.resume(runtime, &mut keys).await?;
     let (resumed, path) = (keys.count(), path.display());
-    // A new error, since a closed pipe is no quiet end when it costs the state.
+    // A closed pipe normally ends the command quietly. Here the state was not saved, so this makes
+    // a new error that is reported.
     let counts = (watch(options, &mut keys, &mut histories, Some(interrupt)).await)
         .map_err(|error| anyhow!("{error:#}\nnothing of this input was saved to {path}"))?;
     state.save(runtime, &keys).await?;

@@ -123,7 +123,7 @@ impl Numbers {
     }
 }
 
-/// The commonest kind of value, for a third of the general parser's work.
+/// A fast path for the commonest kind of value, with a third of the general parser's work.
 #[inline]
 fn small_integer(text: &[u8]) -> Option<f64> {
     let (sign, digits) = text.strip_prefix(b"-").map_or((1.0, text), |digits| (-1.0, digits));

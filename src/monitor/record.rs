@@ -1,7 +1,7 @@
 //! Splits one CSV record into its fields.
 //!
-//! The `csv` crate takes a table lookup for every byte, which is about as much as all the rest of a
-//! row's work, and reads a quote that follows a space as text.
+//! This is not `csv-core`, because that makes `monitor` take a fifth to a quarter more CPU time
+//! (see `docs/commands.md`). It also reads a quote that follows a space as text.
 
 use anyhow::{Result, bail, ensure};
 use memchr::{memchr, memchr2};

@@ -30,6 +30,12 @@ impl State {
         state
     }
 
+    fn stored(gzipped: &[u8]) -> Self {
+        let state = Self::new();
+        io::copy(&mut GzDecoder::new(gzipped), &mut File::create(&state.path).unwrap()).unwrap();
+        state
+    }
+
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = warpring(&format!("monitor --backend cpu --format jsonl {arguments}"));
         command.arg("--state").arg(&self.path);
@@ -159,11 +165,20 @@ fn a_path_that_cannot_be_written_is_found_before_the_input_is_opened() {
 /// The first release saved it after 900 rows of the flights. It must never be written again.
 #[test]
 fn a_state_of_the_first_release_resumes() {
-    let (state, mut stored) =
-        (State::new(), GzDecoder::new(&include_bytes!("flights-900.state.gz")[..]));
-    io::copy(&mut stored, &mut File::create(&state.path).unwrap()).unwrap();
+    let state = State::stored(include_bytes!("flights-900.state.gz"));
     let mut expected = monitor(FLIGHTS, &format!("{FLIGHT_COLUMNS} --format jsonl")).ok().alerts(0);
     expected.retain(|(row, _)| *row > 900);
     assert!(expected.len() > 10);
     assert_eq!(state.feed(halves(flights(), 900).1, FLIGHT_COLUMNS).ok().alerts(900), expected);
+}
+
+/// The first release saved it after the rows of `earlier`, whose keys outgrew the first kernel.
+#[test]
+fn a_grown_state_of_the_first_release_resumes() {
+    let rows = |value| String::from_iter((0..16_500).map(|k| format!("{k},{}\n", value + k % 7)));
+    let (earlier, later) = ([1, 3, 5].map(rows).concat(), rows(99));
+    let whole = State::new().feed(format!("k,v\n{earlier}{later}"), SHORT).ok().alerts(0);
+    assert_eq!(whole.len(), 16_500);
+    let state = State::stored(include_bytes!("many-keys.state.gz"));
+    assert_eq!(state.feed(format!("k,v\n{later}"), SHORT).ok().alerts(3 * 16_500), whole);
 }
