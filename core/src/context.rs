@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use zerocopy::FromZeros;
 
-use crate::raw::{Described, Frame, Kind, Letter, Op, Outlet, RawAddr, Sending, Stamp};
+use crate::raw::{Described, Flag, Kind, Letter, Limit, Op, Outlet, RawAddr, Sending, Stamp};
 use crate::{
     Accepts, Actor, Addr, Data, HlcTimestamp, Number, Refusal, Refused, Team, Timer, Topic,
 };
@@ -15,7 +15,11 @@ use crate::{
 ///
 /// Whatever a handler sends, spawns, emits, publishes or sets takes effect when it returns `Ok`,
 /// and is discarded if it faults or panics. Each such call uses one of its
-/// [`SENDS`](crate::Handler::SENDS), and never blocks. If it is refused, `?` makes that a fault.
+/// [`SENDS`](crate::Handler::SENDS), and never blocks.
+///
+/// Queues grow as needed, so at the default settings a send is refused only when the runtime's memory
+/// budget is spent. A kernel that was launched with an explicit `mailbox(n)` is *bounded* instead, and
+/// refuses what does not fit. `?` turns a refusal into a fault.
 ///
 /// ```
 /// use warpring_core::prelude::*;
@@ -86,7 +90,7 @@ impl<A> fmt::Debug for Permit<'_, A> {
 
 impl<A> Permit<'_, A> {
     /// Sends the message, in the order of the reservation.
-    #[inline]
+    #[inline(always)]
     pub fn send<M: Data>(self, message: M)
     where
         A: Accepts<M>,
@@ -100,7 +104,7 @@ macro_rules! or_hand_back {
     ($message:ident, $result:expr) => {
         match $result {
             Ok(value) => value,
-            Err(reason) => return Err(Refused { message: $message, reason }),
+            Err(limit) => return Err(Refused::new($message, limit)),
         }
     };
 }
@@ -159,10 +163,8 @@ impl<'a> Context<'a> {
     /// has not read, further ones are dropped and counted.
     #[inline]
     pub fn log(&mut self, text: &str, numbers: &[Number]) {
-        if let Outlet::Live(stage) = &self.outlet
-            && stage.lanes.own() == 0
-        {
-            stage.log(self.address.index, text, numbers);
+        if let Outlet::Live(writer) = &mut self.outlet {
+            writer.log(self.address.index, text, numbers);
         }
     }
 
@@ -172,30 +174,37 @@ impl<'a> Context<'a> {
         Team::new(self.address, &self.outlet)
     }
 
+    /// `message` is the fingerprint of what will be sent, or 0.
     #[inline(always)]
-    fn hold<A: Actor>(&mut self, to: Addr<A>, how: Sending) -> Result<Permit<'a, A>, Refusal> {
+    fn hold<A: Actor>(
+        &mut self,
+        to: Addr<A>,
+        how: Sending,
+        message: u64,
+    ) -> Result<Permit<'a, A>, Limit> {
         let op = Op::Send { to: to.raw(), actor: Described::<A>::FINGERPRINT, how };
-        Ok(Permit { letter: self.outlet.perform(op)?.0, actor: PhantomData })
+        Ok(Permit { letter: self.outlet.perform(op, message)?.0, actor: PhantomData })
     }
 
     #[inline]
-    fn report(&mut self, kind: Kind, topic: u64) -> Result<Letter<'a>, Refusal> {
-        Ok(self.outlet.perform(Op::Report { kind, topic })?.0)
+    fn report<M: Data>(&mut self, kind: Kind, topic: u64) -> Result<Letter<'a>, Limit> {
+        Ok(self.outlet.perform(Op::Report { kind, topic }, M::LAYOUT.fingerprint)?.0)
     }
 
     /// Sends a message to an actor of any kernel, with no trip through the host.
     ///
     /// # Errors
     ///
-    /// If the actor's mailbox is full, unless this kernel was launched to feed that one. A stale or
-    /// forged address is no error: the message becomes a dead letter.
+    /// If the actor's mailbox is full, and is bounded or the memory budget is spent, unless this kernel
+    /// was launched to feed that one. A stale or forged address is no error: the message becomes a dead
+    /// letter.
     #[inline(always)]
     pub fn send<A: Accepts<M>, M: Data>(
         &mut self,
         to: Addr<A>,
         message: M,
     ) -> Result<(), Refused<M>> {
-        or_hand_back!(message, self.hold(to, Sending::Plain)).send(message);
+        or_hand_back!(message, self.hold(to, Sending::Plain, M::LAYOUT.fingerprint)).send(message);
         Ok(())
     }
 
@@ -206,7 +215,7 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn reserve<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
-        self.hold(to, Sending::Reserved)
+        self.hold(to, Sending::Reserved, 0).map_err(Limit::refusal)
     }
 
     /// Like [`send`](Self::send), and leaves the reply to that actor: the `ask` that this handler
@@ -224,7 +233,8 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<A::Reply, Refused<M>> {
-        or_hand_back!(message, self.hold(to, Sending::Forwarded)).send(message);
+        or_hand_back!(message, self.hold(to, Sending::Forwarded, M::LAYOUT.fingerprint))
+            .send(message);
         Ok(A::Reply::new_zeroed())
     }
 
@@ -236,7 +246,9 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn spawn<A: Actor>(&mut self, beside: Addr<A>, state: A) -> Result<Addr<A>, Refused<A>> {
         let (kernel, actor) = (beside.raw().kernel, Described::<A>::FINGERPRINT);
-        let done = self.outlet.perform(Op::Spawn { kernel, actor, state: state.as_bytes() });
+        let done = self
+            .outlet
+            .perform(Op::Spawn { kernel, actor, state: state.as_bytes() }, A::LAYOUT.fingerprint);
         Ok(Addr::from_raw(zerocopy::transmute!(or_hand_back!(state, done).1)))
     }
 
@@ -253,7 +265,7 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn stop<A: Actor>(&mut self, actor: Addr<A>) -> Result<(), Refusal> {
-        self.hold(actor, Sending::Plain)?.letter.fill(Frame::STOP, 0, ());
+        self.hold(actor, Sending::Plain, 0).map_err(Limit::refusal)?.letter.fill(Flag::STOP, 0, ());
         Ok(())
     }
 
@@ -261,7 +273,8 @@ impl<'a> Context<'a> {
     ///
     /// # Errors
     ///
-    /// If this worker has as many unread events as its mailbox holds messages.
+    /// If this worker has as many unread events as its mailbox holds messages, and its kernel is
+    /// bounded or the memory budget is spent.
     ///
     /// # Panics
     ///
@@ -273,7 +286,7 @@ impl<'a> Context<'a> {
             [0, E::LAYOUT.fingerprint].contains(&self.event),
             "`actor!` does not say that it emits this"
         );
-        or_hand_back!(event, self.report(Kind::EVENT, 0)).fill(0, 0, event);
+        or_hand_back!(event, self.report::<E>(Kind::EVENT, 0)).fill(0, 0, event);
         Ok(())
     }
 
@@ -283,10 +296,10 @@ impl<'a> Context<'a> {
     /// # Errors
     ///
     /// If this worker has as many publications waiting for room in a subscriber's mailbox as its
-    /// own mailbox holds messages.
+    /// own mailbox holds messages, and its kernel is bounded or the memory budget is spent.
     #[inline]
     pub fn publish<M: Data>(&mut self, topic: Topic<M>, message: M) -> Result<(), Refused<M>> {
-        let letter = self.report(Kind::PUBLISH, topic.raw());
+        let letter = self.report::<M>(Kind::PUBLISH, topic.raw());
         or_hand_back!(message, letter).fill(0, M::LAYOUT.fingerprint, message);
         Ok(())
     }
@@ -295,8 +308,8 @@ impl<'a> Context<'a> {
     ///
     /// # Errors
     ///
-    /// If this worker has too many timers: one for each actor, and as many more as its mailbox
-    /// holds messages.
+    /// If this worker has a timer for each actor and as many more as its mailbox holds messages, and its
+    /// kernel is bounded or the memory budget is spent.
     #[inline]
     pub fn send_after<A: Accepts<M>, M: Data>(
         &mut self,
@@ -331,15 +344,9 @@ impl<'a> Context<'a> {
         message: M,
     ) -> Result<Timer, Refused<M>> {
         let op = Op::Timer { to: to.raw(), actor: Described::<A>::FINGERPRINT, times };
-        let (letter, name) = or_hand_back!(message, self.outlet.perform(op));
-        let timer: Timer = zerocopy::transmute!(name);
-        // With no timer, the address leads nowhere, and this is a dead letter.
-        letter.fill(
-            A::TAG.into(),
-            if timer.kernel == 0 { M::LAYOUT.fingerprint } else { 0 },
-            message,
-        );
-        Ok(timer)
+        let (letter, name) = or_hand_back!(message, self.outlet.perform(op, M::LAYOUT.fingerprint));
+        letter.fill(A::TAG.into(), M::LAYOUT.fingerprint, message);
+        Ok(zerocopy::transmute!(name))
     }
 
     /// Cancels a timer. A message that it has already sent still arrives.
@@ -349,7 +356,7 @@ impl<'a> Context<'a> {
     /// If the handler has used up its sends.
     #[inline]
     pub fn cancel(&mut self, timer: Timer) -> Result<(), Refusal> {
-        self.report(Kind::CANCEL, 0)?.fill(0, 0, timer);
+        self.report::<Timer>(Kind::CANCEL, 0).map_err(Limit::refusal)?.fill(0, 0, timer);
         Ok(())
     }
 }

@@ -3,10 +3,9 @@
 use zerocopy::FromZeros;
 
 use crate::data;
-use crate::raw::{Outcome, Stamp};
 
-/// What a worker remembers from one step to the next. It lives in the executor's own memory; the
-/// cursors that the host reads and writes are on cache lines of their own.
+/// A worker's capacities and counts, in the 128 bytes that code written for `ringkernel` expects. The
+/// runtime keeps its own, private form of them.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(align(128))]
@@ -17,22 +16,14 @@ pub struct ControlBlock {
     pub input_capacity: u32,
     /// How many replies can await collection.
     pub output_capacity: u32,
-    /// The slot that `input_tail` falls on.
-    pub(crate) input_slot: u32,
+    gap: u32,
     /// How many messages were handled without a fault.
     pub messages_processed: u64,
     /// How many messages had been put into the mailbox when the worker last looked.
     pub input_head: u64,
     /// How many messages have been taken from the mailbox.
     pub input_tail: u64,
-    #[doc(hidden)]
-    pub clock: Stamp,
-    /// The host's latest command that took effect.
-    pub(crate) command: u64,
-    /// The latest command that the host was told of.
-    pub(crate) obeyed: u64,
-    pub(crate) dead: [u64; Outcome::DEAD.len()],
-    pub(crate) reserved: [u64; 3],
+    reserved: [u64; 11],
 }
 
 assert_layout!(

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use crate::BufferError;
+use crate::raw::Limit;
 
 /// A handler's failure, with a code whose meaning is the application's. The codes from
 /// `0xFFFF_FF00` up are the runtime's: `?` turns a [`Refused`] or a [`BufferError`] into one.
@@ -43,7 +44,8 @@ impl core::error::Error for Fault {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// There is no room: in the mailbox, for another actor, or for another event or timer.
+    /// There is no room: the memory budget is spent, a bounded kernel is full, or a kernel has no
+    /// empty slot for another actor.
     Full,
     /// The handler has used up its [`SENDS`](crate::Handler::SENDS).
     TooManySends,
@@ -79,6 +81,14 @@ pub struct Refused<M> {
     pub message: M,
     /// Why it was not.
     pub reason: Refusal,
+    limit: Limit,
+}
+
+impl<M> Refused<M> {
+    #[inline(always)]
+    pub(crate) fn new(message: M, limit: Limit) -> Self {
+        Self { message, reason: limit.refusal(), limit }
+    }
 }
 
 // Written out, so that `unwrap` works whether or not the message has `Debug`.
@@ -90,7 +100,7 @@ impl<M> fmt::Debug for Refused<M> {
 
 impl<M> fmt::Display for Refused<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.reason.fmt(f)
+        write!(f, "`{}` was refused: {}", core::any::type_name::<M>(), self.limit)
     }
 }
 

@@ -26,7 +26,9 @@
 //! The application launches these actors through the `warpring` crate.
 
 #![no_std]
-// For `raw::captures`. Only `warpring-build` compiles for this target, and it allows them.
+// For the inline PTX and the check of closures in `raw::arch`. Only `warpring-build` compiles for this
+// target, and it allows them.
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
 #![cfg_attr(target_arch = "nvptx64", feature(auto_traits, negative_impls, specialization))]
 #![cfg_attr(target_arch = "nvptx64", allow(incomplete_features))]
 // On the device a panic ends a lane, which is recoverable only inside a handler.

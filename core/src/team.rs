@@ -6,11 +6,14 @@ use core::marker::PhantomData;
 use core::ops::{Deref, Range};
 use core::ptr::with_exposed_provenance_mut;
 
-use crate::raw::{Lanes, Outlet, RawAddr};
+use crate::raw::arch::{LANES, Lanes, check_closure};
+use crate::raw::{Outlet, RawAddr};
 use crate::{Buffer, BufferError, Data};
 
-/// A reduction works through blocks of this many rows of `Lanes::WARP` elements.
+/// A reduction works through blocks of this many rows and columns. They fix its order, and so its
+/// result, on every back end.
 const ROWS: usize = 128;
+const WIDTH: usize = 32;
 
 /// The lanes that work on a message together, and their way to the kernel's [`Buffer`]s.
 ///
@@ -61,7 +64,7 @@ impl<'a> Team<'a> {
     fn find<T: Data>(&self, buffer: Buffer<T>, writes: bool) -> Result<*mut [T], BufferError> {
         let name = buffer.raw();
         let entry = match self.outlet {
-            Outlet::Live(stage) if name.kernel == self.actor.kernel => stage.buffer(name.index),
+            Outlet::Live(writer) if name.kernel == self.actor.kernel => writer.buffer(name.index),
             _ => None,
         };
         let entry = entry.ok_or(BufferError::Unknown)?;
@@ -123,13 +126,12 @@ impl<'a> Team<'a> {
         map: impl Fn(usize) -> T + Sync,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> T {
-        const WIDTH: usize = Lanes::WARP;
-        Lanes::check(&map);
-        Lanes::check(&combine);
+        check_closure(&map);
+        check_closure(&combine);
         let (lanes, mut total, mut start) = (self.lanes, identity, indices.start);
         while start < indices.end {
             let length = (indices.end - start).min(ROWS * WIDTH);
-            let block = if lanes.are_many() {
+            let block = if lanes.are_many() && LANES as usize == WIDTH {
                 let (lane, mut own) = (lanes.own(), identity);
                 let mut offset = lane;
                 while offset < length {
@@ -184,7 +186,7 @@ impl<T: Data> Elements<'_, T> {
     /// Calls `each` with every element and its index, in parallel.
     #[inline(always)]
     pub fn for_each(&mut self, each: impl Fn(usize, &mut T) + Sync) {
-        Lanes::check(&each);
+        check_closure(&each);
         self.spread(
             self.all.len(),
             #[inline(always)]
@@ -204,7 +206,7 @@ impl<T: Data> Elements<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn for_each_chunk(&mut self, size: usize, each: impl Fn(usize, &mut [T]) + Sync) {
-        Lanes::check(&each);
+        check_closure(&each);
         assert!(size != 0, "a chunk needs at least one element");
         let length = self.all.len();
         self.spread(
@@ -229,7 +231,7 @@ impl<T: Data> Elements<'_, T> {
         let mut number = lanes.own();
         while number < count {
             each(start, number);
-            number += if lanes.are_many() { Lanes::WARP } else { 1 };
+            number += lanes.count();
         }
         lanes.meet();
     }

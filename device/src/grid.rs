@@ -1,62 +1,180 @@
-//! The resident grid's loop.
+//! The resident grid. Each block is one warp, and has one of three roles.
 
+use core::mem::offset_of;
 use core::ptr::with_exposed_provenance;
 
-use portable_atomic::{AtomicU64, Ordering::Relaxed};
-use warpring_core::raw::{Actors, Directory, Grid, Program, Step, Worker, WorkerMap};
+use warpring_core::raw::{
+    GatewayMap, Grid, GridState, HostWord, Program, Step, WorkerMap, arch, publish_status,
+    serve_streams, step,
+};
 
+use crate::ptx;
 use crate::warp::Warp;
-use crate::{panic, ptx};
 
-/// The longest pause between two polls of an idle warp. Each poll is a read over PCIe.
-const MAX_PAUSE_NANOS: u32 = 2048;
+/// The longest pause between two passes of an idle warp. A gateway's is short, since every message
+/// from the host waits for it.
+const MAX_WORKER_PAUSE_NANOS: u32 = 1024;
+const MAX_GATEWAY_PAUSE_NANOS: u32 = 256;
 
-/// Steps this warp's share of the workers until the host says stop or the lease is over. Every
-/// launch makes at least one pass, so even the shortest lease makes progress.
+/// Runs until the host says stop or the lease is over. Every warp makes at least one pass, so even the
+/// shortest lease makes progress.
 ///
 /// # Safety
 ///
-/// The grid was launched in blocks of one warp. `grid`, its workers and its directory are valid until
-/// it has left, and each worker meets the requirements of `step` for its actor type in `P`.
-#[inline]
+/// The grid was launched in blocks of one warp, at least one for each role. `grid` and all that it
+/// names are valid until it has left, and each worker meets the requirements of `step` for `P`.
+#[inline(always)]
 pub unsafe fn run<P: Program>(grid: *mut Grid) {
-    panic::begin(grid);
-    // SAFETY: the host writes none of these during a launch, but for `stop`, which is atomic.
-    let (workers, count, directory, lease, wall, stop) = unsafe {
+    // SAFETY: the caller's promise. The host writes none of these fields during a launch.
+    unsafe {
+        let (warp, gateways) = (Warp::start(grid), (*grid).gateway_warps as u32);
+        match ptx::block() {
+            0 => watch(warp, grid),
+            block if block <= gateways => forward(warp, grid, block - 1),
+            block => work::<P>(warp, grid, block - gateways - 1, ptx::blocks() - gateways - 1),
+        }
+    }
+}
+
+#[inline(always)]
+fn pause(idle_passes: &mut u32, worked: bool, longest: u32) {
+    *idle_passes = if worked { 0 } else { (*idle_passes + 1).min(longest / 16) };
+    if !worked {
+        ptx::sleep(16 * *idle_passes);
+    }
+}
+
+/// # Safety
+///
+/// The address is that of an array of this length, which stays unchanged until the grid has left.
+#[inline(always)]
+unsafe fn table<T>(address: u64, length: u64) -> &'static [T] {
+    // SAFETY: the caller's promise.
+    unsafe {
+        core::slice::from_raw_parts(with_exposed_provenance(address as usize), length as usize)
+    }
+}
+
+/// Steps every `stride`th worker from `first` on.
+///
+/// # Safety
+///
+/// As for `run`, and no other warp has these workers.
+#[inline(always)]
+unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u32) {
+    // SAFETY: the caller's promise.
+    let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).worker_count) };
+    let (count, mut number) = (maps.len() as u32, first);
+    let (is_only, mut idle_passes, mut worked) = (first + stride >= count, 0, false);
+    'workers: while let Some(map) = maps.get(number as usize) {
+        // SAFETY: the caller's promise.
+        unsafe { warp.take_up(map, is_only) };
+        loop {
+            arch::mark_pass();
+            // SAFETY: the caller's promise, and the worker was just taken up.
+            match unsafe { step::<P, _>(warp.worker(), &warp) } {
+                Step::Idle | Step::Blocked => worked |= warp.idle(),
+                Step::Trickled | Step::Worked => worked = true,
+                Step::Broken => break 'workers,
+            }
+            number += stride;
+            if number >= count {
+                if warp.is_dismissed() {
+                    break 'workers;
+                }
+                pause(&mut idle_passes, core::mem::take(&mut worked), MAX_WORKER_PAUSE_NANOS);
+                number = first;
+            }
+            if !is_only {
+                break;
+            }
+        }
+    }
+    arch::sync();
+    warp.leave();
+}
+
+/// Serves this gateway's share of the streams.
+///
+/// # Safety
+///
+/// As for `run`, and no other warp has this number.
+#[inline(never)]
+unsafe fn forward(warp: Warp, grid: *const Grid, number: u32) {
+    // SAFETY: the caller's promise.
+    let (maps, stride): (&[GatewayMap], _) =
+        unsafe { (table((*grid).gateways, (*grid).gateway_count), (*grid).gateway_warps as u32) };
+    let mut idle_passes = 0;
+    loop {
+        arch::mark_gateway();
+        // SAFETY: the caller's promise.
+        let worked = unsafe { serve_streams(maps, number, stride) };
+        if warp.is_dismissed() {
+            break;
+        }
+        pause(&mut idle_passes, worked, MAX_GATEWAY_PAUSE_NANOS);
+    }
+    arch::sync();
+    warp.leave();
+}
+
+/// The status gateway. It also keeps the lease and the memory budget, and is the last to leave.
+///
+/// # Safety
+///
+/// As for `run`, and one warp makes this call.
+#[inline(never)]
+unsafe fn watch(warp: Warp, grid: *mut Grid) {
+    // SAFETY: the caller's promise, and each word that `host` is given is an atomic one.
+    let (maps, lease, page_limit, host) = unsafe {
+        let host = |offset: usize| HostWord::at((grid.expose_provenance() + offset) as u64);
         (
-            with_exposed_provenance::<WorkerMap>((*grid).workers as usize),
-            (*grid).worker_count as u32,
-            Directory::new((*grid).routes, (*grid).route_count as u32),
+            table::<WorkerMap>((*grid).workers, (*grid).worker_count),
             (*grid).lease_nanos,
-            (*grid).wall_micros,
-            AtomicU64::from_ptr(&raw mut (*grid).stop),
+            (*grid).page_limit,
+            host,
         )
     };
-    let mut warp = Warp::start(wall, directory);
-    let mut idle_passes = 0u32;
+    let [leave, left, listeners, spent] = [
+        offset_of!(GridState, leave),
+        offset_of!(GridState, left),
+        offset_of!(GridState, listeners),
+        offset_of!(GridState, budget_spent),
+    ]
+    .map(|offset| warp.word(offset));
+    let (others, mut idle_passes) = (u64::from(ptx::blocks() - 1), 0);
+    if arch::is_leader() {
+        host(offset_of!(Grid, has_started)).store(1);
+    }
     loop {
-        // Asked before the pass and used after it, so that this read overlaps the workers' polls.
-        let stopping = if ptx::lane() == 0 { stop.load(Relaxed) } else { 0 };
-        idle_passes = idle_passes.saturating_add(1);
-        let mut number = ptx::block();
-        while number < count {
-            // SAFETY: `number` is in the array, and no other warp takes it.
-            let step = unsafe {
-                let map = &*workers.add(number as usize);
-                P::Actors::step(map.actor_type, Worker::new(map), &mut warp)
-            };
-            match step {
-                Step::Idle | Step::Blocked => {}
-                Step::Trickled | Step::Worked => idle_passes = 0,
-                Step::Broken => return,
+        arch::mark_status();
+        let is_last = arch::from_leader(|| {
+            let signals = host(offset_of!(Grid, signals)).load();
+            let is_spent =
+                u64::from(signals & Grid::BUDGET_SPENT != 0 || warp.pages().used() >= page_limit);
+            if spent.load() != is_spent {
+                spent.store(is_spent);
             }
-            number = number.wrapping_add(ptx::blocks());
+            if signals & Grid::STOP != 0 || warp.elapsed_nanos() >= lease {
+                warp.dismiss(GridState::DUE);
+            }
+            let is_last = left.load() == others;
+            if is_last {
+                // Pairs with the fence in `Warp::leave`.
+                ptx::fence();
+            }
+            is_last.into()
+        });
+        // SAFETY: the caller's promise.
+        let worked = unsafe { publish_status(maps) };
+        if is_last != 0 {
+            break;
         }
-        if ptx::ballot(stopping != 0 || warp.elapsed_nanos() >= lease) != 0 {
-            return;
-        }
-        if idle_passes != 0 {
-            ptx::sleep(idle_passes.saturating_mul(16).min(MAX_PAUSE_NANOS));
-        }
+        pause(&mut idle_passes, worked, MAX_GATEWAY_PAUSE_NANOS);
+    }
+    if arch::is_leader() {
+        host(offset_of!(Grid, reasons)).store(leave.load());
+        host(offset_of!(Grid, pages_used)).store(warp.pages().used());
+        [leave, left, listeners].iter().for_each(|word| word.store(0));
     }
 }

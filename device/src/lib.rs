@@ -1,4 +1,4 @@
-//! The GPU's platform layer for Warpring, and the only place for inline PTX.
+//! The GPU's platform layer for Warpring: the resident grid, and its warps.
 //!
 //! `warpring-build` links this crate into a program's device code. It has no public API, and on any
 //! target but `nvptx64` it is empty.
@@ -7,7 +7,6 @@
 #![cfg(target_arch = "nvptx64")]
 #![feature(asm_experimental_arch)]
 
-mod atomic;
 mod grid;
 mod handlers;
 mod libc;

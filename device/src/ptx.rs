@@ -1,8 +1,4 @@
-//! Single PTX instructions.
-//!
-//! The warp operations name all 32 lanes. They wait for each lane that has not exited, so every
-//! lane must make the same sequence of calls. None is marked `nomem` or `pure`, which keeps the
-//! optimizer from moving memory accesses across it or dropping it.
+//! The PTX instructions that the grid needs beside those of `warpring_core::raw::arch`.
 
 use core::arch::asm;
 
@@ -21,7 +17,6 @@ macro_rules! special_registers {
 }
 
 special_registers! {
-    lane = "%laneid";
     block = "%ctaid.x";
     blocks = "%nctaid.x";
 }
@@ -42,53 +37,38 @@ pub fn sleep(nanos: u32) {
     unsafe { asm!("nanosleep.u32 {};", in(reg32) nanos) };
 }
 
-/// Unlike the other warp operations, this one also orders the lanes' memory accesses.
+/// Orders this lane's earlier accesses before its later ones, for the whole GPU.
 #[inline(always)]
-pub fn sync() {
-    // SAFETY: the mask holds the calling lane.
-    unsafe { asm!("bar.warp.sync 0xffffffff;") };
+pub fn fence() {
+    // SAFETY: a fence accesses no memory.
+    unsafe { asm!("fence.acq_rel.gpu; // order: leave") };
 }
 
+/// How many bytes of shared memory a block has.
+pub const SHARED_SIZE: usize = 1024;
+
+core::arch::global_asm!(".shared .align 16 .b8 warpring_shared[{}];", const SHARED_SIZE);
+
+/// The address of the block's shared memory, which no fence or acquire takes out of the cache.
 #[inline(always)]
-pub fn ballot(vote: bool) -> u32 {
-    let mask;
-    // SAFETY: the mask holds the calling lane.
+pub fn shared() -> *mut u8 {
+    let address: *mut u8;
+    // SAFETY: takes the address of a variable, which is constant for the block.
     unsafe {
-        asm!(
-            "{{ .reg .pred vote;",
-            "setp.ne.u32 vote, {vote}, 0;",
-            "vote.sync.ballot.b32 {mask}, vote, 0xffffffff; }}",
-            vote = in(reg32) u32::from(vote),
-            mask = lateout(reg32) mask,
-        );
-    }
-    mask
+        asm!("cvta.shared.u64 {}, warpring_shared;", out(reg64) address, options(pure, nomem))
+    };
+    address
 }
 
+/// Sets a word of shared memory to 1, and returns whether this lane was the first to.
+///
+/// # Safety
+///
+/// The word is valid, and only this function accesses it meanwhile.
 #[inline(always)]
-pub fn shuffle(value: u32, lane: u32) -> u32 {
-    let result;
-    // SAFETY: the mask holds the calling lane.
-    unsafe {
-        asm!(
-            "shfl.sync.idx.b32 {}, {}, {}, 31, 0xffffffff;",
-            lateout(reg32) result, in(reg32) value, in(reg32) lane,
-        );
-    }
-    result
-}
-
-#[inline(always)]
-pub fn match_any(key: u32) -> u32 {
-    let mask;
-    // SAFETY: the mask holds the calling lane.
-    unsafe { asm!("match.any.sync.b32 {}, {}, 0xffffffff;", lateout(reg32) mask, in(reg32) key) };
-    mask
-}
-
-/// Ends this lane alone. `trap` would poison the whole CUDA context.
-#[inline(always)]
-pub fn exit() -> ! {
-    // SAFETY: nothing else refers to a lane's stack, so it may vanish without unwinding.
-    unsafe { asm!("exit;", options(noreturn)) }
+pub unsafe fn claim(word: *mut u32) -> bool {
+    let old: u32;
+    // SAFETY: the caller's promise.
+    unsafe { asm!("atom.relaxed.cta.exch.b32 {}, [{}], 1;", lateout(reg32) old, in(reg64) word) };
+    old == 0
 }

@@ -1,103 +1,291 @@
-//! A warp as the worker step's platform.
+//! A warp as the worker step's platform, and what it keeps in shared memory.
 
-use warpring_core::raw::{Directory, Level, Platform, Site, Stamp};
+use core::mem::offset_of;
+use core::ptr::with_exposed_provenance_mut;
 
-use crate::{panic, ptx};
+use warpring_core::raw::{
+    AtomicWord, Directory, Express, Grid, GridState, Level, Pages, Platform, Site, Stamp, Worker,
+    WorkerMap, WorkerState, arch,
+};
 
-pub struct Warp {
-    /// The device's timer when the warp started.
+use crate::ptx;
+
+/// The most warps that poll an express line at once. Each poll is a read over PCIe.
+const MAX_LISTENERS: u64 = 64;
+/// How many idle passes after its last `ask` a warp goes on polling its line: some milliseconds.
+const LISTENING_PASSES: u32 = 4096;
+
+/// A block's shared memory. Only the leader writes it, between two barriers, but for the scratch
+/// and the map, of which each lane writes a part.
+#[repr(C, align(16))]
+struct Shared {
+    /// Copies of the map and the state of the worker that is being stepped.
+    map: WorkerMap,
+    state: WorkerState,
+    scratch: [u8; Express::SCRATCH],
+    directory: Directory<'static>,
+    /// Where the state belongs in device memory.
+    home: u64,
+    /// The address of the `GridState`.
+    grid: u64,
+    /// The device's timer when the warp started, and the host's wall clock just before that.
     start: u64,
-    /// The host's wall clock just before that. Each launch calibrates the timer afresh.
     wall_micros: u64,
-    /// Kernels come and go only between launches.
-    directory: Directory,
+    /// How many more idle passes poll the express line, and whether the warp may do that at all.
+    listening: u32,
+    may_listen: u32,
+    /// Set by the first lane that leaves.
+    has_left: u32,
+}
+
+const _: () = assert!(size_of::<Shared>() <= ptx::SHARED_SIZE);
+
+#[inline(always)]
+fn shared() -> *mut Shared {
+    ptx::shared().cast()
+}
+
+/// The warp that runs the calling lane. Each method needs `start` to have been called.
+#[derive(Clone, Copy)]
+pub struct Warp(());
+
+/// Copies 16 bytes at a time, each lane its share.
+///
+/// # Safety
+///
+/// Both addresses are valid for a `T`, and nobody else uses them meanwhile.
+#[inline(always)]
+unsafe fn copy_together<T>(from: *const T, to: *mut T) {
+    #[repr(align(16))]
+    struct Chunk(#[expect(dead_code)] [u64; 2]);
+    const { assert!(align_of::<T>() == 16 && size_of::<T>() <= 16 * arch::LANES as usize) };
+    let lane = arch::lane() as usize;
+    if lane < size_of::<T>() / 16 {
+        // SAFETY: the chunk is within both.
+        unsafe { to.cast::<Chunk>().add(lane).write(from.cast::<Chunk>().add(lane).read()) };
+    }
+    arch::sync();
 }
 
 impl Warp {
-    #[inline]
-    pub fn start(wall_micros: u64, directory: Directory) -> Self {
-        Self { start: ptx::timer(), wall_micros, directory }
+    /// # Safety
+    ///
+    /// Every lane makes this call, once. The grid's addresses are valid until it has left.
+    #[inline(always)]
+    pub unsafe fn start(grid: *const Grid) -> Self {
+        let shared = shared();
+        if arch::is_leader() {
+            // SAFETY: the caller's promise, and the host writes none of these during a launch.
+            unsafe {
+                (*shared).directory = Directory::new((*grid).routes, (*grid).route_count as u32);
+                ((*shared).grid, (*shared).wall_micros) = ((*grid).state, (*grid).wall_micros);
+                ((*shared).start, (*shared).home) = (ptx::timer(), 0);
+                ((*shared).listening, (*shared).may_listen, (*shared).has_left) = (0, 0, 0);
+            }
+        }
+        arch::sync();
+        Self(())
     }
 
+    /// # Safety
+    ///
+    /// `start` was called.
+    #[inline(always)]
+    pub unsafe fn current() -> Self {
+        Self(())
+    }
+
+    /// A word of the `GridState`, by its offset.
+    #[inline(always)]
+    pub fn word(self, offset: usize) -> AtomicWord<'static> {
+        // SAFETY: the offset is cut to the state, all of whose words are atomic.
+        unsafe {
+            AtomicWord::at((*shared()).grid.wrapping_add((offset % size_of::<GridState>()) as u64 & !7))
+        }
+    }
+
+    #[inline(always)]
+    pub fn pages(self) -> Pages<'static> {
+        // SAFETY: the host keeps the pool's pages until the grid has left.
+        unsafe { Pages::at((*shared()).grid + offset_of!(GridState, pages) as u64) }
+    }
+
+    /// Has every warp leave after its current pass.
     #[inline]
-    pub fn elapsed_nanos(&self) -> u64 {
+    pub fn dismiss(self, reason: u64) {
+        self.word(offset_of!(GridState, leave))
+            .update(|old| (old & reason == 0).then_some(old | reason));
+    }
+
+    #[inline(always)]
+    pub fn is_dismissed(self) -> bool {
+        arch::any(self.word(offset_of!(GridState, leave)).load() != 0)
+    }
+
+    #[inline(always)]
+    pub fn elapsed_nanos(self) -> u64 {
+        // SAFETY: `start` wrote it.
+        let start = unsafe { (*shared()).start };
         // A timer that was set back reads as no time at all. The host's stop flag ends the lease then.
-        (ptx::timer().wrapping_sub(self.start).cast_signed().max(0)).cast_unsigned()
+        (ptx::timer().wrapping_sub(start).cast_signed().max(0)).cast_unsigned()
+    }
+
+    /// Puts the state of the last worker back, and copies another's map and state to shared memory.
+    /// Only a warp that keeps one worker `may_listen` on an express line.
+    ///
+    /// # Safety
+    ///
+    /// Every lane makes this call, between steps. The map meets the requirements of `Worker::new`.
+    #[inline(always)]
+    pub unsafe fn take_up(self, map: *const WorkerMap, may_listen: bool) {
+        let shared = shared();
+        // SAFETY: the caller's promise. Each copy ends with a barrier.
+        unsafe {
+            arch::sync();
+            if (*shared).home != 0 {
+                copy_together(
+                    &raw const (*shared).state,
+                    with_exposed_provenance_mut((*shared).home as usize),
+                );
+            }
+            copy_together(map, &raw mut (*shared).map);
+            let home = (*shared).map.state;
+            copy_together(with_exposed_provenance_mut(home as usize), &raw mut (*shared).state);
+            if arch::is_leader() {
+                (*shared).map.state = (&raw mut (*shared).state).expose_provenance() as u64;
+                ((*shared).home, (*shared).may_listen) = (home, may_listen.into());
+            }
+            arch::sync();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `take_up` was called, and is not called again while the worker is used.
+    #[inline(always)]
+    pub unsafe fn worker(self) -> Worker<'static> {
+        // SAFETY: the caller's promise.
+        unsafe { Worker::new(&(*shared()).map, &(*shared()).directory) }
+    }
+
+    /// The site of the calling lane, while it is in a handler.
+    #[inline]
+    pub fn site(self) -> Option<*mut Site> {
+        // SAFETY: `start` wrote `home`, and a warp that has one has a map.
+        unsafe {
+            let sites = || with_exposed_provenance_mut::<Site>((*shared()).map.sites as usize);
+            ((*shared()).home != 0).then(|| sites().wrapping_add(arch::lane() as usize))
+        }
+    }
+
+    #[inline(always)]
+    fn listening(self) -> u32 {
+        // SAFETY: `start` wrote it.
+        unsafe { (*shared()).listening }
+    }
+
+    /// Every lane calls this with the same count.
+    #[inline(always)]
+    fn listen_for(self, passes: impl FnOnce() -> u32) {
+        arch::sync();
+        if arch::is_leader() {
+            // SAFETY: the other lanes wait on both sides of this.
+            unsafe { (*shared()).listening = passes() };
+        }
+        arch::sync();
+    }
+
+    /// Counts an idle pass. Returns whether the warp is waiting for an `ask`, and so must not sleep.
+    #[inline(always)]
+    pub fn idle(self) -> bool {
+        let listening = self.listening();
+        if listening != 0 {
+            self.listen_for(|| {
+                if listening == 1 {
+                    self.word(offset_of!(GridState, listeners)).fetch_add(u64::MAX);
+                }
+                listening - 1
+            });
+        }
+        listening != 0
+    }
+
+    /// Puts the worker's state back, and counts the warp as having left. Any lanes may call this, and
+    /// the first does the work. The state does not change while handlers run, so a panic may too.
+    #[inline(never)]
+    pub fn leave(self) {
+        let shared = shared();
+        // SAFETY: one lane gets past the claim, and `home` is where the state came from.
+        unsafe {
+            if ptx::claim(&raw mut (*shared).has_left) {
+                if (*shared).home != 0 {
+                    with_exposed_provenance_mut::<WorkerState>((*shared).home as usize)
+                        .write((*shared).state);
+                }
+                // The status gateway's last pass comes after all that this warp has published.
+                ptx::fence();
+                self.word(offset_of!(GridState, left)).fetch_add(1);
+            }
+        }
     }
 }
 
-// SAFETY: a block is one full warp, and each method is the PTX instruction with that meaning.
+// SAFETY: the pages are the pool's, and the scratch is in this block's shared memory.
 unsafe impl Platform for Warp {
-    const LANES: u32 = 32;
     const BATCHES: u32 = 1;
     /// A branch that the whole warp takes together costs less than a second copy of every handler.
     const LEVEL: Level = Level::CHECKED;
+    const HAS_GATEWAYS: bool = true;
 
-    #[inline]
-    fn lane(&self) -> u32 {
-        ptx::lane()
-    }
-
-    #[inline]
-    fn sync(&self) {
-        ptx::sync();
-    }
-
-    #[inline]
-    fn ballot(&self, vote: bool) -> u32 {
-        ptx::ballot(vote)
-    }
-
-    #[inline]
-    fn broadcast(&self, value: u64, lane: u32) -> u64 {
-        let low = ptx::shuffle(value as u32, lane);
-        let high = ptx::shuffle((value >> 32) as u32, lane);
-        u64::from(high) << 32 | u64::from(low)
-    }
-
-    #[inline]
-    fn peers(&self, key: u32) -> u32 {
-        ptx::match_any(key)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn wall(&self) -> Stamp {
-        Stamp::from_micros(self.wall_micros.wrapping_add(self.elapsed_nanos() / 1000))
+        // SAFETY: `start` wrote it.
+        let wall = unsafe { (*shared()).wall_micros };
+        Stamp::from_micros(wall.wrapping_add(self.elapsed_nanos() / 1000))
+    }
+
+    /// Only the host can add pages, and only while the grid is away.
+    #[inline]
+    fn take_page(&self) -> Option<u64> {
+        let page = self.pages().take();
+        if page.is_none() {
+            self.dismiss(GridState::NO_PAGE);
+        }
+        page
     }
 
     #[inline]
-    fn directory(&mut self) -> Directory {
-        self.directory
+    unsafe fn give_page(&self, page: u64) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.pages().give(page) };
     }
 
-    /// No warp sleeps for long.
-    #[inline]
-    fn wake(&mut self, _: u32) {}
-
-    #[inline]
-    unsafe fn guard(&self, site: *mut Site, handler: impl FnOnce()) {
-        panic::record_in(site);
-        handler();
+    #[inline(always)]
+    fn express_scratch(&self) -> Option<u64> {
+        let scratch = ptx::shared().wrapping_add(offset_of!(Shared, scratch));
+        (self.listening() != 0).then(|| scratch.expose_provenance() as u64)
     }
-}
 
-// What `warpring_core::raw::lanes` declares, for the lanes of a team.
-
-#[unsafe(no_mangle)]
-fn warpring_lane() -> u32 {
-    ptx::lane()
-}
-
-#[unsafe(no_mangle)]
-fn warpring_meet() {
-    ptx::sync();
-    // The lane that panicked has asked for a new launch, and the journal says what happened.
-    if ptx::ballot(true) != u32::MAX {
-        ptx::exit();
+    #[inline(always)]
+    fn expect_asks(&self) {
+        let listening = self.listening();
+        // A steady stream of asks renews the count seldom.
+        if listening < LISTENING_PASSES / 2 {
+            self.listen_for(|| {
+                let listeners = self.word(offset_of!(GridState, listeners));
+                let joins = || {
+                    listeners.update(|count| (count < MAX_LISTENERS).then_some(count + 1)).is_some()
+                };
+                // SAFETY: `start` wrote it.
+                let may_listen = unsafe { (*shared()).may_listen } != 0;
+                if listening != 0 || may_listen && joins() { LISTENING_PASSES } else { 0 }
+            });
+        }
     }
-}
 
-#[unsafe(no_mangle)]
-fn warpring_shuffle(value: u32, lane: u32) -> u32 {
-    ptx::shuffle(value, lane)
+    /// The panic handler finds the site by itself.
+    #[inline(always)]
+    unsafe fn guard<T>(&self, _: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
+        Some(handler())
+    }
 }

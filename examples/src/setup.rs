@@ -54,7 +54,7 @@ impl Setup {
 
 /// Waits until no message is under way.
 pub async fn quiet(runtime: &Runtime) -> Result<()> {
-    Ok(runtime.quiescence(Duration::MAX).await?)
+    Ok(runtime.quiescence_without_loss(Duration::MAX).await?)
 }
 
 /// Fails unless the kernel has handled exactly this many messages, and has had no other.

@@ -41,42 +41,37 @@
 //! | `metrics` | Publishes counters, depths and latencies to the installed recorder. |
 //! | `bench` | Adds the module `bench`, the harness behind `warpring bench`. |
 
+// Each module imports only those above it, which `tests/imports.rs` checks.
+mod util;
+
+mod model;
+
+mod port;
+
 mod backend;
+
+mod services;
+
+mod kernel;
+
+mod engine;
+
+mod checkpoint;
+
+mod handle;
+
+pub mod compat;
+
 #[cfg(feature = "bench")]
 pub mod bench;
-mod checkpoint;
-pub mod compat;
-mod engine;
-mod error;
-mod feed;
-mod handle;
-mod notice;
-mod options;
-mod post;
-mod program;
-pub mod ring;
-mod runtime;
-mod supervision;
-mod telemetry;
-mod tier;
-mod trace;
 
-pub use backend::{Backend, Device, devices};
-pub use checkpoint::{Checkpoint, CheckpointError};
-pub use engine::{KernelState, Stats};
-pub use error::{AskError, Error, SendError};
-pub use feed::{Feed, Missed};
-pub use handle::{ActorRef, Kernel};
-pub use notice::{DeadLetter, DeadReason, FaultEvent, Location, LogLine};
-pub use options::LaunchOptions;
-pub use program::Program;
-pub use runtime::{Runtime, RuntimeBuilder};
-pub use supervision::{Policy, Supervision};
-pub use tier::{Histogram, Mismatch, Observation, Tier, Verification};
-pub use trace::Trace;
+pub use backend::{Program, devices};
+pub use checkpoint::Checkpoint;
+pub use handle::{ActorRef, Kernel, LaunchOptions, Runtime, RuntimeBuilder};
+pub use model::{
+    AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error, FaultEvent, Feed,
+    Histogram, KernelState, Location, LogLine, Mismatch, Missed, Observation, Policy, SendError,
+    Stats, Supervision, Tier, Trace, Verification,
+};
+pub use util::{block_on, ring};
 pub use warpring_core::{Addr, Buffer, Fault, Timer, Topic};
-
-/// Runs a future to its end on this thread: the blocking form of every call in this crate.
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    futures_lite::future::block_on(future)
-}

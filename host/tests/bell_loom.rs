@@ -1,6 +1,6 @@
 //! The bell under `loom`, where a lost wake-up shows as a deadlock.
 
-#[path = "../src/backend/bell.rs"]
+#[path = "../src/util/bell.rs"]
 mod bell;
 
 use std::rc::Rc;
@@ -36,7 +36,7 @@ fn check(senders: usize, jobs_each: usize) {
         }
         let mut waiting: Vec<_> = jobs.iter().collect();
         while !waiting.is_empty() {
-            bell.sleep_unless(|| {
+            bell.sleep_unless(None, || {
                 let before = waiting.len();
                 waiting.retain(|job| !job.load(Relaxed));
                 waiting.len() < before

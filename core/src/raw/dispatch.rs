@@ -3,11 +3,13 @@
 //! A list is a nest of pairs, `(A, (B, ()))`. The traits over them are sealed, so the sizes that
 //! memory is planned from are the compiler's own, and the macros expand to safe code.
 
+use super::step::{Batch, Step, Stepper};
 use super::{
-    BufferEntry, Entry, Field, Frame, Grid, Layout, Ledger, Line, Platform, Record, Reply, Request,
-    Site, Step, Worker, WorkerMap, read_payload, step, write_payload,
+    BufferEntry, Entry, Express, Field, GatewayMap, GatewayState, Grid, GridState, Journal, Layout,
+    Line, Platform, Posting, Record, Reply, Request, ShardHeader, Site, Sizes, Unit, Worker,
+    WorkerMap, WorkerState, arch, read_payload, write_payload,
 };
-use crate::{Actor, Context, ControlBlock, Data, Fault, Handler};
+use crate::{Actor, Context, Data, Fault, Handler};
 
 pub(super) mod sealed {
     pub trait Sealed {}
@@ -34,12 +36,15 @@ pub trait Messages<A>: sealed::Sealed {
     /// The message type at position `tag`, and its reply's.
     fn get(tag: u32) -> Option<[&'static Layout; 2]>;
 
+    /// Whether the message type at position `tag`, and its reply, fit on the express line.
+    fn fits_express(tag: u32) -> bool;
+
     /// Runs the handler of the message type at position `tag`.
     ///
     /// # Safety
     ///
-    /// `message` is readable for `MESSAGE_SIZE` bytes, and `reply` is null or writable for
-    /// `REPLY_SIZE` bytes, each aligned and rounded up to 8.
+    /// `message` is readable for that type, and `reply` is null or writable for its reply, each
+    /// aligned and rounded up to 8.
     unsafe fn handle(
         tag: u32,
         actor: &mut A,
@@ -58,6 +63,11 @@ impl<A> Messages<A> for () {
 
     fn get(_: u32) -> Option<[&'static Layout; 2]> {
         None
+    }
+
+    #[inline(always)]
+    fn fits_express(_: u32) -> bool {
+        true
     }
 
     /// Only an `Accepts` that was written by hand can give a tag beyond the list.
@@ -92,6 +102,12 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
     }
 
     #[inline(always)]
+    fn fits_express(tag: u32) -> bool {
+        let fits = max(size_of::<M>(), size_of::<A::Reply>()) <= Express::MAX_SIZE;
+        tag.checked_sub(1).map_or(fits, Rest::fits_express)
+    }
+
+    #[inline(always)]
     unsafe fn handle(
         tag: u32,
         actor: &mut A,
@@ -100,14 +116,15 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
         context: &mut Context<'_>,
     ) -> Result<(), Fault> {
         if let Some(tag) = tag.checked_sub(1) {
-            // SAFETY: the rest of the list needs no more bytes than the whole.
+            // SAFETY: the caller's promise is about the type at `tag`, which is the one called.
             return unsafe { Rest::handle(tag, actor, message, reply, context) };
         }
         context.outlet.allow(A::SENDS);
-        // SAFETY: `MESSAGE_SIZE` covers an `M`.
+        arch::mark_message::<A, M>();
+        // SAFETY: the caller's promise.
         let value = actor.handle(unsafe { read_payload::<M>(message) }, context)?;
         if !reply.is_null() {
-            // SAFETY: `REPLY_SIZE` covers this reply.
+            // SAFETY: as above.
             unsafe { write_payload(reply, value) };
         }
         Ok(())
@@ -118,20 +135,13 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
 #[derive(Clone, Copy, Debug)]
 pub struct ActorType {
     pub id: core::any::TypeId,
-    /// What a [`Route`](super::Route) to such actors holds.
-    pub fingerprint: u64,
+    pub sizes: Sizes,
     pub state: &'static Layout,
     pub event: &'static Layout,
     /// The message type that has a tag, and its reply's.
     pub handler: fn(u32) -> Option<[&'static Layout; 2]>,
     #[cfg(not(target_arch = "nvptx64"))]
     pub replay: fn(&mut super::Replay<'_>) -> Option<Result<(), Fault>>,
-    pub state_size: usize,
-    pub state_align: usize,
-    pub message_size: usize,
-    pub reply_size: usize,
-    pub event_size: usize,
-    pub sends: u32,
 }
 
 impl ActorType {
@@ -143,18 +153,19 @@ impl ActorType {
     pub const fn of<A: Actor>() -> Self {
         Self {
             id: core::any::TypeId::of::<A>(),
-            fingerprint: Described::<A>::FINGERPRINT,
+            sizes: Sizes {
+                fingerprint: Described::<A>::FINGERPRINT,
+                state: size_of::<A>(),
+                state_align: align_of::<A>(),
+                message: A::Messages::MESSAGE_SIZE,
+                reply: A::Messages::REPLY_SIZE,
+                sends: A::Messages::SENDS,
+            },
             state: A::LAYOUT,
             event: A::Event::LAYOUT,
             handler: A::Messages::get,
             #[cfg(not(target_arch = "nvptx64"))]
-            replay: super::replay::replay::<A>,
-            state_size: size_of::<A>(),
-            state_align: align_of::<A>(),
-            message_size: A::Messages::MESSAGE_SIZE,
-            reply_size: A::Messages::REPLY_SIZE,
-            event_size: size_of::<A::Event>(),
-            sends: A::Messages::SENDS,
+            replay: super::handler::replay::<A>,
         }
     }
 }
@@ -184,12 +195,34 @@ pub trait Actors: sealed::Sealed {
     /// The type at `position`.
     fn get(position: u32) -> Option<ActorType>;
 
-    /// Runs `step` for the type at `position`.
+    /// Runs a batch, and any that follow it in this step, for the type at `position`.
     ///
     /// # Safety
     ///
-    /// As for `step`, with that type.
-    unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step;
+    /// The worker's actors are of that type.
+    #[doc(hidden)]
+    unsafe fn run<'a, P: Platform>(
+        position: u32,
+        stepper: &mut Stepper<'a, P>,
+        batch: Batch<'a>,
+    ) -> bool;
+}
+
+/// Runs one step of a worker of program `G`.
+///
+/// # Safety
+///
+/// The worker was planned for the program's type at its `actor_type`, and for `P`. Every lane of the
+/// executor makes this call.
+#[inline(always)]
+pub unsafe fn step<'a, G: Program, P: Platform>(worker: Worker<'a>, platform: &'a P) -> Step {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Stepper::new(worker, platform).step(
+            #[inline(always)]
+            |stepper, batch| G::Actors::run(worker.map.actor_type, stepper, batch),
+        )
+    }
 }
 
 impl Actors for () {
@@ -200,8 +233,8 @@ impl Actors for () {
     }
 
     #[inline(always)]
-    unsafe fn step<P: Platform>(_: u32, _: Worker<'_>, _: &mut P) -> Step {
-        Step::Idle
+    unsafe fn run<'a, P: Platform>(_: u32, _: &mut Stepper<'a, P>, _: Batch<'a>) -> bool {
+        true
     }
 }
 
@@ -219,12 +252,16 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn step<P: Platform>(position: u32, worker: Worker<'_>, platform: &mut P) -> Step {
+    unsafe fn run<'a, P: Platform>(
+        position: u32,
+        stepper: &mut Stepper<'a, P>,
+        batch: Batch<'a>,
+    ) -> bool {
         // SAFETY: the caller's promise is about the type at `position`, which is the one called.
         unsafe {
             match position.checked_sub(1) {
-                None => step::<A, P>(worker, platform),
-                Some(position) => Rest::step(position, worker, platform),
+                None => stepper.run::<A>(batch),
+                Some(position) => Rest::run(position, stepper, batch),
             }
         }
     }
@@ -244,15 +281,20 @@ pub trait Program: 'static {
         Self::NAME,
         0,
         &[
-            Field::new("control", 0, ControlBlock::LAYOUT),
-            Field::new("ledger", 0, Ledger::LAYOUT),
+            Field::new("state", 0, WorkerState::LAYOUT),
+            Field::new("header", 0, ShardHeader::LAYOUT),
+            Field::new("posting", 0, Posting::LAYOUT),
+            Field::new("journal", 0, Journal::LAYOUT),
             Field::new("entry", 0, Entry::LAYOUT),
             Field::new("request", 0, Request::LAYOUT),
             Field::new("record", 0, Record::LAYOUT),
             Field::new("buffer", 0, BufferEntry::LAYOUT),
             Field::new("line", 0, Line::LAYOUT),
             Field::new("site", 0, Site::LAYOUT),
-            Field::new("frame", 0, Frame::LAYOUT),
+            Field::new("unit", 0, Unit::LAYOUT),
+            Field::new("gateway", 0, GatewayMap::LAYOUT),
+            Field::new("gateway state", 0, GatewayState::LAYOUT),
+            Field::new("grid state", 0, GridState::LAYOUT),
             Field::new("reply", 0, Reply::LAYOUT),
             Field::new("worker", 0, WorkerMap::LAYOUT),
             Field::new("grid", 0, Grid::LAYOUT),

@@ -40,6 +40,11 @@ impl Messages<Echo> for Envelopes {
         (tag == 0).then_some([MessageHeader::LAYOUT; 2])
     }
 
+    #[inline(always)]
+    fn fits_express(_: u32) -> bool {
+        false
+    }
+
     #[inline]
     unsafe fn handle(
         _: u32,

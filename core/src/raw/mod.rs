@@ -1,53 +1,47 @@
 //! The machinery that the back ends and the macros share. It is no part of the public API: any
 //! release may change it, and the Warpring crates pin each other's exact versions.
+//!
+//! Each of these modules uses only those before it:
+//!
+//! | module | job |
+//! | --- | --- |
+//! | `abi` | The shared records, and where they lie in memory. |
+//! | `arch` | All that differs by target. |
+//! | `mem` | Typed views of that memory, with the lock-free protocols. |
+//! | `handler` | What is behind a handler's `Context`. |
+//! | `step` | The worker step. |
+//! | `gateway` | The warps that move data between the host and the workers of a GPU. |
 
 #![allow(missing_docs)]
 
-mod atomic;
-#[cfg(target_arch = "nvptx64")]
-mod captures;
-mod directory;
+mod abi;
+pub mod arch;
+mod cursor;
 mod dispatch;
 mod echo;
-mod entry;
-mod frame;
-mod grid;
-mod inbox;
-mod lanes;
-mod layout;
-mod outlet;
-mod plan;
-mod platform;
-mod record;
-#[cfg(not(target_arch = "nvptx64"))]
-mod replay;
-mod ring;
-mod roster;
-mod stage;
+mod gateway;
+mod handler;
+mod mem;
 mod step;
-mod worker;
 
-pub use directory::{Directory, Hub, Route, Shard};
+pub use abi::*;
+pub use arch::Platform;
+pub use cursor::{Cursor, Reader, Writer};
 pub(crate) use dispatch::Described;
-pub use dispatch::{ActorType, Actors, Messages, Program};
+pub use dispatch::{ActorType, Actors, Messages, Program, step};
 pub use echo::{Echo, EchoOnly};
-pub use entry::{Entry, Kind, Quota, Site};
-pub use frame::{Frame, Outcome, Reply, Ticket, read_payload, write_payload};
-pub use grid::Grid;
-pub use inbox::Slot;
-pub(crate) use lanes::Lanes;
-pub use layout::{Field, Layout, hash_name};
-pub(crate) use outlet::{Op, Outlet, Sending};
-pub use plan::{Plan, Shape, WorkerMap};
-pub use platform::Platform;
-pub use record::{Level, Parts, Record};
+pub use gateway::{publish_status, serve_streams};
 #[cfg(not(target_arch = "nvptx64"))]
-pub use replay::Replay;
-pub use ring::{Cursor, Reader, Writer};
-pub use roster::{Action, Rules};
-pub(crate) use stage::{Letter, Stage};
-pub use step::{Ledger, Step, step};
-pub use worker::{Command, Mode, Request, Word, Worker};
+pub use handler::Replay;
+pub(crate) use handler::{Op, Outlet, Sending};
+pub(crate) use mem::Letter;
+pub use mem::{
+    AtomicWord, Cell, Cells, Directory, HostWord, Pages, SharedPart, Worker, read_payload,
+    write_payload,
+};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
+pub use step::Step;
 pub use zerocopy;
 
 pub use crate::addr::RawAddr;

@@ -1,18 +1,19 @@
-//! The CPU back end's regions.
+//! Regions of host memory.
 
 use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
-use super::Region;
-use crate::Error;
+use crate::model::Error;
+use crate::port::Region;
 
 /// Page faults are most of what a small kernel's launch costs. So this many freed mappings, of up to
 /// this size, are cleared and kept for the next.
 const SPARES: usize = 8;
 const SMALL: usize = 1 << 20;
 
+/// Nobody waits for the lock, which a thread of the parent may have held at a `fork`.
 static SPARE: Mutex<Vec<MmapRaw>> = Mutex::new(Vec::new());
 
 /// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
@@ -30,6 +31,10 @@ unsafe impl Region for MmapRaw {
     fn executor_address(&self) -> u64 {
         self.host_address()
     }
+
+    fn size(&self) -> usize {
+        self.len()
+    }
 }
 
 /// A small mapping, until it is dropped.
@@ -44,6 +49,10 @@ unsafe impl Region for Reusable {
     fn executor_address(&self) -> u64 {
         self.host_address()
     }
+
+    fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, MmapRaw::len)
+    }
 }
 
 impl Drop for Reusable {
@@ -52,12 +61,16 @@ impl Drop for Reusable {
         let Some(mapping) = self.0.take() else {
             return;
         };
-        // SAFETY: whoever used the region held it, so nobody does now.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(mapping.as_mut_ptr(), mapping.len()) };
         // A page that was never written stays unallocated.
-        (bytes.chunks_mut(ZEROS.len()).filter(|page| !ZEROS.starts_with(page)))
-            .for_each(|page| page.fill(0));
-        let mut spare = SPARE.lock();
+        let clear = |bytes: &mut [u8]| {
+            (bytes.chunks_mut(ZEROS.len()).filter(|page| !ZEROS.starts_with(page)))
+                .for_each(|page| page.fill(0));
+        };
+        // SAFETY: whoever used the region held it, so nobody does now.
+        unsafe { (&mapping as &dyn Region).edit(0..mapping.len(), clear) };
+        let Some(mut spare) = SPARE.try_lock() else {
+            return;
+        };
         let oldest = (spare.len() == SPARES).then(|| spare.remove(0));
         spare.push(mapping);
         drop((spare, oldest));
@@ -70,7 +83,9 @@ pub(super) fn zeroed(
     dense: impl Iterator<Item = (usize, usize)>,
 ) -> Result<Arc<dyn Region>, Error> {
     if size <= SMALL {
-        let spare = SPARE.lock().extract_if(.., |mapping| mapping.len() == size).next();
+        let spare = SPARE
+            .try_lock()
+            .and_then(|mut spare| spare.extract_if(.., |mapping| mapping.len() == size).next());
         let mapping = spare.map_or_else(|| map(size).map(MmapRaw::from), Ok)?;
         return Ok(Arc::new(Reusable(Some(mapping))));
     }
@@ -81,25 +96,4 @@ pub(super) fn zeroed(
         drop(mapping.advise_range(memmap2::Advice::HugePage, _range.0, _range.1));
     }
     Ok(Arc::new(MmapRaw::from(mapping)))
-}
-
-/// Asks for a cache line that is about to be used. Any address will do.
-#[inline(always)]
-pub(crate) fn prefetch(address: *const u8, writes: bool) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch accesses no memory, and never faults. The compiler's own lacks the intent
-    // to write, unless the whole build assumes a newer processor.
-    unsafe {
-        use std::arch::asm;
-        match writes {
-            true => {
-                asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
-            }
-            false => {
-                asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
-            }
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (address, writes);
 }

@@ -1,163 +1,57 @@
 //! The executors that step a runtime's workers, and the choice between them.
+//!
+//! A new back end is a module beside `cpu` and `cuda`, and a variant of [`Executor`].
 
-mod bell;
 mod cpu;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
+mod devices;
 mod memory;
-mod spin;
-mod thread;
+mod program;
 
-/// What `bell` is built from. Its model test supplies another module of this name.
-mod sync {
-    pub use std::sync::atomic::{AtomicBool, fence};
-    pub use std::sync::{Condvar, Mutex};
-}
-
-use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use warpring_core::raw::{Directory, Plan, Route, WorkerMap};
 use zerocopy::FromZeros;
 
-pub(crate) use self::bell::Bell;
-#[cfg(all(feature = "cuda", feature = "bench"))]
-pub(crate) use self::cuda::bare;
-pub(crate) use self::memory::prefetch;
-pub(crate) use self::spin::Spin;
-pub(crate) use self::thread::Steps;
-use self::thread::Thread;
-use crate::engine::{Fill, KernelCore};
-use crate::trace::Timeline;
-use crate::{Error, Program};
+#[cfg(feature = "bench")]
+pub(crate) use self::devices::cpu_device;
+pub use self::devices::devices;
+pub use self::program::Program;
+use crate::model::{Backend, Budget, Capacity, Config, Error, KernelSpec, Timeline};
+use crate::port::{Ports, Region};
 
-/// Where a runtime's handlers run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Backend {
-    /// A usable GPU if there is one, else the CPU.
-    /// [`Runtime::fallback_reason`](crate::Runtime::fallback_reason) says why not.
-    #[default]
-    Auto,
-    /// A pool of threads.
-    Cpu,
-    /// One resident grid on an NVIDIA GPU. With no usable one, building the runtime fails.
-    Cuda,
+/// What an executor tells the rest of the runtime about one kernel.
+pub(crate) trait Observer: Send + Sync {
+    /// A worker has published a step. This fences before it reads anything.
+    fn stepped(&self, worker: u32);
+
+    /// The workers will never step again.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    fn lost(&self, error: &Error);
 }
 
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Cpu => "cpu",
-            Self::Cuda => "cuda",
-        })
-    }
+/// Some bytes, never none, that repeat from an offset on.
+pub(crate) struct Fill {
+    pub offset: usize,
+    pub bytes: Vec<u8>,
+    pub count: usize,
 }
 
-/// Something that a runtime could run on, or could not.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Device {
-    /// The back end that it belongs to.
-    pub backend: Backend,
-    /// What [`RuntimeBuilder::device`](crate::RuntimeBuilder::device) takes, if this is a GPU.
-    pub ordinal: Option<u32>,
-    /// What it is. Empty where a back end has no device at all.
-    pub description: String,
-    /// What is missing and how to get it, unless the device is usable.
-    pub problem: Option<String>,
-}
-
-pub(crate) fn cpu_device() -> Device {
-    Device {
-        backend: Backend::Cpu,
-        ordinal: None,
-        description: format!("{} cores", cpu::cores()),
-        problem: None,
-    }
-}
-
-/// Lists the CPU and each GPU. A back end with no device has one entry, which says why.
-pub fn devices() -> Vec<Device> {
-    let cpu = cpu_device();
-    #[cfg(feature = "cuda")]
-    let gpus = cuda::devices();
-    #[cfg(not(feature = "cuda"))]
-    let gpus = no_cuda();
-    let gpus = gpus.unwrap_or_else(|problem| {
-        vec![Device {
-            backend: Backend::Cuda,
-            ordinal: None,
-            description: String::new(),
-            problem: Some(problem),
-        }]
-    });
-    [vec![cpu], gpus].concat()
-}
-
-#[cfg(not(feature = "cuda"))]
-fn no_cuda<T>() -> Result<T, String> {
-    Err("this build has no CUDA back end: rebuild with `--features cuda`".into())
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Config {
-    pub threads: Option<u32>,
-    pub avx2: bool,
-    pub device: Option<u32>,
-    pub lease: Duration,
-    pub device_share: f64,
-    pub stall_timeout: Duration,
-    pub drain_grace: Duration,
-    #[cfg(feature = "metrics")]
-    pub metrics_interval: Duration,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            threads: None,
-            avx2: true,
-            device: None,
-            lease: Duration::from_millis(20),
-            device_share: 0.5,
-            stall_timeout: Duration::from_secs(10),
-            drain_grace: Duration::from_secs(10),
-            #[cfg(feature = "metrics")]
-            metrics_interval: Duration::from_secs(1),
+impl Fill {
+    /// Each copy doubles what is there, up to a size that stays in the cache.
+    pub fn apply(&self, region: &mut [u8]) {
+        let (size, whole) =
+            (self.bytes.len(), &mut region[self.offset..][..self.bytes.len() * self.count]);
+        whole[..size].copy_from_slice(&self.bytes);
+        let mut done = size;
+        while done < whole.len() {
+            let run = done.min(whole.len() - done).min((16usize << 10).next_multiple_of(size));
+            whole.copy_within(..run, done);
+            done += run;
         }
     }
-}
-
-impl Config {
-    /// Checks every setting, whichever back end it is for, so that no fallback hides a mistake.
-    fn check(&self) -> Result<(), Error> {
-        Err(Error::Invalid(
-            if self.threads.is_some_and(|count| !(1..=4096).contains(&count)) {
-                "`threads` must be from 1 to 4,096"
-            } else if !(self.device_share > 0.0 && self.device_share <= 1.0) {
-                "`device_share` must be above 0 and at most 1"
-            } else if self.stall_timeout.is_zero() {
-                "`stall_timeout` must be above 0"
-            } else {
-                return Ok(());
-            }
-            .into(),
-        ))
-    }
-}
-
-/// Memory that a back end allocated, and takes back when this is dropped.
-///
-/// # Safety
-///
-/// The addresses are aligned to `Plan::ALIGN`, and valid while the value lives.
-pub(crate) unsafe trait Region: Send + Sync {
-    /// Where the host finds it, if it can.
-    fn host_address(&self) -> u64;
-    fn executor_address(&self) -> u64;
 }
 
 /// A kernel's regions, ready for its first step.
@@ -168,9 +62,13 @@ pub(crate) struct Memory {
 
 /// A kernel as its executor holds it. The actors' states are freed with it.
 struct Job {
-    core: Arc<KernelCore>,
+    ports: Arc<Ports>,
+    observer: Arc<dyn Observer>,
     /// One for each worker, with the executor's addresses.
     maps: Vec<WorkerMap>,
+    /// The executor's addresses of the shared and the private region.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    bases: [u64; 2],
     _private: Arc<dyn Region>,
 }
 
@@ -204,17 +102,18 @@ impl Executor {
         backend: Backend,
         program: Program,
         config: &Config,
+        budget: &Arc<Budget>,
         #[cfg_attr(not(feature = "cuda"), expect(unused_variables))] timeline: &Arc<Timeline>,
     ) -> Result<(Self, Option<String>), Error> {
-        config.check()?;
-        let cpu = || Self::Cpu(cpu::Pool::new(program, config));
+        let cpu = || Self::Cpu(cpu::Pool::new(program, config, Arc::clone(budget)));
         if backend == Backend::Cpu {
             return Ok((cpu(), None));
         }
         #[cfg(feature = "cuda")]
-        let gpu = cuda::Gpu::start(program, config, Arc::clone(timeline)).map(Self::Cuda);
+        let gpu = cuda::Gpu::start(program, config, Arc::clone(budget), Arc::clone(timeline))
+            .map(Self::Cuda);
         #[cfg(not(feature = "cuda"))]
-        let gpu = no_cuda();
+        let gpu = devices::no_cuda();
         match gpu {
             Ok(gpu) => Ok((gpu, None)),
             Err(reason) if backend == Backend::Auto => Ok((cpu(), Some(reason))),
@@ -234,13 +133,8 @@ impl Executor {
         each!(self, executor => &executor.name)
     }
 
-    pub fn default_workers(&self, actors: u32) -> u32 {
-        each!(self, executor => executor.default_workers(actors))
-    }
-
-    /// The platform's `LANES` and `BATCHES`.
-    pub fn team(&self) -> (u32, u32) {
-        each!(self, executor => executor.team())
+    pub fn capacity(&self) -> Capacity {
+        each!(self, executor => executor.capacity())
     }
 
     /// Makes a kernel's regions: zeros, but for `seed` in the private one.
@@ -248,14 +142,16 @@ impl Executor {
         each!(self, executor => executor.allocate(plan, seed).await)
     }
 
-    /// Zeroed memory: shared with the host, or else the executor's own.
-    pub async fn region(&self, size: usize, is_shared: bool) -> Result<Arc<dyn Region>, Error> {
-        each!(self, executor => executor.region(size, is_shared).await)
+    /// Zeroed memory of the executor's own.
+    pub async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
+        each!(self, executor => executor.region(size).await)
     }
 
+    /// Copies bytes into one of the executor's regions.
+    ///
     /// # Safety
     ///
-    /// The bytes fit in the region from `offset` on, and no step that could touch it is running.
+    /// No step that could touch that part of the region is running.
     pub async unsafe fn upload(
         &self,
         region: &Arc<dyn Region>,
@@ -266,40 +162,78 @@ impl Executor {
         each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
-    /// A private region of `size` bytes, or a copy of it, that the host can read. Its workers are
-    /// frozen.
+    /// A part of one of the executor's regions, or a copy of it, that the host can read: a region, and
+    /// the offset in that.
     pub async fn mirror(
         &self,
         region: Arc<dyn Region>,
-        size: usize,
-    ) -> Result<Arc<dyn Region>, Error> {
-        each!(self, executor => executor.mirror(region, size).await)
+        range: Range<usize>,
+    ) -> Result<(Arc<dyn Region>, usize), Error> {
+        each!(self, executor => executor.mirror(region, range).await)
+    }
+
+    /// Passes a part of one of the executor's regions, or a copy of it, to `read`.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes that part meanwhile.
+    pub async unsafe fn inspect<T>(
+        &self,
+        region: Arc<dyn Region>,
+        range: Range<usize>,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, Error> {
+        let length = range.len();
+        let (mirror, start) = self.mirror(region, range).await?;
+        // SAFETY: the caller's promise.
+        Ok(read(unsafe { mirror.read(start..start + length) }))
+    }
+
+    /// A copy of the overflow page at this address.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes it meanwhile.
+    pub async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
+        // SAFETY: the caller's promise is the same.
+        each!(self, executor => unsafe { executor.read_page(page) }.await)
+    }
+
+    /// Starts to step a kernel. `observe` makes its observer from its ports.
+    pub fn attach<O: Observer + 'static>(
+        &self,
+        (id, spec): (u32, KernelSpec),
+        memory: Memory,
+        clock: &Arc<warpring_core::HlcClock>,
+        observe: impl FnOnce(Arc<Ports>) -> Arc<O>,
+    ) -> Result<Arc<O>, Error> {
+        let (plan, position, mut made) = (spec.plan, spec.position, None);
+        let bases = [memory.shared.executor_address(), memory.private.executor_address()];
+        let map = |number| {
+            let mut map = plan.map(id, position, number, bases);
+            map.budget_spent = each!(self, executor => executor.budget_flag());
+            map
+        };
+        let job = |doorbells| {
+            // SAFETY: `allocate` made the region, which nothing has used since.
+            let ports =
+                unsafe { Ports::new(id, spec, memory.shared, doorbells, Arc::clone(clock)) };
+            let observer = Arc::clone(made.insert(observe(Arc::clone(&ports))));
+            Job {
+                ports,
+                observer,
+                maps: (0..plan.shape.workers).map(map).collect(),
+                bases,
+                _private: memory.private,
+            }
+        };
+        each!(self, executor => executor.attach(id, plan.shape.workers, job))?;
+        made.ok_or(Error::Stopped)
     }
 
     /// Waits until every later step has the attached kernels in its directory.
     pub async fn attached(&self) {
         each!(self, executor => executor.flush().await);
-    }
-
-    /// Starts to step a kernel, which `build` makes from its shared region and its workers' bells.
-    pub fn attach(
-        &self,
-        id: u32,
-        actor_type: u32,
-        plan: Plan,
-        memory: Memory,
-        build: impl FnOnce(Arc<dyn Region>, Vec<Arc<Bell>>) -> Result<KernelCore, Error>,
-    ) -> Result<Arc<KernelCore>, Error> {
-        let bases = [memory.shared.executor_address(), memory.private.executor_address()];
-        let maps = (0..plan.shape.workers).map(|number| plan.map(id, actor_type, number, bases));
-        let job = |bells| {
-            Ok(Job {
-                core: Arc::new(build(memory.shared, bells)?),
-                maps: maps.collect(),
-                _private: memory.private,
-            })
-        };
-        each!(self, executor => executor.attach(plan.shape.workers, job))
     }
 
     pub fn detach(&self, kernel: u32) {

@@ -41,6 +41,8 @@
 //! ```
 
 mod baseline;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod fingerprints;
 mod measure;
 mod perfetto;

@@ -1,12 +1,12 @@
 //! The plain CUDA that the runtime's GPU rows are measured against.
 
+#[cfg(feature = "cuda")]
+use super::cuda;
 use super::workload::Body;
 #[cfg(feature = "cuda")]
 use super::{LaunchShape, workload::Iterate};
 use super::{Scale, Workload};
 use crate::Error;
-#[cfg(feature = "cuda")]
-use crate::backend::bare;
 
 pub(crate) const PTX: &str = include_str!("references.ptx");
 
@@ -30,45 +30,45 @@ pub fn gpu_references() -> Vec<Workload> {
         reference!(
             "bare-flag",
             MESSAGES,
-            |count| bare::flag(count),
+            |count| cuda::flag(count),
             "host clock: one word to a spinning GPU thread and back, through mapped memory"
         ),
         reference!(
             "bare-launch",
             MESSAGES,
-            |count| bare::launches(count, false),
+            |count| cuda::launches(count, false),
             "host clock: one launch of one thread, and the stream's synchronization"
         ),
         reference!(
             "bare-graph",
             MESSAGES,
-            |count| bare::launches(count, true),
+            |count| cuda::launches(count, true),
             "host clock: one launch of a graph of one thread, and the stream's synchronization"
         ),
         reference!(
             "bare-batch-1k",
             ACTORS,
-            |actors| bare::batches(actors, 1000),
+            |actors| cuda::batches(actors, 1000),
             "host clock, for each message: pinned copy in, launch, copy out and synchronize, \
              1,000 messages at a time"
         ),
         reference!(
             "bare-batch-1m",
             ACTORS,
-            |actors| bare::batches(actors, 1_000_000),
+            |actors| cuda::batches(actors, 1_000_000),
             "host clock, for each message: pinned copy in, launch, copy out and synchronize, \
              1,000,000 messages at a time"
         ),
         reference!(
             "bare-pinned-copy",
             BYTES,
-            |bytes| bare::copies(bytes, false),
+            |bytes| cuda::copies(bytes, false),
             "CUDA events: one copy from pinned host memory to the device"
         ),
         reference!(
             "bare-device-copy",
             BYTES,
-            |bytes| bare::copies(bytes, true),
+            |bytes| cuda::copies(bytes, true),
             "CUDA events: one copy within the device, counting the bytes read and written"
         ),
     ]
@@ -76,9 +76,9 @@ pub fn gpu_references() -> Vec<Workload> {
 
 #[cfg(feature = "cuda")]
 fn adapt(
-    prepared: Result<bare::Prepared, String>,
+    prepared: Result<cuda::Prepared, String>,
 ) -> Result<(LaunchShape, Iterate<'static>), Error> {
-    let bare::Prepared { blocks, threads, mut iterate } = prepared.map_err(Error::DeviceLost)?;
+    let cuda::Prepared { blocks, threads, mut iterate } = prepared.map_err(Error::DeviceLost)?;
     let shape = LaunchShape { actors: 0, workers: blocks, threads_per_worker: threads };
     Ok((shape, Box::new(move |sample| iterate(sample).map_err(Error::DeviceLost))))
 }

@@ -159,7 +159,7 @@ impl<'a> Setup<'a> {
         let none = LaunchShape { actors: 0, workers: 0, threads_per_worker };
         let shape = self.shape.get_or_insert(none);
         shape.actors += u64::from(kernel.actors());
-        shape.workers += kernel.core().workers();
+        shape.workers += kernel.ports().workers();
         let kernel = kernel.clone();
         self.verifications.push(Box::new(move || kernel.verification()));
     }

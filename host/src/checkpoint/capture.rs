@@ -1,135 +1,161 @@
-//! Takes a consistent cut of a live runtime.
+//! Takes a consistent cut of a live runtime, from the snapshots of its kernels and their services.
 //!
 //! Every worker is frozen between two steps, having handed over its reports. Then the host's side is
-//! read with the post office and every mailbox locked at once. Nothing is in between at that moment:
-//! each message is in a mailbox, an inbox, the backlog, or an outbox waiting for room.
+//! read while the services stand still and every channel is locked. Nothing is in between at that
+//! moment: each message is in a mailbox, an inbox, a backlog, or an outbox waiting for room.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use warpring_core::raw::{Frame, Mode, RawAddr, Stamp, Word};
-use zerocopy::IntoBytes;
+use warpring_core::raw::{ActorType, Flag, Frame, RawAddr, Stamp};
 
-use super::buffers;
-use super::format::{self, ActorTypes, Body, Kernel, Manifest, Options, Queued, STOP, Target};
-use super::memory::Frozen;
+use super::format::{
+    self, ActorTypes, Additions, Block, Body, Buffer, Kernel, Manifest, Options, Place, STOP,
+    Target,
+};
 use super::types::describe;
-use crate::engine::{Engine, KernelCore, freeze};
-use crate::post::Desk;
-use crate::{Error, KernelState};
+use crate::engine::Engine;
+use crate::kernel::{self, Queued, SavedBuffer, Slots, UntypedKernel, freeze};
+use crate::model::{Error, KernelState};
+use crate::port::Ports;
+use crate::services;
+use crate::util::Deadline;
 
 pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> {
     let _gate = engine.gate.lock().await;
-    let (last_kernel, cores, regions): (_, Vec<_>, Vec<_>) = {
-        let registry = engine.registry.lock();
-        if registry.closed {
+    let kernels: Vec<_> = engine.registry()?.kernels().cloned().collect();
+    let _thaw = freeze(&kernels).await?;
+    for kernel in &kernels {
+        (0..kernel.ports.workers()).for_each(|worker| kernel.services.serve(worker));
+    }
+    // One that has ended may not have frozen, and has nothing left.
+    let frozen = || kernels.iter().filter(|kernel| !kernel.life.has_ended());
+
+    let (mut cut, mut clock, mut waiting) = (Cut::default(), engine.services.now(), Vec::new());
+    let (last_kernel, host_side) = {
+        // This keeps kernels from beginning to end, which takes their timers and subscriptions away.
+        let registry = engine.registry()?;
+        if registry.is_closed {
             return Err(Error::Stopped);
         }
-        let records = registry.kernels.values();
-        let (cores, regions) =
-            records.map(|record| (Arc::clone(&record.core), Arc::clone(&record.private))).unzip();
-        (registry.last_id, cores, regions)
+        let frozen: Vec<_> = frozen().collect();
+        frozen.iter().for_each(|kernel| cut.add_kernel(kernel));
+        let read = || {
+            let heads = Ports::heads_of(frozen.iter().map(|kernel| &*kernel.ports));
+            Vec::from_iter(
+                frozen
+                    .iter()
+                    .zip(heads)
+                    .map(|(&kernel, heads)| (kernel, heads, kernel.services.snapshot())),
+            )
+        };
+        (registry.last_id, engine.services.while_still(read))
     };
-    let _thaw = freeze(&cores).await?;
-    let mut frozen = Vec::new();
-    for (core, region) in cores.iter().zip(regions) {
-        (0..core.workers()).for_each(|worker| engine.post.serve(core, worker));
-        // One that has ended may not have frozen, and has nothing left.
-        if !core.has_ended() {
-            let mirror = engine.executor.mirror(region, core.charter.plan.private_size()).await?;
-            // SAFETY: the kernel's workers are frozen until `_thaw` is dropped, after this.
-            frozen.push(unsafe { Frozen::new(core, mirror) });
+    for (kernel, heads, services) in host_side {
+        await_stream(kernel, engine.services.stall_timeout).await?;
+        let each = |Queued { to, frame, bytes, is_waiting }: Queued<'_>| match is_waiting {
+            true => waiting.push((to, frame, bytes.to_vec())),
+            false => cut.queue(to, frame, bytes),
+        };
+        // SAFETY: every kernel is frozen until `_thaw` is dropped, and the stream has been taken.
+        match unsafe { kernel.snapshot(&engine.executor, &heads, each) }.await? {
+            Some(snapshot) => {
+                clock = clock.max(snapshot.clock);
+                cut.add_memory(kernel.id(), snapshot);
+                cut.add_services(kernel.id(), services);
+            }
+            None => drop(cut.kernels.remove(&kernel.id())),
         }
     }
-
-    let mut cut = Cut::default();
-    cut.read_host(engine, &frozen)?;
-    for memory in &frozen {
-        cut.read_workers(memory);
-    }
-    for memory in &frozen {
-        memory.waiting(|to, frame, payload| cut.queue(to, frame, payload));
-    }
-    for (core, kernel) in cut.kernels.values_mut() {
-        // SAFETY: as above.
-        kernel.buffers = unsafe { buffers::capture(engine, core) }.await?;
-    }
+    waiting.iter().for_each(|(to, frame, bytes)| cut.queue(*to, *frame, bytes));
     // A kernel that was lost meanwhile looks as if it had ended, and must not be left out.
-    cores.iter().try_for_each(|core| core.check())?;
-    let clocks = frozen.iter().map(Frozen::clock).chain([engine.post.now()]);
-    let queued = cut.kernels.values().flat_map(|(_, kernel)| &kernel.messages);
-    let body = Body {
-        clock: clocks.chain(queued.map(|message| Stamp(message.stamp))).max().unwrap_or_default().0,
-        last_kernel,
-        kernels: cut.kernels.into_values().map(|(_, kernel)| kernel).collect(),
-        extra: Vec::new(),
-    };
+    kernels.iter().try_for_each(|kernel| kernel.ports.check())?;
+
+    let kernels: Vec<_> = cut.kernels.into_values().collect();
+    let stamps =
+        kernels.iter().flat_map(|kernel| &kernel.messages).map(|message| Stamp(message.stamp));
+    let body =
+        Body { clock: stamps.fold(clock, Stamp::max).0, last_kernel, kernels, extra: Vec::new() };
     let actors = cut.types.into_iter().map(|types| types.stored).collect();
-    Ok((Manifest { program: engine.program.name.into(), actors }, body))
+    Ok((Manifest { program: engine.program.catalog.name.into(), actors }, body))
+}
+
+/// Waits until the gateways have taken what is in a kernel's stream now to the mailboxes.
+async fn await_stream(kernel: &UntypedKernel, timeout: Duration) -> Result<(), Error> {
+    let Some([head, _]) = kernel.ports.stream_position() else {
+        return Ok(());
+    };
+    let is_taken = || {
+        kernel.ports.check().is_err()
+            || kernel.ports.stream_position().is_some_and(|[_, tail]| tail >= head)
+    };
+    match Deadline::after(timeout).poll(is_taken).await {
+        true => kernel.ports.check(),
+        false => Err(kernel.life.stalled()),
+    }
 }
 
 /// An entry of the manifest, and the tags of the message types that it has so far.
 struct Types {
-    position: u32,
+    actor: ActorType,
     tags: Vec<u32>,
     stored: ActorTypes,
 }
 
+impl Types {
+    /// The position of a message type among the stored ones, and the message cut to that type.
+    fn message(&mut self, tag: u32, bytes: &[u8]) -> Option<(u32, Vec<u8>)> {
+        if tag == Flag::STOP {
+            return Some((STOP, Vec::new()));
+        }
+        let layout = self.actor.message(tag)?;
+        let position = self.tags.iter().position(|&known| known == tag).unwrap_or_else(|| {
+            self.tags.push(tag);
+            self.stored.messages.push(describe(layout));
+            self.tags.len() - 1
+        });
+        let mut payload = bytes[..layout.size.min(bytes.len())].to_vec();
+        payload.resize(layout.size, 0);
+        Some((position as u32, payload))
+    }
+
+    fn target(&mut self, to: RawAddr, tag: u32, bytes: &[u8]) -> Option<(Target, Vec<u8>)> {
+        let (message, payload) = self.message(tag, bytes)?;
+        Some((Target { index: to.index, generation: to.generation, message }, payload))
+    }
+}
+
 #[derive(Default)]
-struct Cut<'a> {
+struct Cut {
     types: Vec<Types>,
-    kernels: BTreeMap<u32, (&'a KernelCore, Kernel)>,
+    kernels: BTreeMap<u32, Kernel>,
 }
 
 fn micros(duration: Duration) -> u64 {
     duration.as_nanos().div_ceil(1000).try_into().unwrap_or(u64::MAX)
 }
 
-impl<'a> Cut<'a> {
-    fn read_host(&mut self, engine: &Engine, frozen: &[Frozen<'a>]) -> Result<(), Error> {
-        // This keeps kernels from beginning to end, which takes their timers and subscriptions away.
-        let registry = engine.registry.lock();
-        if registry.closed {
-            return Err(Error::Stopped);
-        }
-        let desk = engine.post.lock();
-        frozen.iter().for_each(|memory| self.add_kernel(memory.core));
-        let cores: Vec<_> = self.kernels.values().map(|(core, _)| *core).collect();
-        let ports =
-            || cores.iter().flat_map(|core| (0..core.workers()).map(move |worker| (*core, worker)));
-        let locks: Vec<_> = ports().map(|(core, worker)| core.port(worker).open_fully()).collect();
-        let heads: Vec<_> =
-            ports().map(|(core, worker)| core.port(worker).read(Word::HEAD)).collect();
-        drop(locks);
-
-        for ((core, worker), head) in ports().zip(heads) {
-            self.read_mailbox(core, worker, head, &desk);
-        }
-        cores.iter().for_each(|core| self.read_post(core, &desk));
-        Ok(())
-    }
-
+impl Cut {
     /// Leaves out a kernel that is being terminated.
-    fn add_kernel(&mut self, core: &'a KernelCore) {
-        let (charter, life) = (&core.charter, core.life.lock());
-        let state = match life.state {
-            _ if life.mode == Mode::Discard => return,
-            _ if life.ending => Kernel::DRAINING,
+    fn add_kernel(&mut self, kernel: &Arc<UntypedKernel>) {
+        let (spec, life) = (kernel.spec(), &kernel.life);
+        let state = match life.state() {
+            _ if life.is_discarding() => return,
+            _ if life.is_ending() => Kernel::DRAINING,
             KernelState::Created => Kernel::CREATED,
             KernelState::Paused => Kernel::PAUSED,
             _ => Kernel::ACTIVE,
         };
-        let known = self.types.iter().position(|types| types.position == charter.position);
+        let known = self.types.iter().position(|types| types.actor.id == spec.actor.id);
         let actor = known.unwrap_or_else(|| {
-            let stored =
-                ActorTypes { state: describe(charter.actor.state), ..ActorTypes::default() };
-            self.types.push(Types { position: charter.position, tags: Vec::new(), stored });
+            let stored = ActorTypes { state: describe(spec.actor.state), ..ActorTypes::default() };
+            self.types.push(Types { actor: spec.actor, tags: Vec::new(), stored });
             self.types.len() - 1
         });
-        let (settings, supervision) = (&charter.settings, &charter.settings.supervision);
+        let (settings, supervision) = (&spec.settings, &spec.settings.supervision);
         let is_running =
-            |fed: &u32| self.kernels.get(fed).is_some_and(|(_, fed)| fed.state != Kernel::DRAINING);
+            |fed: &u32| self.kernels.get(fed).is_some_and(|fed| fed.state != Kernel::DRAINING);
         let options = Options {
             mailbox: settings.mailbox,
             workers: settings.workers,
@@ -142,101 +168,97 @@ impl<'a> Cut<'a> {
             tier: settings.tier.level().0 as u8,
             feeds: settings.feeds.iter().copied().filter(is_running).collect(),
         };
-        let kernel = Kernel {
-            number: core.id,
-            name: charter.name.to_string(),
+        let additions = Additions {
+            overflows: settings.overflows,
+            cancels_timers: supervision.cancels_timers,
+            ..Additions::default()
+        };
+        let stored = Kernel {
+            number: kernel.id(),
+            name: spec.name.to_string(),
             actor: actor as u32,
             state,
-            actors: charter.actors,
+            actors: spec.actors,
             options,
+            additions,
             ..Kernel::default()
         };
-        self.kernels.insert(core.id, (core, kernel));
+        self.kernels.insert(kernel.id(), stored);
     }
 
-    /// The kernel of `to`, how it stores that actor and tag, and the message cut to its type. It is
     /// `None` if the kernel is left out.
-    fn target(
-        &mut self,
-        to: RawAddr,
-        tag: u32,
-        payload: &[u8],
-    ) -> Option<(&mut Kernel, Target, Vec<u8>)> {
-        let (core, kernel) = self.kernels.get_mut(&to.kernel)?;
-        let target = |message| Target { index: to.index, generation: to.generation, message };
-        if tag == Frame::STOP {
-            return Some((kernel, target(STOP), Vec::new()));
-        }
-        let (types, layout) =
-            (&mut self.types[kernel.actor as usize], core.charter.actor.message(tag)?);
-        let message = types.tags.iter().position(|&known| known == tag).unwrap_or_else(|| {
-            types.tags.push(tag);
-            types.stored.messages.push(describe(layout));
-            types.tags.len() - 1
-        });
-        let mut payload = payload[..layout.size.min(payload.len())].to_vec();
-        payload.resize(layout.size, 0);
-        Some((kernel, target(message as u32), payload))
+    fn kernel(&mut self, id: u32) -> Option<(&mut Kernel, &mut Types)> {
+        let kernel = self.kernels.get_mut(&id)?;
+        let types = &mut self.types[kernel.actor as usize];
+        Some((kernel, types))
     }
 
-    fn queue(&mut self, to: RawAddr, frame: &Frame, payload: &[u8]) {
-        if let Some((kernel, to, payload)) = self.target(to, frame.tag(), payload) {
-            kernel.messages.push(Queued { to, stamp: frame.stamp.0, payload });
+    fn queue(&mut self, to: RawAddr, frame: Frame, bytes: &[u8]) {
+        if let Some((kernel, types)) = self.kernel(to.kernel)
+            && let Some((to, payload)) = types.target(to, frame.flag.tag(), bytes)
+        {
+            kernel.messages.push(format::Queued { to, stamp: frame.stamp.0, payload });
         }
     }
 
-    /// The mailbox comes before the inbox, since it may hold restored messages of handlers.
-    fn read_mailbox(&mut self, core: &KernelCore, worker: u32, head: u64, desk: &Desk) {
-        let (port, shape) = (core.port(worker), &core.charter.plan.shape);
-        let address =
-            |position, generation| RawAddr::new(core.id, core.index(worker, position), generation);
-        for number in port.read(Word::TAIL)..head {
-            let slot = number % u64::from(shape.capacity + shape.headroom);
-            let (frame, payload) = port.worker().slot(slot as u32);
-            // SAFETY: the slot is published, and nobody writes it until the frozen worker frees it.
-            let (frame, payload) =
-                unsafe { (&*frame, std::slice::from_raw_parts(payload, port.message_size)) };
-            self.queue(address(frame.actor, frame.generation), frame, payload);
-        }
-        let stamp = core.post.now().0;
-        for letter in desk.backlog.letters(core, worker) {
-            let to = address(letter.actor, letter.generation);
-            if let Some((kernel, to, payload)) = self.target(to, letter.tag.into(), letter.parts[0])
-            {
-                kernel.messages.push(Queued { to, stamp, payload });
+    fn add_memory(&mut self, id: u32, kernel::Snapshot { actors, buffers, .. }: kernel::Snapshot) {
+        let Some((kernel, _)) = self.kernel(id) else {
+            return;
+        };
+        let block = |Slots { generations, states, seeds, restarts }| Block {
+            generations,
+            states,
+            seeds,
+            restarts,
+        };
+        let place = |SavedBuffer { entry, chunks }| {
+            let owner =
+                (entry.owner.kernel != 0).then_some((entry.owner.index, entry.owner.generation));
+            Place {
+                generation: entry.generation,
+                buffer: chunks.map(|chunks| Buffer { element: entry.element, owner, chunks }),
             }
-        }
+        };
+        (kernel.all_stopped, kernel.restarts) = (actors.all_stopped, actors.restarts);
+        kernel.blocks = actors.blocks.into_iter().map(block).collect();
+        kernel.buffers = buffers.into_iter().map(place).collect();
     }
 
-    fn read_post(&mut self, core: &KernelCore, desk: &Desk) {
-        let now = Instant::now();
-        for (timer, alarm) in desk.timers.of(core.id) {
-            if let Some((kernel, to, payload)) =
-                self.target(alarm.to, alarm.tag.into(), &alarm.content.bytes)
-            {
-                let remaining = micros(alarm.due.saturating_duration_since(now));
-                let (name, period) = (zerocopy::transmute!(timer), alarm.period.map(micros));
-                kernel.timers.push(format::Timer { name, to, remaining, period, payload });
+    fn add_services(&mut self, id: u32, snapshot: services::Snapshot) {
+        let Some((kernel, types)) = self.kernel(id) else {
+            return;
+        };
+        for timer in snapshot.timers {
+            if let Some((to, payload)) = types.target(timer.to, timer.tag.into(), &timer.bytes) {
+                let (name, remaining) = (zerocopy::transmute!(timer.name), micros(timer.remaining));
+                kernel.timers.push(format::Timer {
+                    name,
+                    to,
+                    remaining,
+                    period: timer.period.map(micros),
+                    payload,
+                });
             }
         }
-        for (topic, tag, actor) in desk.topics.of(core) {
-            if let Some((kernel, to, _)) = self.target(actor, tag.into(), &[]) {
-                kernel.subscriptions.push(format::Subscription { topic, to });
-            }
+        for services::Subscription { topic, tag, actor } in snapshot.subscriptions {
+            kernel.subscriptions.extend(
+                types
+                    .target(actor, tag.into(), &[])
+                    .map(|(to, _)| format::Subscription { topic, to }),
+            );
         }
-        if let Some((_, kernel)) = self.kernels.get_mut(&core.id) {
-            kernel.events = core.events.peek(|event| event.bytes.as_bytes().to_vec());
-            if !kernel.events.is_empty() {
-                self.types[kernel.actor as usize].stored.event =
-                    Some(describe(core.charter.actor.event));
-            }
+        for services::Publication { audience, tag, bytes } in snapshot.waiting {
+            let stored = |(message, payload)| format::Publication {
+                audience: audience as u32,
+                message,
+                payload,
+            };
+            kernel.additions.publications.extend(types.message(tag.into(), &bytes).map(stored));
         }
-    }
-
-    fn read_workers(&mut self, memory: &Frozen<'_>) {
-        if let Some((_, kernel)) = self.kernels.get_mut(&memory.core.id) {
-            memory.read_actors(kernel);
-            memory.inboxes(|to, frame, payload| self.queue(to, frame, payload));
+        kernel.additions.audiences = snapshot.audiences;
+        kernel.events = snapshot.events;
+        if !kernel.events.is_empty() {
+            types.stored.event = Some(describe(types.actor.event));
         }
     }
 }

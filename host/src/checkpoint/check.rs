@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use warpring_core::raw::{Action, Level, Plan, Stamp};
 
-use super::format::{Block, Body, Kernel, Options, Place, STOP, Target, is_spawned};
+use super::format::{Block, Body, Kernel, Place, STOP, Target};
 use super::types::Resolved;
-use crate::options::Settings;
-use crate::{Policy, Supervision, Tier};
+use crate::kernel::Slots;
+use crate::model::{Policy, Settings, Supervision, Tier};
 
 type Checked = Result<(), &'static str>;
 
@@ -44,8 +44,8 @@ pub(super) fn body(body: &Body, types: &[Resolved]) -> Result<(), String> {
 
 fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     let types = types.get(stored.actor as usize).ok_or("its actor type is unknown")?;
-    let (options, size) = (&stored.options, types.actor.state_size);
-    let rules = (settings(options).and_then(|settings| settings.supervision.rules().ok()))
+    let (options, size) = (&stored.options, types.actor.sizes.state);
+    let rules = (settings(stored).and_then(|settings| settings.supervision.rules().ok()))
         .ok_or("its options are invalid")?;
     ensure(stored.state <= Kernel::DRAINING, "its state is unknown")?;
     ensure(
@@ -59,7 +59,8 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     let has_seeds = rules.restarts() && options.room_to_spawn.is_some();
     let has_records = rules.restarts() && !options.one_for_all;
     for Block { generations, states, seeds, restarts } in &stored.blocks {
-        let spawned = generations.iter().filter(|&&generation| has_seeds && is_spawned(generation));
+        let spawned =
+            generations.iter().filter(|&&generation| has_seeds && Slots::is_spawned(generation));
         let fits = states.len() == generations.len() * size
             && seeds.len() == spawned.count() * size
             && restarts.len() == if has_records { generations.len() } else { 0 };
@@ -87,23 +88,37 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     }
     stored.timers.iter().try_for_each(|timer| target(&timer.to, Some(&timer.payload)))?;
     stored.subscriptions.iter().try_for_each(|subscription| target(&subscription.to, None))?;
+    let audiences = &stored.additions.audiences;
+    ensure(
+        audiences.iter().flatten().all(|&(index, _)| u64::from(index) < slots),
+        "a subscriber's index is out of range",
+    )?;
+    for waiting in &stored.additions.publications {
+        ensure(
+            (waiting.audience as usize) < audiences.len(),
+            "a publication's audience is unknown",
+        )?;
+        target(&Target { message: waiting.message, ..Target::default() }, Some(&waiting.payload))?;
+    }
     let is_named =
         |place: &Place| place.buffer.is_none() || u32::try_from(place.generation).is_ok();
     ensure(stored.buffers.iter().all(is_named), "a buffer's generation is out of range")?;
-    let is_event = |event: &Vec<u8>| types.has_event && event.len() == types.actor.event_size;
+    let is_event = |event: &Vec<u8>| types.has_event && event.len() == types.actor.event.size;
     ensure(stored.events.iter().all(is_event), "an event has the wrong size")
 }
 
 /// `None` if a policy or the tier is unknown.
-pub(super) fn settings(options: &Options) -> Option<Settings> {
+pub(super) fn settings(Kernel { options, additions, .. }: &Kernel) -> Option<Settings> {
     let supervision = Supervision {
         on_fault: Policy::of(Action(options.on_fault.into()))?,
         on_panic: Policy::of(Action(options.on_panic.into()))?,
         for_all: options.one_for_all,
+        cancels_timers: additions.cancels_timers,
         limit: options.limit.map(|(restarts, window)| (restarts, Duration::from_micros(window))),
     };
     Some(Settings {
         mailbox: options.mailbox,
+        overflows: additions.overflows,
         workers: options.workers,
         spare: options.room_to_spawn,
         supervision,

@@ -6,8 +6,8 @@ use std::path::Path;
 use atomic_write_file::AtomicWriteFile;
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::CheckpointError;
-use super::format::{Body, Header, MAGIC, Manifest, VERSION};
+use super::format::{Body, Header, MAGIC, Manifest};
+use crate::model::CheckpointError;
 
 /// Sums up what is written through it.
 struct Summing<W> {
@@ -21,9 +21,9 @@ impl<W> Summing<W> {
         Self { inner, checksum: crc32fast::Hasher::new(), length: 0 }
     }
 
-    fn header(&self) -> Header {
+    fn header(&self, version: u32) -> Header {
         let checksum = self.checksum.clone().finalize();
-        Header { magic: MAGIC, version: VERSION, checksum, length: self.length }
+        Header { magic: MAGIC, version, checksum, length: self.length }
     }
 }
 
@@ -50,7 +50,10 @@ pub(super) fn write(path: &Path, manifest: &Manifest, body: &Body) -> io::Result
     file.seek(SeekFrom::Start(Header::SIZE))?;
     let mut out = BufWriter::with_capacity(1 << 16, Summing::new(&mut file));
     (manifest, body).serialize(&mut out)?;
-    let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header();
+    if body.version() == 2 {
+        body.kernels.iter().try_for_each(|kernel| kernel.additions.serialize(&mut out))?;
+    }
+    let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header(body.version());
     file.rewind()?;
     header.serialize(&mut file)?;
     // This syncs the file, renames it, and syncs its folder.
@@ -58,7 +61,10 @@ pub(super) fn write(path: &Path, manifest: &Manifest, body: &Body) -> io::Result
 }
 
 /// The part after the header, of a file that is whole.
-pub(super) struct Verified<R>(BufReader<R>);
+pub(super) struct Verified<R> {
+    rest: BufReader<R>,
+    version: u32,
+}
 
 /// Reads the file through once, in constant memory.
 pub(super) fn verify<R: Read + Seek>(
@@ -73,7 +79,7 @@ pub(super) fn verify<R: Read + Seek>(
     let found = file.seek(SeekFrom::End(0)).map_err(&failed)?;
     let header = (Header::try_from_slice(&start))
         .map_err(|_| CheckpointError::Truncated { needed: Header::SIZE, found })?;
-    if header.version != VERSION {
+    if !(1..=2).contains(&header.version) {
         return Err(CheckpointError::Version(header.version));
     }
     let needed = Header::SIZE.saturating_add(header.length);
@@ -86,24 +92,31 @@ pub(super) fn verify<R: Read + Seek>(
     let (mut file, mut sum) = (BufReader::with_capacity(1 << 16, file), Summing::new(io::sink()));
     file.seek(SeekFrom::Start(Header::SIZE)).map_err(&failed)?;
     io::copy(&mut file, &mut sum).map_err(&failed)?;
-    if sum.header().checksum != header.checksum {
+    if sum.header(header.version).checksum != header.checksum {
         return Err(CheckpointError::Corrupt("its checksum does not match".into()));
     }
     file.seek(SeekFrom::Start(Header::SIZE)).map_err(&failed)?;
-    Ok(Verified(file))
+    Ok(Verified { rest: file, version: header.version })
 }
 
 impl<R: Read> Verified<R> {
     /// Borsh allocates for what it has read, never for a length that the file merely claims.
     pub fn read<T: BorshDeserialize>(&mut self) -> Result<T, CheckpointError> {
-        T::deserialize_reader(&mut self.0)
+        T::deserialize_reader(&mut self.rest)
             .map_err(|error| CheckpointError::Corrupt(error.to_string()))
     }
 
-    pub fn end(mut self) -> Result<(), CheckpointError> {
+    /// Reads all that follows the manifest.
+    pub fn body(mut self) -> Result<Body, CheckpointError> {
+        let mut body: Body = self.read()?;
+        if self.version == 2 {
+            for kernel in &mut body.kernels {
+                kernel.additions = self.read()?;
+            }
+        }
         match self.read::<u8>() {
             Ok(_) => Err(CheckpointError::Corrupt("stray bytes follow its body".into())),
-            Err(_) => Ok(()),
+            Err(_) => Ok(body),
         }
     }
 }

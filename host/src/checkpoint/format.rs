@@ -1,11 +1,10 @@
-//! Version 1 of the checkpoint format, as `docs/checkpoints.md` describes it.
+//! Versions 1 and 2 of the checkpoint format, as `docs/checkpoints.md` describes them.
 //!
 //! These types are the format: Borsh writes their fields in order. None may ever change.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 pub const MAGIC: [u8; 8] = *b"WARPCKPT";
-pub const VERSION: u32 = 1;
 /// Stands for a handler's `stop` where a message's type is given.
 pub const STOP: u32 = u32::MAX;
 
@@ -73,6 +72,27 @@ stored! {
         pub events: Vec<Vec<u8>>,
         /// The places of its table of buffers, in order.
         pub buffers: Vec<Place>,
+        /// Version 2 has these after the body, for each kernel in order.
+        #[borsh(skip)]
+        pub additions: Additions,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Additions {
+        pub overflows: bool,
+        pub cancels_timers: bool,
+        /// Sets of actors, as indices and generations.
+        pub audiences: Vec<Vec<(u32, u32)>>,
+        /// What topics and timers have sent, and found no room for yet.
+        pub publications: Vec<Publication>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Publication {
+        /// A position in `audiences`, and one among the stored message types.
+        pub audience: u32,
+        pub message: u32,
+        pub payload: Vec<u8>,
     }
 
     pub struct Options {
@@ -155,7 +175,9 @@ impl Kernel {
     pub const DRAINING: u8 = 3;
 }
 
-/// Whether a slot with this generation holds an actor that was spawned.
-pub fn is_spawned(generation: u32) -> bool {
-    generation != 0 && generation.is_multiple_of(2)
+impl Body {
+    /// The oldest version that can hold it.
+    pub fn version(&self) -> u32 {
+        1 + u32::from(self.kernels.iter().any(|kernel| kernel.additions != Additions::default()))
+    }
 }

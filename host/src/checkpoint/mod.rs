@@ -1,11 +1,9 @@
 //! Saving a live runtime to a file, and bringing it back.
 
-mod buffers;
 mod capture;
 mod check;
 mod file;
 mod format;
-mod memory;
 mod restore;
 mod types;
 
@@ -19,8 +17,10 @@ use futures_channel::oneshot;
 
 use self::format::{Body, Manifest};
 pub(crate) use self::restore::restore;
+use crate::backend::Program;
 use crate::engine::Engine;
-use crate::{Error, Program, block_on, telemetry};
+use crate::model::{CheckpointError, Error, telemetry};
+use crate::util::block_on;
 
 /// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
 /// [`Runtime::restore`](crate::Runtime::restore).
@@ -91,9 +91,8 @@ impl Checkpoint {
     ) -> Result<Self, CheckpointError> {
         let mut file = file::verify(source, failed)?;
         let manifest = file.read()?;
-        let types = types::resolve(&manifest, program)?;
-        let body = file.read()?;
-        file.end()?;
+        let types = types::resolve(&manifest, &program.catalog)?;
+        let body = file.body()?;
         check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
         Ok(Self { manifest, body, workers: None })
     }
@@ -124,11 +123,12 @@ impl fmt::Debug for Checkpoint {
 
 /// Copying and writing block, so they get a thread, which also sees them through a dropped future.
 pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
+    engine.check()?;
     let work = async move |path: &Path| {
         let _turn = engine.saving.lock().await;
         let (manifest, body) = capture::capture(&engine).await?;
         // A file that could not be restored must not replace one that can.
-        let types = types::resolve(&manifest, &engine.program)?;
+        let types = types::resolve(&manifest, &engine.program.catalog)?;
         check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
         (file::write(path, &manifest, &Body { extra, ..body }))
             .map_err(|error| CheckpointError::io("write", path, &error).into())
@@ -140,89 +140,6 @@ pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> 
             telemetry::saved(&path, result.as_ref().err());
             done.send(result)
         })
-        .map_err(|error| Error::Exhausted(format!("cannot start a thread: {error}")))?;
+        .map_err(Error::no_thread)?;
     saved.await.unwrap_or(Err(Error::Stopped))
-}
-
-/// Why a checkpoint cannot be written or used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CheckpointError {
-    /// The system refused.
-    #[error("{message}")]
-    #[non_exhaustive]
-    Io {
-        /// The kind of refusal.
-        kind: io::ErrorKind,
-        /// The file, and the system's own words.
-        message: String,
-    },
-    /// The file does not start as a checkpoint does.
-    #[error("the file is not a Warpring checkpoint")]
-    NotACheckpoint,
-    /// The file has this version of the format, which a later release wrote.
-    #[error("the checkpoint has format version {0}, and this release reads version 1")]
-    Version(u32),
-    /// The file ends early.
-    #[error("the checkpoint is truncated: it has {found} of {needed} bytes")]
-    Truncated {
-        /// How many bytes there should be.
-        needed: u64,
-        /// How many there are.
-        found: u64,
-    },
-    /// The file is not what was written, for this reason.
-    #[error("the checkpoint is corrupt: {0}")]
-    Corrupt(String),
-    /// Another `program!` wrote the file.
-    #[error("the checkpoint is of the program {stored:?}, not {current:?}")]
-    OtherProgram {
-        /// That program's name.
-        stored: String,
-        /// This one's.
-        current: String,
-    },
-    /// The file holds an actor, message or event that the program no longer has.
-    #[error("the checkpoint holds a {name:?}, which this program does not have there")]
-    MissingType {
-        /// The type's name.
-        name: String,
-    },
-    /// A stored type has declared another version since.
-    #[error("{name:?} has version {stored} in the checkpoint, and {current} in this program")]
-    TypeVersion {
-        /// The type's name.
-        name: String,
-        /// Its version in the file.
-        stored: u32,
-        /// Its version in the program.
-        current: u32,
-    },
-    /// A stored type, or a type inside it, has changed.
-    #[error(
-        "the layout of {name:?} has changed: it is {stored:?} in the checkpoint, and {current:?} in this program"
-    )]
-    TypeLayout {
-        /// The type's name.
-        name: String,
-        /// Its layout in the file.
-        stored: String,
-        /// Its layout in the program.
-        current: String,
-    },
-    /// Two actors, or two messages of one actor, have the same name and layout.
-    #[error("two types are called {name:?}: tell them apart with `#[data(name = \"...\")]`")]
-    AmbiguousType {
-        /// Their name.
-        name: String,
-    },
-}
-
-impl CheckpointError {
-    fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
-        Self::Io {
-            kind: error.kind(),
-            message: format!("cannot {verb} {}: {error}", path.display()),
-        }
-    }
 }

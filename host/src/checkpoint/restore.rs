@@ -1,150 +1,202 @@
 //! Launches the kernels of a checkpoint.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpring_core::raw::{Frame, Mode, RawAddr, Stamp};
+use warpring_core::raw::{BufferEntry, Flag, Mode, RawAddr, Shape, Stamp};
 
-use super::format::{Kernel, STOP, Target};
+use super::format::{Block, Body, Kernel, Place, STOP, Target};
 use super::types::{Resolved, resolve};
-use super::{Checkpoint, buffers, check, memory};
-use crate::engine::{Engine, KernelCore, Letter};
-use crate::post::{Alarm, Content};
-use crate::{Error, KernelState};
+use super::{Checkpoint, check};
+use crate::backend::Memory;
+use crate::engine::{Engine, Pin};
+use crate::kernel::{Actors, SavedBuffer, Slots, UntypedKernel, restored_seed};
+use crate::model::{Error, KernelSpec};
+use crate::port::{Letter, Priority};
+use crate::services::{Publication, SavedTimer, Snapshot, Subscription};
 
+/// It goes on even if this future is dropped, so that no kernel is left half restored.
 pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Result<(), Error> {
     let Checkpoint { manifest, mut body, workers } = checkpoint;
-    let (types, clock) = (resolve(&manifest, &engine.program)?, Stamp(body.clock));
-    let gate = engine.gate.lock_arc().await;
-    if engine.registry.lock().last_id != 0 {
-        return Err(Error::Invalid(
-            "only a runtime that has launched no kernel can restore".into(),
-        ));
-    }
+    let types = resolve(&manifest, &engine.program.catalog)?;
+    let work = async move |engine: Arc<Engine>| {
+        if engine.registry()?.last_id != 0 {
+            return Err(Error::Invalid(
+                "only a runtime that has launched no kernel can restore".into(),
+            ));
+        }
+        let (mut prepared, mut pins) = (Vec::new(), Vec::new());
+        for stored in &mut body.kernels {
+            prepared.push(
+                prepare(&engine, stored, &types[stored.actor as usize], Stamp(body.clock), workers)
+                    .await?,
+            );
+        }
+        let result = launch(&engine, body, &types, prepared, &mut pins).await;
+        if result.is_err() {
+            pins.iter().try_for_each(|pin| engine.terminate(&pin.kernel))?;
+        }
+        result
+    };
+    engine.gated(work).await
+}
 
-    // Everything that can fail for want of memory comes first.
-    let mut prepared = Vec::new();
-    for stored in &mut body.kernels {
-        let types = &types[stored.actor as usize];
-        let mut settings = check::settings(&stored.options).unwrap_or_default();
-        settings.workers = workers.or(settings.workers);
-        let mut queued = Vec::new();
-        let charter = engine.charter(
-            &stored.name,
-            (types.position, types.actor),
-            stored.actors,
-            settings,
-            |shape| {
-                queued = vec![0u32; shape.workers as usize];
-                stored
-                    .messages
-                    .iter()
-                    .for_each(|message| queued[(message.to.index % shape.workers) as usize] += 1);
-                // Every stored message fits, whatever the mailbox's size and the number of workers.
-                let most = queued.iter().copied().max().unwrap_or(0);
-                shape.headroom += most.saturating_sub(shape.capacity);
-            },
-        )?;
-        let seed = memory::seed(&charter, stored, clock, &queued);
-        let memory = engine.executor.allocate(charter.plan, seed).await?;
-        prepared.push((memory, charter, buffers::restore(engine, stored).await?));
-    }
+/// Plans a kernel, and moves its actors into new memory.
+async fn prepare(
+    engine: &Engine,
+    stored: &mut Kernel,
+    types: &Resolved,
+    clock: Stamp,
+    workers: Option<u32>,
+) -> Result<(KernelSpec, Memory), Error> {
+    let (mut settings, mut queued) = (check::settings(stored).unwrap_or_default(), Vec::new());
+    settings.workers = workers.or(settings.workers);
+    // Every stored message fits, whatever the mailbox's size and the number of workers.
+    let make_room = |shape: &mut Shape| {
+        queued = vec![0u32; shape.workers as usize];
+        stored
+            .messages
+            .iter()
+            .for_each(|message| queued[(message.to.index % shape.workers) as usize] += 1);
+        shape.headroom += queued.iter().max().map_or(0, |most| most.saturating_sub(shape.capacity));
+        if shape.stream != 0 {
+            shape.stream = shape.stream.max(queued.iter().sum::<u32>() + 1);
+        }
+    };
+    let spec = engine.specify(
+        &stored.name,
+        (types.position, types.actor),
+        (stored.actors, settings),
+        make_room,
+    )?;
+    let slots = |Block { generations, states, seeds, restarts }| Slots {
+        generations,
+        states,
+        seeds,
+        restarts,
+    };
+    let blocks = take(&mut stored.blocks).into_iter().map(slots).collect();
+    let actors = Actors { all_stopped: stored.all_stopped, restarts: stored.restarts, blocks };
+    let memory =
+        engine.executor.allocate(spec.plan, restored_seed(&spec, actors, clock, &queued)).await?;
+    Ok((spec, memory))
+}
 
-    let mut cores = Vec::new();
-    let attached = {
-        let mut registry = engine.registry.lock();
-        if registry.closed {
+/// Adds the kernels to `pins`, fills them, and only then lets any run.
+async fn launch(
+    engine: &Arc<Engine>,
+    mut body: Body,
+    types: &[Resolved],
+    prepared: Vec<(KernelSpec, Memory)>,
+    pins: &mut Vec<Pin>,
+) -> Result<(), Error> {
+    {
+        let mut registry = engine.registry()?;
+        if registry.is_closed {
             return Err(Error::Stopped);
         }
-        engine.post.clock.observe(clock);
+        engine.services.clock.observe(Stamp(body.clock));
         registry.last_id = body.last_kernel;
-        (body.kernels.iter().zip(prepared)).try_for_each(|(stored, (memory, charter, buffers))| {
-            let core = engine.attach(&mut registry, stored.number, charter, memory, false)?;
-            buffers.show(&core, 0..buffers.places.len());
-            *core.buffers.lock() = buffers;
-            fill(&core, stored, &types[stored.actor as usize]);
-            cores.push(core);
-            Ok(())
-        })
-    };
-    if let Err(error) = attached {
-        cores.iter().for_each(|core| engine.end(core, Mode::Discard));
-        return Err(error);
-    }
-
-    // On the GPU, a kernel that ran now might not find the others yet. The rest goes on even if
-    // this future is dropped, so that no kernel is left half restored.
-    let (engine, (done, started)) = (Arc::clone(engine), futures_channel::oneshot::channel());
-    crate::engine::background::spawn(async move {
-        engine.executor.attached().await;
-        let result = start(&engine, &cores, body.kernels, &types);
-        drop(gate);
-        _ = done.send(result);
-    });
-    started.await.unwrap_or(Err(Error::Stopped))
-}
-
-fn address(core: &KernelCore, to: Target) -> RawAddr {
-    RawAddr::new(core.id, to.index, to.generation)
-}
-
-/// Queues the messages and events of a kernel that nobody can reach yet.
-fn fill(core: &KernelCore, stored: &Kernel, types: &Resolved) {
-    let mut batches: Vec<_> = core.ports.iter().map(|port| port.open_fully()).collect();
-    for message in &stored.messages {
-        let ((worker, actor), generation) = (core.locate(message.to.index), message.to.generation);
-        let tag = match message.to.message {
-            STOP => Frame::STOP as u16,
-            position => types.messages[position as usize].0,
-        };
-        let letter = Letter { actor, generation, tag, parts: [&message.payload, &[]] };
-        let pushed = batches[worker as usize].push(letter, Stamp(message.stamp), false);
-        assert!(pushed.is_ok(), "the mailbox was sized for its messages");
-    }
-    drop(batches);
-    stored.events.iter().for_each(|event| core.events.push(Content::restored(event.clone())));
-}
-
-fn start(
-    engine: &Arc<Engine>,
-    cores: &[Arc<KernelCore>],
-    kernels: Vec<Kernel>,
-    types: &[Resolved],
-) -> Result<(), Error> {
-    let post = &engine.post;
-    // Every subscription and timer is there before a handler can publish or cancel.
-    for (core, stored) in cores.iter().zip(&kernels) {
-        let messages = &types[stored.actor as usize].messages;
-        for subscription in &stored.subscriptions {
-            let (tag, layout) = messages[subscription.to.message as usize];
-            post.subscribe(
-                (subscription.topic, layout.fingerprint),
-                core,
-                address(core, subscription.to),
-                tag,
-            )?;
-        }
-        let mut desk = post.lock();
-        for timer in &stored.timers {
-            let (to, tag) = (address(core, timer.to), messages[timer.to.message as usize].0);
-            let (delay, period) =
-                (Duration::from_micros(timer.remaining), timer.period.map(Duration::from_micros));
-            let alarm =
-                Alarm::new(to, tag, Content::restored(timer.payload.clone()), delay, period);
-            post.arm(&mut desk, zerocopy::transmute!(timer.name), alarm);
+        for (stored, (spec, memory)) in body.kernels.iter().zip(prepared) {
+            pins.push(engine.attach(&mut registry, stored.number, spec, memory)?);
         }
     }
-    for (core, stored) in cores.iter().zip(&kernels) {
+    for (Pin { kernel, .. }, stored) in pins.iter().zip(&mut body.kernels) {
+        let types = &types[stored.actor as usize];
+        // SAFETY: the kernel is new, and `restore` holds the gate.
+        unsafe { kernel.buffers.restore(&engine.executor, buffers(stored)) }.await?;
+        queue_messages(kernel, stored, types)?;
+        kernel.services.restore(services(stored, types))?;
+    }
+    // On the GPU, a kernel that ran now might not find the others yet.
+    engine.executor.attached().await;
+    for (Pin { kernel, .. }, stored) in pins.iter().zip(&body.kernels) {
         match stored.state {
-            Kernel::ACTIVE | Kernel::DRAINING => drop(core.switch(Mode::Run)?),
-            Kernel::PAUSED => core.life.lock().state = KernelState::Paused,
+            Kernel::ACTIVE | Kernel::DRAINING => drop(kernel.life.switch(Mode::Run)?),
+            Kernel::PAUSED => kernel.life.start_paused(),
             _ => {}
         }
         if stored.state != Kernel::DRAINING {
-            engine.detach(core.id);
-            engine.registry.lock().name(core);
+            let mut registry = engine.registry()?;
+            registry.detach(kernel.id());
+            registry.name(kernel);
         }
-        engine.unpin(core.id);
     }
     Ok(())
+}
+
+fn buffers(stored: &mut Kernel) -> Vec<SavedBuffer> {
+    let saved = |Place { generation, buffer }| {
+        let mut entry = BufferEntry { generation, ..BufferEntry::default() };
+        if let Some(buffer) = &buffer {
+            entry.element = buffer.element;
+            entry.owner = buffer.owner.map_or_else(RawAddr::default, |(index, generation)| {
+                RawAddr::new(stored.number, index, generation)
+            });
+        }
+        SavedBuffer { entry, chunks: buffer.map(|buffer| buffer.chunks) }
+    };
+    take(&mut stored.buffers).into_iter().map(saved).collect()
+}
+
+fn queue_messages(
+    kernel: &UntypedKernel,
+    stored: &mut Kernel,
+    types: &Resolved,
+) -> Result<(), Error> {
+    let (ports, mut messages) = (&kernel.ports, take(&mut stored.messages));
+    let worker = |to: Target| ports.locate(to.index).0;
+    // The sort is stable, so each actor's messages keep their order.
+    messages.sort_by_key(|message| worker(message.to));
+    for own in messages.chunk_by(|a, b| worker(a.to) == worker(b.to)) {
+        let mut batch = ports.open(worker(own[0].to), Priority::Restore)?;
+        for message in own {
+            let tag = match message.to.message {
+                STOP => Flag::STOP as u16,
+                position => types.messages[position as usize].0,
+            };
+            let letter = Letter::of_bytes(
+                ports.locate(message.to.index),
+                message.to.generation,
+                tag,
+                &message.payload,
+            );
+            batch
+                .tell(letter, Stamp(message.stamp))
+                .expect("the mailbox was sized for its messages");
+        }
+    }
+    Ok(())
+}
+
+fn services(stored: &mut Kernel, types: &Resolved) -> Snapshot {
+    let tag = |position: u32| types.messages[position as usize].0;
+    let actor = |to: Target| RawAddr::new(stored.number, to.index, to.generation);
+    let timers = take(&mut stored.timers).into_iter().map(|timer| SavedTimer {
+        name: zerocopy::transmute!(timer.name),
+        to: actor(timer.to),
+        tag: tag(timer.to.message),
+        remaining: Duration::from_micros(timer.remaining),
+        period: timer.period.map(Duration::from_micros),
+        bytes: timer.payload,
+    });
+    let subscriptions = (stored.subscriptions.iter()).map(|stored| Subscription {
+        topic: stored.topic,
+        tag: tag(stored.to.message),
+        actor: actor(stored.to),
+    });
+    let waiting =
+        (take(&mut stored.additions.publications).into_iter()).map(|stored| Publication {
+            audience: stored.audience as usize,
+            tag: tag(stored.message),
+            bytes: stored.payload,
+        });
+    Snapshot {
+        timers: timers.collect(),
+        subscriptions: subscriptions.collect(),
+        events: take(&mut stored.events),
+        waiting: waiting.collect(),
+        audiences: take(&mut stored.additions.audiences),
+    }
 }

@@ -2,10 +2,8 @@
 
 use warpring_core::raw::{ActorType, Layout};
 
-use super::CheckpointError;
 use super::format::{ActorTypes, Manifest, Type};
-use crate::Program;
-use crate::program::messages;
+use crate::model::{Catalog, CheckpointError, messages};
 
 /// Such as `Account#0:16{cents@0=u64:8,owner@8=array:8{element@0=u8:1}}`.
 fn spell(layout: &Layout) -> String {
@@ -65,7 +63,7 @@ pub(super) struct Resolved {
 
 pub(super) fn resolve(
     manifest: &Manifest,
-    program: &Program,
+    program: &Catalog,
 ) -> Result<Vec<Resolved>, CheckpointError> {
     if manifest.program != program.name {
         let (stored, current) = (manifest.program.clone(), program.name.into());

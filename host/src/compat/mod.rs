@@ -15,7 +15,6 @@
 //! # Ok::<(), warpring::Error>(())
 //! ```
 
-mod envelope;
 mod queue;
 
 pub use warpring_core::raw::Echo;
@@ -24,8 +23,8 @@ pub use warpring_core::{
     ClockError, ControlBlock, HlcClock, HlcState, HlcTimestamp, MessageHeader,
 };
 
-pub use self::envelope::{EnvelopeError, MessageEnvelope};
 pub use self::queue::{MessageQueue, QueueEmpty, SpscQueue};
+pub use crate::model::{EnvelopeError, MessageEnvelope};
 use crate::{Backend, Error, Kernel, Program, Runtime};
 pub use crate::{KernelState, LaunchOptions};
 

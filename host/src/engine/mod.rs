@@ -1,232 +1,198 @@
-//! The host's side of a runtime, whichever back end executes it.
+//! The host's side of a runtime, whichever back end executes it. It launches and ends kernels, and
+//! knows nothing of their actors' types.
 
-pub(crate) mod background;
-mod buffers;
-mod counts;
 mod ending;
-mod kernel;
-mod lifecycle;
-mod port;
-mod request;
-mod seed;
-mod stamper;
-mod stats;
-mod verify;
-mod wait;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod quiet;
+mod registry;
 
-use std::any::{TypeId, type_name};
-use std::collections::{BTreeMap, HashMap};
+use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use warpring_core::Actor;
-use warpring_core::raw::{ActorType, Mode, Plan, Shape};
+use parking_lot::{Mutex, MutexGuard};
+use warpring_core::raw::{ActorType, Mode, Shape};
 
-pub(crate) use self::background::Deadline;
-pub(crate) use self::buffers::Buffers;
-pub(crate) use self::kernel::{Charter, Claim, KernelCore};
-pub use self::lifecycle::KernelState;
-pub(crate) use self::lifecycle::freeze;
-pub(crate) use self::port::{Letter, Port};
-pub(crate) use self::seed::Fill;
-pub use self::stats::Stats;
-use crate::backend::{Config, Executor, Memory, Region};
-use crate::options::Settings;
-use crate::post::Post;
-use crate::trace::Timeline;
-use crate::{Error, Kernel, Program, telemetry};
+pub(crate) use self::registry::Registry;
+use crate::backend::{Executor, Memory, Program};
+use crate::kernel::{UntypedKernel, fresh_seed};
+use crate::model::{Backend, Budget, Config, Error, KernelSpec, Settings, telemetry};
+use crate::services::Services;
+use crate::util::fork::Process;
+use crate::util::{Deadline, background};
 
-/// The locks are taken in this order: `saving`, `gate`, `registry`, the post office's, a kernel's
-/// `life`, a port's.
+/// The locks are taken in this order: `saving`, `gate`, `registry`, the services', a kernel's
+/// lifecycle's, a port's.
 pub(crate) struct Engine {
     pub program: Program,
     pub executor: Executor,
-    pub post: Arc<Post>,
+    /// Why `Backend::Auto` took the CPU, if it did.
+    pub fallback_reason: Option<String>,
+    pub services: Arc<Services>,
+    process: Process,
     drain_grace: Duration,
     /// Held through a whole checkpoint, so that the file ends up with the latest.
     pub saving: async_lock::Mutex<()>,
-    /// Held while a kernel is added, and while the kernels are frozen.
-    pub gate: Arc<async_lock::Mutex<()>>,
-    pub registry: Mutex<Registry>,
+    /// Held while a kernel is added, and while any is frozen.
+    pub gate: async_lock::Mutex<()>,
+    registry: Mutex<Registry>,
 }
 
-#[derive(Default)]
-pub(crate) struct Registry {
-    pub closed: bool,
-    pub last_id: u32,
-    /// Every kernel that has not ended.
-    pub kernels: BTreeMap<u32, Record>,
-    /// The kernels that take messages. A name is free again as soon as its kernel begins to end.
-    names: HashMap<Arc<str>, u32>,
-    /// The starts less the ends of the kernels that have ended, wrapping.
-    balance: u64,
+/// Keeps a kernel running. When its last pin goes, it is drained.
+pub(crate) struct Pin {
+    pub engine: Arc<Engine>,
+    pub kernel: Arc<UntypedKernel>,
 }
 
-pub(crate) struct Record {
-    pub core: Arc<KernelCore>,
-    pub private: Arc<dyn Region>,
-    /// How many sets of handles and feeding kernels keep it, and 1 more once it is detached.
-    pins: u32,
-    feeders: u32,
-    detached: bool,
-}
-
-impl Registry {
-    fn admits(&self, charter: &Charter) -> Result<(), Error> {
-        let is_running = |id| self.kernels.get(id).is_some_and(|fed| !fed.core.is_ending());
-        if self.closed {
-            Err(Error::Stopped)
-        } else if self.names.contains_key(&charter.name) {
-            Err(Error::NameTaken(charter.name.to_string()))
-        } else if !charter.settings.feeds.iter().all(is_running) {
-            Err(Error::Invalid("a kernel that this one is to feed is ending or has ended".into()))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn ending(&self) -> usize {
-        self.kernels.len().saturating_sub(self.names.len())
-    }
-
-    pub fn name(&mut self, core: &KernelCore) {
-        self.names.insert(Arc::clone(&core.charter.name), core.id);
-    }
-
-    pub fn cores(&self) -> impl DoubleEndedIterator<Item = &Arc<KernelCore>> {
-        self.kernels.values().map(|record| &record.core)
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.engine.unpin(self.kernel.id());
     }
 }
 
 impl Engine {
-    pub fn new(
-        program: Program,
-        executor: Executor,
-        config: &Config,
-        timeline: Arc<Timeline>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn start(program: Program, backend: Backend, config: &Config) -> Result<Arc<Self>, Error> {
+        config.check()?;
+        background::start().map_err(Error::no_thread)?;
+        let (budget, timeline) = (Arc::new(Budget::new(config.memory_budget)), Arc::default());
+        let (executor, fallback_reason) =
+            Executor::start(backend, program, config, &budget, &timeline)?;
+        telemetry::started(executor.backend(), executor.name(), fallback_reason.as_deref());
+        let engine = Arc::new(Self {
             program,
             executor,
-            post: Post::new(program, config.stall_timeout, timeline),
+            fallback_reason,
+            services: Services::new(config.stall_timeout, budget, timeline),
+            process: Process::current(),
             drain_grace: config.drain_grace,
             saving: async_lock::Mutex::new(()),
-            gate: Arc::default(),
+            gate: async_lock::Mutex::new(()),
             registry: Mutex::default(),
-        })
+        });
+        if telemetry::hears_faults() {
+            engine.services.watch_heartbeats();
+        }
+        #[cfg(feature = "metrics")]
+        metrics::start(&engine, config.metrics_interval);
+        Ok(engine)
+    }
+
+    /// Fails in a child of `fork`, which has none of the runtime's threads.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.process.is_current() { Ok(()) } else { Err(Error::forked()) }
+    }
+
+    /// A thread of the parent may have held the lock at a fork, so a child does not try it.
+    pub fn registry(&self) -> Result<MutexGuard<'_, Registry>, Error> {
+        self.check().map(|()| self.registry.lock())
+    }
+
+    /// Runs work that holds the gate. It goes on whether or not this future is polled.
+    pub async fn gated<T: Send + 'static, F: Future<Output = Result<T, Error>> + Send>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F + Send + 'static,
+    ) -> Result<T, Error> {
+        self.check()?;
+        let engine = Arc::clone(self);
+        let work = async move {
+            let _gate = engine.gate.lock().await;
+            work(Arc::clone(&engine)).await
+        };
+        background::finish(work).await.unwrap_or(Err(Error::Stopped))
     }
 
     /// Plans a kernel. `adjust` has the last word on its shape.
-    pub fn charter(
+    pub fn specify(
         &self,
         name: &str,
         (position, actor): (u32, ActorType),
-        actors: u32,
-        settings: Settings,
+        (actors, settings): (u32, Settings),
         adjust: impl FnOnce(&mut Shape),
-    ) -> Result<Charter, Error> {
-        let mut shape = settings.shape(&actor, actors, &self.program, &self.executor)?;
-        adjust(&mut shape);
-        let plan = (Plan::new(&actor, shape))
-            .ok_or_else(|| Error::Invalid("the kernel does not fit in the address space".into()))?;
-        Ok(Charter { name: name.into(), actor, position, actors, settings, plan })
+    ) -> Result<KernelSpec, Error> {
+        KernelSpec::new(
+            name,
+            (self.program.catalog, position, actor),
+            (actors, settings),
+            self.executor.capacity(),
+            adjust,
+        )
     }
 
-    pub async fn launch<A: Actor>(
+    /// Launches `count` actors of the type with this id and name.
+    pub async fn launch(
         self: &Arc<Self>,
         name: &str,
+        (id, actor_name): (TypeId, &str),
         count: u32,
         settings: Settings,
-    ) -> Result<Kernel<A>, Error> {
-        let actor = self.program.actors().find(|(_, actor)| actor.id == TypeId::of::<A>());
-        let actor = actor.ok_or_else(|| {
-            let (actor, program) = (type_name::<A>(), self.program.name);
-            Error::Invalid(format!("`{actor}` is not in the `program!` of `{program}`"))
+    ) -> Result<Pin, Error> {
+        let catalog = self.program.catalog;
+        let actor = (catalog.actors().find(|(_, actor)| actor.id == id)).ok_or_else(|| {
+            Error::Invalid(format!("`{actor_name}` is not in the `program!` of `{}`", catalog.name))
         })?;
-        if !settings.fed_runtimes.iter().all(|post| post.as_ptr() == Arc::as_ptr(&self.post)) {
+        if settings.fed_runtimes.iter().any(|&runtime| runtime != self.services.id) {
             return Err(Error::Invalid("a kernel can only feed one of its own runtime".into()));
         }
-        let charter = self.charter(name, actor, count, settings, |_| {})?;
-        self.registry.lock().admits(&charter)?;
+        let spec = self.specify(name, actor, (count, settings), |_| {})?;
+        self.registry()?.admits(&spec)?;
         // A loop that launches and drops kernels must not outrun their ending.
         Deadline::after(Duration::from_millis(10))
             .poll(|| self.registry.lock().ending() < 16)
             .await;
-        let memory = self.executor.allocate(charter.plan, charter.seed()).await?;
+        let memory = self.executor.allocate(spec.plan, fresh_seed(&spec)).await?;
 
-        let _gate = self.gate.lock().await;
-        let core = {
-            let mut registry = self.registry.lock();
-            registry.admits(&charter)?;
-            let id = (registry.last_id.checked_add(1))
-                .ok_or_else(|| Error::Exhausted("every kernel number has been used".into()))?;
-            let starts = !charter.settings.inactive;
-            let core = self.attach(&mut registry, id, charter, memory, starts)?;
-            registry.last_id = id;
-            core
-        };
-        let kernel = Kernel::new(Arc::clone(self), Arc::clone(&core));
-        // Nobody gets an address in the kernel before every handler can reach it.
-        self.executor.attached().await;
-        let mut registry = self.registry.lock();
-        if !core.is_ending() {
-            registry.name(&core);
-        }
-        drop(registry);
-        Ok(kernel)
+        self.gated(async move |engine| {
+            let (is_inactive, pin) = {
+                let mut registry = engine.registry.lock();
+                registry.admits(&spec)?;
+                let id = (registry.last_id.checked_add(1))
+                    .ok_or_else(|| Error::Exhausted("every kernel number has been used".into()))?;
+                let attached =
+                    (spec.settings.inactive, engine.attach(&mut registry, id, spec, memory)?);
+                registry.last_id = id;
+                attached
+            };
+            if !is_inactive {
+                pin.kernel.life.switch(Mode::Run)?;
+            }
+            // Nobody gets an address in the kernel before every handler can reach it.
+            engine.executor.attached().await;
+            engine.registry.lock().name(&pin.kernel);
+            Ok(pin)
+        })
+        .await
     }
 
-    /// Adds a kernel, with one pin and no name.
+    /// Adds a kernel that has no name and does not run yet. Drop the pin only after `registry`.
     pub fn attach(
-        &self,
+        self: &Arc<Self>,
         registry: &mut Registry,
         id: u32,
-        charter: Charter,
+        spec: KernelSpec,
         memory: Memory,
-        starts: bool,
-    ) -> Result<Arc<KernelCore>, Error> {
-        let (private, position, plan) =
-            (Arc::clone(&memory.private), charter.position, charter.plan);
-        let core = self.executor.attach(id, position, plan, memory, |shared, bells| {
-            let core = KernelCore::new(id, charter, shared, bells, Arc::clone(&self.post));
-            if starts {
-                core.switch(Mode::Run)?;
-            }
-            Ok(core)
-        })?;
-        self.post.open(&core);
-        telemetry::launched(&core);
-        for fed in &core.charter.settings.feeds {
-            if let Some(record) = registry.kernels.get_mut(fed) {
-                record.pins += 1;
-                record.feeders += 1;
-            }
-        }
-        let record =
-            Record { core: Arc::clone(&core), private, pins: 1, feeders: 0, detached: false };
-        registry.kernels.insert(id, record);
-        Ok(core)
+    ) -> Result<Pin, Error> {
+        let private = Arc::downgrade(&memory.private);
+        let observe = |ports| UntypedKernel::new(self.services.open(ports), private);
+        let kernel = self.executor.attach((id, spec), memory, &self.services.clock, observe)?;
+        telemetry::launched(kernel.spec());
+        registry.insert(Arc::clone(&kernel));
+        Ok(Pin { engine: Arc::clone(self), kernel })
     }
 
-    pub fn find<A: Actor>(self: &Arc<Self>, name: &str) -> Result<Kernel<A>, Error> {
-        let registry = &mut *self.registry.lock();
-        let record = (registry.names.get(name).and_then(|id| registry.kernels.get_mut(id)))
+    /// The running kernel of this name, if its actors have the type with this id and name.
+    pub fn find(self: &Arc<Self>, name: &str, (id, wanted): (TypeId, &str)) -> Result<Pin, Error> {
+        let registry = &mut *self.registry()?;
+        let record = (registry.names.get(name).and_then(|id| registry.records.get_mut(id)))
             .ok_or_else(|| Error::NoSuchKernel(name.into()))?;
-        let actor = &record.core.charter.actor;
-        if actor.id != TypeId::of::<A>() {
-            let (found, wanted) = (actor.state.name, A::LAYOUT.name);
+        let actor = &record.kernel.spec().actor;
+        if actor.id != id {
+            let found = actor.state.name;
             return Err(Error::Invalid(format!(
                 "kernel {name:?} has `{found}` actors, not `{wanted}`"
             )));
         }
         record.pins += 1;
-        Ok(Kernel::new(Arc::clone(self), Arc::clone(&record.core)))
-    }
-
-    pub fn detach(&self, id: u32) {
-        if let Some(record) = self.registry.lock().kernels.get_mut(&id) {
-            record.pins += u32::from(!std::mem::replace(&mut record.detached, true));
-        }
+        Ok(Pin { engine: Arc::clone(self), kernel: Arc::clone(&record.kernel) })
     }
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 use warpring_core::raw::RawAddr;
 use warpring_core::{Accepts, Actor, Addr, Data, Timer, Topic};
 
-use crate::engine::{Deadline, Letter};
-use crate::post::key;
-use crate::{AskError, Error, Kernel, SendError};
+use super::Kernel;
+use crate::model::{AskError, Error, SendError};
+use crate::port::Letter;
+use crate::services::key;
+use crate::util::{Deadline, cooperate};
 
 /// A handle to one actor. It keeps the actor's [`Kernel`] alive.
 ///
@@ -25,7 +27,7 @@ impl<A: Actor> ActorRef<A> {
     /// The address is that of one of the kernel's slots.
     #[inline]
     pub(super) fn new(kernel: Kernel<A>, address: RawAddr) -> Self {
-        let (worker, position) = kernel.core().locate(address.index);
+        let (worker, position) = kernel.ports().locate(address.index);
         Self { kernel, address, worker, position }
     }
 
@@ -34,7 +36,7 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        Letter::new::<A, M>(self.position, self.address.generation, message)
+        Letter::new::<A, M>((self.worker, self.position), self.address.generation, message)
     }
 
     /// The actor's index in its kernel.
@@ -63,12 +65,7 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let letter = self.letter(&message);
-        match self.kernel.core().try_send(self.worker, letter, false) {
-            Ok(Ok(_)) => Ok(()),
-            Ok(Err(_)) => Err(SendError::Full(message)),
-            Err(refusal) => Err(refusal.of(message)),
-        }
+        self.kernel.ports().try_tell(self.letter(&message)).map_err(|refusal| refusal.of(message))
     }
 
     /// Sends a message, and waits for room in the mailbox but not for the handler. If the future is
@@ -82,16 +79,13 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
+        cooperate(1).await;
         let message = match self.try_tell(message) {
             Err(SendError::Full(message)) => message,
             result => return result,
         };
-        let letter = self.letter(&message);
-        let mut never = Deadline::NEVER;
-        match self.kernel.core().send(self.worker, letter, false, &mut never).await {
-            Ok(_) => Ok(()),
-            Err(refusal) => Err(refusal.of(message)),
-        }
+        let sent = self.kernel.ports().tell(self.letter(&message)).await;
+        sent.map_err(|refusal| refusal.of(message))
     }
 
     /// Sends a message and waits for its reply, in all for at most this handle's
@@ -105,13 +99,14 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
-        let letter = self.letter(&message);
-        match core.send(self.worker, letter, true, &mut deadline).await {
-            Ok(Some(claim)) => core.collect(claim, &mut deadline).await,
-            Ok(None) => unreachable!("an ask gets a claim"),
+        let (ports, mut deadline) = (self.kernel.ports(), Deadline::after(self.kernel.timeout));
+        let reply = match ports.ask(self.letter(&message), &mut deadline).await {
+            Ok(claim) => ports.collect(claim, &mut deadline).await,
             Err(refusal) => Err(AskError::Refused(refusal.of(message))),
-        }
+        };
+        // Afterwards, so that the message is sent by the first poll.
+        cooperate(1).await;
+        reply
     }
 
     /// Like [`ask`](Self::ask), but does not wait for room: a service can shed load with it.
@@ -123,13 +118,13 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let (core, mut deadline) = (self.kernel.core(), Deadline::after(self.kernel.timeout));
-        let letter = self.letter(&message);
-        match core.try_send(self.worker, letter, true) {
-            Ok(Ok(Some(claim))) => core.collect(claim, &mut deadline).await,
-            Ok(_) => Err(AskError::Refused(SendError::Full(message))),
+        let (ports, mut deadline) = (self.kernel.ports(), Deadline::after(self.kernel.timeout));
+        let reply = match ports.try_ask(self.letter(&message)) {
+            Ok(claim) => ports.collect(claim, &mut deadline).await,
             Err(refusal) => Err(AskError::Refused(refusal.of(message))),
-        }
+        };
+        cooperate(1).await;
+        reply
     }
 
     /// Sends a message once `delay` has passed, unless the timer is
@@ -168,8 +163,8 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let core = self.kernel.core();
-        (core.post.set_timer(core, self.address, A::TAG, message.as_bytes(), delay, period))
+        let services = &self.kernel.untyped().services;
+        (services.set_timer((self.address, A::TAG), message.as_bytes(), delay, period))
             .map_err(|refusal| refusal.of(message))
     }
 
@@ -183,14 +178,12 @@ impl<A: Actor> ActorRef<A> {
     where
         A: Accepts<M>,
     {
-        let core = self.kernel.core();
-        core.post.subscribe(key(topic), core, self.address, A::TAG)
+        self.kernel.untyped().services.subscribe(key(topic), self.address, A::TAG)
     }
 
     /// Ends a subscription. What was published before still arrives.
     pub fn unsubscribe<M: Data>(&self, topic: Topic<M>) {
-        let core = self.kernel.core();
-        core.post.unsubscribe(key(topic), core, self.address);
+        self.kernel.untyped().services.unsubscribe(key(topic), self.address);
     }
 
     /// Stops the actor, ahead of its queued messages, which become dead letters. This works on a
@@ -200,7 +193,7 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// If the kernel is ending or has stalled, or the device was lost.
     pub async fn stop(&self) -> Result<bool, Error> {
-        Ok(self.kernel.core().request(self.worker, self.address, &[]).await?.is_some())
+        self.kernel.untyped().stop(self.address).await
     }
 }
 

@@ -1,10 +1,14 @@
 //! Large arrays in a kernel's memory.
 
+use std::sync::Arc;
+
 use warpring_core::raw::RawAddr;
 use warpring_core::{Actor, Buffer, Data};
 use zerocopy::IntoBytes;
 
-use crate::{ActorRef, Error, Kernel};
+use super::{ActorRef, Kernel};
+use crate::model::Error;
+use crate::util::decode;
 
 fn key<T: Data>(buffer: Buffer<T>) -> (RawAddr, u64) {
     (buffer.raw(), T::LAYOUT.fingerprint)
@@ -28,9 +32,12 @@ impl<A: Actor> Kernel<A> {
         owner: RawAddr,
         elements: &[T],
     ) -> Result<Buffer<T>, Error> {
-        let (_, element) = key(Buffer::<T>::default());
-        let added =
-            self.owner.engine.add_buffer(&self.owner.core, owner, element, elements.as_bytes());
+        let (engine, kernel) = (&self.pin.engine, Arc::clone(&self.pin.kernel));
+        kernel.ports.check()?;
+        let filled = kernel.buffers.fill(&engine.executor, &[elements.as_bytes()]).await?;
+        let name = (owner, T::LAYOUT.fingerprint);
+        let added = engine
+            .gated(async move |engine| kernel.add_buffer(&engine.executor, filled, name).await);
         added.await.map(Buffer::from_raw)
     }
 
@@ -40,9 +47,12 @@ impl<A: Actor> Kernel<A> {
     ///
     /// If the kernel has no such buffer, and as for [`shared_buffer`](Self::shared_buffer).
     pub async fn read_buffer<T: Data>(&self, buffer: Buffer<T>) -> Result<Vec<T>, Error> {
-        let copy =
-            |bytes: &[u8]| bytes.chunks_exact(size_of::<T>()).map(crate::feed::decode).collect();
-        self.owner.engine.read_buffer(&self.owner.core, key(buffer), copy).await
+        let (kernel, name) = (Arc::clone(&self.pin.kernel), key(buffer));
+        let copy = |bytes: &[u8]| bytes.chunks_exact(size_of::<T>()).map(decode).collect();
+        self.pin
+            .engine
+            .gated(async move |engine| kernel.read_buffer(&engine.executor, name, copy).await)
+            .await
     }
 
     /// Replaces a buffer's elements from index `start` on. If the future is dropped, that may
@@ -57,10 +67,13 @@ impl<A: Actor> Kernel<A> {
         start: usize,
         elements: &[T],
     ) -> Result<(), Error> {
-        let offset = start.saturating_mul(size_of::<T>());
-        self.owner
+        let (kernel, name) = (Arc::clone(&self.pin.kernel), key(buffer));
+        let (offset, bytes) = (start.saturating_mul(size_of::<T>()), elements.as_bytes().to_vec());
+        self.pin
             .engine
-            .write_buffer(&self.owner.core, key(buffer), offset, elements.as_bytes())
+            .gated(async move |engine| {
+                kernel.write_buffer(&engine.executor, name, offset, &bytes).await
+            })
             .await
     }
 
@@ -70,7 +83,11 @@ impl<A: Actor> Kernel<A> {
     ///
     /// As for [`read_buffer`](Self::read_buffer).
     pub async fn free_buffer<T: Data>(&self, buffer: Buffer<T>) -> Result<(), Error> {
-        self.owner.engine.free_buffer(&self.owner.core, key(buffer)).await
+        let (kernel, name) = (Arc::clone(&self.pin.kernel), key(buffer));
+        self.pin
+            .engine
+            .gated(async move |engine| kernel.free_buffer(&engine.executor, name).await)
+            .await
     }
 }
 

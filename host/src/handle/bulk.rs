@@ -1,50 +1,91 @@
 //! Many messages to many actors, with no future or allocation for each.
 //!
-//! Messages are taken from the caller's iterator in groups, sorted by worker, and published in one
-//! batch for each worker. The iterator and the callback never run under a lock.
+//! Messages are taken from the caller's iterator in groups, sorted by channel, and published in one
+//! batch for each channel. The iterator and the callback never run under a lock.
 
 use std::collections::VecDeque;
 
+use futures_lite::future;
 use warpring_core::{Accepts, Actor, Data};
 
-use crate::engine::{Claim, Deadline, KernelCore, Letter};
-use crate::{AskError, Error, Kernel, SendError};
+use super::Kernel;
+use crate::model::{AskError, Error, SendError};
+use crate::port::{Claim, Lack, Letter, Ports, Turn};
+use crate::util::{Deadline, cooperate};
 
 /// How many messages to take at once: a full step for each worker, within a megabyte.
-fn group_size(core: &KernelCore, bytes_each: usize) -> usize {
-    (256 * core.ports.len()).min((1 << 20) / bytes_each.max(64)).max(1)
+fn group_size(ports: &Ports, bytes_each: usize) -> usize {
+    (256 * ports.workers() as usize).min((1 << 20) / bytes_each.max(64)).max(1)
 }
 
 /// A message that was taken from the iterator and not yet accepted.
 struct Staged<M> {
     /// Its number in the input.
     number: usize,
-    /// Its actor's position in the worker's shard.
-    position: u32,
+    /// Its actor's worker, and position in that worker's shard.
+    place: (u32, u32),
     message: M,
 }
 
-/// Sends what fits of one worker's staged messages, and returns how many did.
-#[inline]
-fn submit<A: Accepts<M>, M: Data>(
-    core: &KernelCore,
-    worker: usize,
-    staged: &mut VecDeque<Staged<M>>,
-    mut claims: Option<&mut VecDeque<(usize, Claim)>>,
-) -> Result<usize, SendError<()>> {
-    if staged.is_empty() {
-        return Ok(0);
+/// One channel's part of a call.
+struct Share<'a, M> {
+    staged: VecDeque<Staged<M>>,
+    turn: Turn<'a>,
+    /// What the first of `staged` waits for.
+    lack: Lack,
+}
+
+impl<'a, M: Data> Share<'a, M> {
+    fn all(ports: &'a Ports) -> Vec<Self> {
+        let share = |channel| Self {
+            staged: VecDeque::new(),
+            turn: Turn::new(ports, channel),
+            lack: Lack::Cell,
+        };
+        (0..ports.channels() as u32).map(share).collect()
     }
-    let letters = (staged.iter()).map(|item| Letter::new::<A, M>(item.position, 0, &item.message));
-    let mut sent = 0;
-    core.push(worker as u32, letters, claims.is_some(), |claim| {
-        if let (Some(claims), Some(claim)) = (&mut claims, claim) {
-            claims.push_back((staged[sent].number, claim));
+
+    /// Sends what fits, and returns how many did. With `claims`, they are asks.
+    #[inline]
+    fn submit<A: Accepts<M>>(
+        &mut self,
+        mut claims: Option<&mut VecDeque<(usize, Claim)>>,
+    ) -> Result<usize, SendError<()>> {
+        if self.staged.is_empty() {
+            return Ok(0);
         }
-        sent += 1;
-    })?;
-    staged.drain(..sent);
-    Ok(sent)
+        let (mut batch, mut sent) = (self.turn.open()?, 0);
+        let stamp = batch.stamp();
+        let result = self.staged.iter().try_for_each(|item| {
+            let letter = Letter::new::<A, M>(item.place, 0, &item.message);
+            match &mut claims {
+                Some(claims) => claims.push_back((item.number, batch.ask(letter, stamp, false)?)),
+                None => batch.tell(letter, stamp)?,
+            }
+            sent += 1;
+            Ok(())
+        });
+        drop(batch);
+        self.lack = result.err().unwrap_or(self.lack);
+        if sent != 0 {
+            self.staged.drain(..sent);
+            self.turn.restart();
+        }
+        Ok(sent)
+    }
+
+    /// Waits until some room is kept for one of the shares that have messages left.
+    async fn wait(shares: &mut [Self]) {
+        let waiting = shares.iter_mut().filter(|share| !share.staged.is_empty());
+        let mut waits: Vec<_> = waiting
+            .map(|share| Box::pin(share.turn.wait(share.lack, share.staged.len() as u32)))
+            .collect();
+        future::poll_fn(|context| {
+            let mut polls = waits.iter_mut().map(|wait| wait.as_mut().poll(context));
+            polls.find(std::task::Poll::is_ready).unwrap_or(std::task::Poll::Pending)
+        })
+        .await;
+    }
 }
 
 impl<A: Actor> Kernel<A> {
@@ -63,38 +104,44 @@ impl<A: Actor> Kernel<A> {
     where
         A: Accepts<M>,
     {
-        let core = self.core();
-        let mut queues: Vec<_> = core.ports.iter().map(|_| VecDeque::new()).collect();
-        let (mut messages, group) = (messages.into_iter(), group_size(core, size_of::<M>()));
+        let (ports, mut shares) = (self.ports(), Share::all(self.ports()));
+        let (mut messages, group) = (messages.into_iter(), group_size(ports, size_of::<M>()));
         loop {
+            cooperate(16).await;
             let (mut taken, mut stray) = (0, None);
             for (number, (index, message)) in messages.by_ref().take(group).enumerate() {
-                let Some((worker, position)) = self.locate(index) else {
+                let Some(place) = self.locate(index) else {
                     stray = Some((index, message));
                     break;
                 };
-                queues[worker as usize].push_back(Staged { number, position, message });
+                shares[ports.channel_of(place.0)].staged.push_back(Staged {
+                    number,
+                    place,
+                    message,
+                });
                 taken += 1;
             }
 
-            let (mut left, mut never) = (taken, Deadline::NEVER);
-            let refused = core.until(&mut never, || {
-                for (worker, staged) in queues.iter_mut().enumerate() {
-                    match submit::<A, M>(core, worker, staged, None) {
-                        Ok(sent) => left -= sent,
-                        Err(refusal) => return Some(Some(refusal)),
-                    }
+            let mut left = taken;
+            let mut submit = |shares: &mut [Share<'_, M>]| {
+                let sent = shares
+                    .iter_mut()
+                    .try_for_each(|share| share.submit::<A>(None).map(|sent| left -= sent));
+                (sent.is_err() || left == 0).then_some(sent)
+            };
+            let sent = loop {
+                match ports.spin(|| submit(&mut shares)) {
+                    Some(sent) => break sent,
+                    None => Share::wait(&mut shares).await,
                 }
-                (left == 0).then_some(None)
-            });
-            if let Some(refusal) = refused.await.flatten() {
-                let mut unsent = Vec::new();
-                for (worker, staged) in (0..).zip(queues) {
-                    let index = |item: &Staged<M>| core.index(worker, item.position);
-                    unsent.extend(staged.into_iter().map(|item| (index(&item), item)));
-                }
-                unsent.sort_unstable_by_key(|(_, item)| item.number);
-                let unsent = unsent.into_iter().map(|(index, item)| (index, item.message));
+            };
+            if let Err(refusal) = sent {
+                let mut unsent: Vec<_> =
+                    shares.into_iter().flat_map(|share| share.staged).collect();
+                unsent.sort_unstable_by_key(|item| item.number);
+                let unsent = unsent
+                    .into_iter()
+                    .map(|Staged { place, message, .. }| (ports.index(place.0, place.1), message));
                 return Err(refusal.of(unsent.chain(stray).collect()));
             }
             match stray {
@@ -123,9 +170,8 @@ impl<A: Actor> Kernel<A> {
     where
         A: Accepts<M>,
     {
-        let core = self.core();
-        let group = group_size(core, size_of::<(M, A::Reply)>());
-        let mut asks = Asks::<A, M>::new(core);
+        let group = group_size(self.ports(), size_of::<(M, A::Reply)>());
+        let mut asks = Asks::<A, M>::new(self.ports());
         let mut messages = Some(messages.into_iter());
         loop {
             let mut moved = false;
@@ -133,6 +179,7 @@ impl<A: Actor> Kernel<A> {
                 && asks.results.len() < 8 * group
                 && let Some(source) = &mut messages
             {
+                cooperate(16).await;
                 let before = asks.results.len();
                 (source.take(group))
                     .all(|(index, message)| asks.stage(self.locate(index), message));
@@ -162,8 +209,9 @@ type Answer<A, M> = Result<<A as warpring_core::Handler<M>>::Reply, AskError<M>>
 
 /// The messages of one `ask_all` that have been taken and not yet answered.
 struct Asks<'a, A: Accepts<M>, M: Data> {
-    core: &'a KernelCore,
-    staged: Vec<VecDeque<Staged<M>>>,
+    ports: &'a Ports,
+    /// Both have an element for each channel.
+    shares: Vec<Share<'a, M>>,
     flying: Vec<VecDeque<(usize, Claim)>>,
     /// In the order of the input. Replies are copied here as they come, so that no cell is held
     /// while this waits for another: two calls could otherwise starve each other.
@@ -174,11 +222,11 @@ struct Asks<'a, A: Accepts<M>, M: Data> {
 }
 
 impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
-    fn new(core: &'a KernelCore) -> Self {
+    fn new(ports: &'a Ports) -> Self {
         Self {
-            core,
-            staged: core.ports.iter().map(|_| VecDeque::new()).collect(),
-            flying: core.ports.iter().map(|_| VecDeque::new()).collect(),
+            ports,
+            shares: Share::all(ports),
+            flying: (0..ports.channels()).map(|_| VecDeque::new()).collect(),
             results: VecDeque::new(),
             delivered: 0,
             failure: None,
@@ -188,15 +236,16 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
     /// Returns `false` if there is no such actor.
     #[inline]
     fn stage(&mut self, place: Option<(u32, u32)>, message: M) -> bool {
-        let Some((worker, position)) = place else {
+        let Some(place) = place else {
             let refusal = SendError::NoSuchActor(message);
             self.results.push_back(Some(Err(AskError::Refused(refusal))));
             self.failure = Some(Error::NoSuchActor);
             return false;
         };
-        self.staged[worker as usize].push_back(Staged {
-            number: self.delivered + self.results.len(),
-            position,
+        let number = self.delivered + self.results.len();
+        self.shares[self.ports.channel_of(place.0)].staged.push_back(Staged {
+            number,
+            place,
             message,
         });
         self.results.push_back(None);
@@ -206,31 +255,30 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
     /// Collects the replies that are there, and sends what fits. Returns whether anything moved.
     fn pump(&mut self) -> bool {
         let mut moved = false;
-        for worker in 0..self.flying.len() {
-            let flying = &mut self.flying[worker];
+        for channel in 0..self.flying.len() {
+            let flying = &mut self.flying[channel];
             let mut answered = 0;
             for (number, claim) in flying.iter() {
-                let Some(reply) = self.core.reply(claim) else {
+                let Some(reply) = self.ports.reply(claim) else {
                     break;
                 };
                 self.results[number - self.delivered] = Some(reply);
                 answered += 1;
             }
             if answered != 0 {
-                let claims = flying.drain(..answered).map(|(_, claim)| claim);
-                self.core.give_back(worker as u32, claims);
+                self.ports.give_back(flying.drain(..answered).map(|(_, claim)| claim));
                 moved = true;
             }
-            match submit::<A, M>(self.core, worker, &mut self.staged[worker], Some(flying)) {
+            match self.shares[channel].submit::<A>(Some(flying)) {
                 Ok(sent) => moved |= sent != 0,
                 Err(refusal) => {
-                    self.refuse(worker, refusal);
+                    self.refuse(channel, refusal);
                     self.failure.get_or_insert(refusal.into());
                     moved = true;
                 }
             }
         }
-        if let Err(error) = self.core.check() {
+        if let Err(error) = self.ports.check() {
             self.failure = Some(error);
         }
         moved
@@ -238,16 +286,20 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
 
     /// Waits until something can move, and returns `false` if the deadline comes first.
     async fn wait(&mut self, deadline: &mut Deadline) -> bool {
-        if self.staged.iter().all(VecDeque::is_empty) {
-            let oldest = self.flying.iter().filter_map(|flying| Some(&flying.front()?.1));
-            self.core.until_answered(&Vec::from_iter(oldest), deadline).await
-        } else {
-            self.core.until(deadline, || self.pump().then_some(())).await.is_some()
+        let ports = self.ports;
+        if ports.spin(|| self.pump().then_some(())).is_some() {
+            return true;
         }
+        let oldest: Vec<_> =
+            self.flying.iter().filter_map(|flying| Some(&flying.front()?.1)).collect();
+        let has_moved = deadline
+            .limit(future::or(ports.until_answered(&oldest), Share::wait(&mut self.shares)))
+            .await;
+        has_moved.is_some() || self.pump()
     }
 
-    fn refuse(&mut self, worker: usize, refusal: SendError<()>) {
-        for item in self.staged[worker].drain(..) {
+    fn refuse(&mut self, channel: usize, refusal: SendError<()>) {
+        for item in self.shares[channel].staged.drain(..) {
             let error = AskError::Refused(refusal.of(item.message));
             self.results[item.number - self.delivered] = Some(Err(error));
         }
@@ -255,7 +307,7 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
 
     fn time_out(&mut self) {
         self.failure = Some(Error::TimedOut);
-        (0..self.staged.len()).for_each(|worker| self.refuse(worker, SendError::Full(())));
+        (0..self.shares.len()).for_each(|channel| self.refuse(channel, SendError::Full(())));
         self.abandon();
         for result in &mut self.results {
             result.get_or_insert(Err(AskError::TimedOut));
@@ -263,10 +315,8 @@ impl<'a, A: Accepts<M>, M: Data> Asks<'a, A, M> {
     }
 
     fn abandon(&mut self) {
-        for (worker, flying) in (0..).zip(&mut self.flying) {
-            if !flying.is_empty() {
-                self.core.give_back(worker, flying.drain(..).map(|(_, claim)| claim));
-            }
+        for flying in &mut self.flying {
+            self.ports.give_back(flying.drain(..).map(|(_, claim)| claim));
         }
     }
 }

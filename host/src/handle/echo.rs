@@ -4,9 +4,11 @@ use warpring_core::MessageHeader;
 use warpring_core::raw::Echo;
 use zerocopy::IntoBytes;
 
-use crate::compat::MessageEnvelope;
-use crate::engine::{Deadline, Letter};
-use crate::{Error, Kernel, SendError};
+use super::Kernel;
+use crate::kernel::UntypedKernel;
+use crate::model::{Error, MessageEnvelope, SendError};
+use crate::port::Letter;
+use crate::util::{Deadline, cooperate};
 
 impl Kernel<Echo> {
     /// Sends an envelope, which [`receive`](Self::receive) gets back. An envelope takes up room
@@ -25,14 +27,14 @@ impl Kernel<Echo> {
         if !header.validate() || header.payload_size != payload.len() as u64 {
             return Err(SendError::Malformed(envelope));
         }
+        cooperate(1).await;
         let letter =
-            Letter { actor: 0, generation: 0, tag: 0, parts: [header.as_bytes(), payload] };
-        let (core, mut deadline) = (self.core(), Deadline::after(self.timeout));
-        match core.send(0, letter, true, &mut deadline).await {
-            Ok(claim) => core.echoes.lock().extend(claim),
+            Letter { parts: [header.as_bytes(), payload], ..Letter::of_bytes((0, 0), 0, 0, &[]) };
+        match self.ports().ask(letter, &mut Deadline::after(self.timeout)).await {
+            Ok(claim) => self.untyped().echoes.lock().push_back(claim),
             Err(refusal) => return Err(refusal.of(envelope)),
         }
-        core.changed();
+        self.ports().changed();
         Ok(())
     }
 
@@ -42,26 +44,30 @@ impl Kernel<Echo> {
     ///
     /// If the kernel ended before it came to that envelope, or has ended and owes none.
     pub async fn receive(&self) -> Result<MessageEnvelope, Error> {
+        cooperate(1).await;
         let mut never = Deadline::NEVER;
-        let received = self.core().until(&mut never, || self.take_echo()).await;
+        let received = self.ports().until(&mut never, || self.take_echo()).await;
         received.unwrap_or(Err(Error::TimedOut))
     }
 
     fn take_echo(&self) -> Option<Result<MessageEnvelope, Error>> {
-        let core = self.core();
-        let ended = core.has_ended();
-        let mut echoes = core.echoes.lock();
+        let UntypedKernel { ports, life, echoes, .. } = self.untyped();
+        if !ports.is_in_own_process() {
+            return Some(Err(Error::forked()));
+        }
+        let ended = life.has_ended();
+        let mut echoes = echoes.lock();
         let Some(claim) = echoes.front() else {
-            return ended.then(|| core.check().and(Err(Error::Stopped)));
+            return ended.then(|| ports.check().and(Err(Error::Stopped)));
         };
-        let envelope = core.reply_bytes::<()>(claim)?.map(|bytes| {
+        let envelope = ports.reply_bytes::<()>(claim)?.map(|bytes| {
             let header = MessageHeader::read_from(bytes).expect("an echo's cell holds a header");
             let payload = bytes[size_of_val(&header)..][..header.payload_size as usize].to_vec();
             MessageEnvelope { header, payload }
         });
         let claim = echoes.pop_front();
         drop(echoes);
-        core.give_back(0, claim);
+        ports.give_back(claim);
         Some(envelope.map_err(Error::from))
     }
 }

@@ -4,6 +4,8 @@ mod actor;
 mod buffers;
 mod bulk;
 mod echo;
+mod options;
+mod runtime;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -14,8 +16,12 @@ use warpring_core::raw::{Mode, RawAddr};
 use warpring_core::{Actor, Addr};
 
 pub use self::actor::ActorRef;
-use crate::engine::{Engine, KernelCore};
-use crate::{Error, Feed, KernelState, Observation, Stats, Verification};
+pub use self::options::LaunchOptions;
+pub use self::runtime::{Runtime, RuntimeBuilder};
+use crate::engine::Pin;
+use crate::kernel::UntypedKernel;
+use crate::model::{Error, Feed, KernelState, Observation, Stats, Verification, telemetry};
+use crate::port::Ports;
 
 /// A handle to a kernel: a named group of `A` actors.
 ///
@@ -23,52 +29,41 @@ use crate::{Error, Feed, KernelState, Observation, Stats, Verification};
 /// and then ends, unless it was [detached](Self::detach) or a running kernel
 /// [feeds](crate::LaunchOptions::feeds) it.
 pub struct Kernel<A> {
-    owner: Arc<Owner>,
+    pin: Arc<Pin>,
     timeout: Duration,
     actor: PhantomData<fn(A)>,
 }
 
-/// What all handles of a kernel share.
-struct Owner {
-    engine: Arc<Engine>,
-    core: Arc<KernelCore>,
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        self.engine.unpin(self.core.id);
-    }
-}
-
 impl<A: Actor> Kernel<A> {
-    /// The engine has pinned the kernel for this handle, and its actors are `A`s.
-    pub(crate) fn new(engine: Arc<Engine>, core: Arc<KernelCore>) -> Self {
-        Self {
-            owner: Arc::new(Owner { engine, core }),
-            timeout: Duration::from_secs(30),
-            actor: PhantomData,
-        }
+    /// The kernel's actors are `A`s.
+    fn new(pin: Pin) -> Self {
+        Self { pin: Arc::new(pin), timeout: Duration::from_secs(30), actor: PhantomData }
     }
 
     #[inline]
-    pub(crate) fn core(&self) -> &KernelCore {
-        &self.owner.core
+    fn untyped(&self) -> &UntypedKernel {
+        &self.pin.kernel
+    }
+
+    #[inline]
+    pub(crate) fn ports(&self) -> &Ports {
+        &self.pin.kernel.ports
     }
 
     /// The name that the kernel was launched under.
     pub fn name(&self) -> &str {
-        &self.core().charter.name
+        &self.ports().spec.name
     }
 
     /// How many actors the kernel was launched with.
     pub fn actors(&self) -> u32 {
-        self.core().charter.actors
+        self.ports().spec.actors
     }
 
     /// The actor's worker, and its position in that worker's shard.
     #[inline]
     fn locate(&self, index: u32) -> Option<(u32, u32)> {
-        (index < self.actors()).then(|| self.core().locate(index))
+        (index < self.actors()).then(|| self.ports().locate(index))
     }
 
     /// A handle to the actor that the kernel was launched with at `index`.
@@ -88,7 +83,7 @@ impl<A: Actor> Kernel<A> {
     /// messages to it are dead letters, but it still names the kernel to spawn in.
     #[inline]
     pub fn address(&self, index: u32) -> Addr<A> {
-        Addr::from_raw(RawAddr::new(self.core().id, index, 0))
+        Addr::from_raw(RawAddr::new(self.ports().id, index, 0))
     }
 
     /// A handle to the actor at an address, which may be a spawned one.
@@ -97,8 +92,8 @@ impl<A: Actor> Kernel<A> {
     ///
     /// If the address is not in this kernel. A stale one is no error, but gets dead letters.
     pub fn actor_at(&self, address: Addr<A>) -> Result<ActorRef<A>, Error> {
-        let (core, address) = (self.core(), address.raw());
-        if address.kernel != core.id || address.index >= core.charter.plan.shape.slots {
+        let (ports, address) = (self.ports(), address.raw());
+        if address.kernel != ports.id || address.index >= ports.spec.plan.shape.slots {
             return Err(Error::NoSuchActor);
         }
         Ok(ActorRef::new(self.clone(), address))
@@ -112,18 +107,18 @@ impl<A: Actor> Kernel<A> {
     /// If the kernel has no [room to spawn](crate::LaunchOptions::room_to_spawn), is ending or has
     /// stalled, or the device was lost.
     pub async fn spawn(&self, state: A) -> Result<ActorRef<A>, Error> {
-        let address = self.core().spawn(state.as_bytes()).await?;
+        let address = self.untyped().spawn(state.as_bytes()).await?;
         Ok(ActorRef::new(self.clone(), address))
     }
 
     /// The events that the actors [emit](warpring_core::Context::emit), from the oldest unread one
-    /// on. None is dropped: while nobody reads, handlers are refused. Several feeds share the events
-    /// out. A feed does not keep the kernel alive, and ends when the kernel has.
+    /// on. None is dropped. A reader that is behind slows the kernel down, and until one begins, the
+    /// events wait in the [memory budget](crate::RuntimeBuilder::memory_budget).
+    ///
+    /// Several feeds share the events out. A feed does not keep the kernel alive, and ends when the
+    /// kernel has.
     pub fn events(&self) -> Feed<A::Event> {
-        Feed::new(Arc::clone(&self.core().events), |event| match event {
-            Ok(content) => crate::feed::decode(&content.bytes),
-            Err(_) => unreachable!("the queue of events has no limit of its own"),
-        })
+        self.untyped().services.events.feed()
     }
 
     /// A handle whose asks, and those of its actors, end after `timeout`. The default is 30 s.
@@ -134,23 +129,23 @@ impl<A: Actor> Kernel<A> {
 
     /// Where the kernel is in its life.
     pub fn state(&self) -> KernelState {
-        self.core().state()
+        self.untyped().life.state()
     }
 
     /// What became of the kernel's messages so far.
     pub fn stats(&self) -> Stats {
-        self.core().stats()
+        self.ports().stats()
     }
 
     /// The kernel's queues and latencies, if its [tier](crate::Tier) is above Production.
     pub fn observation(&self) -> Option<Observation> {
-        self.core().observation()
+        self.ports().observation()
     }
 
     /// What checking has found, if the kernel's [tier](crate::Tier) is Checked. A message counts once
     /// its worker's step is over, which [`Runtime::quiescence`](crate::Runtime::quiescence) waits for.
     pub fn verification(&self) -> Option<Verification> {
-        self.core().verification()
+        self.untyped().verification()
     }
 
     /// Starts or resumes handling messages.
@@ -173,9 +168,10 @@ impl<A: Actor> Kernel<A> {
     }
 
     async fn switch(&self, mode: Mode) -> Result<(), Error> {
-        let (core, command) = (self.core(), self.core().switch(mode)?);
-        core.unless_stalled(|| core.has_obeyed(command)).await?;
-        crate::telemetry::switched(core, core.state());
+        let life = &self.untyped().life;
+        let command = life.switch(mode)?;
+        life.unless_stalled(|| life.has_obeyed(command)).await?;
+        telemetry::switched(&self.ports().spec, life.state());
         Ok(())
     }
 
@@ -188,8 +184,8 @@ impl<A: Actor> Kernel<A> {
     /// If a running kernel [feeds](crate::LaunchOptions::feeds) it, it has stalled, or the device
     /// was lost.
     pub async fn drain(&self) -> Result<(), Error> {
-        self.owner.engine.drain(&self.owner.core)?;
-        self.core().unless_stalled(|| self.core().has_ended()).await
+        self.pin.engine.drain(&self.pin.kernel)?;
+        self.untyped().life.ended().await
     }
 
     /// Ends the kernel, ahead of its queued messages, which become dead letters.
@@ -198,19 +194,21 @@ impl<A: Actor> Kernel<A> {
     ///
     /// If the kernel has stalled, or the device was lost.
     pub async fn terminate(&self) -> Result<(), Error> {
-        self.owner.engine.end(&self.owner.core, Mode::Discard);
-        self.core().unless_stalled(|| self.core().has_ended()).await
+        self.pin.engine.terminate(&self.pin.kernel)?;
+        self.untyped().life.ended().await
     }
 
     /// Keeps the kernel until it is terminated or the runtime shuts down, with or without handles.
     pub fn detach(&self) {
-        self.owner.engine.detach(self.core().id);
+        if let Ok(mut registry) = self.pin.engine.registry() {
+            registry.detach(self.ports().id);
+        }
     }
 }
 
 impl<A> Clone for Kernel<A> {
     fn clone(&self) -> Self {
-        Self { owner: Arc::clone(&self.owner), timeout: self.timeout, actor: PhantomData }
+        Self { pin: Arc::clone(&self.pin), timeout: self.timeout, actor: PhantomData }
     }
 }
 

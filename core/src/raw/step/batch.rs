@@ -1,252 +1,256 @@
-//! Batches of one message a lane: taking them, their order and clock, and their accounts.
+//! Batches of one message a lane: their order, their clock, their counts and their replies.
 
-use portable_atomic::{Ordering, fence};
-use zerocopy::FromZeros;
-
-use super::Run;
 use super::deliver::Delivery;
-use super::observe::Start;
+use super::{Batch, Stepper, peek};
 use crate::Actor;
-use crate::raw::inbox::Wallet;
-use crate::raw::stage::{Journal, Place};
-use crate::raw::worker::element;
-use crate::raw::{Level, Messages, Mode, Outcome, Plan, Platform, Stamp, Ticket, Word};
+use crate::raw::arch::{self, ALL_LANES, LANES, host_fence};
+use crate::raw::mem::{Message, StateView};
+use crate::raw::{Journal, Level, Messages, Mode, Outcome, Plan, Platform, Source, Stamp, Word};
 
-/// States that take more bytes than this are prefetched, this many messages ahead.
+/// A lone lane prefetches states that take more bytes than this, this many messages ahead.
 const CACHED: usize = 64 << 10;
 const AHEAD: u32 = 12;
 
-impl<'a, A: Actor, P: Platform> Run<'a, A, P> {
-    const ALL_LANES: u32 = u32::MAX >> (32 - P::LANES);
-    const MAX_LENGTH: u32 = if A::Messages::TEAM { 1 } else { P::LANES };
-    const ENTRIES: u32 = Plan::entries(A::Messages::SENDS);
-
-    /// Runs batches from one source, while the outbox has room. Returns `false` if a lane was lost.
+impl<'a, P: Platform> Stepper<'a, P> {
+    /// Runs `batch` and those that follow it in its source. Returns `false` if a lane was lost.
+    ///
+    /// # Safety
+    ///
+    /// The worker's actors are `A`s.
     #[inline(always)]
-    pub(super) fn run(&mut self) -> bool {
-        self.show(Word::BEAT, self.ledger.beat | 1);
-        let wall = Stamp(self.platform.broadcast(self.platform.wall().0, 0));
-        if self.ledger.unfinished == 0 {
-            self.control.clock = self.control.clock.max(wall);
-        } else {
-            // Its `tick` is made again, and must give the timestamps that it gave before.
-            self.control.clock.0 -= u64::from(self.ledger.unfinished);
-        }
-        let start = Start { mailbox: self.mailbox, inbox_tail: self.ledger.inbox_tail, wall };
-        let mut wallet = Wallet::default();
-        // A team's message is long, so commands and other workers get their turn after each.
-        let mut batches =
-            if self.ledger.unfinished != 0 || A::Messages::TEAM { 1 } else { P::BATCHES };
-        if self.level() == Level::CHECKED {
-            batches = batches.min(self.room_to_record());
-        }
-        while batches != 0
-            && self.ledger.outbox_end + P::LANES * Self::ENTRIES <= self.worker.0.entry_count
-            && let length @ 1.. = self.next_length().min(Self::MAX_LENGTH)
+    pub(crate) unsafe fn run<A: Actor>(&mut self, mut batch: Batch<'a>) -> bool {
+        let (worker, entries) = (self.state.worker, Plan::entries(A::Messages::SENDS));
+        if batch.express.is_some()
+            && !batch.message.is_some_and(|ask| A::Messages::fits_express(ask.flag.tag()))
         {
-            if P::LANES == 1 && self.worker.0.shard as usize * size_of::<A>() > CACHED {
-                self.look_ahead();
+            // Only an `Accepts` that was written by hand gets here. The stream's copy is on its way.
+            return true;
+        }
+        let is_resumed = LANES > 1 && self.state.unfinished != 0;
+        self.clock = self.state.clock;
+        // A resumed batch must get the timestamps that it got before.
+        let wall = if is_resumed { Stamp::ZERO } else { self.platform.wall() };
+        let looks_ahead = LANES == 1 && worker.map.slots as usize * size_of::<A>() > CACHED;
+        // A team's message is long, and a message that adds to congestion is paid for at once.
+        let stops_at_send = self.state.congestion != 0 && self.source == Source::MAILBOX;
+        let allowed = if A::Messages::TEAM { 1 } else { self.allowed };
+        self.state.show_busy();
+        loop {
+            if looks_ahead
+                && let Some(message) =
+                    peek(&self.state, self.source, self.next().wrapping_add(AHEAD))
+            {
+                worker.shard().prefetch_actor(message.frame().actor);
             }
-            if !self.batch(length, &mut wallet) {
+            // SAFETY: the caller's promise.
+            if !unsafe { self.batch::<A>(batch, wall, is_resumed) } {
                 return false;
             }
-            batches -= 1;
-        }
-        // SAFETY: the directory lasts for the whole step.
-        unsafe { wallet.close() };
-        if self.level() != Level::PRODUCTION {
-            self.observe(start);
-        }
-        let taken = self.ledger.inbox_tail.wrapping_sub(start.inbox_tail) as u32;
-        self.platform.sync();
-        if taken != 0 && self.leads() {
-            self.shard.release(taken);
-        }
-        true
-    }
-
-    #[inline(always)]
-    fn next_length(&self) -> u32 {
-        if P::LANES > 1 && self.ledger.unfinished != 0 {
-            return self.ledger.unfinished;
-        } else if self.ledger.streak == 0 {
-            return self.mailbox.available().min(P::LANES);
-        }
-        // A later message might name a kernel that is newer than this step's directory.
-        let ticket = self.ledger.inbox_tail + u64::from(self.platform.lane());
-        let is_ready = ticket < self.ledger.arrived && self.shard.is_filled(ticket);
-        self.platform.sync();
-        self.platform.ballot(is_ready).trailing_ones()
-    }
-
-    #[inline(always)]
-    fn look_ahead(&self) {
-        let ticket = self.ledger.inbox_tail + u64::from(AHEAD);
-        // SAFETY: the slot is among those available, which no sender touches.
-        let position = unsafe {
-            match self.ledger.streak {
-                0 if AHEAD < self.mailbox.available() => {
-                    (*self.worker.slot(self.mailbox.slot(AHEAD)).0).actor
-                }
-                1.. if ticket < self.ledger.arrived && self.shard.is_filled(ticket) => {
-                    (*self.shard.slot(ticket)).frame.actor
-                }
-                _ => return,
+            let is_full = self.postings + entries >= worker.map.entry_count;
+            if P::BATCHES == 1
+                || self.taken >= allowed
+                || is_full
+                || stops_at_send && self.postings != 0
+            {
+                return true;
             }
-        };
-        self.platform.prefetch(self.shard.state(position), true);
-        self.platform.prefetch(self.shard.generation(position).cast(), false);
-    }
-
-    /// The message at `offset` in the batch, and this lane's place for it.
-    #[inline(always)]
-    fn delivery(&self, offset: u32) -> Delivery<'a> {
-        let (map, lane) = (self.worker.0, self.platform.lane());
-        // SAFETY: the slot is among those available, which no sender touches.
-        let (frame, message, home) = unsafe {
-            if self.ledger.streak == 0 {
-                let (frame, message) = self.worker.slot(self.mailbox.slot(offset));
-                (frame.read(), message, 0)
-            } else {
-                let slot = self.shard.slot(self.ledger.inbox_tail + u64::from(offset));
-                ((*slot).frame, slot.add(1).cast(), (*slot).home)
+            match Self::batch_at(&self.state, self.source, self.next()) {
+                Some(next) if !self.platform.should_yield(self.taken, self.has_ask) => batch = next,
+                _ => return true,
             }
-        };
-        let place = Place {
-            worker: self.worker,
-            directory: self.directory,
-            journal: element(map.journal, lane, size_of::<Journal>() as u32),
-            first: self.ledger.outbox_end + lane * Self::ENTRIES,
-            record: match self.level() {
-                Level::CHECKED => self.worker.record(self.taken() + u64::from(offset)),
-                _ => core::ptr::null_mut(),
-            },
-        };
-        Delivery { place, frame, message, home, now: Stamp::ZERO, lane }
+        }
     }
 
     #[inline(always)]
-    fn batch(&mut self, length: u32, wallet: &mut Wallet) -> bool {
-        let lane = self.platform.lane();
-        let busy = lane < length;
-        let mut delivery = self.delivery(lane.min(length - 1));
-        delivery.now = self.tick(delivery.frame.stamp, length);
-        let is_team = P::LANES > 1 && A::Messages::TEAM;
-        if P::LANES > 1 {
-            self.ledger.unfinished = length;
-            self.save();
+    fn next(&self) -> u32 {
+        self.first.wrapping_add(self.taken)
+    }
+
+    /// # Safety
+    ///
+    /// As for `run`.
+    #[inline(always)]
+    unsafe fn batch<A: Actor>(&mut self, batch: Batch<'a>, wall: Stamp, is_resumed: bool) -> bool {
+        let (worker, lane, is_team) =
+            (self.state.worker, arch::lane(), LANES > 1 && A::Messages::TEAM);
+        let length = match is_resumed {
+            _ if is_team => 1,
+            true => self.state.unfinished,
+            false => batch.length,
+        };
+        let is_busy = lane < length;
+        let message = if is_team {
+            Message::of_leader(batch.message)
+        } else {
+            batch.message.filter(|_| is_busy)
+        };
+        let frame = message.map(Message::frame);
+        let now = self.tick(frame.map_or(wall, |frame| frame.stamp.max(wall)), length);
+        if LANES > 1 {
+            let (clock, source) = (Stamp(self.clock.0 - u64::from(length)), self.source);
+            self.state.update(|state| {
+                (state.unfinished, state.source, state.clock) = (length, source, clock)
+            });
         }
+        let status = &self.state.status;
+        let number =
+            status.mailbox_tail + status.inbox_tail + u64::from(self.taken + lane.min(length - 1));
+        let is_checked = self.level() == Level::CHECKED;
+        let delivery = message.zip(frame).map(|(message, frame)| Delivery {
+            worker,
+            message,
+            frame,
+            now,
+            first_entry: self.postings + lane * Plan::entries(A::Messages::SENDS),
+            // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
+            recording: if is_checked { unsafe { worker.recording(number) } } else { None },
+            express: batch.express,
+        });
 
         // Lanes that hold the same actor take turns, in the order of their messages.
-        let turn = self.rank(self.platform.peers(delivery.frame.actor));
-        let discards = self.command().mode() == Mode::Discard;
-        let (mut result, mut round) = (Journal::new_zeroed(), 0);
+        let turn = arch::rank(arch::peers(frame.map_or(u64::MAX, |frame| frame.actor.into())));
+        let mut journal =
+            if is_resumed { worker.journal().get() } else { Journal::of(Outcome::PENDING) };
+        if turn != 0 {
+            worker.journal().set(journal);
+        }
+        let (discards, mut round) = (self.state.command.mode() == Mode::Discard, 0);
         loop {
-            let has_turn = busy && turn == round;
-            // SAFETY: it is this lane's turn at the actor, or its leader's, and its place is its own.
-            unsafe {
-                let mut calls = has_turn && delivery.begin::<A, P>(discards);
-                if is_team {
-                    self.platform.sync();
-                    calls = self.platform.ballot(calls) != 0;
-                }
-                if calls {
-                    self.platform.guard(
-                        delivery.site(lane),
-                        #[inline(always)]
-                        || delivery.call::<A>(wallet, is_team),
-                    );
-                }
-                if has_turn {
-                    result = delivery.end::<A>(self.taken() + u64::from(lane), is_team);
-                }
+            if let Some(delivery) = delivery.filter(|_| is_team || turn == round) {
+                // SAFETY: the caller's promise, and it is this lane's turn at the actor, or its leader's.
+                journal =
+                    unsafe { delivery.deliver::<A>(self.platform, journal, discards, number) };
             }
-            self.platform.sync();
-            if self.platform.ballot(true) != Self::ALL_LANES {
+            arch::sync();
+            if arch::living() != ALL_LANES {
                 return false;
-            }
-            if self.platform.ballot(busy && turn > round) == 0 {
+            } else if !arch::any(is_busy && turn > round) {
                 break;
             }
             round += 1;
         }
 
-        // SAFETY: each lane has its own journal.
-        unsafe { delivery.place.journal.write(Journal::new_zeroed()) };
-        self.ledger.unfinished = 0;
-        match self.ledger.streak {
-            0 => self.mailbox.consume(length),
-            _ => self.ledger.inbox_tail += u64::from(length),
+        let delivery = delivery.filter(|_| is_busy);
+        self.account(delivery, journal);
+        let asker = delivery
+            .filter(|delivery| delivery.has_cell() && journal.flags & Journal::FORWARDED == 0);
+        if arch::any(asker.is_some()) {
+            self.reply(asker, journal, batch);
         }
-        if let Some(last) = self.platform.ballot(result.staged != 0).checked_ilog2() {
-            let end = delivery.place.first + result.staged;
-            self.ledger.outbox_end = self.platform.broadcast(end.into(), last) as u32;
-        }
-        if self.count(result.outcome == Outcome::HANDLED, Outcome::HANDLED) != length {
-            for kind in [Outcome::FAULTED, Outcome::PANICKED, Outcome::STOPPED, Outcome::TERMINATED]
-            {
-                self.count(result.outcome == kind, kind);
-            }
-        }
-        let answers = busy && delivery.home == 0 && result.flags & Journal::FORWARDED == 0;
-        self.reply(
-            if answers { delivery.frame.ticket } else { Ticket::NONE },
-            result,
-            delivery.now,
-        );
+        self.has_ask |= P::BATCHES > 1 && frame.is_some_and(|frame| frame.flag.ticket().is_ask());
+        self.taken += length;
         true
     }
 
-    /// How many of `lanes` are below this one.
-    #[inline]
-    pub(super) fn rank(&self, lanes: u32) -> u32 {
-        (lanes & ((1 << self.platform.lane()) - 1)).count_ones()
-    }
-
     /// Moves the clock past every message of the batch, and returns this lane's timestamp.
-    #[inline]
-    fn tick(&mut self, sent: Stamp, length: u32) -> Stamp {
-        let mut clock = self.control.clock;
-        // The last lane usually has the latest stamp, so this seldom goes round twice.
-        while let Some(ahead) = self.platform.ballot(sent > clock).checked_ilog2() {
-            clock = Stamp(self.platform.broadcast(sent.0, ahead));
-        }
-        self.control.clock = clock.after(u64::from(length));
-        clock.after(u64::from(self.platform.lane().min(length - 1)) + 1)
-    }
-
-    /// Adds the lanes that pass `true` to a counter, and returns how many they are. The counters go
-    /// out before the replies, so that whoever has a reply finds its message counted.
     #[inline(always)]
-    pub(super) fn count(&mut self, vote: bool, kind: Outcome) -> u32 {
-        let lanes = self.platform.ballot(vote).count_ones();
-        let dead = Outcome::DEAD.iter().position(|&dead| dead == kind);
-        let counter = (dead.and_then(|position| self.control.dead.get_mut(position)))
-            .unwrap_or(&mut self.control.messages_processed);
-        *counter = counter.wrapping_add(u64::from(lanes));
-        let total = *counter;
-        if lanes != 0 {
-            self.show(Word::count(kind), total);
+    fn tick(&mut self, sent: Stamp, length: u32) -> Stamp {
+        let mut clock = self.clock;
+        // The last lane usually has the latest stamp, so this seldom goes round twice.
+        while let Some(ahead) = arch::ballot(sent > clock).checked_ilog2() {
+            clock = Stamp(arch::broadcast(sent.0, ahead));
         }
-        lanes
+        self.clock = clock.after(length.into());
+        clock.after(u64::from(arch::lane().min(length - 1)) + 1)
     }
 
-    #[inline]
-    fn reply(&mut self, ticket: Ticket, result: Journal, now: Stamp) {
-        if self.platform.ballot(ticket != Ticket::NONE) == 0 {
+    /// Counts the batch's outcomes, and lists its entries.
+    #[inline(always)]
+    fn account(&mut self, delivery: Option<Delivery<'a>>, journal: Journal) {
+        let (worker, is_busy) = (self.state.worker, delivery.is_some());
+        let outcome = if is_busy { journal.verdict.outcome() } else { Outcome::PENDING };
+        self.handled += arch::count(outcome == Outcome::HANDLED);
+        let mut staged = if is_busy { journal.staged } else { 0 };
+        if arch::any(is_busy && (!journal.is_ordinary() || staged != 0)) {
+            if arch::any(is_busy && !journal.is_ordinary()) {
+                let has_logged = is_busy && journal.flags & Journal::LOGGED != 0;
+                self.state.lend(|state| count_failures(state, outcome, has_logged));
+            }
+            let (before, total) = arch::prefix_sum(staged);
+            while let Some(delivery) = delivery.filter(|_| staged != 0) {
+                staged -= 1;
+                worker.list(self.postings + before + staged, delivery.first_entry + staged);
+            }
+            self.postings += total;
+        }
+        if !P::HAS_GATEWAYS {
+            // It is also the heartbeat of a long step.
+            self.show_handled();
+        }
+    }
+
+    #[inline(always)]
+    fn handled_in_all(&self) -> u64 {
+        self.state.status.outcomes[0] + u64::from(self.handled)
+    }
+
+    #[inline(always)]
+    fn show_handled(&self) {
+        if arch::is_leader() {
+            self.state
+                .worker
+                .shared()
+                .word(Word::early_count(Outcome::HANDLED))
+                .store(self.handled_in_all());
+        }
+    }
+
+    /// Sends the replies of a batch. Whoever has one finds its message counted.
+    #[inline(always)]
+    fn reply(&mut self, delivery: Option<Delivery<'a>>, journal: Journal, batch: Batch<'a>) {
+        let shared = self.state.worker.shared();
+        if let Some(scratch) = batch.express {
+            let counted = self.state.status.outcomes.get(journal.verdict.outcome().counter());
+            let count = counted.map_or(0, |count| count + u64::from(self.handled));
+            scratch.send(shared, self.first, (journal.verdict, self.clock, count));
+            arch::mark_replied();
+            self.platform.expect_asks();
             return;
         }
-        self.has_replied = true;
-        if ticket != Ticket::NONE {
-            // SAFETY: this lane handled the ticket's message, which came from the mailbox.
-            unsafe { self.worker.stamp_reply(ticket, now) };
+        // SAFETY: the ticket is this worker's own, and came with this lane's message.
+        let cell =
+            delivery.map(|delivery| unsafe { shared.cells().cell(delivery.frame.flag.ticket()) });
+        if let Some((cell, delivery)) = cell.as_ref().zip(delivery) {
+            cell.set_stamp(delivery.now);
         }
-        self.platform.sync();
-        // Pairs with the load in `Worker::answer`. The lanes are together, so the GPU pays once.
-        fence(Ordering::Release);
-        if ticket != Ticket::NONE {
-            // SAFETY: as above, and the fence has passed.
-            unsafe { self.worker.complete(ticket, result.outcome, result.code) };
+        if P::HAS_GATEWAYS {
+            self.show_handled();
         }
+        arch::sync();
+        // Pairs with the load in `Cell::answer`. The lanes are together, so the GPU pays once.
+        host_fence!("reply");
+        if let Some(cell) = cell {
+            cell.complete(journal.verdict);
+        }
+        arch::mark_replied();
+        if P::HAS_GATEWAYS
+            && arch::any(delivery.is_some_and(|delivery| delivery.frame.flag.was_offered()))
+        {
+            self.platform.expect_asks();
+        }
+    }
+}
+
+/// Counts the lanes' outcomes other than success, and the lines that they logged.
+#[cold]
+#[inline(never)]
+fn count_failures(mut state: StateView<'_>, outcome: Outcome, has_logged: bool) {
+    let worker = state.worker;
+    for kind in [Outcome::FAULTED, Outcome::PANICKED, Outcome::STOPPED, Outcome::TERMINATED] {
+        if let lanes @ 1.. = arch::count(outcome == kind) {
+            state.update(|state| {
+                if let Some(count) = state.status.outcomes.get_mut(kind.counter()) {
+                    *count += u64::from(lanes);
+                    worker.shared().word(Word::early_count(kind)).store(*count);
+                }
+            });
+        }
+    }
+    if arch::any(has_logged) {
+        let shard = worker.shard();
+        state.update(|state| {
+            (state.status.log_head, state.status.logs_dropped) =
+                (shard.logged().load(), shard.dropped().load());
+        });
     }
 }

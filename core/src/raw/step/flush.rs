@@ -1,232 +1,193 @@
-//! Empties the outbox: into other workers' inboxes, and into the ring of reports to the host.
+//! The end of a step: it empties the outbox, frees the slots that it has read, and publishes.
 //!
-//! The lanes go through the entries in order, one each. An entry that holds room always leaves. One
-//! that waits for room, and a report that finds the ring full, stay with all that follow of their kind.
+//! That takes two fences, however many messages there are. Every ticket is drawn before any slot is
+//! filled, so whatever a message causes comes after its handler's other messages.
+//!
+//! A message that waits for room in a kernel that this one feeds, and a report that finds the ring
+//! full, stay in the outbox with all that follow of their kind. So does one that waits for a page.
 
-use portable_atomic::Ordering::Acquire;
+use super::{Stepper, pressure};
+use crate::raw::arch::{self, LANES, fence};
+use crate::raw::mem::{NoRoom, ReportRing, StateView, Tally};
+use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Source, Status, Worker};
 
-use super::Run;
-use crate::Actor;
-use crate::raw::frame::copy_payload;
-use crate::raw::inbox::Shut;
-use crate::raw::worker::element;
-use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Shard, Slot, Word};
-
-/// How a lone lane draws one inbox's tickets with one atomic, as a warp's lanes do together.
-#[derive(Clone, Copy, Default)]
-struct Bundle {
-    /// The kernel and worker, or zeros.
-    inbox: (u32, u32),
-    /// How many messages go there, and once they are drawn, the first ticket.
-    tickets: u64,
+/// The position of the first lane's posting in each round over `end` postings.
+#[inline(always)]
+fn rounds(end: u32) -> impl Iterator<Item = u32> {
+    let next = move |first: &u32| Some(first + LANES).filter(|&next| next < end);
+    core::iter::successors(Some(0), next)
 }
 
-/// An inbox whose place another has taken goes without.
-#[derive(Default)]
-struct Bundles([Bundle; 16]);
-
-impl Bundles {
+impl<P: Platform> Stepper<'_, P> {
+    /// Returns whether the step did anything, which is certain if it `worked` before this.
     #[inline(always)]
-    fn place(&mut self, (kernel, worker): (u32, u32)) -> &mut Bundle {
-        #[expect(clippy::indexing_slicing, reason = "the remainder is in bounds")]
-        &mut self.0[kernel.wrapping_mul(7).wrapping_add(worker) as usize % 16]
+    pub(super) fn publish(&mut self, mut worked: bool) -> bool {
+        let (worker, end) = (self.state.worker, self.state.postings);
+        let read = if self.source == Source::INBOX { self.taken } else { 0 };
+        if read != 0 && self.state.page != 0 {
+            skip_ring_slots(worker, self.first, read);
+        }
+        self.state.show(Status::STARTS);
+        if end != 0 {
+            self.draw_tickets(end);
+        }
+        // It frees the slots that were read, for `give_back` and for the host. And it takes the slots
+        // of the tickets: their depth showed that the last messages there have been read.
+        arch::sync();
+        fence!("free-and-take-slots");
+        arch::sync();
+        let queue = (read != 0 && arch::is_leader()).then(|| worker.shard().give_back(read));
+
+        let (mut delivered, mut left) = (0, 0);
+        if end != 0 {
+            let reported = self.state.status.report_head;
+            (delivered, left) = self.deliver(end);
+            worked |= delivered != 0 || self.state.status.report_head != reported;
+        }
+        if worked {
+            self.state.update(|state| {
+                if let Some(queue) = queue.filter(|_| state.is_sealed == 0) {
+                    state.status.note_arrivals(queue.ticket());
+                }
+                state.status.delivered += u64::from(delivered);
+                state.status.beat = (state.status.beat | 1) + 1;
+                state.postings = left;
+            });
+            self.state.show(Status::ENDS);
+        }
+        worked
+    }
+
+    #[inline(always)]
+    fn draw_tickets(&mut self, end: u32) {
+        let (worker, platform) = (self.state.worker, self.platform);
+        if worker.map.feeds_any() {
+            self.state.lend(|state| admit_waiting(state));
+        }
+        let (mut tally, mut congestion) = (Tally::default(), 0);
+        if LANES == 1 && end > 1 {
+            rounds(end).for_each(|first| tally.count(&worker.outgoing(first, end)));
+        }
+        for first in rounds(end) {
+            congestion = congestion.max(worker.outgoing(first, end).draw(&mut tally, platform));
+            // It orders two lanes' draws from one inbox.
+            arch::sync();
+        }
+        if arch::any(congestion != 0) {
+            self.state.lend(|state| pressure::note_congestion(state, platform, congestion));
+        }
+    }
+
+    /// Fills the slots and sets their flags. Returns how many messages went, and how many postings the
+    /// outbox is left with.
+    #[inline(always)]
+    fn deliver(&mut self, end: u32) -> (u32, u32) {
+        let (worker, platform) = (self.state.worker, self.platform);
+        let (mut delivered, mut has_others) = (0, false);
+        for first in rounds(end) {
+            let mut message = worker.outgoing(first, end);
+            if message.needs_page() {
+                find_page(worker, platform, first, end);
+                message = worker.outgoing(first, end);
+            }
+            has_others |= !message.fill() && !message.is_gone();
+            // A fence costs a lone lane nothing, and the slot is in its cache now.
+            if LANES == 1 {
+                fence!("fill-slot");
+                delivered += u32::from(message.set_flag());
+            }
+        }
+        let is_stuck = arch::any(has_others) && self.state.lend(|state| report(state));
+        // Pairs with the load in `Ring::peek`. It also comes before the count of reports.
+        arch::sync();
+        fence!("fill-slot");
+        if LANES > 1 {
+            delivered =
+                rounds(end).map(|first| arch::count(worker.outgoing(first, end).set_flag())).sum();
+        }
+        (delivered, if is_stuck { end } else { 0 })
     }
 }
 
-impl<A: Actor, P: Platform> Run<'_, A, P> {
-    /// Returns whether a report is left.
-    #[inline]
-    pub(super) fn flush(&mut self) -> bool {
-        let (start, end) = (self.ledger.outbox_start, self.ledger.outbox_end);
-        // Every ticket is drawn before any slot is filled. So whatever a message causes comes after
-        // its handler's other messages, and the atomics do not wait for the slots' cache misses.
-        let (mut present, mut stuck) = (0, self.command().freezes());
-        let mut bundles = (P::LANES == 1 && end - start > 4).then(Bundles::default);
-        for first in (start..end).step_by(P::LANES as usize) {
-            let (entry, mut kind) = self.entry(first);
-            present += self.platform.ballot(kind != Kind::EMPTY).count_ones();
-            if !stuck && self.platform.ballot(kind == Kind::WAITING) != 0 {
-                kind = self.hold_room(entry, kind);
-                stuck = self.platform.ballot(kind == Kind::WAITING) != 0;
-            }
-            if self.platform.ballot(kind == Kind::HELD) != 0
-                && !bundles.as_mut().is_some_and(|bundles| Self::bundle(bundles, entry))
-            {
-                self.draw_tickets(entry, kind == Kind::HELD);
-            }
-        }
-        for Bundle { inbox: (kernel, worker), tickets } in
-            bundles.iter_mut().flat_map(|all| &mut all.0)
-        {
-            if *tickets != 0
-                && let Some(route) = self.directory.find(*kernel)
-            {
-                // SAFETY: the route is the directory's, and it gave the worker's number to a handler.
-                *tickets = unsafe { route.shard(*worker) }.draw(*tickets as u32);
-            }
-        }
-        // The host must not find an entry's end counted, and its start not.
-        let gone = self.ledger.delivered + self.ledger.report_head;
-        self.show(Word::STAGED, gone + u64::from(present));
-        self.platform.sync();
-
-        let (mut room, mut left, mut has_reports) = (None, None, false);
-        for first in (start..end).step_by(P::LANES as usize) {
-            let (entry, mut kind) = self.entry(first);
-            self.ledger.delivered +=
-                u64::from(self.platform.ballot(kind == Kind::HELD).count_ones());
-            if kind == Kind::HELD {
-                kind = self.fill_slot(entry, bundles.as_mut());
-            }
-            if self.platform.ballot(kind.is_report()) != 0 {
-                kind = self.report(entry, kind, &mut room);
-                has_reports |= self.platform.ballot(kind.is_report()) != 0;
-            }
-            if self.platform.ballot(kind != Kind::EMPTY) != 0 {
-                left = left.or(Some(first));
-            }
-        }
-        (self.ledger.outbox_start, self.ledger.outbox_end) = left.map_or((0, 0), |at| (at, end));
-        has_reports
+#[cold]
+#[inline(never)]
+fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
+    arch::sync();
+    for offset in (arch::lane()..count).step_by(LANES as usize) {
+        worker.shard().skip(first.wrapping_add(offset));
     }
+}
 
-    /// This lane's entry among those from `first` on. Beyond the end it is `EMPTY`, and not valid.
-    #[inline]
-    fn entry(&self, first: u32) -> (*mut Entry, Kind) {
-        let (map, position) = (self.worker.0, first + self.platform.lane());
-        let entry = element::<Entry>(map.outbox, position, map.entry_size);
-        if position >= self.ledger.outbox_end {
-            return (entry, Kind::EMPTY);
-        }
-        // SAFETY: the entry is in the outbox, and no other lane takes it.
-        (entry, unsafe { (*entry).kind })
+#[cold]
+#[inline(never)]
+fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {
+    worker.outgoing(first, end).find_page(platform);
+}
+
+/// Lets the messages to the kernels that this one feeds go, in their order, while there is room.
+#[inline(never)]
+fn admit_waiting(state: StateView<'_>) {
+    let (worker, end) = (state.worker, state.postings);
+    if state.command.freezes() {
+        return;
     }
-
-    /// The inbox of this lane's message if it `takes_part`, and the lanes whose messages go there.
-    #[inline]
-    fn group(&self, entry: *mut Entry, takes_part: bool) -> (Option<Shard<'_>>, u32) {
-        let (kernel, worker) = match takes_part {
-            // SAFETY: an entry that takes part is valid.
-            true => unsafe { ((*entry).kernel, (*entry).worker) },
-            false => (0, 0),
-        };
-        let lanes = self.platform.peers(kernel) & self.platform.peers(worker);
-        // SAFETY: the route is the directory's, and it gave the worker's number to the handler.
-        (self.directory.find(kernel).map(|route| unsafe { route.shard(worker) }), lanes)
-    }
-
-    /// Holds room for the waiting messages, in their order. Returns the entry's new kind.
-    #[inline]
-    fn hold_room(&self, entry: *mut Entry, kind: Kind) -> Kind {
-        const NEVER: u64 = u64::MAX;
-        let (inbox, lanes) = self.group(entry, kind == Kind::WAITING);
-        let granted = match inbox {
-            Some(inbox) if self.rank(lanes) == 0 => match inbox.hold(lanes.count_ones()) {
-                Ok(count) => count.into(),
-                Err(Shut::Full) if self.command().mode() != Mode::Discard => 0,
-                Err(_) => NEVER,
-            },
+    for first in rounds(end) {
+        let message = worker.outgoing(first, end);
+        let is_waiting = message.kind() == Kind::WAITING;
+        let key = if is_waiting { message.inbox_key() } else { 0 };
+        let (inbox, lanes) = (worker.find_shard(key), arch::peers(key));
+        const NEVER: u32 = u32::MAX;
+        let granted = match inbox.filter(|_| arch::rank(lanes) == 0).map(|inbox| {
+            match inbox.route.is_bounded {
+                0 => inbox.room(inbox.look(), lanes.count_ones()),
+                _ => inbox.hold(lanes.count_ones()),
+            }
+        }) {
+            Some(Ok(count)) => count,
+            Some(Err(NoRoom::Full)) if state.command.mode() != Mode::Discard => 0,
             _ => NEVER,
         };
-        let granted = self.platform.broadcast(granted, lanes.trailing_zeros());
-        if kind != Kind::WAITING || u64::from(self.rank(lanes)) >= granted {
-            return kind;
+        let granted = arch::shuffle(granted, lanes.trailing_zeros());
+        let goes = is_waiting && arch::rank(lanes) < granted;
+        if goes {
+            let entry = message.entry().get();
+            message.entry().set(match inbox.filter(|_| granted != NEVER) {
+                None => entry.undeliverable(),
+                Some(inbox) if inbox.route.is_bounded == 0 => Entry { kind: Kind::SEND, ..entry },
+                Some(_) => Entry { kind: Kind::HELD, ..entry },
+            });
         }
-        // The entry already has the verdict of a dead letter.
-        let kind = if granted == NEVER { Kind::DEAD } else { Kind::HELD };
-        // SAFETY: the entry is valid, and this lane's.
-        unsafe { (*entry).kind = kind };
-        kind
+        if arch::any(is_waiting && !goes) {
+            return;
+        }
     }
+}
 
-    /// Gives a held message its rank in its inbox's bundle, if that has one.
-    #[inline(always)]
-    fn bundle(bundles: &mut Bundles, entry: *mut Entry) -> bool {
-        // SAFETY: the entry is valid, and this lane's.
-        let entry = unsafe { &mut *entry };
-        let (inbox, bundle) =
-            ((entry.kernel, entry.worker), bundles.place((entry.kernel, entry.worker)));
-        if bundle.tickets != 0 && bundle.inbox != inbox {
-            return false;
-        }
-        entry.first = bundle.tickets;
-        *bundle = Bundle { inbox, tickets: bundle.tickets + 1 };
-        true
+/// Copies the reports that fit into their ring. Returns whether any entry has to stay in the outbox.
+#[cold]
+#[inline(never)]
+fn report(mut state: StateView<'_>) -> bool {
+    let (worker, end, mut ring) = (state.worker, state.postings, ReportRing::open(&state));
+    let (mut undeliverable, mut is_paced, mut stays) = (0, false, false);
+    for first in rounds(end) {
+        let mut outgoing = worker.outgoing(first, end);
+        let kind = outgoing.kind();
+        let is_undeliverable = kind == Kind::DEAD
+            && outgoing.entry().get().verdict().outcome() == Outcome::UNDELIVERABLE;
+        let went = outgoing.report(&mut ring);
+        undeliverable += arch::count(went && is_undeliverable);
+        is_paced |= kind == Kind::EVENT || kind == Kind::PUBLISH;
+        stays |= kind != Kind::NONE && !went || outgoing.needs_page();
     }
-
-    #[inline]
-    fn draw_tickets(&self, entry: *mut Entry, is_held: bool) {
-        let (inbox, lanes) = self.group(entry, is_held);
-        let first = match inbox {
-            Some(inbox) if self.rank(lanes) == 0 => inbox.draw(lanes.count_ones()),
-            _ => 0,
-        };
-        let first = self.platform.broadcast(first, lanes.trailing_zeros());
-        if inbox.is_some() {
-            let ticket = first + u64::from(self.rank(lanes));
-            // SAFETY: only an entry that is held has an inbox. It is valid, and this lane's.
-            unsafe { (*entry).first = ticket };
-        }
+    let stays = arch::any(stays);
+    state.update(|state| {
+        state.status.report_head = ring.head();
+        state.status.outcomes[5] += u64::from(undeliverable);
+        state.is_routine &= u32::from(!stays);
+    });
+    state.show(Status::STARTS);
+    if arch::any(is_paced) {
+        pressure::check_window(&mut state);
     }
-
-    #[inline]
-    fn fill_slot(&mut self, entry: *mut Entry, bundles: Option<&mut Bundles>) -> Kind {
-        // SAFETY: the entry is valid and this lane's, and so is its ticket's slot until it is
-        // marked. The copy is cut to the slot. A kernel stays in the directory while room is held.
-        unsafe {
-            let Entry { kernel, worker, length, home, first, .. } = *entry;
-            let bundle = bundles.map(|bundles| *bundles.place((kernel, worker)));
-            let ticket = first
-                + bundle.filter(|own| own.inbox == (kernel, worker)).map_or(0, |own| own.tickets);
-            (*entry).kind = Kind::EMPTY;
-            if let Some(route) = self.directory.find(kernel) {
-                let inbox = route.shard(worker);
-                let slot = inbox.slot(ticket);
-                self.platform.prefetch(inbox.slot(ticket + 12).cast(), true);
-                (*slot).home = home;
-                (*slot).frame = (*entry).frame;
-                let length = length.min(route.inbox_slot_size - size_of::<Slot>() as u32);
-                copy_payload(Entry::payload(entry), slot.add(1).cast(), length);
-                inbox.mark_filled(ticket);
-                self.platform.wake(route.executor + worker);
-            }
-        }
-        Kind::EMPTY
-    }
-
-    /// Copies the reports that fit into the ring. Its `room` is read once, so that none overtakes.
-    #[inline]
-    fn report(&mut self, entry: *mut Entry, kind: Kind, room: &mut Option<u32>) -> Kind {
-        let room = room.get_or_insert_with(|| {
-            // Pairs with the host's store: it is done with the reports before this count.
-            let tail =
-                if self.leads() { self.worker.word(Word::REPORT_TAIL).load(Acquire) } else { 0 };
-            self.platform.sync();
-            let unread = self.ledger.report_head - self.platform.broadcast(tail, 0);
-            self.worker.0.report_count - unread as u32
-        });
-        let lanes = self.platform.ballot(kind.is_report());
-        let fits = kind.is_report() && self.rank(lanes) < *room;
-        let mut is_undeliverable = false;
-        if fits {
-            let report = self.worker.report(self.ledger.report_head + u64::from(self.rank(lanes)));
-            // SAFETY: the entry is valid and this lane's, and so is that place in the ring, which
-            // has the same size.
-            unsafe {
-                is_undeliverable =
-                    kind == Kind::DEAD && (*entry).verdict().0 == Outcome::UNDELIVERABLE;
-                copy_payload(
-                    entry.cast(),
-                    report.cast(),
-                    size_of::<Entry>() as u32 + (*entry).length,
-                );
-                (*entry).kind = Kind::EMPTY;
-            }
-        }
-        self.count(is_undeliverable, Outcome::UNDELIVERABLE);
-        let sent = lanes.count_ones().min(*room);
-        *room -= sent;
-        self.ledger.report_head += u64::from(sent);
-        if fits { Kind::EMPTY } else { kind }
-    }
+    stays
 }

@@ -19,7 +19,7 @@ const NOT_INITIALIZED: c_int = CUresult::CUDA_ERROR_NOT_INITIALIZED as c_int;
 const UNKNOWN: c_int = CUresult::CUDA_ERROR_UNKNOWN as c_int;
 
 /// The driver's library, or why it cannot be loaded.
-pub(super) fn library() -> Result<&'static Library, String> {
+pub(crate) fn library() -> Result<&'static Library, String> {
     static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
         // SAFETY: the driver's initializers are safe to run at any time, and it is never unloaded.
         unsafe { Library::new(FILE) }.map_err(|_| {
@@ -47,7 +47,7 @@ fn known(code: c_int) -> c_int {
 }
 
 /// Describes this thread's latest failed call, in the driver's own words.
-pub(super) fn failure(doing: &str) -> String {
+pub(crate) fn failure(doing: &str) -> String {
     let code = LAST_FAILURE.get();
     let mut text = std::ptr::null();
     // SAFETY: on success the driver points `text` at a static C string.
@@ -58,7 +58,7 @@ pub(super) fn failure(doing: &str) -> String {
     format!("{doing}: {} (CUDA error {code})", text.unwrap_or("unknown error".into()))
 }
 
-pub(super) fn check(doing: &str, result: CUresult) -> Result<(), String> {
+pub(crate) fn check(doing: &str, result: CUresult) -> Result<(), String> {
     match result {
         CUresult::CUDA_SUCCESS => Ok(()),
         _ => Err(failure(doing)),

@@ -1,34 +1,29 @@
 //! The CUDA back end. A service thread makes every driver call, and this is how the rest of the
 //! runtime talks to it. Messages do not pass through it: senders write to mapped memory directly.
 
-#[cfg(feature = "bench")]
-pub(crate) mod bare;
-mod driver;
-#[cfg(feature = "bench")]
-mod lab;
-mod probe;
-mod residence;
+pub(crate) mod driver;
+mod exit;
+pub(crate) mod gpu_lock;
+mod launch;
+mod pages;
+pub(crate) mod probe;
 mod service;
 mod session;
-mod turn;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use futures_channel::oneshot;
 use memmap2::{MmapMut, MmapRaw};
 use parking_lot::Mutex;
-use warpring_core::raw::{Grid, Plan};
+use warpring_core::raw::Plan;
 
 use self::session::Block;
-use super::{Bell, Config, Job, Memory, Region, memory, routes};
-use crate::engine::{Fill, KernelCore};
-use crate::trace::Timeline;
-use crate::{Backend, Device, Error, Program};
-
-/// Each worker polls its mailbox over PCIe, so by default a kernel has few.
-const MAX_DEFAULT_WORKERS: u32 = 64;
+use super::{Fill, Job, Memory, Program, memory, routes};
+use crate::model::{Backend, Budget, Capacity, Config, Device, Error, Timeline};
+use crate::port::{Doorbell, ExecutorBell, Region};
 
 pub(super) fn devices() -> Result<Vec<Device>, String> {
     let describe = |card: probe::Card| Device {
@@ -57,7 +52,6 @@ enum Request {
     },
     Region {
         size: usize,
-        is_shared: bool,
         reply: oneshot::Sender<Result<Arc<dyn Region>, Error>>,
     },
     Upload {
@@ -66,12 +60,15 @@ enum Request {
         bytes: Vec<u8>,
         reply: oneshot::Sender<()>,
     },
-    /// Copies a private region into a new mapping.
+    /// Copies a part of a private region into a new mapping.
     Mirror {
         region: Arc<dyn Region>,
+        range: Range<usize>,
         copy: MmapMut,
         reply: oneshot::Sender<MmapMut>,
     },
+    /// Copies the overflow page at this address.
+    Page(u64, oneshot::Sender<Vec<u8>>),
     Attach(Job),
     Detach(u32),
     Free(Block, u32),
@@ -81,43 +78,43 @@ enum Request {
 
 /// What the service thread shares.
 #[derive(Default)]
-struct Desk {
-    bell: Arc<Bell>,
-    inbox: Mutex<Inbox>,
+struct Shared {
+    bell: Arc<ExecutorBell>,
+    requests: Mutex<Requests>,
 }
 
 #[derive(Default)]
-struct Inbox {
-    requests: VecDeque<Request>,
+struct Requests {
+    waiting: VecDeque<Request>,
     /// The thread is to end once every block has come back.
     stopping: bool,
     /// Why the thread answers no more: the device failed, or the thread has ended.
     failure: Option<Error>,
 }
 
-impl Desk {
+impl Shared {
     /// After a failure nobody waits for the service thread, which may be stuck behind a hung grid.
     fn submit(&self, request: Request) {
-        let mut inbox = self.inbox.lock();
-        match (inbox.failure.clone(), request) {
+        let mut requests = self.requests.lock();
+        match (requests.failure.clone(), request) {
             (None, request) | (_, request @ (Request::Detach(_) | Request::Free(..))) => {
-                inbox.requests.push_back(request);
+                requests.waiting.push_back(request);
             }
             (Some(failure), request) => {
-                drop(inbox);
+                drop(requests);
                 if let Request::Attach(job) = &request {
-                    job.core.abandon(&failure);
+                    job.observer.lost(&failure);
                 }
                 return;
             }
         }
-        drop(inbox);
-        self.bell.ring();
+        drop(requests);
+        self.bell.bell.ring();
     }
 
     /// Why a request was dropped unanswered.
     fn failure(&self) -> Error {
-        self.inbox.lock().failure.clone().unwrap_or(Error::Stopped)
+        self.requests.lock().failure.clone().unwrap_or(Error::Stopped)
     }
 }
 
@@ -126,75 +123,85 @@ struct Allocation {
     block: Option<Block>,
     /// The entries that it holds in the table of workers.
     workers: u32,
-    desk: Arc<Desk>,
+    shared: Arc<Shared>,
 }
 
-// SAFETY: the driver aligns allocations to at least 256 bytes, and the service thread keeps its
-// context until every block has come back.
+// SAFETY: as for its block.
 unsafe impl Region for Allocation {
     fn host_address(&self) -> u64 {
-        self.block.as_ref().map_or(0, |block| block.host)
+        self.block.as_ref().map_or(0, Region::host_address)
     }
 
     fn executor_address(&self) -> u64 {
-        self.block.as_ref().map_or(0, |block| block.device)
+        self.block.as_ref().map_or(0, Region::executor_address)
+    }
+
+    fn size(&self) -> usize {
+        self.block.as_ref().map_or(0, Region::size)
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
-            self.desk.submit(Request::Free(block, self.workers));
+            self.shared.submit(Request::Free(block, self.workers));
         }
     }
 }
 
 pub(crate) struct Gpu {
     pub(super) name: String,
-    desk: Arc<Desk>,
+    capacity: Capacity,
+    /// The device address of the word that says whether the memory budget is spent.
+    budget_flag: u64,
+    shared: Arc<Shared>,
 }
 
 impl Gpu {
     pub(super) fn start(
         program: Program,
         config: &Config,
+        budget: Arc<Budget>,
         timeline: Arc<Timeline>,
     ) -> Result<Self, String> {
         let card = probe::choose(config.device)?;
         let ptx = program.ptx.ok_or_else(|| {
-            format!("`{}` has no device code: get it from `include_program!`", program.name)
+            format!("`{}` has no device code: get it from `include_program!`", program.catalog.name)
         })?;
-        let gpu = Self { name: card.name.clone(), desk: Arc::default() };
-        let (desk, config) = (Arc::clone(&gpu.desk), config.clone());
-        let (ready, started) = mpsc::channel();
+        let (name, shared, (ready, started)) =
+            (card.name.clone(), Arc::<Shared>::default(), mpsc::channel());
+        let setup = service::Setup {
+            card,
+            ptx,
+            config: config.clone(),
+            budget,
+            timeline,
+            shared: Arc::clone(&shared),
+        };
         (thread::Builder::new().name("warpring-cuda".into()))
-            .spawn(move || service::run(&card, ptx, config, timeline, desk, &ready))
+            .spawn(move || service::run(setup, &ready))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
-        started.recv().map_err(|error| error.to_string())??;
-        Ok(gpu)
+        let (capacity, budget_flag) = started.recv().map_err(|error| error.to_string())??;
+        Ok(Self { name, capacity, budget_flag, shared })
     }
 
-    pub(super) fn default_workers(&self, actors: u32) -> u32 {
-        actors.div_ceil(32).min(MAX_DEFAULT_WORKERS)
+    pub(super) fn capacity(&self) -> Capacity {
+        self.capacity
     }
 
-    pub(super) fn team(&self) -> (u32, u32) {
-        (Grid::BLOCK, 1)
+    pub(super) fn budget_flag(&self) -> u64 {
+        self.budget_flag
     }
 
-    pub(super) async fn region(
-        &self,
-        size: usize,
-        is_shared: bool,
-    ) -> Result<Arc<dyn Region>, Error> {
+    pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
         let (reply, region) = oneshot::channel();
-        self.desk.submit(Request::Region { size, is_shared, reply });
-        region.await.unwrap_or_else(|_| Err(self.desk.failure()))
+        self.shared.submit(Request::Region { size, reply });
+        region.await.unwrap_or_else(|_| Err(self.shared.failure()))
     }
 
     /// # Safety
     ///
-    /// The bytes fit in the region from `offset` on. The copy is made while the grid is away.
+    /// As for `Executor::upload`. The copy is made while the grid is away.
     pub(super) async unsafe fn upload(
         &self,
         region: &Arc<dyn Region>,
@@ -202,61 +209,70 @@ impl Gpu {
         bytes: &[u8],
     ) -> Result<(), Error> {
         let (reply, done) = oneshot::channel();
-        self.desk.submit(Request::Upload {
+        self.shared.submit(Request::Upload {
             region: Arc::clone(region),
             offset,
             bytes: bytes.into(),
             reply,
         });
-        done.await.map_err(|_| self.desk.failure())
+        done.await.map_err(|_| self.shared.failure())
     }
 
     pub(super) async fn mirror(
         &self,
         region: Arc<dyn Region>,
-        size: usize,
-    ) -> Result<Arc<dyn Region>, Error> {
+        range: Range<usize>,
+    ) -> Result<(Arc<dyn Region>, usize), Error> {
+        let ((reply, copied), copy) = (oneshot::channel(), memory::map(range.len().max(1))?);
+        self.shared.submit(Request::Mirror { region, range, copy, reply });
+        Ok((Arc::new(MmapRaw::from(copied.await.map_err(|_| self.shared.failure())?)), 0))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::read_page`.
+    pub(super) async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
         let (reply, copied) = oneshot::channel();
-        self.desk.submit(Request::Mirror { region, copy: memory::map(size)?, reply });
-        Ok(Arc::new(MmapRaw::from(copied.await.map_err(|_| self.desk.failure())?)))
+        self.shared.submit(Request::Page(page, reply));
+        copied.await.map_err(|_| self.shared.failure())
     }
 
     pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         let (reply, memory) = oneshot::channel();
-        self.desk.submit(Request::Allocate { plan: Box::new(plan), seed, reply });
-        memory.await.unwrap_or_else(|_| Err(self.desk.failure()))
+        self.shared.submit(Request::Allocate { plan: Box::new(plan), seed, reply });
+        memory.await.unwrap_or_else(|_| Err(self.shared.failure()))
     }
 
     pub(super) fn attach(
         &self,
+        _id: u32,
         workers: u32,
-        job: impl FnOnce(Vec<Arc<Bell>>) -> Result<Job, Error>,
-    ) -> Result<Arc<KernelCore>, Error> {
-        let job = job(vec![Arc::clone(&self.desk.bell); workers as usize])?;
-        let core = Arc::clone(&job.core);
-        self.desk.submit(Request::Attach(job));
-        Ok(core)
+        job: impl FnOnce(Vec<Doorbell>) -> Job,
+    ) -> Result<(), Error> {
+        let doorbells = (0..workers).map(|_| Doorbell::new(Arc::clone(&self.shared.bell), None));
+        self.shared.submit(Request::Attach(job(doorbells.collect())));
+        Ok(())
     }
 
     pub(super) fn detach(&self, kernel: u32) {
-        self.desk.submit(Request::Detach(kernel));
+        self.shared.submit(Request::Detach(kernel));
     }
 
     pub(super) fn stop(&self) {
-        self.desk.inbox.lock().stopping = true;
-        self.desk.bell.ring();
+        self.shared.requests.lock().stopping = true;
+        self.shared.bell.bell.ring();
     }
 
     pub(super) async fn flush(&self) {
         let (reply, flushed) = oneshot::channel();
-        self.desk.submit(Request::Flush(reply));
+        self.shared.submit(Request::Flush(reply));
         // If it is dropped unanswered, either the device failed or the thread has ended.
         let _ = flushed.await;
     }
 
     pub(super) async fn stopped(&self) -> Result<(), Error> {
         self.flush().await;
-        match self.desk.failure() {
+        match self.shared.failure() {
             Error::Stopped => Ok(()),
             failure => Err(failure),
         }

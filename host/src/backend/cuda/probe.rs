@@ -1,11 +1,15 @@
-//! Finds the GPUs, and says which can hold a resident grid. It creates no context.
+//! Finds the GPUs, and says which can hold a resident grid. Finding them creates no context.
 
+use std::sync::OnceLock;
+
+use cust::context::Context;
 use cust::device::Device;
 use cust::error::CudaError;
 use cust::sys::{self, CUdevice_attribute as Attribute};
 use cust::{CudaApiVersion, CudaFlags};
 
 use super::driver::{self, check, failure};
+use crate::util::fork::Process;
 
 /// The first release that has every function that we call.
 const MIN_DRIVER: i32 = 11;
@@ -13,7 +17,7 @@ const MIN_DRIVER: i32 = 11;
 const MIN_CAPABILITY: (u32, u32) = (7, 5);
 
 #[derive(Clone, Debug)]
-pub(super) struct Card {
+pub(crate) struct Card {
     pub device: Device,
     pub ordinal: u32,
     pub name: String,
@@ -25,11 +29,27 @@ pub(super) struct Card {
     pub problem: Option<String>,
 }
 
+impl Card {
+    /// Makes the GPU's primary context, which other CUDA code in the process shares, this thread's.
+    ///
+    /// It is never released: its last release would destroy it, and making it again is slow.
+    pub fn enter(&self) -> Result<(), String> {
+        Context::new(self.device).map(std::mem::forget).map_err(|_| failure("cannot open the GPU"))
+    }
+}
+
 /// Every GPU, or why there is none.
-pub(super) fn cards() -> Result<Vec<Card>, String> {
+pub(crate) fn cards() -> Result<Vec<Card>, String> {
     const NO_GPU: &str =
         "the NVIDIA driver finds no GPU: check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
+    static FIRST_USER: OnceLock<Process> = OnceLock::new();
     driver::library()?;
+    if !FIRST_USER.get_or_init(Process::current).is_current() {
+        return Err(
+            "the parent process used CUDA before `fork`, and the driver does not survive that"
+                .into(),
+        );
+    }
     let version = CudaApiVersion::get().map_err(|_| failure("cannot read the driver's version"))?;
     if version.major() < MIN_DRIVER {
         return Err(format!(
@@ -81,7 +101,7 @@ fn card(ordinal: u32) -> Result<Card, String> {
 }
 
 /// The GPU at `ordinal`, or else the first usable one.
-pub(super) fn choose(ordinal: Option<u32>) -> Result<Card, String> {
+pub(crate) fn choose(ordinal: Option<u32>) -> Result<Card, String> {
     let cards = cards()?;
     let usable = cards.iter().position(|card| card.problem.is_none());
     let wanted = ordinal.map_or(usable.unwrap_or(0), |ordinal| ordinal as usize);

@@ -2,116 +2,168 @@
 //! work, and otherwise sleeps.
 
 use std::borrow::Cow;
+use std::mem::offset_of;
 use std::sync::{Arc, mpsc};
 
-use warpring_core::raw::{Grid, Plan, Route, WorkerMap};
-use zerocopy::IntoBytes;
+use warpring_core::raw::{GatewayMap, Grid, GridState, Plan, Route, WorkerMap};
+use zerocopy::{FromZeros, IntoBytes};
 
+use super::exit::Awake;
+use super::gpu_lock::{GpuGuard, GpuLock};
+use super::launch::{Launch, Limits, has_work};
+use super::pages::PageStore;
 use super::probe::Card;
-use super::residence::{Limits, Residence, has_work};
 use super::session::{Block, Session};
-use super::turn::{Turn, Turns};
-use super::{Allocation, Config, Desk, Job, Memory, Region, Request, routes};
-use crate::Error;
-use crate::engine::Fill;
-use crate::trace::Timeline;
+use super::{Allocation, Fill, Job, Memory, Request, Shared, routes};
+use crate::model::{Budget, Capacity, Config, Error, Timeline};
+use crate::port::Region;
 
 const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
-/// A directory has fewer than four places for each kernel.
-const TABLE_BYTES_PER_WORKER: usize = size_of::<WorkerMap>() + 4 * size_of::<Route>();
+/// A kernel has no more gateways than workers, and a directory has fewer than four places for each.
+const TABLE_BYTES_PER_WORKER: usize =
+    size_of::<WorkerMap>() + size_of::<GatewayMap>() + 4 * size_of::<Route>();
+
+pub(super) struct Setup {
+    pub card: Card,
+    pub ptx: &'static str,
+    pub config: Config,
+    pub budget: Arc<Budget>,
+    pub timeline: Arc<Timeline>,
+    pub shared: Arc<Shared>,
+}
 
 struct Service {
     session: Session,
-    desk: Arc<Desk>,
+    shared: Arc<Shared>,
+    budget: Arc<Budget>,
     limits: Limits,
     jobs: Vec<Job>,
-    /// The mapped `Grid`.
+    /// The mapped `Grid`, and the `GridState`.
     grid: Block,
-    /// The array of `WorkerMap` and then the directory, with room for `reserved` workers, so that
-    /// attaching cannot fail.
+    state: Block,
+    pages: PageStore,
+    /// The arrays of `WorkerMap` and `GatewayMap`, and the directory. It has room for `reserved`
+    /// workers, so that attaching cannot fail.
     table: Option<Block>,
-    table_is_stale: bool,
+    /// The lengths of those three, unless the table has to be written again.
+    lengths: Option<[usize; 3]>,
     reserved: usize,
     /// How many blocks are out as `Allocation`s.
     lent: usize,
-    /// Workers may have left messages for each other, which the host cannot see.
-    unsettled: bool,
+    /// The last grid may have left work that the host cannot see.
+    is_unsettled: bool,
 }
 
-pub(super) fn run(
-    card: &Card,
-    ptx: &str,
-    config: Config,
-    timeline: Arc<Timeline>,
-    desk: Arc<Desk>,
-    ready: &mpsc::Sender<Result<(), String>>,
-) {
-    let turns = Turns::of(card.ordinal);
-    let mut abandoned = false;
-    let turn = turns.take(|| abandoned = ready.send(Err(ANOTHER_HANGS.into())).is_ok());
-    if abandoned {
+/// `ready` gets what the GPU holds, and the device address of the budget's flag.
+pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(Capacity, u64), String>>) {
+    let (gpu, awake, mut is_abandoned) = (GpuLock::of(setup.card.ordinal), Awake::new(), false);
+    let lock =
+        awake.during(|| gpu.take(|| is_abandoned = ready.send(Err(ANOTHER_HANGS.into())).is_ok()));
+    if is_abandoned {
         return;
     }
-    let service = Session::open(card, ptx, timeline).and_then(|session| {
-        Ok(Service {
-            grid: session.allocate_mapped(size_of::<Grid>())?,
-            limits: Limits::new(card, &config, session.resident_blocks),
-            session,
-            desk,
-            jobs: Vec::new(),
-            table: None,
-            table_is_stale: false,
-            reserved: 0,
-            lent: 0,
-            unsettled: false,
-        })
-    });
-    drop(turn);
-    match service {
-        Err(reason) => drop(ready.send(Err(reason))),
-        Ok(service) => {
-            drop(ready.send(Ok(())));
-            service.serve(&turns);
-        }
+    let queue_bytes = (setup.card.memory / 16).min(1 << 30);
+    let mut service = match Service::open(setup) {
+        Ok(service) => service,
+        Err(reason) => return drop(ready.send(Err(reason))),
+    };
+    // The driver grows its local memory for a program's stack at the first launch, which can fail.
+    // An empty grid finds that out while `Backend::Auto` can still take the CPU.
+    if let Err(reason) = service.launch(&lock, &awake) {
+        service.close();
+        return drop(ready.send(Err(reason)));
     }
+    drop(lock);
+    let capacity = Capacity {
+        lanes: Grid::BLOCK,
+        batches: 1,
+        has_streams: true,
+        executors: service.limits.workers,
+        queue_bytes,
+    };
+    drop(ready.send(Ok((
+        capacity,
+        service.state.executor_address() + offset_of!(GridState, budget_spent) as u64,
+    ))));
+    service.serve(&gpu, &awake);
 }
 
 impl Service {
-    fn serve(mut self, turns: &Arc<Turns>) {
+    fn open(Setup { card, ptx, config, budget, timeline, shared }: Setup) -> Result<Self, String> {
+        let session = Session::open(&card, ptx, timeline)?;
+        let grid = session.allocate_mapped(size_of::<Grid>())?;
+        let state = match session.allocate_device(size_of::<GridState>()) {
+            Ok(state) => state,
+            Err(reason) => {
+                session.free(grid);
+                return Err(reason);
+            }
+        };
+        Ok(Self {
+            limits: Limits::new(&card, &config, session.resident_blocks),
+            pages: PageStore::new(
+                config.memory_budget.unwrap_or(Budget::default_for(card.memory as u64)),
+            ),
+            session,
+            shared,
+            budget,
+            jobs: Vec::new(),
+            grid,
+            state,
+            table: None,
+            lengths: None,
+            reserved: 0,
+            lent: 0,
+            is_unsettled: false,
+        })
+    }
+
+    fn serve(mut self, gpu: &Arc<GpuLock>, awake: &Awake) {
         loop {
-            let is_done = || self.lent == 0 && self.desk.inbox.lock().stopping;
-            let is_busy = || !self.desk.inbox.lock().requests.is_empty() || self.has_work();
+            let is_done = || self.lent == 0 && self.shared.requests.lock().stopping;
+            let is_busy = || !self.shared.requests.lock().waiting.is_empty() || self.has_work();
             if !is_busy() {
                 if is_done() {
                     break;
                 }
-                self.desk.bell.sleep_unless(|| is_busy() || is_done());
+                // The last look reads mapped memory, so the thread counts as awake for it.
+                let has_work = || {
+                    let _awake = Awake::new();
+                    is_busy() || is_done()
+                };
+                awake.during(|| self.shared.bell.bell.sleep_unless(None, has_work));
                 continue;
             }
-            let turn = turns.take(|| fail(&self.desk, &self.jobs, ANOTHER_HANGS.into()));
+            let lock =
+                awake.during(|| gpu.take(|| fail(&self.shared, &self.jobs, ANOTHER_HANGS.into())));
             // Only those that are there now, so that a stream of requests cannot starve the actors.
-            let waiting = self.desk.inbox.lock().requests.len();
+            let waiting = self.shared.requests.lock().waiting.len();
             for _ in 0..waiting {
-                let request = self.desk.inbox.lock().requests.pop_front();
+                let request = self.shared.requests.lock().waiting.pop_front();
                 request.into_iter().for_each(|request| self.handle(request));
+                awake.check();
             }
             if self.has_work()
-                && let Err(reason) = self.reside(&turn)
+                && let Err(reason) = self.launch(&lock, awake)
             {
-                fail(&self.desk, &self.jobs, reason);
+                fail(&self.shared, &self.jobs, reason);
             }
         }
-        close(&self.desk, Error::Stopped);
-        let _turn = turns.take(|| {});
-        for block in self.table.into_iter().chain([self.grid]) {
+        refuse_requests(&self.shared, Error::Stopped);
+        let _lock = awake.during(|| gpu.take(|| {}));
+        self.close();
+    }
+
+    fn close(mut self) {
+        self.pages.free(&self.session);
+        for block in self.table.into_iter().chain([self.grid, self.state]) {
             self.session.free(block);
         }
-        drop(self.session);
     }
 
     fn has_work(&self) -> bool {
         has_work(&self.jobs)
-            || self.unsettled && self.jobs.iter().any(|job| job.core.check().is_ok())
+            || self.is_unsettled && self.jobs.iter().any(|job| job.ports.check().is_ok())
     }
 
     fn handle(&mut self, request: Request) {
@@ -119,31 +171,32 @@ impl Service {
             Request::Allocate { plan, seed, reply } => {
                 drop(reply.send(self.allocate(|service| service.kernel(&plan, &seed))))
             }
-            Request::Region { size, is_shared, reply } => {
-                drop(reply.send(self.allocate(|service| service.region(size, is_shared))));
+            Request::Region { size, reply } => {
+                drop(reply.send(self.allocate(|service| service.region(size))))
             }
             Request::Upload { region, offset, bytes, reply } => {
-                // SAFETY: whoever asked has vouched for the range.
-                match unsafe {
-                    self.session.upload_to(region.executor_address() + offset as u64, &bytes)
-                } {
+                match self.session.upload(&*region, offset, &bytes) {
                     Ok(()) => _ = reply.send(()),
-                    Err(reason) => fail(&self.desk, &self.jobs, reason),
+                    Err(reason) => fail(&self.shared, &self.jobs, reason),
                 }
             }
-            Request::Mirror { region, mut copy, reply } => {
-                match self.session.download(region.executor_address(), &mut copy) {
+            Request::Mirror { region, range, mut copy, reply } => {
+                match self.session.download(&*region, range.start, &mut copy[..range.len()]) {
                     Ok(()) => drop(reply.send(copy)),
-                    Err(reason) => fail(&self.desk, &self.jobs, reason),
+                    Err(reason) => fail(&self.shared, &self.jobs, reason),
                 }
             }
+            Request::Page(page, reply) => match self.pages.read(&self.session, page) {
+                Ok(bytes) => drop(reply.send(bytes)),
+                Err(reason) => fail(&self.shared, &self.jobs, reason),
+            },
             Request::Attach(job) => {
                 self.jobs.push(job);
-                self.table_is_stale = true;
+                self.lengths = None;
             }
             Request::Detach(kernel) => {
-                self.jobs.retain(|job| job.core.id != kernel);
-                self.table_is_stale = true;
+                self.jobs.retain(|job| job.ports.id != kernel);
+                self.lengths = None;
             }
             Request::Free(block, workers) => {
                 self.session.free(block);
@@ -157,7 +210,7 @@ impl Service {
     fn lend(&mut self, block: Block, workers: u32) -> Allocation {
         self.lent += 1;
         self.reserved += workers as usize;
-        Allocation { block: Some(block), workers, desk: Arc::clone(&self.desk) }
+        Allocation { block: Some(block), workers, shared: Arc::clone(&self.shared) }
     }
 
     fn allocate<T>(
@@ -169,27 +222,26 @@ impl Service {
             match self.session.has_left() {
                 Ok(_) => Error::Exhausted(reason),
                 Err(_) => {
-                    fail(&self.desk, &self.jobs, reason);
-                    self.desk.failure()
+                    fail(&self.shared, &self.jobs, reason);
+                    self.shared.failure()
                 }
             }
         })
     }
 
-    fn region(&mut self, size: usize, is_shared: bool) -> Result<Arc<dyn Region>, String> {
-        let allocate = if is_shared { Session::allocate_mapped } else { Session::allocate_device };
-        let block = allocate(&self.session, size)?;
+    fn region(&mut self, size: usize) -> Result<Arc<dyn Region>, String> {
+        let block = self.session.allocate_device(size)?;
         Ok(Arc::new(self.lend(block, 0)))
     }
 
     fn kernel(&mut self, plan: &Plan, seed: &[Fill]) -> Result<Memory, String> {
         let needed = (self.reserved + plan.shape.workers as usize) * TABLE_BYTES_PER_WORKER;
-        if self.table.as_ref().is_none_or(|table| table.size < needed) {
+        if self.table.as_ref().is_none_or(|table| table.size() < needed) {
             let larger = self.session.allocate_device(2 * needed)?;
             if let Some(old) = self.table.replace(larger) {
                 self.session.free(old);
             }
-            self.table_is_stale = true;
+            self.lengths = None;
         }
         let shared = self.session.allocate_mapped(plan.shared_size())?;
         let shared = Arc::new(self.lend(shared, 0));
@@ -208,44 +260,73 @@ impl Service {
         seeded.map(|()| Memory { shared, private })
     }
 
-    /// Launches the grid, and returns once it has left.
-    fn reside(&mut self, turn: &Turn) -> Result<(), String> {
+    /// The grid's argument, with its tables brought up to date.
+    fn arguments(&mut self) -> Result<Grid, String> {
+        let mut grid = Grid::new_zeroed();
+        (grid.state, grid.page_limit) = (self.state.executor_address(), self.pages.limit);
+        // An empty table still needs an address.
+        (grid.workers, grid.gateways, grid.routes, grid.route_count) =
+            (grid.state, grid.state, grid.state, 1);
         let Some(table) = &self.table else {
-            unreachable!("a job's allocation made the table");
+            return Ok(grid);
         };
-        if std::mem::take(&mut self.table_is_stale) {
-            let maps: Vec<_> = self.jobs.iter().flat_map(|job| &job.maps).copied().collect();
-            let routes = routes(self.jobs.iter());
-            self.session.upload(table, 0, &[maps.as_bytes(), routes.as_bytes()].concat())?;
-        }
-        let residence = Residence {
-            session: &self.session,
-            desk: &self.desk,
-            jobs: &self.jobs,
-            limits: &self.limits,
-            turn,
+        let [workers, gateways, places] = match self.lengths {
+            Some(lengths) => lengths,
+            None => {
+                let maps: Vec<_> = self.jobs.iter().flat_map(|job| &job.maps).copied().collect();
+                let gateways: Vec<_> = self
+                    .jobs
+                    .iter()
+                    .flat_map(|job| job.ports.spec.plan.gateways(job.bases))
+                    .collect();
+                let routes = routes(self.jobs.iter());
+                self.session.upload(
+                    table,
+                    0,
+                    &[maps.as_bytes(), gateways.as_bytes(), routes.as_bytes()].concat(),
+                )?;
+                *self.lengths.insert([maps.len(), gateways.len(), routes.len()])
+            }
         };
-        // SAFETY: the table has just these jobs' workers, and the grid block is ours alone.
-        let stepped = unsafe { residence.run(&self.grid, table) }?;
+        (grid.worker_count, grid.gateway_count, grid.route_count) =
+            (workers as u64, gateways as u64, places as u64);
+        grid.workers = table.executor_address();
+        grid.gateways = grid.workers + (workers * size_of::<WorkerMap>()) as u64;
+        grid.routes = grid.gateways + (gateways * size_of::<GatewayMap>()) as u64;
+        Ok(grid)
+    }
+
+    /// Launches the grid, and returns once it has left.
+    fn launch(&mut self, lock: &GpuGuard, awake: &Awake) -> Result<(), String> {
+        let arguments = self.arguments()?;
+        let Self { session, shared, jobs, limits, budget, .. } = &*self;
+        // SAFETY: the table has just these jobs' workers, and the two blocks are this thread's alone.
+        let outcome = unsafe {
+            Launch { session, shared, jobs, limits, budget, lock, awake }.run(&self.grid, arguments)
+        }?;
         // Every launch looks at each inbox, so one in which nothing stepped found them all empty.
-        let mut ports = self.jobs.iter().flat_map(|job| &job.core.ports);
-        self.unsettled = stepped && ports.any(|port| port.has_met_others());
-        Ok(())
+        self.is_unsettled = outcome.reasons & (GridState::PANIC | GridState::NO_PAGE) != 0
+            || outcome.has_stepped && jobs.iter().any(|job| job.ports.has_met_others());
+        if outcome.reasons & GridState::NO_PAGE != 0 {
+            return self.pages.grow(&self.session, &self.state);
+        }
+        let is_idle = !self.has_work();
+        self.pages.shrink(&self.session, &self.state, outcome.pages_used, is_idle)
     }
 }
 
 /// Answers every waiting and later request with `error`. The first error stands.
-fn close(desk: &Desk, error: Error) {
-    let mut inbox = desk.inbox.lock();
-    inbox.failure.get_or_insert(error);
-    let requests = std::mem::take(&mut inbox.requests);
-    drop(inbox);
-    requests.into_iter().for_each(|request| desk.submit(request));
+fn refuse_requests(shared: &Shared, error: Error) {
+    let mut requests = shared.requests.lock();
+    requests.failure.get_or_insert(error);
+    let waiting = std::mem::take(&mut requests.waiting);
+    drop(requests);
+    waiting.into_iter().for_each(|request| shared.submit(request));
 }
 
 /// Gives up on the device: every pending call fails, and no grid is launched again.
-pub(super) fn fail(desk: &Desk, jobs: &[Job], reason: String) {
-    close(desk, Error::DeviceLost(reason));
-    let failure = desk.failure();
-    jobs.iter().for_each(|job| job.core.abandon(&failure));
+pub(super) fn fail(shared: &Shared, jobs: &[Job], reason: String) {
+    refuse_requests(shared, Error::DeviceLost(reason));
+    let failure = shared.failure();
+    jobs.iter().for_each(|job| job.observer.lost(&failure));
 }

@@ -1,29 +1,44 @@
 //! Checked driver calls for one runtime. Only its service thread makes them.
 //!
 //! Apart from `launch` and `has_left`, each waits for any resident grid, so the caller holds the
-//! device's turn and has no grid running.
+//! GPU's lock and has no grid running.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use cust::context::Context;
 use cust::sys::{self, CUjit_option, CUresult, CUstream_flags};
 use warpring_core::raw::Grid;
 
-use super::driver::{check, failure};
+use super::driver::check;
 use super::probe::Card;
-use crate::Trace;
-use crate::trace::Timeline;
+use crate::model::{Timeline, Trace};
+use crate::port::Region;
 
 /// An allocation of device memory, or of pinned host memory that the device maps.
 #[derive(Debug)]
 pub(super) struct Block {
-    pub device: u64,
+    device: u64,
     /// Zero for device memory.
-    pub host: u64,
-    pub size: usize,
+    host: u64,
+    size: usize,
+}
+
+// SAFETY: only `Session` makes a block. The driver aligns it to at least 256 bytes, it is cleared, and
+// it is valid until `free` uses it up.
+unsafe impl Region for Block {
+    fn host_address(&self) -> u64 {
+        self.host
+    }
+
+    fn executor_address(&self) -> u64 {
+        self.device
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
 }
 
 pub(super) struct Session {
@@ -33,19 +48,17 @@ pub(super) struct Session {
     /// How many blocks of the entry the GPU can hold at once.
     pub resident_blocks: u32,
     pub timeline: Arc<Timeline>,
-    /// The primary context, which other CUDA code in the process shares. It is dropped last.
-    _context: Context,
 }
 
 impl Session {
     pub fn open(card: &Card, ptx: &str, timeline: Arc<Timeline>) -> Result<Self, String> {
+        card.enter()?;
         let mut session = Self {
             module: null_mut(),
             entry: null_mut(),
             stream: null_mut(),
             resident_blocks: 0,
             timeline,
-            _context: Context::new(card.device).map_err(|_| failure("cannot open the GPU"))?,
         };
         let start = SystemTime::now();
         session.load(ptx)?;
@@ -69,7 +82,7 @@ impl Session {
             check("cannot create a stream", sys::cuStreamCreate(&raw mut session.stream, flags))?;
         }
         session.resident_blocks = blocks.unsigned_abs() * card.multiprocessors;
-        if session.resident_blocks == 0 {
+        if session.resident_blocks < Grid::MIN_BLOCKS {
             return Err("the program's heaviest handler does not fit on this GPU".into());
         }
         Ok(session)
@@ -142,24 +155,30 @@ impl Session {
         }
     }
 
-    pub fn upload(&self, block: &Block, offset: usize, bytes: &[u8]) -> Result<(), String> {
-        assert!(offset + bytes.len() <= block.size);
-        // SAFETY: the range is in the block.
-        unsafe { self.upload_to(block.device + offset as u64, bytes) }
-    }
-
-    /// # Safety
+    /// No grid is running, so nothing else uses the region's bytes.
     ///
-    /// The range is in a block that the caller may overwrite.
-    pub unsafe fn upload_to(&self, to: u64, bytes: &[u8]) -> Result<(), String> {
+    /// # Panics
+    ///
+    /// If the bytes do not fit.
+    pub fn upload(&self, region: &dyn Region, offset: usize, bytes: &[u8]) -> Result<(), String> {
+        let to = address_in(region, offset, bytes.len());
         // SAFETY: both ranges are valid until the copy is over, which `copy` waits for.
         self.copy(true, bytes.len(), || unsafe {
             sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.stream)
         })
     }
 
-    pub fn download(&self, from: u64, bytes: &mut [u8]) -> Result<(), String> {
-        // SAFETY: the bytes are valid until the copy is over, which `copy` waits for.
+    /// # Panics
+    ///
+    /// If the region does not have that many bytes.
+    pub fn download(
+        &self,
+        region: &dyn Region,
+        offset: usize,
+        bytes: &mut [u8],
+    ) -> Result<(), String> {
+        let from = address_in(region, offset, bytes.len());
+        // SAFETY: as in `upload`.
         self.copy(false, bytes.len(), || unsafe {
             sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), self.stream)
         })
@@ -223,6 +242,12 @@ impl Session {
             result => check("the grid failed", result).map(|()| true),
         }
     }
+}
+
+/// The device address of a range of a region.
+fn address_in(region: &dyn Region, offset: usize, length: usize) -> u64 {
+    assert!(offset.checked_add(length).is_some_and(|end| end <= region.size()));
+    region.executor_address() + offset as u64
 }
 
 impl Drop for Session {

@@ -1,0 +1,265 @@
+//! What a handler leaves in its worker's outbox, for another worker or for the host.
+
+use super::{Flag, Frame, Home, Outcome, Verdict};
+use crate::data;
+use crate::raw::{RawAddr, Stamp};
+
+/// What an entry is. Those from `EVENT` on are *reports*, which go to the host.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(u32);
+
+impl Kind {
+    /// What a lane without an entry has.
+    pub const NONE: Self = Self(0);
+    /// A message to an inbox that overflows when it is full.
+    pub const SEND: Self = Self(1);
+    /// A message to a bounded inbox, in which room is held for it.
+    pub const HELD: Self = Self(2);
+    /// A message to a kernel that this one feeds. It waits for room.
+    pub const WAITING: Self = Self(3);
+    /// An actor that comes to life if the handler succeeds.
+    pub const SPAWN: Self = Self(4);
+    pub const EVENT: Self = Self(5);
+    pub const PUBLISH: Self = Self(6);
+    pub const TIMER: Self = Self(7);
+    /// The payload is the `Timer` to cancel.
+    pub const CANCEL: Self = Self(8);
+    /// The reply to an `ask` that was forwarded.
+    pub const REPLY: Self = Self(9);
+    /// A dead letter. It also ends an `ask` that was forwarded.
+    pub const DEAD: Self = Self(10);
+    /// A handler failed. After a panic, the report's payload is a `Site`.
+    pub const FAULT: Self = Self(11);
+    /// A sampled message.
+    pub const TRACE: Self = Self(12);
+    /// A handler stopped this actor, so its timers and subscriptions end.
+    pub const STOPPED: Self = Self(13);
+
+    /// Whether it is a message that can draw its ticket.
+    #[inline(always)]
+    pub(crate) const fn is_ready(self) -> bool {
+        matches!(self, Self::SEND | Self::HELD)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn is_report(self) -> bool {
+        self.0 >= Self::EVENT.0
+    }
+
+    /// What an entry of this kind is counted against.
+    #[inline]
+    pub const fn quota(self) -> Option<Quota> {
+        match self {
+            Self::EVENT => Some(Quota::Events),
+            Self::PUBLISH => Some(Quota::Publications),
+            Self::TIMER => Some(Quota::Timers),
+            _ => None,
+        }
+    }
+}
+
+/// Something that the host keeps for a worker, and counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quota {
+    Events,
+    Publications,
+    Timers,
+}
+
+/// The front of an entry, in the outbox or in the ring of reports. Its payload follows it.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct Entry {
+    pub kind: Kind,
+    /// The payload's length.
+    pub length: u32,
+    /// The kernel and worker of the actor that it is for, or about.
+    pub kernel: u32,
+    pub worker: u32,
+    /// In a report, `actor` is the actor's index in its kernel.
+    pub frame: Frame,
+    pub home: Home,
+    /// What these hold depends on the kind: use the methods below.
+    pub(crate) details: [u64; 2],
+}
+
+assert_layout!(Entry: 64, align 16, kind @ 0, kernel @ 8, frame @ 16, home @ 40, details @ 48);
+
+impl Entry {
+    /// An entry with no payload yet.
+    #[inline(always)]
+    pub(crate) const fn new(kind: Kind, actor: RawAddr, stamp: Stamp, flag: Flag) -> Self {
+        Self {
+            kind,
+            length: 0,
+            kernel: actor.kernel,
+            worker: 0,
+            frame: Frame { actor: actor.index, generation: actor.generation, stamp, flag },
+            home: Home { kernel: 0, worker: 0 },
+            details: [0; 2],
+        }
+    }
+
+    /// The actor that a report is for, or about.
+    #[inline]
+    pub const fn actor(&self) -> RawAddr {
+        RawAddr::new(self.kernel, self.frame.actor, self.frame.generation)
+    }
+
+    /// The actor that a message or a spawn is for. The entry keeps its index as the first detail.
+    #[inline]
+    pub const fn receiver(&self) -> RawAddr {
+        RawAddr::new(self.kernel, self.details[0] as u32, self.frame.generation)
+    }
+
+    /// The dead letter that a message becomes when no inbox takes it.
+    #[inline]
+    pub(crate) const fn undeliverable(mut self) -> Self {
+        (self.kind, self.frame.actor) = (Kind::DEAD, self.receiver().index);
+        self.details[0] = Verdict::of(Outcome::UNDELIVERABLE).0;
+        self
+    }
+
+    /// How the message of a reply, a dead letter or a fault ended.
+    #[inline]
+    pub const fn verdict(&self) -> Verdict {
+        Verdict(self.details[0])
+    }
+
+    /// The fingerprint of the type of a message, a publication or an undeliverable letter.
+    #[inline]
+    pub const fn fingerprint(&self) -> u64 {
+        self.details[1]
+    }
+
+    /// The hash of a publication's topic.
+    pub const fn topic(&self) -> u64 {
+        self.details[0]
+    }
+
+    /// A timer's delay and period, in microseconds. The period is 0 if it fires once.
+    pub const fn schedule(&self) -> [u64; 2] {
+        self.details
+    }
+
+    /// Which of its handler's sends a timer was.
+    pub const fn serial(&self) -> u16 {
+        self.worker as u16
+    }
+
+    /// What supervision did about a fault.
+    pub const fn action(&self) -> super::Action {
+        super::Action(self.details[1] as u32)
+    }
+
+    /// When a sampled message's handler began and ended, in microseconds since the Unix epoch.
+    pub const fn span(&self) -> [u64; 2] {
+        self.details
+    }
+
+    /// Whether a sampled message came through the mailbox.
+    pub const fn is_from_host(&self) -> bool {
+        self.worker == super::Source::MAILBOX.0
+    }
+}
+
+/// One entry's way out of the outbox. Each lane has its own entries, with gaps between them, and the
+/// postings list those in use in the order of sending.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct Posting {
+    /// The entry's number.
+    pub entry: u32,
+    /// How far it has come: one of the constants below, or once its slot is known, the slot's
+    /// `Flag::lap` and the length to copy.
+    pub(crate) stage: u32,
+    /// Its ticket while it needs a page, and its slot's address from then on.
+    pub(crate) place: u64,
+}
+
+impl Posting {
+    pub const LISTED: u32 = 0;
+    pub(crate) const GONE: u32 = 1;
+    /// It has a ticket beyond its inbox's ring.
+    pub(crate) const NEEDS_PAGE: u32 = 2;
+
+    /// Whether the entry is still in the outbox, with no ticket.
+    pub const fn is_listed(&self) -> bool {
+        self.stage == Self::LISTED
+    }
+
+    #[inline(always)]
+    pub(crate) const fn has_slot(&self) -> bool {
+        self.stage > Self::NEEDS_PAGE
+    }
+}
+
+/// One lane's progress with its message. Each change is also written to memory, where it outlives a
+/// lane that panics.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct Journal {
+    /// `PANICKED` while the handler runs, so that a lane that never returns leaves the truth.
+    pub(crate) verdict: Verdict,
+    /// How many entries are in use.
+    pub(crate) staged: u32,
+    pub(crate) flags: u32,
+}
+
+assert_layout!(Journal: 16, align 16);
+
+impl Journal {
+    /// Some entry is a spawn or a permit, which needs more work once the handler has ended.
+    pub(crate) const NEEDS_SETTLING: u32 = 1;
+    /// The actor is to stop.
+    pub(crate) const STOPS: u32 = 2;
+    /// The reply ticket went on with another message.
+    pub(crate) const FORWARDED: u32 = 4;
+    /// All that follows from the outcome has been done.
+    pub(crate) const SETTLED: u32 = 8;
+    pub(crate) const LOGGED: u32 = 16;
+
+    #[inline(always)]
+    pub(crate) const fn of(outcome: Outcome) -> Self {
+        Self { verdict: Verdict::of(outcome), staged: 0, flags: 0 }
+    }
+
+    /// Whether the handler succeeded, and did nothing but fill entries.
+    #[inline(always)]
+    pub(crate) const fn is_ordinary(&self) -> bool {
+        self.verdict.0 == Verdict::HANDLED.0 && self.flags == 0
+    }
+}
+
+/// Where a handler panicked.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(8))]
+pub struct Site {
+    /// 0 if it is not known.
+    pub line: u32,
+    length: u32,
+    /// The end of the file's path.
+    file: [u8; 248],
+}
+
+assert_layout!(Site: 256, align 8);
+
+impl Site {
+    #[inline]
+    pub fn record(&mut self, file: &str, line: u32) {
+        let skipped = file.len().saturating_sub(self.file.len());
+        for (to, from) in self.file.iter_mut().zip(file.bytes().skip(skipped)) {
+            *to = from;
+        }
+        (self.line, self.length) = (line, (file.len() - skipped) as u32);
+    }
+
+    pub fn file(&self) -> &[u8] {
+        self.file.get(..self.length as usize).unwrap_or_default()
+    }
+}

@@ -1,0 +1,226 @@
+//! What a message's slot and a reply's cell hold.
+
+use super::Cause;
+use crate::data;
+use crate::raw::Stamp;
+
+/// The front of a slot, in a mailbox or an inbox. The message follows it.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// The actor's position in its worker's shard.
+    pub actor: u32,
+    pub generation: u32,
+    pub stamp: Stamp,
+    /// Written last, as an atomic word.
+    pub flag: Flag,
+}
+
+assert_layout!(Frame: 24, align 8, actor @ 0, generation @ 4, stamp @ 8, flag @ 16);
+
+/// The word that says that a slot is filled. It also carries the message's tag and reply ticket.
+///
+/// Nobody clears a slot. Two bits say instead whether it was filled on an even or an odd lap of its
+/// ring, so neither zeros nor the last lap's message can be taken for a new one.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flag(pub u64);
+
+impl Flag {
+    /// The tag of the message that stops its actor.
+    pub const STOP: u32 = 0xFFFF;
+    /// The tag of a permit that has not been used.
+    pub(crate) const UNUSED: u32 = 0xFFFE;
+    const FORWARDED: u64 = 1 << 16;
+    const OFFERED: u64 = 1 << 17;
+    const EVEN_LAP: u64 = 1 << 30;
+    const ODD_LAP: u64 = 1 << 31;
+
+    #[inline(always)]
+    pub const fn new(tag: u32, ticket: Ticket) -> Self {
+        Self((ticket.0 as u64) << 32 | tag as u64)
+    }
+
+    /// The message type's position in the actor's list.
+    #[inline(always)]
+    pub const fn tag(self) -> u32 {
+        self.0 as u32 & 0xFFFF
+    }
+
+    #[inline(always)]
+    pub const fn with_tag(self, tag: u32) -> Self {
+        Self(self.0 & !0xFFFF | tag as u64)
+    }
+
+    #[inline(always)]
+    pub const fn ticket(self) -> Ticket {
+        Ticket((self.0 >> 32) as u32)
+    }
+
+    /// Says that the ticket is another worker's, whose [`Home`] travels with the message.
+    #[inline(always)]
+    pub const fn forwarded(self) -> Self {
+        Self(self.0 | Self::FORWARDED)
+    }
+
+    #[inline(always)]
+    pub const fn is_forwarded(self) -> bool {
+        self.0 & Self::FORWARDED != 0
+    }
+
+    /// Says that the host also put the message on the worker's express line.
+    #[inline(always)]
+    pub const fn offered(self, is_offered: bool) -> Self {
+        Self(self.0 | if is_offered { Self::OFFERED } else { 0 })
+    }
+
+    #[inline(always)]
+    pub const fn was_offered(self) -> bool {
+        self.0 & Self::OFFERED != 0
+    }
+
+    /// The bit that marks the slot of message `number` as filled, in a ring of `mask + 1` slots.
+    #[inline(always)]
+    pub const fn lap(number: u32, mask: u32) -> u64 {
+        if number & mask.wrapping_add(1) == 0 { Self::EVEN_LAP } else { Self::ODD_LAP }
+    }
+}
+
+/// The kernel and worker that gave out a forwarded ticket.
+#[data]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(align(8))]
+pub struct Home {
+    pub kernel: u32,
+    pub worker: u32,
+}
+
+/// The right to write one reply: a cell's number, and which lap of that cell it is.
+///
+/// The host never clears a cell. It flips the lap each time that it hands the cell out, and a reply
+/// has arrived when the cell's flag shows that lap.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(crate) u32);
+
+impl Ticket {
+    /// What a `tell` carries.
+    pub const NONE: Self = Self(0);
+
+    /// The first ticket of a cell whose flag is zero.
+    #[inline]
+    pub const fn first(cell: u32) -> Self {
+        Self(cell.wrapping_add(1) << 1 | 1)
+    }
+
+    /// The ticket that follows this one on the same cell.
+    #[inline]
+    pub const fn next(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    #[inline(always)]
+    pub const fn is_ask(self) -> bool {
+        self.0 != 0
+    }
+
+    /// `u32::MAX` for a `tell`.
+    #[inline(always)]
+    pub const fn cell(self) -> u32 {
+        (self.0 >> 1).wrapping_sub(1)
+    }
+
+    /// The cell's flag that answers this ticket.
+    #[inline(always)]
+    pub(crate) const fn flag(self, verdict: Verdict) -> u64 {
+        verdict.0 | (self.0 & 1) as u64
+    }
+
+    /// The verdict in a cell's flag, if that answers this ticket.
+    #[inline]
+    pub(crate) const fn answer(self, flag: u64) -> Option<Verdict> {
+        if (flag as u32 ^ self.0) & 1 == 0 { Some(Verdict(flag & !1)) } else { None }
+    }
+}
+
+/// The front of a reply cell. The reply follows it.
+#[data]
+#[derive(Debug)]
+pub struct Reply {
+    /// Written last, as an atomic word: see `Ticket::flag`.
+    pub(crate) flag: u64,
+    pub(crate) stamp: Stamp,
+}
+
+assert_layout!(Reply: 16, align 8, flag @ 0, stamp @ 8);
+
+/// How a message ended.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome(pub(crate) u32);
+
+impl Outcome {
+    /// Its handler has not started.
+    pub(crate) const PENDING: Self = Self(0);
+    pub const HANDLED: Self = Self(1);
+    /// Its handler returned a fault.
+    pub const FAULTED: Self = Self(2);
+    pub const PANICKED: Self = Self(3);
+    /// Its actor had stopped.
+    pub const STOPPED: Self = Self(4);
+    /// Its kernel was terminated first.
+    pub const TERMINATED: Self = Self(5);
+    /// No inbox took it. The sender's worker counts it.
+    pub const UNDELIVERABLE: Self = Self(6);
+
+    /// Every way to end, in the order of their counters.
+    pub const ALL: [Self; 6] = [
+        Self::HANDLED,
+        Self::FAULTED,
+        Self::PANICKED,
+        Self::STOPPED,
+        Self::TERMINATED,
+        Self::UNDELIVERABLE,
+    ];
+
+    /// The position of its counter.
+    #[inline(always)]
+    pub const fn counter(self) -> usize {
+        (self.0 as usize).wrapping_sub(1) % Self::ALL.len()
+    }
+}
+
+/// An outcome and its fault, in one word whose lowest bit is free.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict(pub(crate) u64);
+
+impl Verdict {
+    pub const HANDLED: Self = Self::of(Outcome::HANDLED);
+
+    #[inline(always)]
+    pub const fn of(outcome: Outcome) -> Self {
+        Self((outcome.0 as u64) << 1)
+    }
+
+    #[inline(always)]
+    pub const fn faulted(code: u32, cause: Cause) -> Self {
+        Self((code as u64) << 32 | (cause.0 << 4) as u64 | Self::of(Outcome::FAULTED).0)
+    }
+
+    #[inline(always)]
+    pub const fn outcome(self) -> Outcome {
+        Outcome(self.0 as u32 >> 1 & 7)
+    }
+
+    #[inline(always)]
+    pub const fn code(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// Why a send was refused, if that is what the fault says.
+    #[inline(always)]
+    pub const fn cause(self) -> Cause {
+        Cause(self.0 as u32 >> 4)
+    }
+}

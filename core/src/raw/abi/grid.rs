@@ -1,0 +1,92 @@
+//! The argument of the GPU kernel, and the words that all its warps share.
+
+use crate::data;
+
+/// Describes one launch of the resident grid. It lives in mapped host memory, and the host writes
+/// it between launches, except where a field says otherwise.
+///
+/// Each block is one warp. The first is the status gateway, the next `gateway_warps` serve the
+/// streams, and the rest step the workers.
+#[data]
+#[derive(Debug)]
+pub struct Grid {
+    /// An atomic word, with the bits `STOP` and `BUDGET_SPENT`, that the host writes at any time.
+    pub signals: u64,
+    /// The device address of an array of `WorkerMap`, and its length.
+    pub workers: u64,
+    pub worker_count: u64,
+    /// The same for an array of `GatewayMap`.
+    pub gateways: u64,
+    pub gateway_count: u64,
+    pub gateway_warps: u64,
+    /// The same for the directory's table.
+    pub routes: u64,
+    pub route_count: u64,
+    /// The device address of the `GridState`.
+    pub state: u64,
+    /// How many overflow pages the memory budget allows.
+    pub page_limit: u64,
+    /// The host's wall clock at launch, in microseconds. The device's timer has no known epoch.
+    pub wall_micros: u64,
+    /// How long the grid may stay.
+    pub lease_nanos: u64,
+    reserved: [u64; 4],
+    /// An atomic word that the grid sets to 1 once it runs.
+    pub has_started: u64,
+    /// Atomic words that the grid writes as it leaves: its `GridState::leave`, and how many overflow
+    /// pages are in use.
+    pub reasons: u64,
+    pub pages_used: u64,
+}
+
+assert_layout!(Grid: 152, align 8, signals @ 0, has_started @ 128);
+
+impl Grid {
+    /// The name of the kernel entry.
+    pub const ENTRY: &str = "warpring_grid";
+    /// The threads in a block: one warp.
+    pub const BLOCK: u32 = 32;
+    /// The fewest blocks that a launch may have: one for each role.
+    pub const MIN_BLOCKS: u32 = 3;
+
+    /// The grid is to leave.
+    pub const STOP: u64 = 1;
+    /// The events, publications and timers on the host have used up the memory budget.
+    pub const BUDGET_SPENT: u64 = 2;
+}
+
+/// Atomic words in device memory. The first three are zero between launches.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct GridState {
+    /// Why every warp is to leave after its current pass, as the bits below.
+    pub leave: u64,
+    /// How many warps have left.
+    pub left: u64,
+    /// How many warps poll an express line.
+    pub listeners: u64,
+    /// What `WorkerMap::budget_spent` points at.
+    pub budget_spent: u64,
+    gap: [u64; 12],
+    pub pages: PagePool,
+}
+
+impl GridState {
+    /// The host said so, or the lease is over.
+    pub const DUE: u64 = 1;
+    /// A handler panicked, and its batch has to be finished by a new launch.
+    pub const PANIC: u64 = 2;
+    /// An inbox needs an overflow page, and the pool has none.
+    pub const NO_PAGE: u64 = 4;
+}
+
+/// The atomic words of a pool of overflow pages: see `mem::pages`.
+#[data]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PagePool {
+    /// The addresses of the first page that was never used, and of the end of those.
+    pub fresh: [u64; 2],
+    /// The list of the pages that were given back.
+    pub free: u64,
+    pub used: u64,
+}

@@ -1,0 +1,90 @@
+//! One worker's addresses and sizes.
+
+use super::{Entry, Level, Parts, Plan, Quota, Route};
+use crate::data;
+
+/// Where one worker's memory is, as its executor or the host sees it. `Plan::map` makes one.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct WorkerMap {
+    pub route: Route,
+    /// The words that the worker polls and publishes. Behind a gateway they are copies, in the
+    /// shard, of those in `words`.
+    pub(crate) command: u64,
+    pub(crate) status: u64,
+    pub(crate) mailbox: u64,
+    /// One less than the number of slots in the mailbox's ring, a power of two.
+    pub(crate) mailbox_mask: u32,
+    pub(crate) mailbox_slot_size: u32,
+
+    // In the shared region.
+    pub(crate) words: u64,
+    pub(crate) cells: u64,
+    pub(crate) request: u64,
+    pub(crate) reports: u64,
+    pub(crate) lines: u64,
+    pub(crate) records: u64,
+
+    // In the private region.
+    pub(crate) shard: u64,
+    pub state: u64,
+    pub(crate) journals: u64,
+    pub sites: u64,
+    pub(crate) entries: u64,
+    pub(crate) postings: u64,
+    pub(crate) tallies: u64,
+    /// An atomic word in the executor's memory, which is not 0 while the memory budget is spent.
+    pub budget_spent: u64,
+
+    /// The actor type's position in its program.
+    pub actor_type: u32,
+    /// This worker has the actors whose index is `number` modulo the number of workers.
+    pub number: u32,
+    /// How many actors the shard has room for.
+    pub slots: u32,
+    pub level: Level,
+    pub entry_size: u32,
+    pub(crate) entry_count: u32,
+    pub(crate) cell_size: u32,
+    pub(crate) reserved: [u32; 2],
+    /// A power of two.
+    pub(crate) report_count: u32,
+    /// How many bytes of state can follow the request.
+    pub(crate) request_size: u32,
+    /// How many events, publications or timers the host keeps for it outside the memory budget.
+    pub(crate) quota: u32,
+    pub parts: Parts,
+    /// The kernels that sends wait for, up to the first zero.
+    pub(crate) feeds: [u32; Plan::MAX_FEEDS],
+}
+
+impl WorkerMap {
+    #[inline(always)]
+    pub(crate) fn feeds_any(&self) -> bool {
+        self.feeds[0] != 0
+    }
+
+    #[inline]
+    pub(crate) fn feeds(&self, kernel: u32) -> bool {
+        self.feeds.iter().take_while(|&&fed| fed != 0).any(|&fed| fed == kernel)
+    }
+
+    /// How many bytes can follow an entry of the outbox.
+    #[inline(always)]
+    pub fn payload_size(&self) -> u32 {
+        self.entry_size.wrapping_sub(size_of::<Entry>() as u32)
+    }
+
+    /// How many items of a quota may wait on the host before a bounded kernel refuses more, and any
+    /// other draws on the memory budget.
+    #[inline]
+    pub fn limit(&self, quota: Quota) -> u64 {
+        u64::from(self.quota) + if quota == Quota::Timers { self.slots.into() } else { 0 }
+    }
+
+    /// The most reports that can be on their way to the host at once.
+    pub fn reports_in_flight(&self) -> usize {
+        self.entry_count as usize + self.report_count as usize
+    }
+}

@@ -1,0 +1,34 @@
+//! The records that the host and the executors share, and where they lie in memory. Each has an
+//! asserted layout, and is part of the fingerprint that the build compares between the two sides.
+
+mod entry;
+mod express;
+mod frame;
+mod grid;
+mod layout;
+mod limit;
+mod map;
+mod plan;
+mod record;
+mod route;
+mod rules;
+mod state;
+mod stream;
+mod words;
+
+pub use entry::{Entry, Journal, Kind, Posting, Quota, Site};
+pub use express::Express;
+pub(crate) use express::{Answer, Ask};
+pub use frame::{Flag, Frame, Home, Outcome, Reply, Ticket, Verdict};
+pub use grid::{Grid, GridState, PagePool};
+pub use layout::{Field, Layout, hash_name};
+pub use limit::{Cause, Limit};
+pub use map::WorkerMap;
+pub(crate) use plan::PAGE_HEADER;
+pub use plan::{PAGE_ALIGN, PAGE_SIZE, Plan, Shape, Sizes};
+pub use record::{Level, Parts, Record};
+pub use route::{Route, ShardHeader};
+pub use rules::{Action, Rules};
+pub use state::{Source, Status, WorkerState};
+pub use stream::{GatewayMap, GatewayState, Run, Unit};
+pub use words::{Command, Mode, Request, Word};

@@ -1,0 +1,367 @@
+//! Where everything of a kernel lies in memory.
+//!
+//! A kernel has two regions. The *shared* one is visible to the host and the executor: on the GPU it
+//! is mapped host memory. The *private* one is the executors' alone: on the GPU it is device memory.
+//! Each is cut into one part for each worker, and ends with what the whole kernel has in common.
+
+use core::alloc::Layout;
+
+use zerocopy::FromZeros;
+
+use super::{
+    Entry, Frame, GatewayMap, GatewayState, Home, Journal, Level, Parts, Posting, Record, Reply,
+    Request, Route, Rules, ShardHeader, Site, Status, Unit, Word, WorkerMap, WorkerState,
+};
+use crate::raw::Line;
+
+/// The span that keeps two writers out of each other's cache, adjacent-line prefetch included.
+pub(super) const LINE: usize = 128;
+
+/// The size of an overflow page. It holds 1,024 messages of 8 bytes, and four of the largest.
+pub const PAGE_SIZE: usize = if cfg!(test) { PAGE_HEADER + 128 } else { 44 << 10 };
+pub const PAGE_ALIGN: usize = 4096;
+/// The bytes in front of a page's slots.
+pub(crate) const PAGE_HEADER: usize = 32;
+
+/// What a plan needs to know of an actor type.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// What a [`Route`] to such actors holds.
+    pub fingerprint: u64,
+    pub state: usize,
+    pub state_align: usize,
+    /// The sizes of its largest message and reply.
+    pub message: usize,
+    pub reply: usize,
+    /// The most sends that one of its handlers declares.
+    pub sends: u32,
+}
+
+/// What a kernel is to hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// How many actors there is room for.
+    pub slots: u32,
+    pub workers: u32,
+    /// How many messages each worker takes from the host's senders.
+    pub capacity: u32,
+    /// How many more its mailbox holds, for timers, topics and restored messages.
+    pub headroom: u32,
+    /// How many messages each worker takes from handlers before it refuses or overflows.
+    pub inbox: u32,
+    pub is_bounded: bool,
+    /// How many replies each worker can hold, or with a stream, the whole kernel.
+    pub cells: u32,
+    /// How many messages the kernel's stream holds, or 0 if the host writes the mailboxes itself.
+    pub stream: u32,
+    pub spawns: bool,
+    pub level: Level,
+    pub rules: Rules,
+    pub feeds: [u32; Plan::MAX_FEEDS],
+    /// The size of the program's largest message, reply or event.
+    pub payload: usize,
+    /// The executor's number of lanes, and its `BATCHES`.
+    pub lanes: u32,
+    pub batches: u32,
+}
+
+/// The sizes of a kernel, and the offsets that follow from them.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub shape: Shape,
+    shared_part: u64,
+    shared_size: usize,
+    private_size: usize,
+    /// Maps whose addresses are offsets: into a worker's part, or else into the region.
+    worker: WorkerMap,
+    gateway: GatewayMap,
+}
+
+/// Lays arrays out one after another, each on cache lines of its own.
+struct Arrays(Layout);
+
+impl Arrays {
+    const EMPTY: Self = Self(Layout::new::<()>());
+
+    fn add(&mut self, count: usize, size: usize) -> Option<u64> {
+        let array = Layout::from_size_align(count.checked_mul(size)?, LINE).ok()?;
+        let (whole, offset) = self.0.extend(array).ok()?;
+        self.0 = whole.pad_to_align();
+        Some(offset as u64)
+    }
+
+    /// The offset 0 stands for no array.
+    fn add_if(&mut self, needed: bool, count: usize, size: usize) -> Option<u64> {
+        if needed { self.add(count, size) } else { Some(0) }
+    }
+
+    /// The start of a region that has one of these parts for each worker.
+    fn repeat(&self, workers: u32) -> Option<Self> {
+        let mut region = Self::EMPTY;
+        region.add(workers as usize, self.0.size()).map(|_| region)
+    }
+}
+
+impl Plan {
+    /// The alignment that both regions need, and the most that a state may ask for.
+    pub const ALIGN: usize = LINE;
+    /// The limit of `capacity`, `headroom`, `inbox`, `cells` and `stream`.
+    pub const MAX_CAPACITY: u32 = 1 << 30;
+    pub const MAX_WORKERS: u32 = 1 << 16;
+    pub const MAX_SENDS: u32 = 1024;
+    pub const MAX_FEEDS: usize = 16;
+
+    /// The bytes of mailbox that one message takes.
+    pub const fn slot_size(actor: &Sizes) -> usize {
+        size_of::<Frame>() + actor.message.next_multiple_of(8)
+    }
+
+    /// The bytes that one reply takes.
+    pub const fn cell_size(actor: &Sizes) -> usize {
+        size_of::<Reply>() + actor.reply.next_multiple_of(8)
+    }
+
+    /// The entries that one message may need: its sends, a reply, and word that its actor stopped.
+    /// A failure needs two, for the fault and the dead letter.
+    pub(crate) const fn entries(sends: u32) -> u32 {
+        sends.saturating_add(2)
+    }
+
+    /// `None` if a count is zero or too large, or the state needs more than `ALIGN`.
+    pub fn new(actor: &Sizes, shape: Shape) -> Option<Self> {
+        let Shape { slots, workers, capacity, headroom, inbox, cells, stream, .. } = shape;
+        if !(1..=slots.min(Self::MAX_WORKERS)).contains(&workers)
+            || [capacity, headroom, inbox, cells].iter().any(|&n| n == 0 || n > Self::MAX_CAPACITY)
+            || stream > Self::MAX_CAPACITY
+            || actor.state_align > Self::ALIGN
+            || actor.sends > Self::MAX_SENDS
+            || actor.message.max(actor.reply).max(shape.payload) > 1 << 20
+        {
+            return None;
+        }
+        let (mut shared, mut private) = (Arrays::EMPTY, Arrays::EMPTY);
+        let mut worker = Self::worker(actor, &shape, &mut shared, &mut private)?;
+        let shared_part = shared.0.size() as u64;
+        (shared, private) = (shared.repeat(workers)?, private.repeat(workers)?);
+
+        let mut gateway = GatewayMap::new_zeroed();
+        if stream != 0 {
+            // A block holds at least 15 messages, each with a header.
+            let units = (stream / 15 + 2).checked_mul(Unit::BLOCK)?.checked_next_power_of_two()?;
+            // Payloads are freed a block at a time.
+            let payload_count = stream + Unit::BLOCK;
+            let count = workers.div_ceil(32).min(GatewayMap::MAX_COUNT);
+            worker.cells = shared.add(cells as usize, Self::cell_size(actor))?;
+            gateway = GatewayMap {
+                route: worker.route,
+                words: shared.add(GatewayMap::WORDS as usize, 8)?,
+                units: shared.add(units as usize, size_of::<Unit>())?,
+                payloads: shared
+                    .add(payload_count as usize, actor.message.max(1).next_multiple_of(8))?,
+                state: private.add(count as usize, size_of::<GatewayState>())?,
+                commands: Word::COMMAND.0 as u64,
+                shared_part,
+                mailbox: worker.mailbox,
+                command: worker.command,
+                mailbox_mask: Some(worker.mailbox_mask).filter(|&mask| mask < Unit::MAX_RING)?,
+                mailbox_slot_size: worker.mailbox_slot_size,
+                unit_mask: units - 1,
+                payload_count,
+                count,
+                ..gateway
+            };
+        }
+        let (shared_size, private_size) = (shared.0.size(), private.0.size());
+        Some(Self { shape, shared_part, shared_size, private_size, worker, gateway })
+    }
+
+    /// Lays out one worker's two parts.
+    fn worker(
+        actor: &Sizes,
+        shape: &Shape,
+        shared: &mut Arrays,
+        private: &mut Arrays,
+    ) -> Option<WorkerMap> {
+        let (lanes, has_stream) = (shape.lanes as usize, shape.stream != 0);
+        // A publication may have 256 bytes, whatever the program's actors accept, and so has a
+        // `Site`. Bytes that are not written take up no cache.
+        let payload = shape.payload.max(size_of::<Site>()).next_multiple_of(64);
+        let entry_size = size_of::<Entry>() + payload;
+        // The last entry is for a trace.
+        let entry_count = shape.lanes * Self::entries(actor.sends) + shape.batches;
+        let report_count = ((32 << 10) / entry_size).clamp(32, 128).next_power_of_two();
+        // A slot is always free, so the worker never looks at one that a gateway has yet to fill for
+        // a message that came by the express line a lap ago.
+        let mailbox = (shape.capacity + shape.headroom + 1).checked_next_power_of_two()? as usize;
+        let request_size = if shape.spawns { actor.state } else { 0 };
+        let parts = match shape.level {
+            Level::CHECKED => Self::parts(actor, entry_size, shape.lanes)?,
+            _ => Parts::new_zeroed(),
+        };
+
+        let words = shared.add(1, Word::SPAN)?;
+        private.add(1, size_of::<ShardHeader>())?;
+        let (command, status, mailbox_ring) = if has_stream {
+            // The status is followed by the copy that the status gateway compares it with.
+            let (command, status) = (private.add(1, 8)?, private.add(2, size_of::<Status>())?);
+            (command, status, private.add(mailbox, Self::slot_size(actor))?)
+        } else {
+            let ring = shared.add(mailbox, Self::slot_size(actor))?;
+            (Word::COMMAND.0 as u64, Word::STATUS.0 as u64, ring)
+        };
+        let mut map = WorkerMap {
+            command,
+            status,
+            mailbox: mailbox_ring,
+            mailbox_mask: (mailbox - 1) as u32,
+            mailbox_slot_size: Self::slot_size(actor).try_into().ok()?,
+            words,
+            cells: shared.add_if(!has_stream, shape.cells as usize, Self::cell_size(actor))?,
+            request: shared.add(1, size_of::<Request>() + request_size)?,
+            reports: shared.add(report_count, entry_size)?,
+            lines: shared.add(Line::COUNT as usize, size_of::<Line>())?,
+            records: shared.add(parts.count as usize, parts.end as usize)?,
+            state: private.add(1, size_of::<WorkerState>())?,
+            journals: private.add(lanes, size_of::<Journal>())?,
+            sites: private.add(lanes, size_of::<Site>())?,
+            entries: private.add(entry_count as usize, entry_size)?,
+            postings: private.add(entry_count as usize, size_of::<Posting>())?,
+            tallies: private.add(2 * Level::BUCKETS as usize, size_of::<u64>())?,
+            level: shape.level,
+            entry_size: entry_size.try_into().ok()?,
+            entry_count,
+            cell_size: Self::cell_size(actor).try_into().ok()?,
+            report_count: report_count as u32,
+            request_size: request_size.try_into().ok()?,
+            quota: shape.capacity,
+            parts,
+            feeds: shape.feeds,
+            route: Self::route_of(actor, shape, private)?,
+            ..WorkerMap::new_zeroed()
+        };
+        map.route.part = private.0.size() as u64;
+        Some(map)
+    }
+
+    /// Lays out the rest of a shard, which other workers use too.
+    fn route_of(actor: &Sizes, shape: &Shape, private: &mut Arrays) -> Option<Route> {
+        let Shape { slots, workers, spawns, rules, is_bounded, .. } = *shape;
+        let (shard, for_all) = (slots.div_ceil(workers) as usize, rules.for_all != 0);
+        let slot_size = size_of::<Home>() + Self::slot_size(actor);
+        let page_shift = match is_bounded {
+            true => 0,
+            false => ((PAGE_SIZE - PAGE_HEADER) / slot_size).checked_ilog2()?,
+        };
+        // A ring is at least as long as a page: see `mem::overflow`.
+        let ring = shape.inbox.next_power_of_two().max(1 << page_shift);
+        Some(Route {
+            workers,
+            slots,
+            is_bounded: is_bounded.into(),
+            actor: actor.fingerprint,
+            reciprocal: u64::MAX / u64::from(workers),
+            inbox: private.add(ring as usize, slot_size)?,
+            inbox_mask: ring - 1,
+            inbox_slot_size: slot_size.try_into().ok()?,
+            capacity: shape.inbox,
+            message_size: actor.message.next_multiple_of(8).try_into().ok()?,
+            page_shift,
+            state_size: actor.state.try_into().ok()?,
+            generations: private.add(shard, size_of::<u32>())?,
+            states: private.add(shard, actor.state)?,
+            links: private.add_if(spawns, shard, size_of::<u32>())?,
+            seeds: private.add_if(spawns && rules.restarts(), shard, actor.state)?,
+            restarts: private.add_if(rules.restarts() && !for_all, shard, size_of::<u64>())?,
+            epochs: private.add_if(for_all, shard, size_of::<u32>())?,
+            initial: private.add_if(rules.restarts(), 1, actor.state)?,
+            rules,
+            ..Route::new_zeroed()
+        })
+    }
+
+    /// Lays out a record of the Checked tier.
+    fn parts(actor: &Sizes, entry_size: usize, lanes: u32) -> Option<Parts> {
+        let (entries, mut end) = (Self::entries(actor.sends) as usize, 0usize);
+        let mut add = |size: usize| {
+            let start = end;
+            end = start.checked_add(size.checked_next_multiple_of(16)?)?;
+            u32::try_from(start).ok()
+        };
+        add(size_of::<Record>())?;
+        let mut parts = Parts {
+            refusals: add(4 * (entries + 1))?,
+            before: add(actor.state)?,
+            after: add(actor.state)?,
+            message: add(actor.message)?,
+            reply: add(actor.reply)?,
+            entries: add(entries * entry_size)?,
+            end: add(0)?,
+            count: 0,
+        };
+        parts.count = ((1 << 18) / parts.end).clamp(2 * lanes, 256).next_power_of_two();
+        Some(parts)
+    }
+
+    pub fn shared_size(&self) -> usize {
+        self.shared_size
+    }
+
+    pub fn private_size(&self) -> usize {
+        self.private_size
+    }
+
+    /// A route with no kernel and no region, for its offsets and its arithmetic.
+    #[inline]
+    pub fn route(&self) -> &Route {
+        &self.worker.route
+    }
+
+    /// The map of worker `number`, given the addresses of the shared and the private region.
+    pub fn map(&self, kernel: u32, actor_type: u32, number: u32, bases: [u64; 2]) -> WorkerMap {
+        let (at, has_stream) = (&self.worker, self.shape.stream != 0);
+        let shared = bases[0] + u64::from(number) * self.shared_part;
+        let private = bases[1] + u64::from(number) * at.route.part;
+        let near = if has_stream { private } else { shared };
+        WorkerMap {
+            route: Route { kernel, base: bases[1], ..at.route },
+            command: near + at.command,
+            status: near + at.status,
+            mailbox: near + at.mailbox,
+            words: shared + at.words,
+            cells: if has_stream { bases[0] } else { shared } + at.cells,
+            request: shared + at.request,
+            reports: shared + at.reports,
+            lines: shared + at.lines,
+            records: shared + at.records,
+            shard: private,
+            state: private + at.state,
+            journals: private + at.journals,
+            sites: private + at.sites,
+            entries: private + at.entries,
+            postings: private + at.postings,
+            tallies: private + at.tallies,
+            actor_type,
+            number,
+            slots: at.route.share(at.route.slots, number),
+            ..*at
+        }
+    }
+
+    /// The map of each gateway of the kernel's stream, if it has one.
+    pub fn gateways(
+        &self,
+        [shared, private]: [u64; 2],
+    ) -> impl Iterator<Item = GatewayMap> + use<> {
+        let at = self.gateway;
+        (0..at.count).map(move |number| GatewayMap {
+            route: Route { base: private, ..at.route },
+            words: shared + at.words,
+            units: shared + at.units,
+            payloads: shared + at.payloads,
+            state: private + at.state + u64::from(number) * size_of::<GatewayState>() as u64,
+            commands: shared + at.commands,
+            number,
+            ..at
+        })
+    }
+}

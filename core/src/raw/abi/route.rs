@@ -1,0 +1,130 @@
+//! What any worker knows of a kernel, so that it can send to it and spawn in it.
+
+use super::Rules;
+use crate::data;
+
+/// The way to a kernel's workers. The offsets are into a worker's private part, its *shard*.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct Route {
+    /// Zero in an empty place of the directory.
+    pub kernel: u32,
+    pub workers: u32,
+    /// How many actors there is room for.
+    pub slots: u32,
+    /// 1 if its queues refuse what does not fit, and 0 if they overflow.
+    pub is_bounded: u32,
+    /// The actor type's fingerprint.
+    pub actor: u64,
+    /// `u64::MAX / workers`, with which [`locate`](Self::locate) divides.
+    pub(crate) reciprocal: u64,
+    /// The address of the private region, and the size of each shard in it.
+    pub base: u64,
+    pub part: u64,
+    pub inbox: u64,
+    /// One less than the number of slots in an inbox's ring, a power of two.
+    pub inbox_mask: u32,
+    pub inbox_slot_size: u32,
+    /// How many messages an inbox holds before it refuses, or counts as congested.
+    pub capacity: u32,
+    /// The size of the largest message, rounded up to 8.
+    pub message_size: u32,
+    /// An overflow page has two to the power of this many slots.
+    pub(crate) page_shift: u32,
+    pub state_size: u32,
+    /// These arrays have an element for each slot. The last four are 0 where there is no need.
+    pub generations: u64,
+    pub states: u64,
+    /// The list of empty slots, for a kernel that can spawn.
+    pub links: u64,
+    /// The state that each spawned actor restarts from.
+    pub seeds: u64,
+    /// Each actor's recent restarts.
+    pub restarts: u64,
+    /// The kernel's epoch when each actor last started.
+    pub epochs: u64,
+    /// The one state that the launched actors restart from.
+    pub initial: u64,
+    pub rules: Rules,
+}
+
+impl Route {
+    /// The worker of the actor at `index`, and the actor's position in that worker's shard.
+    #[inline(always)]
+    pub fn locate(&self, index: u32) -> (u32, u32) {
+        // Exact for every 32-bit index and divisor, and cheaper than a division on both sides.
+        let product = (u128::from(index) + 1).wrapping_mul(self.reciprocal.into());
+        let position = (product >> 64) as u32;
+        (index.wrapping_sub(position.wrapping_mul(self.workers)), position)
+    }
+
+    /// The inverse of [`locate`](Self::locate).
+    #[inline(always)]
+    pub fn index(&self, worker: u32, position: u32) -> u32 {
+        position.wrapping_mul(self.workers).wrapping_add(worker)
+    }
+
+    /// How many of the first `actors` indices worker `number` has.
+    #[inline]
+    pub fn share(&self, actors: u32, number: u32) -> u32 {
+        let (extra, each) = self.locate(actors);
+        each + u32::from(number < extra)
+    }
+}
+
+/// The atomic words at the start of a shard, which other workers use too.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct ShardHeader {
+    /// The inbox's tickets, seal and depth: see `mem::inbox`.
+    pub(crate) queue: u64,
+    /// A copy of `WorkerState::congestion`, which senders pass on.
+    pub(crate) congestion: u64,
+    /// 1 while the worker handles messages.
+    pub(crate) is_running: u64,
+    gap: [u64; 13],
+    /// The link to the inbox's newest overflow page, or 0. Its worker polls it.
+    pub(crate) overflow: u64,
+    second_gap: [u64; 15],
+    /// The first empty slot, below a count of changes.
+    pub vacant: u64,
+    /// In the first shard: how often the kernel has restarted all its actors.
+    pub epoch: u64,
+    /// In the first shard: the kernel's recent restarts.
+    pub restarts: u64,
+    /// In the first shard: the address of the kernel's table of buffers, and its length. The host
+    /// writes them while the kernel is frozen.
+    pub buffers: [u64; 2],
+    /// How many items of each quota this worker's handlers have made.
+    pub(crate) used: [u64; 3],
+    /// How many lines they have logged, and how many more found no room.
+    pub(crate) logged: u64,
+    pub(crate) dropped: u64,
+}
+
+assert_layout!(ShardHeader: 336, align 8, queue @ 0, overflow @ 128, vacant @ 256);
+
+impl ShardHeader {
+    /// The bit of `epoch` that says that every actor has stopped.
+    pub const ALL_STOPPED: u64 = 1 << 63;
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::FromZeros;
+
+    use super::Route;
+
+    #[test]
+    fn locating_divides_exactly() {
+        for workers in (1..2200).chain([65_535, 65_536]) {
+            let reciprocal = u64::MAX / u64::from(workers);
+            let route = Route { workers, reciprocal, ..Route::new_zeroed() };
+            let last_multiple = u32::MAX / workers * workers;
+            for index in [0, 1, workers - 1, workers, last_multiple - 1, last_multiple, u32::MAX] {
+                assert_eq!(route.locate(index), (index % workers, index / workers));
+            }
+        }
+    }
+}

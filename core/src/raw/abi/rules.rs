@@ -1,0 +1,51 @@
+//! A kernel's supervision, in the form that workers apply.
+
+use crate::data;
+use crate::raw::Stamp;
+
+/// What happens to an actor whose handler failed.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Action(pub u32);
+
+impl Action {
+    pub const RESUME: Self = Self(0);
+    pub const RESTART: Self = Self(1);
+    pub const STOP: Self = Self(2);
+}
+
+/// A kernel's supervision.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub on_fault: Action,
+    pub on_panic: Action,
+    /// 1 if an action falls on every actor of the kernel.
+    pub for_all: u32,
+    /// How many restarts a window may have. A further one is a stop.
+    pub max_restarts: u32,
+    pub window_micros: u64,
+}
+
+impl Rules {
+    /// A record of restarts is a `Stamp`: when its window began, and how many there were since.
+    pub const MAX_RESTARTS: u32 = 4095;
+    pub const UNLIMITED: u32 = u32::MAX;
+
+    pub fn restarts(&self) -> bool {
+        self.on_fault == Action::RESTART || self.on_panic == Action::RESTART
+    }
+
+    /// The record after one more restart, unless that is over the limit.
+    #[inline]
+    pub(crate) fn after_restart(&self, record: u64, now: Stamp) -> Option<u64> {
+        let (start, count) = (Stamp(record).micros(), record as u32 & Self::MAX_RESTARTS);
+        if self.max_restarts == Self::UNLIMITED {
+            Some(record)
+        } else if count == 0 || now.micros().saturating_sub(start) >= self.window_micros {
+            (self.max_restarts != 0).then(|| Stamp::from_micros(now.micros()).after(1).0)
+        } else {
+            (count < self.max_restarts).then(|| record + 1)
+        }
+    }
+}

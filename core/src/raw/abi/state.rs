@@ -1,0 +1,118 @@
+//! What a worker remembers from one step to the next.
+
+use super::Command;
+use crate::data;
+use crate::raw::Stamp;
+
+/// The counts that a worker shows the host. They form three groups, and whoever sees a count of one
+/// group also sees the groups before it, as they were at that time or later.
+///
+/// So a reader that goes through all workers' ends, and then all their starts, never finds too few
+/// messages under way.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    // The starts.
+    /// How many entries the outbox has had. Each goes on to an inbox or to the host.
+    pub staged: u64,
+    /// How many messages had each of `Outcome::ALL`.
+    pub outcomes: [u64; 6],
+    reserved: u64,
+
+    // The ends.
+    /// How many messages it has taken from the mailbox, and from the inbox.
+    pub mailbox_tail: u64,
+    pub inbox_tail: u64,
+    /// How many messages had come to the inbox when it last looked.
+    pub arrived: u64,
+    /// How many entries have gone to an inbox, and how many into the ring of reports.
+    pub delivered: u64,
+    pub report_head: u64,
+    /// Grows with each step that did something, and is odd while handlers run.
+    pub beat: u64,
+    /// How many lines its handlers have logged, and how many more found no room.
+    pub log_head: u64,
+    pub logs_dropped: u64,
+
+    // The acknowledgements.
+    /// 1 once the inbox is sealed, and empty for good.
+    pub sealed: u64,
+    /// The latest command that took effect.
+    pub obeyed: Command,
+}
+
+assert_layout!(Status: 144, align 8, staged @ 0, mailbox_tail @ 64, sealed @ 128);
+
+impl Status {
+    /// The three groups, as ranges of words.
+    pub(crate) const STARTS: core::ops::Range<u32> = 0..7;
+    pub(crate) const ENDS: core::ops::Range<u32> = 8..16;
+    pub(crate) const ACKNOWLEDGEMENTS: core::ops::Range<u32> = 16..18;
+}
+
+/// Where messages come from, or a set of those.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub(crate) u32);
+
+impl Source {
+    pub(crate) const NONE: Self = Self(0);
+    /// From the host.
+    pub(crate) const MAILBOX: Self = Self(1);
+    /// From handlers.
+    pub(crate) const INBOX: Self = Self(2);
+    pub(crate) const BOTH: Self = Self(3);
+
+    #[inline(always)]
+    pub(crate) const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+/// A worker's control block. Only its own executor uses it, and zeros are a paused worker.
+#[data]
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub struct WorkerState {
+    pub status: Status,
+    /// The host's latest command that it has seen.
+    pub(crate) command: Command,
+    pub clock: Stamp,
+    /// 1 while a step needs nothing but a poll: no command, entry, pause or congestion is pending.
+    pub(crate) is_routine: u32,
+    /// The sources that handlers may take messages from.
+    pub(crate) open: Source,
+    /// The length of a batch that was begun and not finished, else 0.
+    pub(crate) unfinished: u32,
+    /// Where the latest batch came from.
+    pub(crate) source: Source,
+    /// How many steps in a row have served the inbox.
+    pub(crate) streak: u32,
+    /// How many postings the outbox has. No handler runs until there are none.
+    pub postings: u32,
+    /// The overflow page that holds the inbox's next message, or 0.
+    pub(crate) page: u64,
+    /// An overflow page from which the oldest is found quickly, or 0.
+    pub(crate) page_hint: u64,
+    /// How many of the mailbox's first messages come from a checkpoint. The inbox waits for them.
+    pub restored: u64,
+    /// The overflowing inbox that this worker's messages lead to, or 0: see `step::pressure`.
+    pub(crate) congestion: u64,
+    /// The mailbox is closed until this time, or until that inbox's tail has come to `resume_tail`.
+    pub(crate) resume_time: Stamp,
+    pub(crate) resume_tail: u32,
+    /// The sources that wait until the host has caught up with their events and publications.
+    pub(crate) paused: Source,
+    /// 1 once the inbox takes no more. `status.arrived` is final from then on.
+    pub(crate) is_sealed: u32,
+    /// What it last wrote to `ShardHeader::is_running`.
+    pub(crate) is_running: u32,
+    reserved: [u64; 2],
+}
+
+assert_layout!(WorkerState: 256, align 16, status @ 0, command @ 144);

@@ -1,0 +1,169 @@
+//! The atomic words through which the host and one worker keep each other informed.
+
+use core::mem::offset_of;
+
+use super::plan::LINE;
+use super::{Level, Outcome, Quota, Status};
+use crate::data;
+use crate::raw::RawAddr;
+
+/// An atomic word in a worker's shared part, by its offset. No cache line is written by both sides.
+#[derive(Clone, Copy, Debug)]
+pub struct Word(pub(crate) usize);
+
+macro_rules! status_words {
+    ($($name:ident = $field:ident;)*) => {$(
+        #[doc = concat!("Worker: [`Status::", stringify!($field), "`].")]
+        pub const $name: Self = Self(Self::STATUS.0 + offset_of!(Status, $field));
+    )*};
+}
+
+impl Word {
+    /// Host: its latest [`Command`].
+    pub const COMMAND: Self = Self(0);
+    /// Host: how many messages it has sent to the mailbox.
+    pub const HEAD: Self = Self(LINE);
+    /// Host: how many reports it has dealt with.
+    pub const REPORT_TAIL: Self = Self(2 * LINE);
+    /// Host: how many records it has checked.
+    pub const CHECKED: Self = Self(2 * LINE + 8);
+    /// Host: how many log lines it has read, and how many dropped ones it has told of.
+    pub const LOG_TAIL: Self = Self(2 * LINE + 16);
+    pub const DROPS_SEEN: Self = Self(2 * LINE + 24);
+
+    /// Worker: the first word of its [`Status`].
+    pub(crate) const STATUS: Self = Self(3 * LINE);
+    status_words! {
+        STAGED = staged;
+        TAIL = mailbox_tail;
+        INBOX_TAIL = inbox_tail;
+        ARRIVED = arrived;
+        DELIVERED = delivered;
+        REPORT_HEAD = report_head;
+        BEAT = beat;
+        LOG_HEAD = log_head;
+        LOGS_DROPPED = logs_dropped;
+        SEALED = sealed;
+        OBEYED = obeyed;
+    }
+
+    /// The two lines of [`Express`](super::Express).
+    pub(crate) const EXPRESS_ASK: Self = Self(6 * LINE);
+    pub(crate) const EXPRESS_REPLY: Self = Self(7 * LINE);
+
+    /// The size of all of a worker's words.
+    pub(crate) const SPAN: usize = 12 * LINE;
+
+    /// Host: how many items of a quota it is done with.
+    #[inline]
+    pub const fn freed(quota: Quota) -> Self {
+        Self(2 * LINE + 32 + 8 * quota as usize)
+    }
+
+    /// Host: how many items of a quota may wait before the worker pauses their source, or 0 for any.
+    #[inline]
+    pub const fn window(quota: Quota) -> Self {
+        Self(2 * LINE + 56 + 8 * quota as usize)
+    }
+
+    /// Worker: how many messages had `outcome`, as of its last step.
+    #[inline]
+    pub const fn count(outcome: Outcome) -> Self {
+        Self(Self::STATUS.0 + offset_of!(Status, outcomes) + 8 * outcome.counter())
+    }
+
+    /// Worker: the same count, shown before a reply so that whoever has the reply finds its message
+    /// counted. The greater of the two is the newer.
+    #[inline]
+    pub const fn early_count(outcome: Outcome) -> Self {
+        Self(5 * LINE + 8 * outcome.counter())
+    }
+
+    /// Worker: a bucket of its two histograms.
+    #[inline]
+    pub const fn bucket(number: u32) -> Self {
+        Self(8 * LINE + 8 * (number % (2 * Level::BUCKETS)) as usize)
+    }
+}
+
+/// What a worker does with its messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Leaves them queued.
+    Hold,
+    Run,
+    /// Makes them dead letters.
+    Discard,
+}
+
+/// All that the host wants of a worker, in one word: a mode, three flags and a sequence number. The
+/// worker shows the word again once it has taken effect.
+#[data]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Command(pub u64);
+
+impl Command {
+    const SEALS: u64 = 4;
+    const FREEZES: u64 = 8;
+    /// Flips with each [`Request`].
+    const REQUEST: u64 = 16;
+
+    pub const fn then(self, mode: Mode, seals: bool, freezes: bool) -> Self {
+        let flags = if seals { Self::SEALS } else { 0 } | if freezes { Self::FREEZES } else { 0 };
+        Self(((self.0 | 31) + 1) | mode as u64 | flags)
+    }
+
+    /// `Hold` while frozen.
+    #[inline]
+    pub const fn mode(self) -> Mode {
+        match self.0 & (3 | Self::FREEZES) {
+            1 => Mode::Run,
+            2 => Mode::Discard,
+            _ => Mode::Hold,
+        }
+    }
+
+    /// Whether the inbox is to take no more.
+    #[inline]
+    pub const fn seals(self) -> bool {
+        self.0 & (Self::SEALS | Self::FREEZES) == Self::SEALS
+    }
+
+    /// Whether the worker is to hand over its reports, and then write nothing until the next command.
+    #[inline]
+    pub const fn freezes(self) -> bool {
+        self.0 & Self::FREEZES != 0
+    }
+
+    /// Whether this is `other`, or came after it.
+    pub const fn has_reached(self, other: Self) -> bool {
+        self.0 >> 5 >= other.0 >> 5
+    }
+
+    /// The same command, with one more request.
+    pub const fn with_new_request(self) -> Self {
+        Self(self.0 ^ Self::REQUEST)
+    }
+
+    /// The same command, at the same request as `other`.
+    #[inline]
+    pub const fn with_request_of(self, other: Self) -> Self {
+        Self(self.0 & !Self::REQUEST | other.0 & Self::REQUEST)
+    }
+
+    /// Whether this has a request that a worker which has obeyed `obeyed` has yet to serve.
+    #[inline]
+    pub const fn has_request_after(self, obeyed: Self) -> bool {
+        (self.0 ^ obeyed.0) & Self::REQUEST != 0
+    }
+}
+
+/// The host's wish to spawn or stop an actor, which overtakes the mailbox. It is the worker's while
+/// the command has a request to serve, and else the host's. A state to spawn follows it.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// The actor to stop, or zeros to spawn. The worker leaves the actor that it stopped or
+    /// spawned, or zeros.
+    pub actor: RawAddr,
+}

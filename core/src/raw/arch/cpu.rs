@@ -1,0 +1,76 @@
+//! A CPU thread, which is a warp of one lane.
+//!
+//! Every load acquires and every store releases here. That costs nothing on x86, and leaves the
+//! fences nothing to do, so ThreadSanitizer, which ignores fences, can follow the protocols.
+
+use portable_atomic::Ordering::{AcqRel, Acquire, Release};
+use portable_atomic::{AtomicU32, AtomicU64};
+
+pub use self::{load as host_load, store as host_store};
+pub use super::single::*;
+
+macro_rules! fence {
+    ($name:literal) => {
+        ()
+    };
+}
+
+macro_rules! acquire {
+    ($word:expr, $name:literal) => {
+        $word.load()
+    };
+}
+
+pub(crate) use {acquire, acquire as host_acquire, fence, fence as host_fence};
+
+#[inline(always)]
+pub unsafe fn read<T>(place: *const T) -> T {
+    // SAFETY: the module's condition.
+    unsafe { place.read() }
+}
+
+#[inline(always)]
+pub unsafe fn write<T>(place: *mut T, value: T) {
+    // SAFETY: the module's condition.
+    unsafe { place.write(value) };
+}
+
+#[inline(always)]
+pub unsafe fn load(word: *mut u64) -> u64 {
+    // SAFETY: the module's condition.
+    unsafe { AtomicU64::from_ptr(word) }.load(Acquire)
+}
+
+#[inline(always)]
+pub unsafe fn store(word: *mut u64, value: u64) {
+    // SAFETY: the module's condition.
+    unsafe { AtomicU64::from_ptr(word) }.store(value, Release);
+}
+
+/// Wraps, and returns the old value.
+#[inline(always)]
+pub unsafe fn add(word: *mut u64, value: u64) -> u64 {
+    // SAFETY: the module's condition.
+    unsafe { AtomicU64::from_ptr(word) }.fetch_add(value, AcqRel)
+}
+
+/// Compare and swap. It acquires and releases, and returns the old value.
+#[inline(always)]
+pub unsafe fn swap_if(word: *mut u64, expected: u64, new: u64) -> u64 {
+    // SAFETY: the module's condition.
+    let word = unsafe { AtomicU64::from_ptr(word) };
+    let (Ok(old) | Err(old)) = word.compare_exchange(expected, new, AcqRel, Acquire);
+    old
+}
+
+#[inline(always)]
+pub unsafe fn load32(word: *mut u32) -> u32 {
+    // SAFETY: the module's condition.
+    unsafe { AtomicU32::from_ptr(word) }.load(Acquire)
+}
+
+#[inline(always)]
+pub unsafe fn store32(word: *mut u32, value: u32) {
+    // SAFETY: the module's condition.
+    unsafe { AtomicU32::from_ptr(word) }.store(value, Release);
+}

@@ -1,0 +1,237 @@
+//! An NVIDIA GPU, in inline PTX.
+//!
+//! LLVM drops the ordering of a read-modify-write on this target, and gives atomic loads and stores
+//! the slowest scope, so none of its own atomics is used. Each atomic word is in global memory.
+//!
+//! The warp operations name all 32 lanes, and wait for each lane that has not exited. So every lane
+//! must make the same sequence of calls.
+
+use core::arch::asm;
+
+use crate::Data;
+
+/// How many lanes run in step.
+pub const LANES: u32 = 32;
+
+macro_rules! fence {
+    ($name:literal) => {
+        // SAFETY: a fence accesses no memory.
+        unsafe { core::arch::asm!(concat!("fence.acq_rel.gpu; // order: ", $name)) }
+    };
+}
+
+macro_rules! host_fence {
+    ($name:literal) => {
+        // SAFETY: a fence accesses no memory.
+        unsafe { core::arch::asm!(concat!("fence.acq_rel.sys; // order: ", $name)) }
+    };
+}
+
+macro_rules! acquire_at {
+    ($scope:literal, $word:expr, $name:literal) => {{
+        let word = $word.as_ptr();
+        let value: u64;
+        // SAFETY: the types that have `as_ptr` are valid atomic words.
+        #[allow(unused_unsafe)]
+        unsafe {
+            core::arch::asm!(
+                concat!("ld.acquire.", $scope, ".global.u64 {}, [{}]; // order: ", $name),
+                lateout(reg64) value, in(reg64) word,
+            );
+        }
+        value
+    }};
+}
+
+macro_rules! acquire {
+    ($word:expr, $name:literal) => {
+        $crate::raw::arch::acquire_at!("gpu", $word, $name)
+    };
+}
+
+macro_rules! host_acquire {
+    ($word:expr, $name:literal) => {
+        $crate::raw::arch::acquire_at!("sys", $word, $name)
+    };
+}
+
+pub(crate) use {acquire, acquire_at, fence, host_acquire, host_fence};
+
+/// Defines functions that are one instruction each.
+macro_rules! instructions {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident($($argument:ident: $type:ty = $class:ident),*)
+        $(-> $result:ident: $output:ty = $output_class:ident)? { $text:literal }
+    )*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub unsafe fn $name($($argument: $type),*) $(-> $output)? {
+            $(let $result;)?
+            // SAFETY: the parent module's condition.
+            unsafe { asm!($text, $(lateout($output_class) $result,)? $(in($class) $argument),*) };
+            $($result)?
+        }
+    )*};
+}
+
+instructions! {
+    fn load(word: *mut u64 = reg64) -> value: u64 = reg64 { "ld.relaxed.gpu.global.u64 {}, [{}];" }
+    fn store(word: *mut u64 = reg64, value: u64 = reg64) { "st.relaxed.gpu.global.u64 [{}], {};" }
+    fn load32(word: *mut u32 = reg64) -> value: u32 = reg32 { "ld.relaxed.gpu.global.u32 {}, [{}];" }
+    fn store32(word: *mut u32 = reg64, value: u32 = reg32) { "st.relaxed.gpu.global.u32 [{}], {};" }
+    fn host_load(word: *mut u64 = reg64) -> value: u64 = reg64 { "ld.relaxed.sys.global.u64 {}, [{}];" }
+    fn host_store(word: *mut u64 = reg64, value: u64 = reg64) { "st.relaxed.sys.global.u64 [{}], {};" }
+    /// Wraps, and returns the old value.
+    fn add(word: *mut u64 = reg64, value: u64 = reg64) -> old: u64 = reg64 {
+        "atom.relaxed.gpu.global.add.u64 {}, [{}], {};"
+    }
+    /// Compare and swap. It acquires and releases, and returns the old value.
+    fn swap_if(word: *mut u64 = reg64, expected: u64 = reg64, new: u64 = reg64) -> old: u64 = reg64 {
+        "atom.acq_rel.gpu.global.cas.b64 {}, [{}], {}, {}; // order: compare-and-swap"
+    }
+}
+
+#[inline(always)]
+pub unsafe fn read<T>(place: *const T) -> T {
+    // SAFETY: the parent module's condition.
+    unsafe { place.read() }
+}
+
+#[inline(always)]
+pub unsafe fn write<T>(place: *mut T, value: T) {
+    // SAFETY: the parent module's condition.
+    unsafe { place.write(value) };
+}
+
+/// This lane's number. It is not marked `pure`: LLVM would then know that two branches on it go the
+/// same way, and copy a barrier between them into both arms, which makes the warp meet slowly.
+#[inline(always)]
+pub fn lane() -> u32 {
+    let lane;
+    // SAFETY: reads a register, which is below the number of lanes.
+    unsafe {
+        asm!("mov.u32 {}, %laneid;", out(reg32) lane, options(nomem));
+        core::hint::assert_unchecked(lane < LANES);
+    }
+    lane
+}
+
+/// Waits for the other lanes. Unlike the other warp operations, it also orders their memory accesses.
+#[inline(always)]
+pub fn sync() {
+    // SAFETY: the mask holds the calling lane.
+    unsafe { asm!("bar.warp.sync 0xffffffff;") };
+}
+
+/// The mask of the lanes that pass `true`. A lane that has exited is not in it.
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    let mask;
+    // SAFETY: the mask holds the calling lane.
+    unsafe {
+        asm!(
+            "{{ .reg .pred vote;",
+            "setp.ne.u32 vote, {vote}, 0;",
+            "vote.sync.ballot.b32 {mask}, vote, 0xffffffff; }}",
+            vote = in(reg32) u32::from(vote),
+            mask = lateout(reg32) mask,
+            options(nomem),
+        );
+    }
+    mask
+}
+
+/// The mask of the lanes that have not exited.
+#[inline(always)]
+pub fn living() -> u32 {
+    ballot(true)
+}
+
+/// The value that `lane` passes.
+#[inline(always)]
+pub fn shuffle(value: u32, lane: u32) -> u32 {
+    let result;
+    // SAFETY: the mask holds the calling lane.
+    unsafe {
+        asm!(
+            "shfl.sync.idx.b32 {}, {}, {}, 31, 0xffffffff;",
+            lateout(reg32) result, in(reg32) value, in(reg32) lane, options(nomem),
+        );
+    }
+    result
+}
+
+/// The mask of the lanes that pass the same key as this one.
+#[inline(always)]
+pub fn peers(key: u64) -> u32 {
+    let mask;
+    // SAFETY: the mask holds the calling lane.
+    unsafe {
+        asm!(
+            "match.any.sync.b64 {}, {}, 0xffffffff;",
+            lateout(reg32) mask, in(reg64) key, options(nomem),
+        );
+    }
+    mask
+}
+
+/// Ends this lane alone. `trap` would poison the whole CUDA context.
+#[inline(always)]
+pub fn exit() -> ! {
+    // SAFETY: nothing else refers to a lane's stack, so it may vanish without unwinding.
+    unsafe { asm!("exit;", options(noreturn)) }
+}
+
+/// Many lanes hide a cache miss among themselves.
+#[inline(always)]
+pub fn prefetch(_address: *const u8, _writes: bool) {}
+
+/// Defines functions that leave a comment in the PTX, by which the simulator attributes its counts.
+macro_rules! marks {
+    ($($name:ident = $text:literal;)*) => {$(
+        #[inline(always)]
+        pub fn $name() {
+            // SAFETY: it is a comment.
+            unsafe { asm!(concat!("// warpring-mark ", $text), options(nomem)) };
+        }
+    )*};
+}
+
+marks! {
+    mark_pass = "pass";
+    mark_gateway = "gateway";
+    mark_status = "status";
+    mark_express = "express";
+    mark_replied = "replied";
+}
+
+/// Marks the start of a handler, with the first 24 bytes of both types' names.
+#[inline(always)]
+pub fn mark_message<A: Data, M: Data>() {
+    const fn word(name: &str, number: usize) -> u64 {
+        let (mut word, mut at) = (0, 0);
+        while at < 8 {
+            if let Some((_, [byte, ..])) = name.as_bytes().split_at_checked(8 * number + at) {
+                word |= (*byte as u64) << (8 * at);
+            }
+            at += 1;
+        }
+        word
+    }
+    // SAFETY: it is a comment.
+    unsafe {
+        asm!(
+            "// warpring-mark message {} {} {} {} {} {}",
+            const word(A::LAYOUT.name, 0), const word(A::LAYOUT.name, 1), const word(A::LAYOUT.name, 2),
+            const word(M::LAYOUT.name, 0), const word(M::LAYOUT.name, 1), const word(M::LAYOUT.name, 2),
+            options(nomem),
+        );
+    }
+}
+
+/// Fails the build if the lanes of a team cannot share this closure.
+#[inline(always)]
+pub fn check_closure<F>(closure: &F) {
+    super::captures::check(closure);
+}

@@ -1,0 +1,60 @@
+//! What the worker step needs from the executor that runs it.
+
+use crate::raw::{Level, Site, Stamp};
+
+/// An executor: a warp on the GPU, a thread on the CPU.
+///
+/// # Safety
+///
+/// `take_page` gives `PAGE_SIZE` bytes, aligned to `PAGE_ALIGN`, that every worker can reach and
+/// nothing else uses until `give_page`. `express_scratch` is as it says.
+pub unsafe trait Platform {
+    /// How many batches a step may run before it publishes.
+    const BATCHES: u32;
+    /// The highest tier that the step has the code of.
+    const LEVEL: Level;
+    /// Whether the host's memory is slow to reach, so that gateways do the routine traffic with it.
+    const HAS_GATEWAYS: bool;
+
+    /// The wall clock. Lanes may disagree on it.
+    fn wall(&self) -> Stamp;
+
+    /// Whether the step should end before the batch that it has just found. It must, if a kernel was
+    /// launched since the step's directory was made. `done` batches have run, and `is_awaited` says
+    /// that one of them was an `ask`.
+    #[inline(always)]
+    fn should_yield(&self, _done: u32, _is_awaited: bool) -> bool {
+        false
+    }
+
+    /// Says that a worker is getting a message in this step.
+    #[inline(always)]
+    fn wake(&self, _kernel: u32, _worker: u32) {}
+
+    /// The address of a page for an inbox's overflow, or `None` until the pool has grown.
+    fn take_page(&self) -> Option<u64>;
+
+    /// # Safety
+    ///
+    /// The page came from `take_page`, and nobody uses it any more.
+    unsafe fn give_page(&self, page: u64);
+
+    /// If the worker is to poll its express line, the address of `Express::SCRATCH` bytes that are
+    /// this executor's own, aligned to 16.
+    #[inline(always)]
+    fn express_scratch(&self) -> Option<u64> {
+        None
+    }
+
+    /// Says that the step has served an `ask` that was also offered on the express line.
+    #[inline(always)]
+    fn expect_asks(&self) {}
+
+    /// Runs a handler. If it panics, this records where in `site`, and then either ends the lane or
+    /// returns `None`.
+    ///
+    /// # Safety
+    ///
+    /// `site` is this lane's element of the worker's array of sites.
+    unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T>;
+}

@@ -1,0 +1,68 @@
+//! The warp operations of a target whose warps have one lane. `nvptx.rs` says what each does.
+
+pub const LANES: u32 = 1;
+
+#[inline(always)]
+pub fn lane() -> u32 {
+    0
+}
+
+#[inline(always)]
+pub fn sync() {}
+
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    vote.into()
+}
+
+#[inline(always)]
+pub fn living() -> u32 {
+    1
+}
+
+#[inline(always)]
+pub fn shuffle(value: u32, _lane: u32) -> u32 {
+    value
+}
+
+#[inline(always)]
+pub fn peers(_key: u64) -> u32 {
+    1
+}
+
+pub fn exit() -> ! {
+    unreachable!("a lone lane never misses another")
+}
+
+/// Asks for a cache line that is about to be used. Any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8, writes: bool) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses no memory, and never faults. The compiler's own lacks the intent
+    // to write, unless the whole build assumes a newer processor.
+    unsafe {
+        use core::arch::asm;
+        match writes {
+            true => {
+                asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+            false => {
+                asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (address, writes);
+}
+
+#[inline(always)]
+pub fn mark_express() {}
+
+#[inline(always)]
+pub fn mark_replied() {}
+
+#[inline(always)]
+pub fn mark_message<A, M>() {}
+
+#[inline(always)]
+pub fn check_closure<F>(_closure: &F) {}

@@ -1,0 +1,10 @@
+//! Gateways: the warps that run no handler, and do all routine traffic with the host.
+//!
+//! A read of the host's memory takes a microsecond from the GPU, and so does a fence that reaches it.
+//! With gateways, workers poll and publish in device memory alone, so there can be thousands.
+
+mod status;
+mod stream;
+
+pub use status::publish_status;
+pub use stream::serve_streams;

@@ -1,0 +1,83 @@
+//! Copies the workers' statuses to the host.
+//!
+//! One warp does it for the whole grid, so that the order of a [`Status`]'s groups also holds between
+//! workers. It reads every worker's later groups first, and writes every worker's earlier groups first.
+
+use core::ops::Range;
+
+use crate::raw::arch::{self, LANES, fence, host_fence};
+use crate::raw::mem::StatusView;
+use crate::raw::{Status, WorkerMap};
+
+/// The last word of the gateway's copy of the starts is not in use. It marks a changed worker.
+const CHANGED: u32 = Status::STARTS.end;
+
+/// Makes one pass over all workers. Returns whether any status had changed.
+///
+/// # Safety
+///
+/// Every lane of one warp of the grid makes this call, and each map meets the requirements of
+/// `StatusView::new`.
+#[inline(always)]
+pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
+    let own = || {
+        let maps = maps.iter().skip(arch::lane() as usize).step_by(LANES as usize);
+        // SAFETY: the caller's promise, and each lane takes its own workers.
+        maps.map(|map| unsafe { StatusView::new(map) })
+    };
+    // Every step changes its beat, which is among the ends.
+    let (acknowledged, mut has_changed) = (read_all(own(), Status::ACKNOWLEDGEMENTS), false);
+    if acknowledged {
+        fence!("read-acknowledgements");
+    }
+    has_changed |= acknowledged | read_all(own(), Status::ENDS);
+    if !arch::any(has_changed) {
+        return false;
+    }
+
+    arch::sync();
+    fence!("read-ends");
+    arch::sync();
+    read_all(own(), Status::STARTS);
+    write_all(own(), Status::STARTS);
+    arch::sync();
+    // It also passes on what the workers wrote to the host themselves, such as reports.
+    host_fence!("write-starts");
+    write_all(own(), Status::ENDS);
+    if arch::any(acknowledged) {
+        host_fence!("write-ends");
+        write_all(own(), Status::ACKNOWLEDGEMENTS);
+    }
+    own().for_each(|worker| worker.seen(CHANGED).set(0));
+    true
+}
+
+/// Reads one group of each status. Returns whether any word was new.
+#[inline(always)]
+fn read_all(workers: impl Iterator<Item = StatusView>, group: Range<u32>) -> bool {
+    let mut has_changed = false;
+    for worker in workers {
+        // All loads come first, so that they overlap.
+        let read = |word: usize| {
+            (group.start + (word as u32) < group.end)
+                .then(|| worker.shown(group.start + word as u32).load())
+        };
+        let values: [Option<u64>; 8] = core::array::from_fn(read);
+        let words = || group.clone().zip(values.into_iter().flatten());
+        if words()
+            .fold(false, |differs, (word, value)| differs | (worker.seen(word).get() != value))
+        {
+            words().for_each(|(word, value)| worker.seen(word).set(value));
+            worker.seen(CHANGED).set(1);
+            has_changed = true;
+        }
+    }
+    has_changed
+}
+
+#[inline(always)]
+fn write_all(workers: impl Iterator<Item = StatusView>, group: Range<u32>) {
+    for worker in workers.filter(|worker| worker.seen(CHANGED).get() != 0) {
+        group.clone().for_each(|word| worker.published(word).store(worker.seen(word).get()));
+    }
+}

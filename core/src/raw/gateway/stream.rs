@@ -1,0 +1,126 @@
+//! Moves messages from the kernels' streams into mailboxes, and commands to the workers.
+//!
+//! The host keeps each mailbox's credit, so a gateway never waits, and a full mailbox blocks no other.
+
+use crate::raw::arch::{self, LANES, fence, host_acquire, host_fence};
+use crate::raw::mem::Gateway;
+use crate::raw::{GatewayMap, GatewayState, Unit};
+
+/// A busy gateway shows its progress once in this many units, since that takes a host fence.
+const SHOW_INTERVAL: u64 = 8 * Unit::BLOCK as u64;
+
+/// Makes one pass over every `stride`th map from `first` on. Returns whether any had work.
+///
+/// # Safety
+///
+/// Every lane of a warp makes this call, and no other warp serves these maps. Each meets the
+/// requirements of `Gateway::new`.
+#[inline(always)]
+pub unsafe fn serve_streams(maps: &[GatewayMap], first: u32, stride: u32) -> bool {
+    // SAFETY: the caller's promise.
+    let gateway = |number: u32| maps.get(number as usize).map(|map| unsafe { Gateway::new(map) });
+    let (mut start, mut worked) = (first, false);
+    while (start as usize) < maps.len() {
+        // Each lane polls one stream, so that many idle kernels cost one trip over the bus.
+        let mut busy = arch::ballot(gateway(start + arch::lane() * stride).is_some_and(poll));
+        arch::sync();
+        worked |= busy != 0;
+        while let Some(stream) =
+            (busy != 0).then(|| gateway(start + busy.trailing_zeros() * stride)).flatten()
+        {
+            serve(stream);
+            busy &= busy - 1;
+        }
+        start += LANES * stride;
+    }
+    worked
+}
+
+/// Whether a stream needs a visit. It reads the host's words only if it knows of nothing to do.
+#[inline(always)]
+fn poll(gateway: Gateway<'_>) -> bool {
+    let (map, state) = (gateway.map, gateway.state().get());
+    let next = map.position(map.number, state.progress);
+    if next < state.head || state.shown != state.progress {
+        return true;
+    }
+    let signals = gateway.word(GatewayMap::SIGNALS).load();
+    // Pairs with the fence in `Stream::publish`: the units before this head are written.
+    let head = host_acquire!(gateway.word(GatewayMap::HEAD), "take-stream");
+    if head != state.head {
+        gateway.state().set(GatewayState { head, ..state });
+    }
+    next < head || signals != state.signals
+}
+
+#[inline(always)]
+fn serve(gateway: Gateway<'_>) {
+    let (map, mut state) = (gateway.map, gateway.state().get());
+    let has_units = map.position(map.number, state.progress) < state.head;
+    if has_units {
+        state.progress = copy_block(gateway, state);
+    }
+    // A stream that is never empty must not hold commands up, so they get a turn here too.
+    if !has_units || state.progress - state.shown >= SHOW_INTERVAL {
+        if state.shown != state.progress {
+            state.shown = state.progress;
+            arch::sync();
+            // Pairs with the load in `Stream::tail`: these units and their payloads have been read.
+            host_fence!("stream-progress");
+            if arch::is_leader() {
+                gateway.word(GatewayMap::PROGRESS + map.number).store(state.progress);
+            }
+        }
+        state.signals = copy_commands(gateway, state.signals);
+    }
+    arch::sync();
+    if arch::is_leader() {
+        gateway.state().set(state);
+    }
+    arch::sync();
+}
+
+/// Copies what is new in the gateway's current block, a unit for each lane. Returns the progress.
+#[inline(always)]
+fn copy_block(gateway: Gateway<'_>, state: GatewayState) -> u64 {
+    let (map, lane) = (gateway.map, arch::lane());
+    let done = (state.progress % u64::from(Unit::BLOCK)) as u32;
+    let start = map.position(map.number, state.progress) - u64::from(done);
+    let unit = gateway.unit(start + u64::from(lane), state.head);
+    let length = arch::count(unit.is_some());
+
+    // A message belongs to the nearest header before it.
+    let headers = arch::ballot(unit.is_some_and(Unit::is_header)) & !(u32::MAX << 1 << lane);
+    let own: [u64; 2] = unit.map_or([0; 2], |unit| zerocopy::transmute!(unit));
+    let header = own.map(|word| arch::broadcast(word, headers.checked_ilog2().unwrap_or(0)));
+    let header: Unit = zerocopy::transmute!(header);
+
+    let filled = gateway.fill(unit.filter(|unit| !unit.is_header() && lane >= done), header.run());
+    arch::sync();
+    // Pairs with the load in `Ring::peek`.
+    fence!("fill-mailbox");
+    if let Some(slot) = filled {
+        slot.set_flag();
+    }
+    state.progress - u64::from(done) + u64::from(length)
+}
+
+/// Passes this gateway's share of the commands on, if any has changed. Returns the host's signals.
+#[inline(always)]
+fn copy_commands(gateway: Gateway<'_>, seen: u64) -> u64 {
+    // Pairs with the fence in `Stream::signal`.
+    let signals =
+        arch::from_leader(|| host_acquire!(gateway.word(GatewayMap::SIGNALS), "take-signal"));
+    if signals != seen {
+        let map = gateway.map;
+        let first = map.number * LANES + arch::lane();
+        for worker in (first..map.route.workers).step_by((map.count * LANES) as usize) {
+            let (command, copy) = gateway.command(worker);
+            let command = command.load();
+            // It passes on what the host wrote before the command, such as a request.
+            host_fence!("pass-command");
+            copy.store(command);
+        }
+    }
+    signals
+}

@@ -1,0 +1,136 @@
+//! Runs a handler again on the host, giving its sends the answers that they got the first time.
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::outlet::{Done, Op, Outlet};
+use crate::raw::mem::Letter;
+use crate::raw::{Entry, Flag, Kind, Limit, Messages, RawAddr, Record, Stamp, WorkerMap};
+use crate::{Actor, Context, Fault, Timer};
+
+/// A copy of a record, which the replay overwrites: `before` becomes the state that the handler
+/// leaves here, and the reply and the entries become those that it makes here.
+#[derive(Debug)]
+pub struct Replay<'a> {
+    pub map: &'a WorkerMap,
+    pub record: &'a mut [u128],
+    /// Set by the replay: whether the handler stopped its actor, and whether its sends differed in
+    /// their kind, receiver or number.
+    pub stops: bool,
+    pub strayed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Player<'a> {
+    stops: &'a mut bool,
+    strayed: &'a mut bool,
+    /// The entries that have not been handed out, and their counts of refusals.
+    entries: core::slice::ChunksExactMut<'a, u8>,
+    refusals: &'a mut [u32],
+    next: &'a mut u32,
+    limit: u32,
+    /// The name of a timer, but for its serial.
+    timer: Timer,
+}
+
+impl<'a> Player<'a> {
+    pub fn allow(&mut self, sends: u32) {
+        self.limit += sends;
+    }
+
+    pub fn stop(&mut self) {
+        *self.stops = true;
+    }
+
+    pub fn perform(&mut self, op: Op<'_>) -> Result<Done<'a>, Limit> {
+        if *self.next >= self.limit {
+            return Err(Limit::Sends);
+        } else if let Some(left @ 1..) = self.refusals.get_mut(*self.next as usize) {
+            *left -= 1;
+            return Err(Limit::Mailbox);
+        }
+        let done = self.entries.next().and_then(|bytes| self.repeat(op, bytes));
+        *self.next += 1;
+        *self.strayed |= done.is_none();
+        done.ok_or(Limit::Mailbox)
+    }
+
+    /// `None` unless the recorded entry is what `op` would make.
+    fn repeat(&self, op: Op<'_>, bytes: &'a mut [u8]) -> Option<Done<'a>> {
+        let (entry, payload) = Entry::mut_from_prefix(bytes).ok()?;
+        let receiver = match entry.kind {
+            Kind::SEND | Kind::HELD | Kind::WAITING => Some(entry.receiver()),
+            Kind::DEAD => Some(entry.actor()),
+            _ => None,
+        };
+        let name = match op {
+            Op::Send { to, .. } | Op::Timer { to, .. } if receiver == Some(to) => [0; 4],
+            Op::Spawn { kernel, .. } if (entry.kind, entry.kernel) == (Kind::SPAWN, kernel) => {
+                zerocopy::transmute!(entry.receiver())
+            }
+            Op::Report { kind, topic } if (entry.kind, entry.topic()) == (kind, topic) => [0; 4],
+            Op::Timer { to, times, .. }
+                if (entry.kind, entry.actor(), entry.schedule()) == (Kind::TIMER, to, times) =>
+            {
+                zerocopy::transmute!(Timer { serial: *self.next as u16, ..self.timer })
+            }
+            _ => return None,
+        };
+        (entry.frame.flag, entry.length) = (entry.frame.flag.with_tag(Flag::UNUSED), 0);
+        let (entry, room) = (*entry, Some(payload.len() as u32).filter(|&room| room >= 256)?);
+        // SAFETY: the bytes are an aligned entry and its payload, and are borrowed for `'a`.
+        Some((unsafe { Letter::new(bytes.as_mut_ptr().cast(), room, entry) }, name))
+    }
+}
+
+/// `None` if the record is too short for the map, or was not made for an `A`.
+pub(crate) fn replay<A: Actor>(replay: &mut Replay<'_>) -> Option<Result<(), Fault>> {
+    let (map, parts) = (replay.map, &replay.map.parts);
+    let mut rest = replay.record.as_mut_bytes();
+    let mut at = 0;
+    let mut until = |end: u32| {
+        rest.split_off_mut(..(end.checked_sub(core::mem::replace(&mut at, end))?) as usize)
+    };
+    let record = Record::read_from_prefix(until(parts.refusals)?).ok()?.0;
+    let refusals = <[u32]>::mut_from_bytes(until(parts.before)?).ok()?;
+    let (before, _after) = (until(parts.after)?, until(parts.message)?);
+    let (message, reply, entries) = (until(parts.reply)?, until(parts.entries)?, until(parts.end)?);
+    let size = map.entry_size as usize;
+    let entries =
+        entries.get_mut(record.first_entry as usize * size..record.end_entry as usize * size)?;
+    let is_aligned =
+        message.as_ptr().addr().is_multiple_of(8) && reply.as_ptr().addr().is_multiple_of(8);
+    let fits = |bytes: &[u8], size: usize| bytes.len() >= size.next_multiple_of(8);
+    if !(is_aligned
+        && fits(message, A::Messages::MESSAGE_SIZE)
+        && fits(reply, A::Messages::REPLY_SIZE))
+    {
+        return None;
+    }
+
+    let (mut state, mut next) = (A::read_from_prefix(before).ok()?.0, record.first_entry);
+    let (route, Stamp(stamp)) = (&map.route, record.now);
+    let player = Player {
+        stops: &mut replay.stops,
+        strayed: &mut replay.strayed,
+        entries: entries.chunks_exact_mut(size),
+        refusals: &mut *refusals,
+        limit: next,
+        next: &mut next,
+        timer: Timer { kernel: route.kernel, worker: map.number as u16, serial: 0, stamp },
+    };
+    let index = route.index(map.number, record.frame.actor);
+    let mut context = Context {
+        address: RawAddr::new(route.kernel, index, record.frame.generation),
+        worker: map.number,
+        now: record.now,
+        sent: record.frame.stamp,
+        event: <A::Event as crate::Data>::LAYOUT.fingerprint,
+        outlet: Outlet::Replay(player),
+    };
+    let (tag, message, reply) = (record.frame.flag.tag(), message.as_ptr(), reply.as_mut_ptr());
+    // SAFETY: both parts were found aligned and large enough.
+    let result = unsafe { A::Messages::handle(tag, &mut state, message, reply, &mut context) };
+    state.write_to_prefix(before).ok()?;
+    replay.strayed |= next != record.end_entry || refusals.iter().any(|&left| left != 0);
+    Some(result)
+}

@@ -1,0 +1,215 @@
+//! One handler's part of the outbox. Nothing in it takes effect until the handler has succeeded.
+
+use super::outlet::{Done, Op, Sending};
+use crate::raw::arch::Lanes;
+use crate::raw::mem::{Letter, NoRoom, Recording, Shard};
+use crate::raw::{
+    BufferEntry, Cause, Entry, Flag, Home, Journal, Kind, Limit, Quota, RawAddr, Stamp, Ticket,
+    Word, Worker,
+};
+use crate::{Number, Timer};
+
+/// A running handler's access to its entries.
+#[derive(Debug)]
+pub(crate) struct OutboxWriter<'a> {
+    pub worker: Worker<'a>,
+    /// A copy of the lane's journal. In a team, only the leader keeps it, and touches the entries.
+    pub journal: Journal,
+    /// The number of the lane's first entry, and how many it may have in use.
+    pub first: u32,
+    pub limit: u32,
+    pub now: Stamp,
+    /// The reply ticket of the message, and whose it is if it was forwarded.
+    pub ticket: Ticket,
+    pub home: Option<Home>,
+    pub recording: Option<Recording>,
+    pub lanes: Lanes,
+    /// The handler's latest refusal.
+    pub refusal: Cause,
+}
+
+impl<'a> OutboxWriter<'a> {
+    #[inline(always)]
+    fn note(&mut self, flags: u32) {
+        self.journal.flags |= flags;
+        self.worker.journal().set(self.journal);
+    }
+
+    /// The next entry, if the handler may have one.
+    #[inline(always)]
+    fn draft(&self, kind: Kind, to: RawAddr) -> Result<Entry, Limit> {
+        match self.journal.staged < self.limit {
+            true => Ok(Entry::new(kind, to, self.now, Flag::new(Flag::UNUSED, Ticket::NONE))),
+            false => Err(Limit::Sends),
+        }
+    }
+
+    /// Takes the place for what `draft` gave.
+    #[inline(always)]
+    fn push(&mut self, entry: Entry, flags: u32) -> Letter<'a> {
+        let letter = self.worker.draft(self.first + self.journal.staged, entry);
+        self.journal.staged += 1;
+        self.note(flags);
+        letter
+    }
+
+    /// Some shard of the kernel of `to`, if that has such a slot for an actor of this fingerprint.
+    #[inline(always)]
+    fn find(&self, to: RawAddr, actor: u64) -> Option<Shard<'a>> {
+        (self.worker.find(to.kernel))
+            .filter(|shard| shard.route.actor == actor && to.index < shard.route.slots)
+    }
+
+    /// Decides how a message gets into an inbox. `None` makes it a dead letter.
+    #[inline(always)]
+    fn admit(&self, kernel: Shard<'a>, worker: u32) -> Result<Option<Kind>, Limit> {
+        let (map, route) = (self.worker.map, kernel.route);
+        let is_ordinary =
+            !map.feeds_any() & (route.is_bounded == 0) & !self.worker.is_budget_spent();
+        if is_ordinary {
+            return Ok(Some(Kind::SEND));
+        } else if map.feeds(route.kernel) {
+            return Ok(Some(Kind::WAITING));
+        }
+        let inbox = kernel.sibling(worker);
+        let (room, kind, limit) = if route.is_bounded != 0 {
+            (inbox.hold(1), Kind::HELD, Limit::Mailbox)
+        } else if self.worker.is_budget_spent() {
+            // What fits in the ring costs no memory, so actors that are not flooded live on.
+            (inbox.room(inbox.look(), 1), Kind::SEND, Limit::Budget)
+        } else {
+            (Ok(1), Kind::SEND, Limit::Budget)
+        };
+        match room {
+            Ok(_) => Ok(Some(kind)),
+            Err(NoRoom::Full) => Err(limit),
+            Err(NoRoom::Sealed) => Ok(None),
+        }
+    }
+
+    #[inline(always)]
+    fn send(&mut self, to: RawAddr, actor: u64, how: Sending) -> Result<Letter<'a>, Limit> {
+        let mut entry = self.draft(Kind::DEAD, to)?;
+        entry.details[0] = to.index.into();
+        if let Some(kernel) = self.find(to, actor) {
+            (entry.worker, entry.frame.actor) = kernel.route.locate(to.index);
+            entry.kind = self.admit(kernel, entry.worker)?.unwrap_or(Kind::DEAD);
+        }
+        if entry.kind == Kind::DEAD {
+            entry = entry.undeliverable();
+        }
+        Ok(match how {
+            Sending::Plain => self.push(entry, 0),
+            Sending::Reserved => {
+                let letter = self.push(entry, Journal::NEEDS_SETTLING);
+                letter.reserve();
+                letter
+            }
+            Sending::Forwarded if self.ticket.is_ask() => {
+                let map = self.worker.map;
+                entry.home =
+                    self.home.unwrap_or(Home { kernel: map.route.kernel, worker: map.number });
+                entry.frame.flag = Flag::new(Flag::UNUSED, self.ticket).forwarded();
+                self.ticket = Ticket::NONE;
+                self.push(entry, Journal::FORWARDED)
+            }
+            Sending::Forwarded => self.push(entry, 0),
+        })
+    }
+
+    #[inline]
+    pub fn stop(&mut self) {
+        if self.lanes.own() == 0 {
+            self.note(Journal::STOPS);
+        }
+    }
+
+    #[inline]
+    pub fn log(&mut self, index: u32, text: &str, numbers: &[Number]) {
+        if self.lanes.own() == 0 {
+            self.note(Journal::LOGGED);
+            self.worker.log(index, text, numbers);
+        }
+    }
+
+    /// A place in the kernel's table of buffers.
+    #[inline]
+    pub fn buffer(&self, number: u32) -> Option<BufferEntry> {
+        if let Some(recording) = self.recording.filter(|_| self.lanes.own() == 0) {
+            recording.note_buffer();
+        }
+        self.worker.shard().buffer(number)
+    }
+
+    /// `message` is the fingerprint of what is sent, if that is known.
+    #[inline(always)]
+    pub fn perform(&mut self, op: Op<'_>, message: u64) -> Result<Done<'a>, Limit> {
+        let result = match op {
+            Op::Send { to, actor, how } => self.send(to, actor, how).map(|letter| (letter, [0; 4])),
+            Op::Spawn { kernel, actor, state } => self.spawn(kernel, actor, state),
+            Op::Report { kind, topic } => self.report(kind, topic),
+            Op::Timer { to, actor, times } => self.timer(to, actor, times),
+        };
+        if let Err(limit) = result {
+            self.refusal = Cause::new(limit, message);
+            if let Some(recording) = self.recording.filter(|_| limit != Limit::Sends) {
+                recording.count_refusal(self.worker, self.journal.staged);
+            }
+        }
+        result
+    }
+
+    #[inline]
+    fn spawn(&mut self, kernel: u32, actor: u64, state: &[u8]) -> Result<Done<'a>, Limit> {
+        self.draft(Kind::SPAWN, RawAddr::default())?;
+        let shard = self.worker.find(kernel).filter(|shard| shard.route.actor == actor);
+        let shard = shard.ok_or(Limit::NoKernel)?;
+        // Spreads one parent's children over the workers.
+        let first = (self.now.0 as u32).wrapping_add(self.now.micros() as u32);
+        let child = shard.sibling(shard.route.locate(first).0).spawn(state).ok_or(Limit::Slots)?;
+        let entry = Entry { details: [child.index.into(), 0], ..self.draft(Kind::SPAWN, child)? };
+        self.push(entry, Journal::NEEDS_SETTLING).reserve();
+        Ok((Letter::NOWHERE, zerocopy::transmute!(child)))
+    }
+
+    /// Counts an item that the host will keep. Beyond its quota it needs the memory budget.
+    #[inline]
+    fn charge(&self, quota: Quota) -> Result<(), Limit> {
+        let (worker, is_bounded) = (self.worker, self.worker.map.route.is_bounded != 0);
+        let used = worker.shard().used(quota).fetch_add(1);
+        // The host's count guards no memory. It can be ahead of `used` only by what other lanes add.
+        let waiting = || used.saturating_sub(worker.shared().word(Word::freed(quota)).load());
+        if !(is_bounded || worker.is_budget_spent()) || waiting() < worker.map.limit(quota) {
+            return Ok(());
+        }
+        worker.shard().used(quota).fetch_add(u64::MAX);
+        Err(if is_bounded { Limit::Mailbox } else { Limit::Budget })
+    }
+
+    #[inline]
+    fn report(&mut self, kind: Kind, topic: u64) -> Result<Done<'a>, Limit> {
+        let entry = Entry { details: [topic, 0], ..self.draft(kind, RawAddr::default())? };
+        kind.quota().map_or(Ok(()), |quota| self.charge(quota))?;
+        Ok((self.push(entry, 0), [0; 4]))
+    }
+
+    /// If the address leads nowhere there is no timer, and the letter is a dead one.
+    #[inline]
+    fn timer(&mut self, to: RawAddr, actor: u64, times: [u64; 2]) -> Result<Done<'a>, Limit> {
+        let entry = self.draft(Kind::TIMER, to)?;
+        if self.find(to, actor).is_none() {
+            let entry = Entry { details: [to.index.into(), 0], ..entry };
+            return Ok((self.push(entry.undeliverable(), 0), [0; 4]));
+        }
+        self.charge(Quota::Timers)?;
+        let (map, serial) = (self.worker.map, self.journal.staged);
+        let timer = Timer {
+            kernel: map.route.kernel,
+            worker: map.number as u16,
+            serial: serial as u16,
+            stamp: self.now.0,
+        };
+        let letter = self.push(Entry { worker: serial, details: times, ..entry }, 0);
+        Ok((letter, zerocopy::transmute!(timer)))
+    }
+}

@@ -1,0 +1,127 @@
+//! Reads a shard from a copy of its bytes, for a checkpoint.
+
+use core::ops::Range;
+
+use super::{Draw, Page};
+use crate::raw::{
+    Bytes, Entry, Flag, Frame, Home, Kind, PAGE_HEADER, Plan, Posting, ShardHeader, WorkerMap,
+    WorkerState,
+};
+
+/// The bytes of a frozen worker's shard.
+#[derive(Clone, Copy, Debug)]
+pub struct ShardImage<'a> {
+    bytes: &'a [u8],
+    /// A map whose private addresses are offsets into the shard.
+    map: WorkerMap,
+}
+
+/// A frame and its message.
+type Queued<'a> = (Frame, &'a [u8]);
+
+#[expect(clippy::indexing_slicing, clippy::expect_used, reason = "the host may panic")]
+impl<'a> ShardImage<'a> {
+    /// The shards of a private region.
+    pub fn all(plan: &Plan, region: &'a [u8]) -> impl Iterator<Item = Self> + use<'a> {
+        let (map, route) = (plan.map(0, 0, 0, [0, 0]), plan.route());
+        region
+            .chunks_exact(route.part as usize)
+            .take(route.workers as usize)
+            .map(move |bytes| Self { bytes, map })
+    }
+
+    /// Element `index` of the array at `offset`.
+    pub fn element(&self, offset: u64, index: u32, size: u32) -> &'a [u8] {
+        &self.bytes[offset as usize + index as usize * size as usize..][..size as usize]
+    }
+
+    pub fn read<T: Bytes>(&self, offset: u64, index: u32) -> T {
+        Self::front(self.element(offset, index, size_of::<T>() as u32)).0
+    }
+
+    fn front<T: Bytes>(bytes: &[u8]) -> (T, &[u8]) {
+        T::read_from_prefix(bytes).expect("the plan made room for it")
+    }
+
+    pub fn header(&self) -> ShardHeader {
+        self.read(0, 0)
+    }
+
+    pub fn state(&self) -> WorkerState {
+        self.read(self.map.state, 0)
+    }
+
+    /// The messages before `head` in a mailbox that is in the shard.
+    pub fn mail(&self, head: u64) -> impl Iterator<Item = Queued<'a>> {
+        let map = &self.map;
+        let slot = |number| {
+            self.element(map.mailbox, number as u32 & map.mailbox_mask, map.mailbox_slot_size)
+        };
+        (self.state().status.mailbox_tail..head).map(move |number| Self::front(slot(number)))
+    }
+
+    /// The link to the inbox's newest overflow page, or 0.
+    pub fn newest_page(&self) -> u64 {
+        self.header().overflow
+    }
+
+    /// The segment and the address of the page that a link leads to.
+    pub fn follow(link: u64) -> (u32, u64) {
+        (link as u32 & 0xFF_FFFF, Page(link).address())
+    }
+
+    /// The link from a page to the one before it, or 0.
+    pub fn older_page(page: &[u8]) -> u64 {
+        Self::front(page).0
+    }
+
+    fn tickets(&self) -> Range<u64> {
+        let (state, drawn) = (self.state(), Draw(self.header().queue).ticket());
+        let tail = state.status.inbox_tail;
+        tail..if state.is_sealed != 0 {
+            state.status.arrived
+        } else {
+            tail + u64::from(drawn.wrapping_sub(tail as u32))
+        }
+    }
+
+    /// The messages in the inbox. `page` gives the bytes of a segment's page, if it has one. When all
+    /// workers are frozen, every ticket that was drawn is filled.
+    pub fn inbox<'b>(
+        &self,
+        page: impl Fn(u32) -> Option<&'b [u8]>,
+    ) -> impl Iterator<Item = Queued<'b>>
+    where
+        'a: 'b,
+    {
+        let (route, home) = (&self.map.route, size_of::<Home>());
+        self.tickets().map(move |ticket| {
+            let (ticket, size) = (ticket as u32, route.inbox_slot_size);
+            let in_page = page(ticket >> route.page_shift & 0xFF_FFFF).map(|page| {
+                let slot = ticket & !(u32::MAX << route.page_shift);
+                Self::front::<Frame>(
+                    &page[PAGE_HEADER + (slot * size) as usize..][home..size as usize],
+                )
+            });
+            (in_page.filter(|(frame, _)| frame.flag.0 & Flag::lap(ticket, route.inbox_mask) != 0))
+                .unwrap_or_else(|| {
+                    Self::front(&self.element(route.inbox, ticket & route.inbox_mask, size)[home..])
+                })
+        })
+    }
+
+    /// The messages that wait in the outbox for room in a kernel that this one feeds.
+    pub fn waiting(&self) -> impl Iterator<Item = (Entry, &'a [u8])> {
+        let postings = (0..self.state().postings)
+            .map(|position| self.read::<Posting>(self.map.postings, position));
+        (postings.filter(Posting::is_listed))
+            .map(|posting| {
+                Self::front::<Entry>(self.element(
+                    self.map.entries,
+                    posting.entry,
+                    self.map.entry_size,
+                ))
+            })
+            .filter(|(entry, _)| entry.kind == Kind::WAITING)
+    }
+}

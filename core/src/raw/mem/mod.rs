@@ -1,0 +1,54 @@
+//! Typed views of a kernel's memory. All of the core's pointer arithmetic is here.
+//!
+//! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its
+//! methods keep every access within that memory. Each file also holds one protocol, which decides
+//! whose turn it is at the bytes, and has a model test in `models.rs`.
+
+mod directory;
+mod express;
+#[cfg(not(target_arch = "nvptx64"))]
+mod image;
+mod inbox;
+mod mailbox;
+#[cfg(test)]
+mod models;
+mod outbox;
+mod overflow;
+mod pages;
+mod place;
+mod record;
+mod replies;
+mod shard;
+mod shared;
+mod slots;
+mod state;
+mod status;
+mod stream;
+mod worker;
+
+pub use directory::Directory;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use express::ExpressReply;
+pub(crate) use express::Scratch;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use image::ShardImage;
+pub(crate) use inbox::{Draw, NoRoom};
+pub(crate) use mailbox::{Message, Ring};
+pub(crate) use outbox::{Letter, ReportRing, Tally};
+pub(crate) use overflow::Page;
+pub use pages::Pages;
+pub(crate) use place::Payload;
+pub use place::{AtomicWord, HostWord, read_payload, write_payload};
+pub(crate) use record::Recording;
+pub use replies::{Cell, Cells};
+pub(crate) use shard::Shard;
+pub use shared::SharedPart;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use shared::Unpublished;
+pub(crate) use slots::Slot;
+pub(crate) use state::StateView;
+pub(crate) use status::StatusView;
+pub(crate) use stream::Gateway;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use stream::Stream;
+pub use worker::Worker;

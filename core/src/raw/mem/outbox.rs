@@ -1,0 +1,370 @@
+//! A worker's outbox, and the way of each entry out of it.
+//!
+//! A message leaves in three passes, with a fence between each two: it draws its ticket, fills its
+//! slot, and sets the slot's flag. Its posting remembers how far it has come.
+
+use core::marker::PhantomData;
+use core::mem::offset_of;
+
+use super::mailbox::{flag_of, write_frame};
+use super::place::{Payload, Place, copy_words, element, pointer};
+use super::{Draw, Shard, StateView, Worker, write_payload};
+use crate::raw::arch::{self, LANES, fence, host_acquire};
+use crate::raw::{Bytes, Entry, Flag, Frame, Home, Kind, Platform, Posting, Word};
+
+impl<'a> Worker<'a> {
+    /// A number beyond the outbox stands for its last entry.
+    #[inline(always)]
+    fn entry_address(self, number: u32) -> u64 {
+        element(self.map.entries, number.min(self.map.entry_count - 1), self.map.entry_size)
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(self, number: u32) -> (Place<'a, Entry>, Payload<'a>) {
+        let address = self.entry_address(number);
+        let payload = address + size_of::<Entry>() as u64;
+        // SAFETY: the entry is in the outbox.
+        unsafe { (Place::at(address), Payload::at(payload, self.map.payload_size())) }
+    }
+
+    /// Writes an entry, whose payload is to follow.
+    #[inline(always)]
+    pub(crate) fn draft(self, number: u32, entry: Entry) -> Letter<'a> {
+        // SAFETY: the entry is in the outbox.
+        unsafe { Letter::new(pointer(self.entry_address(number)), self.map.payload_size(), entry) }
+    }
+
+    #[inline(always)]
+    fn posting(self, position: u32) -> Place<'a, Posting> {
+        let position = position.min(self.map.entry_count - 1);
+        // SAFETY: there is a posting for each entry.
+        unsafe { Place::at(element(self.map.postings, position, size_of::<Posting>() as u32)) }
+    }
+
+    /// Puts an entry into the list of those that are to leave.
+    #[inline(always)]
+    pub(crate) fn list(self, position: u32, entry: u32) {
+        self.posting(position).set(Posting { entry, stage: Posting::LISTED, place: 0 });
+    }
+
+    /// This lane's posting among those from `first` up to `end`. Beyond the end, it is gone.
+    #[inline(always)]
+    pub(crate) fn outgoing(self, first: u32, end: u32) -> Outgoing<'a> {
+        let position = first + arch::lane();
+        let (place, gone) =
+            (self.posting(position), Posting { entry: 0, stage: Posting::GONE, place: 0 });
+        let posting = if position < end { place.get() } else { gone };
+        Outgoing { worker: self, entry: self.entry_address(posting.entry), place, posting }
+    }
+
+    /// Admits or undoes the spawn that an entry of this lane's stands for.
+    #[inline]
+    pub(crate) fn conclude_spawn(self, number: u32, succeeded: bool) {
+        let place = self.entry(number).0;
+        let entry = place.get();
+        if let Some(shard) = self.find(entry.kernel).filter(|_| entry.kind == Kind::SPAWN) {
+            place.set(Entry { kind: Kind::NONE, ..entry });
+            // SAFETY: only a spawn makes such an entry, and it is used up here.
+            let slot = unsafe { shard.spawned(entry.receiver()) };
+            if succeeded { slot.admit() } else { slot.vacate() }
+        }
+    }
+}
+
+/// An entry that a handler is making.
+#[derive(Debug)]
+pub(crate) struct Letter<'a> {
+    /// Null for the lanes that follow a team's leader, and for a detached context.
+    place: *mut Entry,
+    room: u32,
+    entry: Entry,
+    handler: PhantomData<&'a mut Entry>,
+}
+
+impl Letter<'_> {
+    pub const NOWHERE: Self = Self {
+        place: core::ptr::null_mut(),
+        room: 0,
+        entry: zerocopy::transmute!([0u8; size_of::<Entry>()]),
+        handler: PhantomData,
+    };
+
+    /// # Safety
+    ///
+    /// The place, and `room` bytes after it, are the caller's for the letter's lifetime. `room` is at
+    /// least 256.
+    #[inline(always)]
+    pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { core::hint::assert_unchecked(!place.is_null()) };
+        Self { place, room, entry, handler: PhantomData }
+    }
+
+    /// Writes the entry as it is, for a letter that may never be filled.
+    #[inline(always)]
+    pub fn reserve(&self) {
+        if !self.place.is_null() {
+            // SAFETY: the promise made to `new`.
+            unsafe { arch::write(self.place, self.entry) };
+        }
+    }
+
+    /// Writes the entry and its payload. A timer's entry has no room for the `fingerprint` of `M`.
+    #[inline(always)]
+    pub fn fill<M: Bytes>(mut self, tag: u32, fingerprint: u64, message: M) {
+        if self.place.is_null() {
+            return;
+        }
+        self.entry.frame.flag = self.entry.frame.flag.with_tag(tag);
+        if self.entry.kind != Kind::TIMER {
+            self.entry.details[1] = fingerprint;
+        }
+        // Every entry has room for a publication. A message that is too large is no program's, so it
+        // has nowhere to go.
+        if size_of::<M>() <= 256 || size_of::<M>() <= self.room as usize {
+            self.entry.length = size_of::<M>() as u32;
+            // SAFETY: the promise made to `new`.
+            unsafe { write_payload(self.place.add(1).cast(), message) };
+        }
+        self.reserve();
+    }
+}
+
+/// How a lone lane draws one inbox's tickets with one atomic, as a warp's lanes do together. It is
+/// direct-mapped by inbox. On a collision, that inbox's tickets are drawn one at a time.
+#[derive(Debug, Default)]
+pub(crate) struct Tally([Bundle; if LANES == 1 { 16 } else { 0 }]);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Bundle {
+    inbox: u64,
+    /// How many tickets are wanted, or 0 once they are drawn.
+    wanted: u32,
+    next: u64,
+}
+
+impl Tally {
+    #[inline(always)]
+    fn bundle(&mut self, inbox: u64) -> Option<&mut Bundle> {
+        let place = ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) % 16;
+        self.0.get_mut(place as usize).filter(|bundle| [0, inbox].contains(&bundle.inbox))
+    }
+
+    /// Counts a message that [`Outgoing::draw`] will get next.
+    #[inline(always)]
+    pub fn count(&mut self, message: &Outgoing<'_>) {
+        if message.kind().is_ready()
+            && let inbox = message.inbox_key()
+            && let Some(bundle) = self.bundle(inbox)
+        {
+            (bundle.inbox, bundle.wanted) = (inbox, bundle.wanted + 1);
+        }
+    }
+}
+
+/// One lane's posting in one pass over the outbox.
+#[derive(Debug)]
+pub(crate) struct Outgoing<'a> {
+    worker: Worker<'a>,
+    entry: u64,
+    place: Place<'a, Posting>,
+    posting: Posting,
+}
+
+impl<'a> Outgoing<'a> {
+    #[inline(always)]
+    fn field<T: Bytes>(&self, offset: usize) -> T {
+        // SAFETY: each caller passes the offset of a `T` in the entry, which is this lane's.
+        unsafe { Place::at(self.entry + offset as u64) }.get()
+    }
+
+    #[inline(always)]
+    pub fn entry(&self) -> Place<'a, Entry> {
+        // SAFETY: the entry is in the outbox, and is this lane's.
+        unsafe { Place::at(self.entry) }
+    }
+
+    /// `NONE` unless the entry has yet to start on its way.
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        if self.posting.is_listed() { self.field(offset_of!(Entry, kind)) } else { Kind::NONE }
+    }
+
+    #[inline(always)]
+    pub fn is_gone(&self) -> bool {
+        self.posting.stage == Posting::GONE
+    }
+
+    #[inline(always)]
+    pub fn needs_page(&self) -> bool {
+        self.posting.stage == Posting::NEEDS_PAGE
+    }
+
+    /// The [key](Worker::find_shard) of the inbox that a message is for.
+    #[inline(always)]
+    pub fn inbox_key(&self) -> u64 {
+        self.field::<u64>(offset_of!(Entry, kernel)).rotate_left(32)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, stage: u32, place: u64) {
+        self.posting = Posting { stage, place, ..self.posting };
+        self.place.set(self.posting);
+    }
+
+    #[inline(always)]
+    fn assign(&mut self, inbox: Shard<'_>, slots: super::Ring<'_>, ticket: u32) {
+        let length = self.field::<u32>(offset_of!(Entry, length)).min(inbox.route.message_size);
+        self.advance(slots.lap(ticket) as u32 | length, slots.slot(ticket));
+    }
+
+    /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter.
+    /// Returns the key of an overflowing inbox that the message adds to or leads to, or 0.
+    #[inline(always)]
+    pub fn draw(&mut self, tally: &mut Tally, platform: &impl Platform) -> u64 {
+        let is_ready = self.kind().is_ready();
+        let key = if is_ready { self.inbox_key() } else { 0 };
+        let (inbox, lanes) =
+            (if is_ready { self.worker.find_shard(key) } else { None }, arch::peers(key));
+        let (rank, mut first, mut congestion) = (arch::rank(lanes), 0, 0);
+        if let Some(inbox) = inbox.filter(|_| rank == 0) {
+            let mut draw = |count| {
+                platform.wake(inbox.route.kernel, inbox.number);
+                congestion = inbox.congestion().load();
+                inbox.draw(count)
+            };
+            first = match tally.bundle(key).filter(|bundle| bundle.inbox == key) {
+                None => draw(lanes.count_ones()).0,
+                Some(bundle) => {
+                    if bundle.wanted != 0 {
+                        bundle.next = draw(core::mem::take(&mut bundle.wanted)).0;
+                    }
+                    let next = Draw(bundle.next).after(1).0;
+                    core::mem::replace(&mut bundle.next, next)
+                }
+            };
+        }
+        let draw = Draw(arch::broadcast(first, lanes.trailing_zeros())).after(rank);
+        match inbox.filter(|_| !draw.is_sealed()) {
+            None if is_ready => self.entry().set(self.entry().get().undeliverable()),
+            None => {}
+            Some(inbox) => {
+                match inbox.is_in_ring(draw) {
+                    true => self.assign(inbox, inbox.inbox(), draw.ticket()),
+                    false => self.advance(Posting::NEEDS_PAGE, draw.ticket().into()),
+                }
+                if draw.depth() >= inbox.route.capacity && inbox.route.is_bounded == 0 {
+                    congestion = key;
+                }
+            }
+        }
+        congestion
+    }
+
+    /// Finds the slot of a message whose ticket was beyond the ring, unless the pool has no page.
+    #[inline]
+    pub fn find_page(&mut self, platform: &impl Platform) {
+        let Some(inbox) =
+            self.needs_page().then(|| self.worker.find_shard(self.inbox_key())).flatten()
+        else {
+            return;
+        };
+        let ticket = self.posting.place as u32;
+        // SAFETY: the posting holds a ticket that it drew, and has not filled.
+        if let Some(slots) = unsafe { inbox.page_for(ticket, platform) } {
+            self.assign(inbox, slots, ticket);
+        } else if let now = inbox.look()
+            && !now.is_sealed()
+            && ticket.wrapping_sub(now.tail()) <= inbox.route.inbox_mask
+        {
+            // The worker has caught up meanwhile, so the ring will do.
+            fence!("late-ring-slot");
+            self.assign(inbox, inbox.inbox(), ticket);
+        }
+        platform.wake(inbox.route.kernel, inbox.number);
+    }
+
+    /// Copies a message that has a slot into it. Returns whether it has one.
+    #[inline(always)]
+    pub fn fill(&self) -> bool {
+        if !self.posting.has_slot() {
+            return false;
+        }
+        let (slot, frame) = (self.posting.place, self.field::<Frame>(offset_of!(Entry, frame)));
+        arch::prefetch(pointer(slot + 512), true);
+        // SAFETY: the ticket makes the slot this lane's until its flag is set, and the inbox's kernel
+        // cannot end before that. `assign` cut the length to the slot.
+        unsafe {
+            write_frame(slot, &frame);
+            if frame.flag.is_forwarded() {
+                let home: Home = self.field(offset_of!(Entry, home));
+                Place::at(slot - size_of::<Home>() as u64).set(home);
+            }
+            let (from, to) =
+                (self.entry + size_of::<Entry>() as u64, slot + size_of::<Frame>() as u64);
+            copy_words(from, to, self.posting.stage & !(3 << 30));
+        }
+        true
+    }
+
+    /// Hands a slot that `fill` filled to its worker. Returns whether there was one.
+    #[inline(always)]
+    pub fn set_flag(&mut self) -> bool {
+        let has_slot = self.posting.has_slot();
+        if has_slot {
+            let flag: Flag = self.field(offset_of!(Entry, frame) + offset_of!(Frame, flag));
+            // SAFETY: as in `fill`.
+            unsafe { flag_of(self.posting.place) }
+                .store(flag.0 | u64::from(self.posting.stage & 3 << 30));
+            self.advance(Posting::GONE, 0);
+        }
+        has_slot
+    }
+
+    /// Every lane calls this. The reports that fit are copied into the ring, in their order. Returns
+    /// whether this lane's was.
+    #[inline]
+    pub fn report(&mut self, ring: &mut ReportRing) -> bool {
+        let is_report = self.kind().is_report();
+        let lanes = arch::ballot(is_report);
+        let number = ring.head + u64::from(arch::rank(lanes));
+        ring.head = ring.end.min(ring.head + u64::from(lanes.count_ones()));
+        if !is_report || number >= ring.end {
+            return false;
+        }
+        let length =
+            self.field::<u32>(offset_of!(Entry, length)).min(self.worker.map.payload_size());
+        let to = self.worker.shared().report_address(number);
+        // SAFETY: the host is done with the places before `end`, and one lane has each number. A
+        // report's place has the size of an entry's.
+        unsafe { copy_words(self.entry, to, size_of::<Entry>() as u32 + length) };
+        self.advance(Posting::GONE, 0);
+        true
+    }
+}
+
+/// The free part of the ring of reports. It is read once in a step, so that no report overtakes one
+/// that found the ring full.
+#[derive(Debug)]
+pub(crate) struct ReportRing {
+    head: u64,
+    end: u64,
+}
+
+impl ReportRing {
+    /// Every lane calls this.
+    #[inline]
+    pub fn open(state: &StateView<'_>) -> Self {
+        let worker = state.worker;
+        // Pairs with the host's store: it is done with the reports before this count.
+        let tail = arch::from_leader(|| {
+            host_acquire!(worker.shared().word(Word::REPORT_TAIL), "report-room")
+        });
+        Self { head: state.status.report_head, end: tail + u64::from(worker.map.report_count) }
+    }
+
+    #[inline]
+    pub fn head(&self) -> u64 {
+        self.head
+    }
+}

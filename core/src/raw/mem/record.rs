@@ -1,0 +1,115 @@
+//! The record that the Checked tier keeps of one message, for the host to replay.
+
+use super::place::{Payload, Place, copy_words, element, pointer};
+use super::{Message, Slot, Worker};
+use crate::raw::{Entry, Frame, Journal, Outcome, Record, Stamp};
+
+/// A record that is this lane's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Recording(core::num::NonZeroU64);
+
+impl Worker<'_> {
+    /// # Safety
+    ///
+    /// The kernel is Checked, the host is done with the place of record `number`, and no other lane
+    /// has that number. The result is only used with this worker.
+    #[inline(always)]
+    pub(crate) unsafe fn recording(self, number: u64) -> Option<Recording> {
+        core::num::NonZeroU64::new(self.shared().record_address(number)).map(Recording)
+    }
+}
+
+impl Recording {
+    #[inline]
+    fn record<'a>(self) -> Place<'a, Record> {
+        // SAFETY: the promise made to `recording`.
+        unsafe { Place::at(self.0.get()) }
+    }
+
+    /// The part between two of the map's offsets.
+    #[inline]
+    fn part<'a>(self, start: u32, end: u32) -> Payload<'a> {
+        // SAFETY: as in `record`.
+        unsafe { Payload::at(self.0.get() + u64::from(start), end - start) }
+    }
+
+    #[inline]
+    fn copy_state(self, worker: Worker<'_>, actor: &Slot<'_>, offset: u32) {
+        let (to, size) =
+            (pointer::<u8>(self.0.get() + u64::from(offset)), worker.map.route.state_size);
+        // SAFETY: the slot is this lane's, and both callers pass a part that holds a state.
+        unsafe { to.copy_from_nonoverlapping(actor.state(), size as usize) };
+    }
+
+    /// Writes what every message's record has.
+    #[inline]
+    pub fn identify(self, number: u64, frame: Frame, now: Stamp, outcome: Outcome) {
+        self.record().set(Record { number, frame, now, outcome, ..self.record().get() });
+    }
+
+    /// Writes what the handler starts with.
+    #[inline]
+    pub fn begin<'a>(self, worker: Worker<'a>, actor: &Slot<'_>, message: Message<'a>) {
+        let parts = &worker.map.parts;
+        self.record().set(Record { used_buffer: 0, ..self.record().get() });
+        let refusals = self.part(parts.refusals, parts.before);
+        // SAFETY: the part has that many bytes.
+        unsafe { refusals.as_ptr().write_bytes(0, refusals.room() as usize) };
+        self.copy_state(worker, actor, parts.before);
+        self.part(parts.message, parts.reply).copy_from(worker.bytes_of(message), u32::MAX);
+    }
+
+    /// Notes that the handler used a buffer, which may have changed by the time of a replay.
+    #[inline]
+    pub fn note_buffer(self) {
+        self.record().set(Record { used_buffer: 1, ..self.record().get() });
+    }
+
+    /// Notes that a send was refused for want of room, after `staged` entries.
+    #[inline]
+    pub fn count_refusal(self, worker: Worker<'_>, staged: u32) {
+        let parts = &worker.map.parts;
+        if let offset = parts.refusals + 4 * staged
+            && offset < parts.before
+        {
+            // SAFETY: the count is in its part.
+            let count = unsafe { Place::<u32>::at(self.0.get() + u64::from(offset)) };
+            count.set(count.get().saturating_add(1));
+        }
+    }
+
+    /// Writes what the handler did, before any of it is undone or sent. Its entries begin at `first`,
+    /// and the first of those is a reply's if `reports_reply`.
+    #[inline]
+    pub fn end(
+        self,
+        worker: Worker<'_>,
+        actor: &Slot<'_>,
+        reply: Payload<'_>,
+        (first, reports_reply): (u32, bool),
+    ) {
+        let (map, parts, journal) = (worker.map, &worker.map.parts, worker.journal().get());
+        let end_entry = journal.staged.min((parts.end - parts.entries) / map.entry_size);
+        self.record().set(Record {
+            first_entry: reports_reply.into(),
+            end_entry,
+            stops: (journal.flags & Journal::STOPS != 0).into(),
+            ..self.record().get()
+        });
+        self.copy_state(worker, actor, parts.after);
+        self.part(parts.reply, parts.entries).copy_from(reply, u32::MAX);
+        for number in u32::from(reports_reply)..end_entry {
+            let (entry, payload) = worker.entry(first + number);
+            let (entry, to) = (
+                entry.get(),
+                element(self.0.get() + u64::from(parts.entries), number, map.entry_size),
+            );
+            // SAFETY: the record has room for this many entries, each of the outbox's size.
+            unsafe {
+                Place::at(to).set(entry);
+                let from = payload.as_ptr().addr() as u64;
+                copy_words(from, to + size_of::<Entry>() as u64, entry.length.min(payload.room()));
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Reply cells. Each `ask` has its own, so one that is slow or dropped blocks no other.
+//!
+//! A ticket is the right to write one cell once. Its holder writes the reply, passes a fence that
+//! reaches the host, and sets the flag. The host polls the flag.
+
+use core::marker::PhantomData;
+use core::mem::offset_of;
+
+use super::place::{HostWord, Payload, Place, element, pointer};
+use crate::raw::arch::host_acquire;
+use crate::raw::{Reply, Stamp, Ticket, Verdict, WorkerMap};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cells<'a> {
+    first: u64,
+    size: u32,
+    memory: PhantomData<&'a ()>,
+}
+
+/// A cell that is the holder's to answer in.
+#[derive(Debug)]
+pub struct Cell<'a> {
+    address: u64,
+    room: u32,
+    ticket: Ticket,
+    memory: PhantomData<&'a ()>,
+}
+
+impl<'a> Cells<'a> {
+    /// # Safety
+    ///
+    /// The map's shared region is valid for `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn new(map: &WorkerMap) -> Self {
+        Self { first: map.cells, size: map.cell_size, memory: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// `ticket` is an `ask`'s, for one of these cells. Either it came with a message that is in the
+    /// caller's hands, or the caller is the host and only reads.
+    #[inline(always)]
+    pub unsafe fn cell(self, ticket: Ticket) -> Cell<'a> {
+        let (address, room) = (element(self.first, ticket.cell(), self.size), self.size);
+        Cell {
+            address,
+            room: room.wrapping_sub(size_of::<Reply>() as u32),
+            ticket,
+            memory: PhantomData,
+        }
+    }
+}
+
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    fn flag(&self) -> HostWord<'a> {
+        // SAFETY: the cell exists, and its flag is only accessed atomically.
+        unsafe { HostWord::at(self.address + offset_of!(Reply, flag) as u64) }
+    }
+
+    #[inline(always)]
+    fn stamp(&self) -> Place<'a, Stamp> {
+        // SAFETY: the ticket gives the cell to one side at a time.
+        unsafe { Place::at(self.address + offset_of!(Reply, stamp) as u64) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn payload(&self) -> Payload<'a> {
+        // SAFETY: as in `stamp`.
+        unsafe { Payload::at(self.address + size_of::<Reply>() as u64, self.room) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_stamp(&self, stamp: Stamp) {
+        self.stamp().set(stamp);
+    }
+
+    /// Gives the cell back to the host. A host fence comes between the other writes and this.
+    #[inline(always)]
+    pub(crate) fn complete(self, verdict: Verdict) {
+        self.flag().store(self.ticket.flag(verdict));
+    }
+
+    /// Answers from the host, with a reply that came another way. It is cut to the cell.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub fn answer_with(self, verdict: Verdict, stamp: Stamp, reply: &[u8]) {
+        let length = reply.len().min(self.room as usize);
+        // SAFETY: the cell is the holder's, and has that much room.
+        unsafe { self.payload().as_ptr().copy_from_nonoverlapping(reply.as_ptr(), length) };
+        self.set_stamp(stamp);
+        crate::raw::arch::host_fence!("reply");
+        self.complete(verdict);
+    }
+
+    /// The verdict, timestamp and bytes of the reply, once it is there. They stay until the host gives
+    /// out the cell's next ticket.
+    #[inline]
+    pub fn answer(&self) -> Option<(Verdict, Stamp, &'a [u8])> {
+        // Pairs with the fence before `complete`.
+        let verdict = self.ticket.answer(host_acquire!(self.flag(), "take-reply"))?;
+        let start = pointer(self.address + size_of::<Reply>() as u64);
+        // SAFETY: the flag says that the writer is done. The region began as zeros.
+        let bytes = unsafe { core::slice::from_raw_parts(start, self.room as usize) };
+        Some((verdict, self.stamp().get(), bytes))
+    }
+}

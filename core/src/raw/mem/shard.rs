@@ -1,0 +1,85 @@
+//! A shard: the part of a kernel's private region that belongs to one worker.
+
+use core::mem::offset_of;
+
+use super::place::{AtomicWord, Place, element};
+use crate::raw::{BufferEntry, Quota, Route, ShardHeader};
+
+/// A shard whose address is known to be valid. `inbox.rs`, `overflow.rs` and `slots.rs` add the
+/// protocols by which workers use each other's shards.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shard<'a> {
+    pub route: &'a Route,
+    pub number: u32,
+    pub(super) base: u64,
+}
+
+/// Defines a method for each of some words of the header.
+macro_rules! header_words {
+    ($base:ident: $($visibility:vis $name:ident),*) => {$(
+        #[inline(always)]
+        $visibility fn $name(self) -> AtomicWord<'a> {
+            // SAFETY: a shard begins with its header, whose words are atomic.
+            unsafe { AtomicWord::at(self.$base() + offset_of!(ShardHeader, $name) as u64) }
+        }
+    )*};
+}
+
+impl<'a> Shard<'a> {
+    /// # Safety
+    ///
+    /// The route comes from `Plan::map`, its region is valid for `'a` and was seeded, and `base` is
+    /// that of its shard `number`.
+    #[inline(always)]
+    pub(super) unsafe fn new(route: &'a Route, number: u32, base: u64) -> Self {
+        Self { route, number, base }
+    }
+
+    /// Another shard of the same kernel. A number beyond the last stands for the first.
+    #[inline(always)]
+    pub fn sibling(self, number: u32) -> Self {
+        let number = if number < self.route.workers { number } else { 0 };
+        Self { number, base: self.route.base + u64::from(number) * self.route.part, ..self }
+    }
+
+    #[inline(always)]
+    fn own(self) -> u64 {
+        self.base
+    }
+
+    #[inline(always)]
+    fn first(self) -> u64 {
+        self.route.base
+    }
+
+    header_words!(own: pub(super) queue, pub(super) overflow, pub(super) vacant);
+    header_words!(own: pub congestion, pub is_running, pub logged, pub dropped);
+    header_words!(first: pub(super) epoch, pub(super) restarts);
+
+    /// How many items of a quota the worker's handlers have made.
+    #[inline]
+    pub fn used(self, quota: Quota) -> AtomicWord<'a> {
+        let words = self.base + offset_of!(ShardHeader, used) as u64;
+        // SAFETY: the header has an atomic word for each quota.
+        unsafe { AtomicWord::at(element(words, quota as u32, 8)) }
+    }
+
+    /// A place in the kernel's table of buffers.
+    #[inline]
+    pub fn buffer(self, number: u32) -> Option<BufferEntry> {
+        let header = self.first() + offset_of!(ShardHeader, buffers) as u64;
+        // SAFETY: the host changes the table and these two words only while the kernel is frozen,
+        // and the table has `length` places.
+        unsafe {
+            let [table, length]: [u64; 2] = Place::at(header).get();
+            let place = element(table, number, size_of::<BufferEntry>() as u32);
+            (u64::from(number) < length).then(|| Place::at(place).get())
+        }
+    }
+
+    /// The index in its kernel of the actor at `position`.
+    #[inline(always)]
+    pub fn index(self, position: u32) -> u32 {
+        self.route.index(self.number, position)
+    }
+}

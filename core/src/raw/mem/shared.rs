@@ -1,0 +1,201 @@
+//! A worker's part of the shared region: its words, request, reports and log lines.
+//!
+//! Each of the three rings here has one writer, the worker, and a pair of counts that says which of
+//! its places are the host's.
+
+use super::Cells;
+use super::place::{HostWord, element};
+use crate::raw::{Line, Word, WorkerMap};
+
+/// A map whose shared addresses are known to be valid.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedPart<'a>(pub(super) &'a WorkerMap);
+
+impl<'a> SharedPart<'a> {
+    /// # Safety
+    ///
+    /// `map` comes from `Plan::map`. Its shared region is aligned, began as zeros, outlives `'a`,
+    /// and is used only through this module.
+    #[inline(always)]
+    pub unsafe fn new(map: &'a WorkerMap) -> Self {
+        Self(map)
+    }
+
+    #[inline(always)]
+    pub fn word(self, word: Word) -> HostWord<'a> {
+        // SAFETY: every `Word` is an aligned offset below `SPAN`, and is only accessed atomically.
+        unsafe { HostWord::at(self.0.words + word.0 as u64) }
+    }
+
+    /// The word that is `offset` words after another, on the same line or the next.
+    #[inline(always)]
+    pub(crate) fn word_after(self, first: Word, offset: u32) -> HostWord<'a> {
+        self.word(Word((first.0 + 8 * (offset % 32) as usize).min(Word::SPAN - 8)))
+    }
+
+    #[inline(always)]
+    pub fn cells(self) -> Cells<'a> {
+        // SAFETY: the promise made to `new`.
+        unsafe { Cells::new(self.0) }
+    }
+
+    #[inline]
+    pub(super) fn report_address(self, number: u64) -> u64 {
+        element(self.0.reports, number as u32 & (self.0.report_count - 1), self.0.entry_size)
+    }
+
+    #[inline]
+    pub(super) fn line_address(self, number: u64) -> u64 {
+        element(self.0.lines, number as u32 % Line::COUNT, size_of::<Line>() as u32)
+    }
+
+    #[inline]
+    pub(super) fn record_address(self, number: u64) -> u64 {
+        let parts = &self.0.parts;
+        element(self.0.records, number as u32 & parts.count.wrapping_sub(1), parts.end)
+    }
+}
+
+/// The host's side.
+#[cfg(not(target_arch = "nvptx64"))]
+mod host {
+    use core::slice::from_raw_parts;
+
+    use super::super::Ring;
+    use super::super::mailbox::write_frame;
+    use super::super::place::{Place, pointer};
+    use super::SharedPart;
+    use crate::raw::{Entry, Flag, Frame, Line, RawAddr, Request, arch};
+
+    /// A slot that is filled, and whose flag is yet to be set.
+    #[derive(Debug)]
+    #[must_use]
+    pub struct Unpublished<'a>(super::super::AtomicWord<'a>, Flag);
+
+    impl Unpublished<'_> {
+        #[inline(always)]
+        pub fn publish(self) {
+            arch::fence!("fill-slot");
+            self.0.store(self.1.0);
+        }
+    }
+
+    impl<'a> SharedPart<'a> {
+        /// Writes message `number` into the mailbox.
+        ///
+        /// # Safety
+        ///
+        /// The mailbox is in the shared region, and the caller is its one writer. The worker has read
+        /// the slot's last message. A ticket in the frame is one of this worker's, and is in no other.
+        ///
+        /// # Panics
+        ///
+        /// If the parts are too long for a slot.
+        #[inline(always)]
+        pub unsafe fn fill_mailbox(
+            self,
+            number: u32,
+            frame: Frame,
+            parts: [&[u8]; 2],
+        ) -> Unpublished<'a> {
+            let (map, [first, second]) = (self.0, parts);
+            assert!(first.len() + second.len() <= map.route.message_size as usize);
+            // SAFETY: the plan laid this ring out, and the slot is the caller's.
+            unsafe {
+                let mask = map.mailbox_mask;
+                let ring = Ring::new(map.mailbox, mask, map.mailbox_slot_size, mask);
+                let slot = ring.slot(number);
+                let payload = pointer::<u8>(slot + size_of::<Frame>() as u64);
+                // The worker read these lines a lap ago, and taking one back stalls the next atomic.
+                arch::prefetch(payload.wrapping_add(512), true);
+                write_frame(slot, &frame);
+                payload.copy_from_nonoverlapping(first.as_ptr(), first.len());
+                payload.add(first.len()).copy_from_nonoverlapping(second.as_ptr(), second.len());
+                Unpublished(ring.flag(number), Flag(frame.flag.0 | ring.lap(number)))
+            }
+        }
+
+        /// Message `number` of the mailbox, if it is there.
+        ///
+        /// # Safety
+        ///
+        /// The mailbox is in the shared region, and the slot is not freed while this is used.
+        pub unsafe fn mail(self, number: u32) -> Option<(Frame, &'a [u8])> {
+            let (map, mask) = (self.0, self.0.mailbox_mask);
+            // SAFETY: the caller's promise, and every slot has room for the largest message.
+            unsafe {
+                let message =
+                    Ring::new(map.mailbox, mask, map.mailbox_slot_size, mask).peek(number)?;
+                Some((
+                    message.frame(),
+                    from_raw_parts(message.as_ptr(), map.route.message_size as usize),
+                ))
+            }
+        }
+
+        /// Writes a request to stop `actor`, or if that is zeros, to spawn `state`.
+        ///
+        /// # Safety
+        ///
+        /// The request is the host's, and no other thread uses it.
+        ///
+        /// # Panics
+        ///
+        /// If the state does not fit.
+        pub unsafe fn set_request(self, actor: RawAddr, state: &[u8]) {
+            assert!(state.len() <= self.0.request_size as usize);
+            // SAFETY: the caller's promise, and the assertion.
+            unsafe {
+                Place::at(self.0.request).set(Request { actor });
+                let to = pointer::<u8>(self.0.request + size_of::<Request>() as u64);
+                to.copy_from_nonoverlapping(state.as_ptr(), state.len());
+            }
+        }
+
+        /// # Safety
+        ///
+        /// As for `set_request`.
+        pub unsafe fn request(self) -> Request {
+            // SAFETY: the caller's promise.
+            unsafe { Place::at(self.0.request) }.get()
+        }
+
+        /// A report and its payload.
+        ///
+        /// # Safety
+        ///
+        /// `number` is from `REPORT_TAIL` up to `REPORT_HEAD`, and the tail stays while this is used.
+        pub unsafe fn report(self, number: u64) -> (&'a Entry, &'a [u8]) {
+            let address = self.report_address(number);
+            // SAFETY: the caller's promise, and the length is cut to the place.
+            unsafe {
+                let entry = &*pointer::<Entry>(address);
+                let length = entry.length.min(self.0.payload_size()) as usize;
+                (entry, from_raw_parts(pointer(address + size_of::<Entry>() as u64), length))
+            }
+        }
+
+        /// # Safety
+        ///
+        /// `number` is from `LOG_TAIL` up to `LOG_HEAD`, and the tail stays while this is used.
+        pub unsafe fn line(self, number: u64) -> &'a Line {
+            // SAFETY: the caller's promise.
+            unsafe { &*pointer(self.line_address(number)) }
+        }
+
+        /// The record of a message in the Checked tier.
+        ///
+        /// # Safety
+        ///
+        /// `number` is from `CHECKED` up to the count of messages taken, and `CHECKED` stays while
+        /// this is used.
+        pub unsafe fn record(self, number: u64) -> &'a [u128] {
+            let length = self.0.parts.end as usize / size_of::<u128>();
+            // SAFETY: the caller's promise. A record's address and size are multiples of 16.
+            unsafe { from_raw_parts(pointer(self.record_address(number)), length) }
+        }
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+pub use host::Unpublished;

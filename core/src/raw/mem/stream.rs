@@ -1,0 +1,222 @@
+//! Both ends of a kernel's stream. [`Unit`] describes its format.
+
+use super::Ring;
+use super::mailbox::{flag_of, write_frame};
+use super::place::{AtomicWord, HostWord, Place, copy_words, element};
+use crate::raw::arch::{self, LANES};
+use crate::raw::{Flag, Frame, GatewayMap, GatewayState, Run, Ticket, Unit};
+
+/// A payload of more words than this is copied by the whole warp.
+const SHORT: u32 = 8;
+
+/// # Safety
+///
+/// The map's shared region is valid for `'a`.
+#[inline(always)]
+unsafe fn word<'a>(map: &GatewayMap, number: u32) -> HostWord<'a> {
+    // SAFETY: the word is among the stream's.
+    unsafe { HostWord::at(element(map.words, number % GatewayMap::WORDS, 8)) }
+}
+
+#[inline(always)]
+fn unit_address(map: &GatewayMap, position: u64) -> u64 {
+    element(map.units, position as u32 & map.unit_mask, size_of::<Unit>() as u32)
+}
+
+#[inline(always)]
+fn payload_address(map: &GatewayMap, place: u32) -> u64 {
+    element(map.payloads, place.min(map.payload_count - 1), map.route.message_size.max(8))
+}
+
+/// A gateway's end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gateway<'a> {
+    pub map: &'a GatewayMap,
+}
+
+/// A mailbox slot that has been filled, and the flag that it is to get.
+#[derive(Debug)]
+pub(crate) struct Filled<'a>(AtomicWord<'a>, Flag);
+
+impl Filled<'_> {
+    /// A fence comes between the filling and this.
+    #[inline(always)]
+    pub fn set_flag(self) {
+        self.0.store(self.1.0);
+    }
+}
+
+impl<'a> Gateway<'a> {
+    /// # Safety
+    ///
+    /// The map comes from `Plan::gateways`, and both regions are valid for `'a`. One warp serves it.
+    /// The host writes a message's unit only once the worker has read its slot's last message.
+    #[inline(always)]
+    pub unsafe fn new(map: &'a GatewayMap) -> Self {
+        Self { map }
+    }
+
+    #[inline(always)]
+    pub fn word(self, number: u32) -> HostWord<'a> {
+        // SAFETY: the promise made to `new`.
+        unsafe { word(self.map, number) }
+    }
+
+    /// One lane at a time may write it.
+    #[inline(always)]
+    pub fn state(self) -> Place<'a, GatewayState> {
+        // SAFETY: the state is this warp's.
+        unsafe { Place::at(self.map.state) }
+    }
+
+    /// A worker's command in the host's memory, and the copy that the worker polls.
+    #[inline]
+    pub fn command(self, worker: u32) -> (HostWord<'a>, AtomicWord<'a>) {
+        let (map, worker) = (self.map, u64::from(worker.min(self.map.route.workers - 1)));
+        // SAFETY: the worker is one of the kernel's.
+        unsafe {
+            let copy = AtomicWord::at(map.route.base + worker * map.route.part + map.command);
+            (HostWord::at(map.commands + worker * map.shared_part), copy)
+        }
+    }
+
+    /// The unit at a position, if that is before a head that this warp has acquired.
+    #[inline(always)]
+    pub fn unit(self, position: u64, head: u64) -> Option<Unit> {
+        // SAFETY: the host does not write a unit between publishing it and this gateway's progress.
+        (position < head).then(|| unsafe { Place::at(unit_address(self.map, position)) }.get())
+    }
+
+    /// Every lane calls this. Those that have a message copy it into its worker's mailbox.
+    #[inline(always)]
+    pub fn fill(self, message: Option<Unit>, run: Run) -> Option<Filled<'a>> {
+        let (map, route) = (self.map, &self.map.route);
+        let (mut from, mut to, mut words) = (0, 0, 0);
+        let filled = message.map(|unit| {
+            let ((worker, actor), number) = (route.locate(unit.actor), unit.number());
+            let first = route.base + u64::from(worker) * route.part + map.mailbox;
+            let (ticket, place) =
+                if run.words == 0 { (Ticket::NONE, 0) } else { unit.indirection() };
+            let flag = Flag::new(run.tag.into(), ticket).offered(run.is_offered);
+            // SAFETY: `locate` gives one of the kernel's workers, and the unit makes the slot this
+            // lane's. A slot with no room for a message gets none.
+            unsafe {
+                let ring =
+                    Ring::new(first, map.mailbox_mask, map.mailbox_slot_size, map.mailbox_mask);
+                let slot = ring.slot(number);
+                write_frame(
+                    slot,
+                    &Frame { actor, generation: run.generation, stamp: run.stamp, flag },
+                );
+                (from, to) = (payload_address(map, place), slot + size_of::<Frame>() as u64);
+                words = run.words.min(route.message_size / 8);
+                if run.words == 0 && route.message_size != 0 {
+                    Place::at(to).set(unit.data);
+                } else if words <= SHORT {
+                    // All loads come first, so that they cross the bus together.
+                    let read = |word| {
+                        if word < words { Place::at(element(from, word, 8)).get() } else { 0u64 }
+                    };
+                    let values: [u64; SHORT as usize] =
+                        core::array::from_fn(|word| read(word as u32));
+                    (0..words)
+                        .zip(values)
+                        .for_each(|(word, value)| Place::at(element(to, word, 8)).set(value));
+                }
+                Filled(flag_of(slot), Flag(flag.0 | ring.lap(number)))
+            }
+        });
+        let mut long = arch::ballot(words > SHORT);
+        while long != 0 {
+            let lane = long.trailing_zeros();
+            let (from, to) = (arch::broadcast(from, lane), arch::broadcast(to, lane));
+            for word in (arch::lane()..arch::shuffle(words, lane)).step_by(LANES as usize) {
+                // SAFETY: the word is within that lane's payload and slot, and one lane has it.
+                unsafe { copy_words(element(from, word, 8), element(to, word, 8), 8) };
+            }
+            long &= long - 1;
+        }
+        filled
+    }
+}
+
+/// The host's end.
+#[cfg(not(target_arch = "nvptx64"))]
+#[derive(Clone, Copy, Debug)]
+pub struct Stream<'a>(&'a GatewayMap);
+
+#[cfg(not(target_arch = "nvptx64"))]
+impl<'a> Stream<'a> {
+    /// # Safety
+    ///
+    /// The map comes from `Plan::gateways`, and its shared region is valid for `'a`.
+    #[inline]
+    pub unsafe fn new(map: &'a GatewayMap) -> Self {
+        Self(map)
+    }
+
+    fn word(self, number: u32) -> HostWord<'a> {
+        // SAFETY: the promise made to `new`.
+        unsafe { word(self.0, number) }
+    }
+
+    /// How many units have been published.
+    pub fn head(self) -> u64 {
+        self.word(GatewayMap::HEAD).load()
+    }
+
+    /// A position before which the gateways are done with every unit.
+    pub fn tail(self) -> u64 {
+        let progress =
+            |number| arch::host_acquire!(self.word(GatewayMap::PROGRESS + number), "stream-room");
+        (0..self.0.count)
+            .map(|number| self.0.position(number, progress(number)))
+            .fold(self.head(), u64::min)
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the one writer, and the position is from the head up to a ring beyond the tail.
+    /// A message's unit meets the requirements of `Gateway::new`, and its ticket those of `Worker::new`.
+    #[inline(always)]
+    pub unsafe fn write(self, position: u64, unit: Unit) {
+        // SAFETY: the caller's promise.
+        unsafe { Place::at(unit_address(self.0, position)) }.set(unit);
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the one writer, and the gateways are done with the last unit that named `place`.
+    ///
+    /// # Panics
+    ///
+    /// If the parts are too long.
+    #[inline(always)]
+    pub unsafe fn write_payload(self, place: u32, [first, second]: [&[u8]; 2]) {
+        assert!(first.len() + second.len() <= self.0.route.message_size as usize);
+        let to = super::place::pointer::<u8>(payload_address(self.0, place));
+        // SAFETY: the caller's promise, and the assertion.
+        unsafe {
+            to.copy_from_nonoverlapping(first.as_ptr(), first.len());
+            to.add(first.len()).copy_from_nonoverlapping(second.as_ptr(), second.len());
+        }
+    }
+
+    /// Hands the units before `head` to the gateways.
+    ///
+    /// # Safety
+    ///
+    /// They have been written, and each block of them begins with a header.
+    #[inline]
+    pub unsafe fn publish(self, head: u64) {
+        arch::host_fence!("stream-head");
+        self.word(GatewayMap::HEAD).store(head);
+    }
+
+    /// Tells the gateways that some worker's command has changed. The host's threads take turns at this.
+    pub fn signal(self) {
+        let signals = self.word(GatewayMap::SIGNALS);
+        arch::host_fence!("stream-head");
+        signals.store(signals.load() + 1);
+    }
+}

@@ -1,0 +1,186 @@
+//! One worker's memory, as its executor sees it.
+
+use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
+use super::{Directory, Message, Ring, Shard, SharedPart, Slot};
+use crate::Number;
+use crate::raw::arch::{self, host_acquire};
+use crate::raw::{Express, Journal, Line, RawAddr, Site, Word, WorkerMap};
+
+/// A worker that the calling executor is stepping.
+///
+/// The lanes share this view, and the step gives each its own part: a lane has its journal and site,
+/// the entries of its message, and between two barriers the postings and entries of one round.
+#[derive(Clone, Copy, Debug)]
+pub struct Worker<'a> {
+    pub(crate) map: &'a WorkerMap,
+    directory: &'a Directory<'a>,
+}
+
+impl<'a> Worker<'a> {
+    /// # Safety
+    ///
+    /// `map` meets the requirements of `SharedPart::new`, was planned for this executor, and has a
+    /// valid `budget_spent`. Its private region is valid for `'a`, and was seeded. No other executor
+    /// steps the worker meanwhile. Each ticket in its mailbox is one of its own, and is in no other
+    /// message.
+    #[inline(always)]
+    pub unsafe fn new(map: &'a WorkerMap, directory: &'a Directory<'a>) -> Self {
+        Self { map, directory }
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared(self) -> SharedPart<'a> {
+        SharedPart(self.map)
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard(self) -> Shard<'a> {
+        // SAFETY: the promise made to `new`.
+        unsafe { Shard::new(&self.map.route, self.map.number, self.map.shard) }
+    }
+
+    /// Some shard of a running kernel. Most sends stay in their own, which needs no search.
+    #[inline(always)]
+    pub(crate) fn find(self, kernel: u32) -> Option<Shard<'a>> {
+        if kernel == self.map.route.kernel {
+            Some(self.shard())
+        } else {
+            self.directory.find(kernel)
+        }
+    }
+
+    /// The shard with this key, which is its kernel's number above its own.
+    #[inline(always)]
+    pub(crate) fn find_shard(self, key: u64) -> Option<Shard<'a>> {
+        Some(self.find((key >> 32) as u32)?.sibling(key as u32))
+    }
+
+    #[inline(always)]
+    pub(crate) fn mailbox(self) -> Ring<'a> {
+        let (map, mask) = (self.map, self.map.mailbox_mask);
+        // SAFETY: the plan laid this ring out.
+        unsafe { Ring::new(map.mailbox, mask, map.mailbox_slot_size, mask) }
+    }
+
+    /// The host's latest command, or a gateway's copy of it.
+    #[inline(always)]
+    pub(crate) fn command(self) -> AtomicWord<'a> {
+        // SAFETY: the plan laid this word out.
+        unsafe { AtomicWord::at(self.map.command) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_budget_spent(self) -> bool {
+        // SAFETY: the promise made to `new`.
+        unsafe { AtomicWord::at(self.map.budget_spent) }.load() != 0
+    }
+
+    /// The bytes of a message in one of this worker's slots, or on its express line.
+    #[inline]
+    pub(crate) fn bytes_of(self, message: Message<'a>) -> Payload<'a> {
+        let limit = if message.flag.was_offered() { Express::MAX_SIZE as u32 } else { u32::MAX };
+        // SAFETY: every slot has room for the largest message. The express line has less, and only
+        // carries messages that were offered.
+        unsafe { message.payload(self.map.route.message_size.min(limit)) }
+    }
+
+    /// This lane's journal.
+    #[inline(always)]
+    pub(crate) fn journal(self) -> Place<'a, Journal> {
+        // SAFETY: there is one for each lane.
+        unsafe { Place::at(element(self.map.journals, arch::lane(), size_of::<Journal>() as u32)) }
+    }
+
+    /// Where a panic in a lane's handler is recorded.
+    #[inline(always)]
+    pub(crate) fn site(self, lane: u32) -> *mut Site {
+        pointer(element(self.map.sites, lane % arch::LANES, size_of::<Site>() as u32))
+    }
+
+    /// Moves the site of a lane's panic into a payload, if there was one. No handler is running.
+    #[inline]
+    pub(crate) fn take_site(self, lane: u32, to: Payload<'_>) -> bool {
+        let (address, size) = (self.site(lane).addr() as u64, size_of::<Site>() as u32);
+        // SAFETY: the site is in the array, and begins with its line.
+        let (line, site) = unsafe { (Place::<u32>::at(address), Payload::at(address, size)) };
+        let has_panicked = line.get() != 0;
+        if has_panicked {
+            to.copy_from(site, size);
+            line.set(0);
+        }
+        has_panicked
+    }
+
+    /// The slot of an actor of this worker's, if the actor is alive.
+    ///
+    /// # Safety
+    ///
+    /// No other lane has a slot at this position while this one does.
+    #[inline(always)]
+    pub(crate) unsafe fn living(self, position: u32, generation: u32) -> Option<Slot<'a>> {
+        // SAFETY: the position is checked, and the rest is the caller's promise.
+        (position < self.map.slots).then(|| unsafe { self.shard().living(position, generation) })?
+    }
+
+    /// The slot of an actor that `living` found.
+    ///
+    /// # Safety
+    ///
+    /// As for `living`, and the slot has not been vacated since.
+    #[inline(always)]
+    pub(crate) unsafe fn found(self, position: u32, generation: u32) -> Slot<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { self.shard().found(position, generation) }
+    }
+
+    /// Spawns or stops the actor of the host's request, and leaves the result there.
+    ///
+    /// # Safety
+    ///
+    /// The worker has acquired a command with a new request, and no other lane is using a slot.
+    #[inline]
+    pub(crate) unsafe fn serve_request(self) {
+        let (map, shard) = (self.map, self.shard());
+        // SAFETY: the request is the worker's until it shows the command as obeyed, and is followed by
+        // `request_size` bytes. A spawned actor's slot is the caller's until it is admitted.
+        unsafe {
+            let request = Place::<RawAddr>::at(map.request);
+            let actor = request.get();
+            let done = if actor.kernel == 0 {
+                let state = pointer(map.request + size_of::<RawAddr>() as u64);
+                let state = core::slice::from_raw_parts(state, map.request_size as usize);
+                shard.spawn(state).inspect(|&child| shard.spawned(child).admit())
+            } else {
+                let slot = self.living(map.route.locate(actor.index).1, actor.generation);
+                slot.map(Slot::vacate).map(|()| actor)
+            };
+            request.set(done.unwrap_or_default());
+        }
+    }
+
+    /// Adds a line to the log, or counts it as dropped.
+    #[inline]
+    pub(crate) fn log(self, index: u32, text: &str, numbers: &[Number]) {
+        let (shared, shard) = (self.shared(), self.shard());
+        // Pairs with the host's store: it is done with the lines before this count.
+        let end = host_acquire!(shared.word(Word::LOG_TAIL), "log-room") + u64::from(Line::COUNT);
+        match shard.logged().update(|head| (head < end).then(|| head + 1)) {
+            // SAFETY: a line whose number this lane has drawn is its own until the step is over.
+            Some(number) => unsafe {
+                (*pointer::<Line>(shared.line_address(number))).write(index, text, numbers);
+            },
+            None => _ = shard.dropped().fetch_add(1),
+        }
+    }
+
+    /// Adds to a bucket of the two histograms, and shows it to the host. Only the leader calls this.
+    #[inline]
+    pub(crate) fn tally(self, bucket: u32, weight: u32) {
+        let word: HostWord<'_> = self.shared().word(Word::bucket(bucket));
+        let bucket = bucket % (2 * crate::raw::Level::BUCKETS);
+        // SAFETY: the bucket is in the array, which only the leader uses.
+        let total = unsafe { Place::<u64>::at(element(self.map.tallies, bucket, 8)) };
+        total.set(total.get() + u64::from(weight));
+        word.store(total.get());
+    }
+}

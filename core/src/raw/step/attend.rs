@@ -1,0 +1,141 @@
+//! What makes a step more than routine: commands and requests from the host, the end of a kernel,
+//! overflow pages, and sources that are closed.
+
+use super::{peek, pressure};
+use crate::raw::arch::{self, acquire, fence};
+use crate::raw::mem::StateView;
+use crate::raw::{Command, Mode, Platform, Source, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Attention {
+    /// The step is routine.
+    None,
+    /// The host may be reading the worker's memory, so the step must write nothing.
+    Frozen,
+    /// There is nothing new to publish.
+    Unchanged,
+    /// The same, and a source that is closed for a while has messages.
+    Waiting,
+    Changed,
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn attend(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
+    // A batch that a panic broke is finished first, under the command that it began with.
+    if state.unfinished != 0 {
+        return Attention::Waiting;
+    }
+    let (worker, old) = (state.worker, state.command);
+    // Pairs with the host's store: it is done with the request, and with what it wrote in a freeze.
+    let mut command = Command(arch::from_leader(|| acquire!(worker.command(), "take-command")));
+    if command.freezes() {
+        command = command.with_request_of(old);
+        if command == state.status.obeyed {
+            return Attention::Frozen;
+        }
+    }
+
+    let (shard, arrived) = (worker.shard(), state.status.arrived);
+    state.update(|state| {
+        state.command = command;
+        if command.has_request_after(old) {
+            // SAFETY: the leader has acquired that command, and no handler is running.
+            unsafe { worker.serve_request() };
+        }
+        if state.is_sealed == 0 {
+            state.is_sealed = command.seals().into();
+            let queue = if command.seals() { shard.seal() } else { shard.look() };
+            state.status.note_arrivals(queue.ticket());
+        }
+        let is_running = u32::from(command.mode() != Mode::Hold);
+        if core::mem::replace(&mut state.is_running, is_running) != is_running {
+            shard.is_running().store(is_running.into());
+        }
+    });
+    if state.page != 0 || arch::any(shard.has_pages()) {
+        state.turn_pages(platform);
+    }
+
+    let slowed = pressure::closed_sources(&mut state, platform);
+    let is_restoring = state.status.mailbox_tail < state.restored;
+    let open = match command.mode() {
+        _ if state.postings != 0 => Source::NONE,
+        Mode::Hold => Source::NONE,
+        // The inbox waits, since restored messages were sent before any that it has.
+        Mode::Run if is_restoring => Source::MAILBOX.without(state.paused),
+        Mode::Run => Source::BOTH.without(slowed),
+        Mode::Discard => Source::BOTH,
+    };
+    let is_routine =
+        open == Source::BOTH && state.congestion == 0 && state.page == 0 && state.is_sealed == 0;
+    let has_news = acknowledgements(&state) != (state.status.sealed, state.status.obeyed);
+    state.update(|state| {
+        state.open = open;
+        state.is_routine = (is_routine && !has_news && command.mode() == Mode::Run).into();
+    });
+
+    if has_news || command != old || state.status.arrived != arrived {
+        Attention::Changed
+    } else if command.mode() == Mode::Run && filled_sources(&state).without(open) != Source::NONE {
+        Attention::Waiting
+    } else {
+        Attention::Unchanged
+    }
+}
+
+impl Status {
+    /// Moves `arrived` on to a count of tickets that has wrapped to 32 bits.
+    #[inline(always)]
+    pub(super) fn note_arrivals(&mut self, tickets: u32) {
+        self.arrived += u64::from(tickets.wrapping_sub(self.arrived as u32));
+    }
+}
+
+fn filled_sources(state: &StateView<'_>) -> Source {
+    let tails =
+        [(Source::MAILBOX, state.status.mailbox_tail), (Source::INBOX, state.status.inbox_tail)];
+    let filled = |all: Source, (source, tail)| match peek(state, source, tail as u32) {
+        Some(_) => all.with(source),
+        None => all,
+    };
+    Source(arch::shuffle(tails.into_iter().fold(Source::NONE, filled).0, 0))
+}
+
+/// The sources that are open and have their next message, after `attend`.
+#[cold]
+#[inline(never)]
+pub(super) fn open_sources(state: StateView<'_>) -> Source {
+    let open = if state.unfinished != 0 { state.source } else { state.open };
+    Source(filled_sources(&state).0 & open.0)
+}
+
+/// What the status is to say of the seal and of the command.
+fn acknowledgements(state: &StateView<'_>) -> (u64, Command) {
+    let status = &state.status;
+    let is_spent = state.is_sealed != 0 && status.inbox_tail == status.arrived;
+    let has_no_pages = !arch::any(state.worker.shard().has_pages());
+    // A checkpoint finds a message that waits for room in the outbox, but no other entry.
+    let must_leave = |first| {
+        let outgoing = state.worker.outgoing(first, state.postings);
+        arch::any(outgoing.needs_page() || outgoing.kind().is_report())
+    };
+    let obeys = !(state.command.freezes()
+        && (0..state.postings).step_by(arch::LANES as usize).any(must_leave));
+    (u64::from(is_spent && has_no_pages), if obeys { state.command } else { status.obeyed })
+}
+
+/// Tells the host that its command has taken effect, or that the inbox is spent. This comes after the
+/// rest of the status, and vouches for it. Returns whether either is new.
+#[cold]
+#[inline(never)]
+pub(super) fn acknowledge(mut state: StateView<'_>) -> bool {
+    let (sealed, obeyed) = acknowledgements(&state);
+    let is_new = (sealed, obeyed) != (state.status.sealed, state.status.obeyed);
+    if is_new {
+        state.update(|state| (state.status.sealed, state.status.obeyed) = (sealed, obeyed));
+        fence!("acknowledge");
+        state.show(Status::ACKNOWLEDGEMENTS);
+    }
+    is_new
+}

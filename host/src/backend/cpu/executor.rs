@@ -1,0 +1,224 @@
+//! One thread of the CPU back end. It steps those of its workers that have lately had work.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use warpring_core::raw::{Directory, Route, Step, Worker};
+
+use super::platform::{Instances, Thread};
+use super::{Change, PoolShared, ThreadShared};
+use crate::backend::{Job, routes};
+use crate::util::Spin;
+
+/// How long an idle thread polls before it sleeps. It outlasts the wake-up of a parked asker, so
+/// that a conversation that once fell asleep gets back to full speed.
+pub(super) const SPIN: Duration = Duration::from_micros(100);
+
+/// A sender that streams is slowed each time a poll takes its cache lines away. So a thread that
+/// keeps finding a few tells waits before it looks again: twice as long each time, up to this.
+const LONGEST_LINGER: Duration = Duration::from_micros(4);
+
+/// How often a sleeping thread looks at a worker that is blocked, since some waits end by the clock.
+const RETRY: Duration = Duration::from_millis(10);
+
+/// An idle worker is parked after it has been in the way of others for this many passes.
+const PATIENCE: u32 = 32;
+
+/// A worker that is being polled.
+struct Active {
+    job: Arc<Job>,
+    number: u32,
+    idle_passes: u32,
+}
+
+pub(super) struct Executor<'a> {
+    pool: &'a PoolShared,
+    own: &'a ThreadShared,
+    steps: Instances,
+    thread: Thread,
+    /// Every kernel, whichever thread has its workers. They keep the memory that the routes lead to.
+    kernels: BTreeMap<u32, Arc<Job>>,
+    routes: Vec<Route>,
+    active: Vec<Active>,
+    /// The same workers, by kernel and number.
+    listed: HashSet<(u32, u32)>,
+    rung: Vec<(u32, u32)>,
+    /// Where a pass that a call cut short goes on, so that frequent calls starve no worker.
+    resume: usize,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(pool: &'a PoolShared, number: usize, steps: Instances) -> Self {
+        let own = &pool.threads[number];
+        Self {
+            pool,
+            own,
+            steps,
+            thread: Thread::new(Arc::clone(&own.bell), Arc::clone(&pool.pages)),
+            kernels: BTreeMap::new(),
+            routes: routes([].into_iter()),
+            active: Vec::new(),
+            listed: HashSet::new(),
+            rung: Vec::new(),
+            resume: 0,
+        }
+    }
+
+    pub fn run(mut self) {
+        let (mut spin, mut linger, mut step) = (Spin::new(SPIN), Duration::ZERO, Step::Idle);
+        loop {
+            if self.own.bell.is_called() && !self.answer() {
+                return;
+            }
+            step = self.pass(step > Step::Blocked);
+            if step == Step::Trickled {
+                let start = (!linger.is_zero()).then(Instant::now);
+                while start.is_some_and(|start| start.elapsed() < linger) {
+                    std::hint::spin_loop();
+                }
+                linger = (2 * linger).clamp(LONGEST_LINGER / 16, LONGEST_LINGER);
+            } else if step != Step::Worked {
+                linger = Duration::ZERO;
+                if spin.again() {
+                    continue;
+                } else if !self.sleep(step) && step == Step::Blocked {
+                    // One look tells whether the wait is over, so there is no need to spin again.
+                    continue;
+                }
+            }
+            spin = Spin::new(SPIN);
+        }
+    }
+
+    /// Takes up what has changed, and the workers that were rung. Returns `false` if it is to end.
+    #[cold]
+    fn answer(&mut self) -> bool {
+        self.own.bell.answer(&mut self.rung);
+        let (changes, mut has_removed) = (std::mem::take(&mut *self.own.changes.lock()), false);
+        for change in changes {
+            match change {
+                Change::Add(job) => {
+                    let route = job.maps[0].route;
+                    // A handler that guessed an address may have rung before this thread knew the kernel.
+                    let was_rung = |&worker: &u32| {
+                        let doorbell = job.ports.doorbell(worker);
+                        Arc::ptr_eq(&doorbell.executor, &self.own.bell) && !doorbell.is_parked()
+                    };
+                    self.rung.extend(
+                        (0..route.workers).filter(was_rung).map(|worker| (route.kernel, worker)),
+                    );
+                    self.kernels.insert(route.kernel, job);
+                    match Directory::places(self.kernels.len()) > self.routes.len() {
+                        true => self.routes = routes(self.kernels.values().map(|job| &**job)),
+                        false => Directory::insert(&mut self.routes, route),
+                    }
+                }
+                Change::Remove(kernel) => {
+                    Directory::remove(&mut self.routes, kernel);
+                    has_removed |= self.kernels.remove(&kernel).is_some();
+                }
+                Change::Stop => return false,
+            }
+        }
+        if has_removed {
+            let is_gone = |worker: &mut Active| !self.kernels.contains_key(&worker.job.ports.id);
+            for worker in self.active.extract_if(.., is_gone) {
+                self.listed.remove(&(worker.job.ports.id, worker.number));
+            }
+        }
+        for (kernel, number) in self.rung.drain(..) {
+            if let Some(job) =
+                self.kernels.get(&kernel).filter(|_| self.listed.insert((kernel, number)))
+            {
+                self.active.push(Active { job: Arc::clone(job), number, idle_passes: 0 });
+            }
+        }
+        true
+    }
+
+    /// Steps each active worker once. The result is the greatest of theirs.
+    #[inline]
+    fn pass(&mut self, was_busy: bool) -> Step {
+        let (mut result, mut position) = (Step::Idle, std::mem::take(&mut self.resume));
+        let is_crowded = was_busy || self.active.len() > 4;
+        while let Some(worker) = self.active.get(position) {
+            let is_parking = worker.idle_passes >= PATIENCE;
+            if is_parking {
+                worker.job.ports.park(worker.number);
+            }
+            let step = self.step(worker);
+            result = result.max(step);
+            if step == Step::Idle && is_parking {
+                let worker = self.active.swap_remove(position);
+                self.listed.remove(&(worker.job.ports.id, worker.number));
+                continue;
+            }
+            let worker = &mut self.active[position];
+            worker.idle_passes =
+                if step == Step::Idle { worker.idle_passes + u32::from(is_crowded) } else { 0 };
+            position += 1;
+            if step != Step::Idle && self.own.bell.is_called() {
+                self.resume = position % self.active.len();
+                return result.max(Step::Worked);
+            }
+        }
+        result
+    }
+
+    #[inline]
+    fn step(&self, Active { job, number, .. }: &Active) -> Step {
+        let map = &job.maps[*number as usize];
+        // SAFETY: `kernels` keeps the memory of every route, and this job's, which `allocate` prepared
+        // for this actor type. Only this thread has the worker, and only its port fills the mailbox.
+        // `choose` found that the processor can run the instance.
+        let step = unsafe {
+            let directory = Directory::new(
+                self.routes.as_ptr().expose_provenance() as u64,
+                self.routes.len() as u32,
+            );
+            self.steps[map.level.0 as usize](Worker::new(map, &directory), &self.thread)
+        };
+        if step > Step::Blocked {
+            self.after_step(job, *number);
+        }
+        step
+    }
+
+    /// Wakes whoever the step has given something to do.
+    #[inline]
+    fn after_step(&self, job: &Job, number: u32) {
+        for (kernel, worker) in self.thread.sent_to.borrow_mut().drain(..) {
+            if kernel != job.ports.id {
+                self.kernels.get(&kernel).inspect(|other| other.ports.doorbell(worker).ring());
+            } else if worker != number {
+                job.ports.doorbell(worker).ring();
+            }
+        }
+        // This fences.
+        job.observer.stepped(number);
+        if self.pool.blocked.load(Relaxed) != 0 {
+            let blocked = self.pool.threads.iter().filter(|thread| thread.is_blocked.load(Relaxed));
+            blocked.for_each(|thread| thread.bell.bell.ring());
+        }
+    }
+
+    /// Sleeps unless a last pass does more than `step`. Returns whether it did, or the thread was called.
+    #[cold]
+    fn sleep(&mut self, step: Step) -> bool {
+        let (pool, own, is_blocked, mut has_work) =
+            (self.pool, self.own, step == Step::Blocked, false);
+        self.active.iter().for_each(|worker| worker.job.ports.park(worker.number));
+        // The bell's fence also orders these against the check in `after_step`.
+        own.is_blocked.store(is_blocked, Relaxed);
+        pool.blocked.fetch_add(is_blocked.into(), Relaxed);
+        own.bell.bell.sleep_unless(is_blocked.then_some(RETRY), || {
+            has_work = self.pass(false) != step || own.bell.is_called();
+            has_work
+        });
+        pool.blocked.fetch_sub(is_blocked.into(), Relaxed);
+        own.is_blocked.store(false, Relaxed);
+        has_work || own.bell.is_called()
+    }
+}

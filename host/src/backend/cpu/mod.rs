@@ -1,0 +1,248 @@
+//! The CPU back end: a pool of threads, each stepping the workers that it was given.
+
+mod executor;
+mod pages;
+mod panics;
+mod platform;
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+use warpring_core::raw::Plan;
+
+use self::executor::{Executor, SPIN};
+use self::pages::PagePool;
+pub(crate) use self::platform::Steps;
+use self::platform::{BATCHES, Instances};
+use super::{Fill, Job, Memory, Program, memory};
+use crate::model::{Budget, Capacity, Config, Error};
+use crate::port::{Doorbell, ExecutorBell, Region};
+use crate::util::Spin;
+
+pub(super) fn cores() -> u32 {
+    static CORES: LazyLock<u32> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u32));
+    *CORES
+}
+
+/// What a thread is told. Each keeps its own directory, so a change costs the same however many
+/// kernels there are.
+enum Change {
+    Add(Arc<Job>),
+    Remove(u32),
+    Stop,
+}
+
+/// What the threads share.
+struct PoolShared {
+    /// One for each thread that there may be.
+    threads: Box<[ThreadShared]>,
+    /// How many of them are blocked.
+    blocked: AtomicU32,
+    pages: Arc<PagePool>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct ThreadShared {
+    bell: Arc<ExecutorBell>,
+    changes: Mutex<Vec<Change>>,
+    /// Set while the thread sleeps with a worker that waits for another's step.
+    is_blocked: AtomicBool,
+}
+
+impl ThreadShared {
+    fn tell(&self, change: Change) {
+        self.changes.lock().push(change);
+        self.bell.call();
+    }
+}
+
+pub(crate) struct Pool {
+    pub(super) name: String,
+    steps: Instances,
+    budget: Arc<Budget>,
+    shared: Arc<PoolShared>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Started as kernels need them.
+    handles: Vec<JoinHandle<()>>,
+    /// How many workers each thread has.
+    loads: Vec<usize>,
+    /// Each kernel, and the thread of its first worker. The others are on the threads that follow.
+    kernels: BTreeMap<u32, (Arc<Job>, usize)>,
+}
+
+impl State {
+    fn idlest(&self) -> usize {
+        (0..self.loads.len()).min_by_key(|&number| self.loads[number]).unwrap_or(0)
+    }
+
+    /// The thread of each of a kernel's workers.
+    fn threads(&self, first: usize, workers: u32) -> impl Iterator<Item = usize> + use<> {
+        (0..self.loads.len()).cycle().skip(first).take(workers as usize)
+    }
+}
+
+impl Pool {
+    pub(super) fn new(program: Program, config: &Config, budget: Arc<Budget>) -> Self {
+        panics::record_panic_sites();
+        let limit = config.threads.unwrap_or_else(|| (cores() - 1).max(1));
+        let shared = PoolShared {
+            threads: (0..limit).map(|_| ThreadShared::default()).collect(),
+            blocked: AtomicU32::new(0),
+            pages: PagePool::new(Arc::clone(&budget)),
+        };
+        let state =
+            State { handles: Vec::new(), loads: vec![0; limit as usize], kernels: BTreeMap::new() };
+        Self {
+            name: format!("{limit} thread{}", if limit == 1 { "" } else { "s" }),
+            steps: program.steps.choose(config.avx2),
+            budget,
+            shared: Arc::new(shared),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(super) fn capacity(&self) -> Capacity {
+        let executors = self.shared.threads.len() as u32;
+        Capacity {
+            lanes: 1,
+            batches: BATCHES,
+            has_streams: false,
+            executors,
+            queue_bytes: usize::MAX,
+        }
+    }
+
+    pub(super) fn budget_flag(&self) -> u64 {
+        self.budget.flag_address()
+    }
+
+    pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+        // The threads that are about to get the kernel can wake meanwhile.
+        let state = self.state.lock();
+        (state.threads(state.idlest(), plan.shape.workers))
+            .for_each(|number| self.shared.threads[number].bell.bell.ring());
+        drop(state);
+        let route = plan.route();
+        let states = |number| {
+            let (start, count) =
+                (u64::from(number) * route.part + route.states, route.share(route.slots, number));
+            (start as usize, count as usize * route.state_size as usize)
+        };
+        let shared = memory::zeroed(plan.shared_size(), iter::empty())?;
+        let private = memory::zeroed(plan.private_size(), (0..route.workers).map(states))?;
+        // SAFETY: the region is nobody else's yet.
+        unsafe {
+            private.edit(0..private.size(), |bytes| seed.iter().for_each(|fill| fill.apply(bytes)))
+        };
+        Ok(Memory { shared, private })
+    }
+
+    pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
+        memory::zeroed(size, iter::once((0, size)))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::upload`.
+    pub(super) async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { region.edit(offset..offset + bytes.len(), |to| to.copy_from_slice(bytes)) };
+        Ok(())
+    }
+
+    pub(super) async fn mirror(
+        &self,
+        region: Arc<dyn Region>,
+        range: Range<usize>,
+    ) -> Result<(Arc<dyn Region>, usize), Error> {
+        Ok((region, range.start))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::read_page`.
+    pub(super) async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.shared.pages.read(page) }.ok_or(Error::Stopped)
+    }
+
+    /// A kernel's workers go to consecutive threads, from the one that has fewest.
+    pub(super) fn attach(
+        &self,
+        id: u32,
+        workers: u32,
+        job: impl FnOnce(Vec<Doorbell>) -> Job,
+    ) -> Result<(), Error> {
+        let (threads, state) = (&self.shared.threads, &mut *self.state.lock());
+        let first = state.idlest();
+        while let number = state.handles.len()
+            && number < threads.len().min(first + workers as usize)
+        {
+            let (shared, steps) = (Arc::clone(&self.shared), self.steps);
+            let thread = thread::Builder::new().name(format!("warpring-cpu-{number}"));
+            state.handles.push(
+                thread
+                    .spawn(move || Executor::new(&shared, number, steps).run())
+                    .map_err(Error::no_thread)?,
+            );
+            state
+                .kernels
+                .values()
+                .for_each(|(job, _)| threads[number].tell(Change::Add(Arc::clone(job))));
+        }
+        let doorbell = |(worker, thread): (u32, usize)| {
+            Doorbell::new(Arc::clone(&threads[thread].bell), Some((id, worker)))
+        };
+        let job = Arc::new(job((0..).zip(state.threads(first, workers)).map(doorbell).collect()));
+        threads[..state.handles.len()]
+            .iter()
+            .for_each(|thread| thread.tell(Change::Add(Arc::clone(&job))));
+        state.threads(first, workers).for_each(|thread| state.loads[thread] += 1);
+        state.kernels.insert(id, (job, first));
+        Ok(())
+    }
+
+    /// `attach` has called every thread, and a step that is called runs no more handlers.
+    pub(super) async fn flush(&self) {}
+
+    pub(super) fn detach(&self, kernel: u32) {
+        let mut state = self.state.lock();
+        if let Some((job, first)) = state.kernels.remove(&kernel) {
+            state.threads(first, job.ports.workers()).for_each(|thread| state.loads[thread] -= 1);
+            self.shared.threads[..state.handles.len()]
+                .iter()
+                .for_each(|thread| thread.tell(Change::Remove(kernel)));
+            drop((state, job));
+        }
+    }
+
+    pub(super) fn stop(&self) {
+        let kernels = std::mem::take(&mut self.state.lock().kernels);
+        self.shared.threads.iter().for_each(|thread| thread.tell(Change::Stop));
+        drop(kernels);
+    }
+
+    /// Every kernel has ended, so the threads are about to, unless one was given up on.
+    pub(super) async fn stopped(&self) -> Result<(), Error> {
+        let mut spin = Spin::new(SPIN);
+        for thread in std::mem::take(&mut self.state.lock().handles) {
+            while !thread.is_finished() && spin.again() {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! A thread as the worker step's platform.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use warpring_core::raw::{Level, Platform, Program, Site, Stamp, Step, Worker, step};
+
+use super::pages::PagePool;
+use super::panics::after_panic;
+use crate::port::ExecutorBell;
+use crate::util::coarse_time;
+
+/// While handlers are fast, a step reads the clock once in this many messages.
+const CLOCK_STRIDE: u32 = 16;
+
+/// What one thread's steps share.
+pub(crate) struct Thread {
+    pub(super) bell: Arc<ExecutorBell>,
+    pages: Arc<PagePool>,
+    /// The workers that the current step has sent to, by kernel and number.
+    pub(super) sent_to: RefCell<Vec<(u32, u32)>>,
+    /// The coarse clock when the current step began.
+    began: Cell<u64>,
+    /// Whether a recent step took a tick of that clock for a few messages.
+    is_slow: Cell<bool>,
+}
+
+impl Thread {
+    pub(super) fn new(bell: Arc<ExecutorBell>, pages: Arc<PagePool>) -> Self {
+        Self {
+            bell,
+            pages,
+            sent_to: RefCell::default(),
+            began: Cell::new(0),
+            is_slow: Cell::new(false),
+        }
+    }
+
+    /// A step ends once the coarse clock has ticked, so that its sends, its replies and the thread's
+    /// other workers wait for a few milliseconds and the running handler, and no more.
+    #[inline(never)]
+    fn is_time_up(&self, done: u32) -> bool {
+        let now = coarse_time();
+        if done == 0 {
+            self.began.set(now);
+        }
+        let is_up = now != self.began.get();
+        if is_up || done >= CLOCK_STRIDE {
+            self.is_slow.set(done <= CLOCK_STRIDE && is_up);
+        }
+        is_up
+    }
+}
+
+/// How many messages a step takes at most.
+pub(super) const BATCHES: u32 = 256;
+
+/// A program's step for each tier, by its `Level`.
+pub(super) type Instances = [unsafe fn(Worker<'_>, &Thread) -> Step; 3];
+
+/// Every instance of a program's step.
+#[derive(Clone, Copy)]
+pub(crate) struct Steps {
+    portable: Instances,
+    #[cfg(target_arch = "x86_64")]
+    avx2: Instances,
+}
+
+impl Steps {
+    pub const fn of<P: Program>() -> Self {
+        Self {
+            portable: [portable::<P, 0>, portable::<P, 1>, portable::<P, 2>],
+            #[cfg(target_arch = "x86_64")]
+            avx2: [avx2::<P, 0>, avx2::<P, 1>, avx2::<P, 2>],
+        }
+    }
+
+    /// The best that this processor can run.
+    pub(super) fn choose(self, allows_avx2: bool) -> Instances {
+        match allows_avx2 {
+            #[cfg(target_arch = "x86_64")]
+            true if is_x86_feature_detected!("avx2") => self.avx2,
+            _ => self.portable,
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for `step`.
+unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
+    // SAFETY: the caller's promise is the same.
+    unsafe { step::<P, _>(worker, &Lane::<LEVEL, false>(thread)) }
+}
+
+/// # Safety
+///
+/// As for `step`, and the processor has AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
+    // SAFETY: the caller's promise is the same.
+    unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread)) }
+}
+
+/// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+fn with_avx2<T>(handler: impl FnOnce() -> T) -> T {
+    handler()
+}
+
+/// Only `avx2` makes one with `AVX2` set.
+struct Lane<'a, const LEVEL: u32, const AVX2: bool>(&'a Thread);
+
+// SAFETY: the pages are the pool's, and there is no express line.
+unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX2> {
+    const BATCHES: u32 = BATCHES;
+    const LEVEL: Level = Level(LEVEL);
+    const HAS_GATEWAYS: bool = false;
+
+    #[inline]
+    fn wall(&self) -> Stamp {
+        Stamp::wall()
+    }
+
+    /// A launch calls every thread before anybody has an address in the new kernel. The step has
+    /// acquired its next message, so it sees that call if the message could name the kernel.
+    #[inline(always)]
+    fn should_yield(&self, done: u32, is_awaited: bool) -> bool {
+        let reads_clock = done % CLOCK_STRIDE <= u32::from(done < CLOCK_STRIDE)
+            || is_awaited
+            || self.0.is_slow.get();
+        self.0.bell.is_called() || reads_clock && self.0.is_time_up(done)
+    }
+
+    #[inline]
+    fn wake(&self, kernel: u32, worker: u32) {
+        let mut sent_to = self.0.sent_to.borrow_mut();
+        if sent_to.last() != Some(&(kernel, worker)) {
+            sent_to.push((kernel, worker));
+        }
+    }
+
+    fn take_page(&self) -> Option<u64> {
+        self.0.pages.take()
+    }
+
+    unsafe fn give_page(&self, page: u64) {
+        self.0.pages.give(page);
+    }
+
+    #[inline(always)]
+    unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
+        let handler = || match AVX2 {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: this runs inside `avx2`.
+            true => unsafe { with_avx2(handler) },
+            _ => handler(),
+        };
+        // The step sees to it that no message reaches a state that a panic left half written.
+        // SAFETY: the site is this lane's.
+        let record = |payload| unsafe { site.write(after_panic(payload)) };
+        panic::catch_unwind(AssertUnwindSafe(handler)).map_err(record).ok()
+    }
+}

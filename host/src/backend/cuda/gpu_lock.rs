@@ -1,0 +1,67 @@
+//! Runtimes on one GPU take turns, since two resident grids can starve each other, and since an
+//! allocation waits for any of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+/// A first-come, first-served lock on one GPU.
+#[derive(Default)]
+pub(crate) struct GpuLock {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    issued: u64,
+    serving: u64,
+    /// The holder's grid does not leave.
+    hung: bool,
+}
+
+pub(crate) struct GpuGuard(Arc<GpuLock>);
+
+impl GpuLock {
+    pub fn of(ordinal: u32) -> Arc<Self> {
+        static ALL: Mutex<BTreeMap<u32, Arc<GpuLock>>> = Mutex::new(BTreeMap::new());
+        Arc::clone(ALL.lock().entry(ordinal).or_default())
+    }
+
+    /// Waits for this caller's turn. If the holder hangs meanwhile, `on_hang` is called once.
+    pub fn take(self: &Arc<Self>, on_hang: impl FnOnce()) -> GpuGuard {
+        let mut on_hang = Some(on_hang);
+        let mut queue = self.queue.lock();
+        let ticket = queue.issued;
+        queue.issued += 1;
+        while queue.serving != ticket {
+            match on_hang.take_if(|_| queue.hung) {
+                Some(on_hang) => MutexGuard::unlocked(&mut queue, on_hang),
+                None => self.changed.wait(&mut queue),
+            }
+        }
+        GpuGuard(Arc::clone(self))
+    }
+}
+
+impl GpuGuard {
+    pub fn is_wanted(&self) -> bool {
+        let queue = self.0.queue.lock();
+        queue.issued > queue.serving + 1
+    }
+
+    pub fn report_hang(&self) {
+        self.0.queue.lock().hung = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Drop for GpuGuard {
+    fn drop(&mut self) {
+        let mut queue = self.0.queue.lock();
+        queue.serving += 1;
+        queue.hung = false;
+        self.0.changed.notify_all();
+    }
+}

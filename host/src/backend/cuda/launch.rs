@@ -1,0 +1,221 @@
+//! One stay of the grid on the GPU, from launch to leave.
+//!
+//! Leaving loses nothing, because a step keeps all that it knows in memory. A message that races
+//! the leave is still in its stream, where the service thread finds it before it sleeps.
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use warpring_core::raw::{GatewayMap, Grid, HostWord, Stamp};
+use zerocopy::IntoBytes;
+
+use super::exit::{self, Awake};
+use super::gpu_lock::GpuGuard;
+use super::probe::Card;
+use super::service::fail;
+use super::session::{Block, Session};
+use super::{Job, Shared};
+use crate::model::{Budget, Config, Trace};
+use crate::port::Region;
+
+/// How long the grid stays with nothing to do.
+const IDLE: Duration = Duration::from_millis(5);
+/// How long it stays while another runtime waits for the GPU.
+const SLICE: Duration = Duration::from_millis(2);
+/// Far below the few seconds after which a display's watchdog ends a kernel.
+const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
+/// How often the host looks at the grid, when nobody is about to be woken.
+const NAP: Duration = Duration::from_micros(50);
+
+pub(super) struct Limits {
+    lease: Duration,
+    stall_timeout: Duration,
+    /// The most warps that serve streams, and that step workers.
+    gateways: u32,
+    pub workers: u32,
+}
+
+impl Limits {
+    pub fn new(card: &Card, config: &Config, resident_blocks: u32) -> Self {
+        let blocks =
+            ((f64::from(resident_blocks) * config.device_share) as u32).max(Grid::MIN_BLOCKS);
+        let gateways = (blocks / 32).clamp(1, GatewayMap::MAX_COUNT);
+        Self {
+            lease: config.lease.min(if card.watchdog { WATCHDOG_LEASE } else { Duration::MAX }),
+            stall_timeout: config.stall_timeout,
+            gateways,
+            workers: blocks - gateways - 1,
+        }
+    }
+}
+
+pub(super) fn has_work(jobs: &[Job]) -> bool {
+    jobs.iter().any(|job| job.ports.check().is_ok() && job.ports.has_work())
+}
+
+/// What a grid left behind.
+pub(super) struct Outcome {
+    pub has_stepped: bool,
+    /// Its `Grid::reasons` and `Grid::pages_used`.
+    pub reasons: u64,
+    pub pages_used: u64,
+}
+
+pub(super) struct Launch<'a> {
+    pub session: &'a Session,
+    pub shared: &'a Shared,
+    pub jobs: &'a [Job],
+    pub limits: &'a Limits,
+    pub budget: &'a Budget,
+    pub lock: &'a GpuGuard,
+    pub awake: &'a Awake,
+}
+
+/// What the host last saw of one kernel.
+struct Seen {
+    marks: Vec<u64>,
+    /// The stream's tail when its waiting senders were last woken.
+    stream: Option<u64>,
+}
+
+impl Launch<'_> {
+    /// Launches a grid with the tables and the page limit of `arguments`, and waits until it has left.
+    ///
+    /// # Safety
+    ///
+    /// `block` is a mapped block of a `Grid`'s size that nothing else uses. The tables are those of
+    /// `jobs`, and the state is valid.
+    pub unsafe fn run(&self, block: &Block, mut arguments: Grid) -> Result<Outcome, String> {
+        let workers = arguments.worker_count.clamp(1, self.limits.workers.into());
+        arguments.gateway_warps = arguments.gateway_count.clamp(1, self.limits.gateways.into());
+        arguments.wall_micros = Stamp::wall().micros();
+        arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
+        arguments.signals = self.signals(self.jobs.is_empty());
+        let (warps, start) = ((1 + arguments.gateway_warps + workers) as u32, SystemTime::now());
+        let seen = |job: &Job| Seen {
+            marks: (0..job.ports.workers()).map(|worker| job.ports.mark(worker)).collect(),
+            stream: None,
+        };
+        let mut seen: Vec<_> = self.jobs.iter().map(seen).collect();
+        // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
+        // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
+        let [signals, has_started, reasons, pages_used] = unsafe {
+            (block as &dyn Region)
+                .edit(0..size_of::<Grid>(), |to| to.copy_from_slice(arguments.as_bytes()));
+            self.session.launch(warps, block.executor_address())?;
+            [
+                offset_of!(Grid, signals),
+                offset_of!(Grid, has_started),
+                offset_of!(Grid, reasons),
+                offset_of!(Grid, pages_used),
+            ]
+            .map(|offset| HostWord::at(block.host_address() + offset as u64))
+        };
+
+        // Every time is counted from the grid's own first sign of life, since a launch can wait long
+        // behind other kernels.
+        let launched = Instant::now();
+        let (mut started, mut moved, mut queried, mut stopped) =
+            (launched, launched, launched, None);
+        let (mut is_hung, mut has_stepped) = (false, false);
+        loop {
+            let now = Instant::now();
+            if has_started.load() == 0 {
+                (started, moved) = (now, now);
+                self.shared.bell.delays.fetch_add((now - launched > IDLE).into(), Relaxed);
+            }
+            if self.pump(&mut seen) {
+                (moved, has_stepped) = (now, true);
+            }
+            if stopped.is_none()
+                && (self.jobs.is_empty() || self.should_leave(now - started, now - moved))
+            {
+                stopped = Some(now);
+            }
+            let is_exiting = exit::is_exiting();
+            if let wanted = self.signals(stopped.is_some() || is_exiting)
+                && signals.load() != wanted
+            {
+                signals.store(wanted);
+            }
+            if is_exiting {
+                self.awake.check();
+            }
+            if stopped.is_some() || now - queried >= NAP {
+                queried = now;
+                let has_left = self.session.has_left();
+                if has_left != Ok(false) {
+                    // After an error the grid may live on, and a free would wait for it.
+                    signals.store(Grid::STOP);
+                    if !self.jobs.is_empty() {
+                        self.session
+                            .timeline
+                            .note(|| Trace::Launch { warps, span: start..SystemTime::now() });
+                    }
+                    has_stepped |= self.pump(&mut seen);
+                    return has_left.map(|_| Outcome {
+                        has_stepped,
+                        reasons: reasons.load(),
+                        pages_used: pages_used.load(),
+                    });
+                }
+            }
+            if !is_hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.stall_timeout)
+            {
+                // A kernel cannot be killed. Everyone is told, and this thread alone waits on.
+                is_hung = true;
+                self.lock.report_hang();
+                let waited = self.limits.stall_timeout;
+                let reason =
+                    format!("the grid has not left after {waited:?}: does a handler never return?");
+                fail(self.shared, self.jobs, reason);
+            }
+            let is_awaited = || self.jobs.iter().any(|job| job.ports.is_awaited());
+            let is_urgent =
+                stopped.is_some_and(|at| now - at < NAP) || now - moved < NAP && is_awaited();
+            // A launch that waits in the queue is not worth a core.
+            match (is_hung, is_urgent && (has_started.load() != 0 || now - launched < 20 * NAP)) {
+                (true, _) => self.awake.during(|| thread::sleep(WATCHDOG_LEASE)),
+                (false, true) => thread::yield_now(),
+                (false, false) => thread::sleep(NAP),
+            }
+        }
+    }
+
+    fn signals(&self, stops: bool) -> u64 {
+        u64::from(stops) * Grid::STOP + u64::from(self.budget.is_spent()) * Grid::BUDGET_SPENT
+    }
+
+    fn should_leave(&self, stayed: Duration, quiet: Duration) -> bool {
+        let is_idle = || !has_work(self.jobs);
+        let is_needed = !self.shared.requests.lock().waiting.is_empty();
+        // The grid keeps the lease itself, since this thread may be stuck in the driver behind a call
+        // that waits for it. This is for a device timer that has stopped.
+        is_needed
+            || stayed >= self.limits.lease
+            || quiet >= IDLE && is_idle()
+            || self.lock.is_wanted() && (stayed >= SLICE || is_idle())
+    }
+
+    /// Does for the warps what a CPU thread does after its own step. Returns whether any stepped.
+    fn pump(&self, seen: &mut [Seen]) -> bool {
+        let mut moved = false;
+        for (Job { ports, observer, .. }, seen) in self.jobs.iter().zip(seen) {
+            let tail = ports.stream_position().map(|[_, tail]| tail);
+            let wakes_all = tail != seen.stream && ports.take_stream_wait();
+            if wakes_all {
+                seen.stream = tail;
+            }
+            for (worker, mark) in (0..).zip(&mut seen.marks) {
+                let has_stepped = std::mem::replace(mark, ports.mark(worker)) != *mark;
+                if has_stepped || wakes_all {
+                    observer.stepped(worker);
+                }
+                moved |= has_stepped;
+            }
+        }
+        moved
+    }
+}

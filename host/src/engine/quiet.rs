@@ -1,0 +1,52 @@
+//! Tells when nothing is under way in a whole runtime.
+
+use std::time::Duration;
+
+use super::{Engine, Registry};
+use crate::model::Error;
+use crate::util::{Deadline, cooperate};
+
+impl Engine {
+    /// Whether, at some moment during this call, nothing was under way.
+    pub(super) fn is_quiet(&self, registry: &Registry) -> Result<bool, Error> {
+        let ports = || registry.kernels().map(|kernel| &kernel.ports);
+        ports().try_for_each(|ports| ports.check())?;
+        // This is cheap, and does not hold the services up.
+        if !ports().all(|ports| ports.has_no_mail()) {
+            return Ok(false);
+        }
+        Ok(self.services.while_still(|| {
+            // The ends are read first: see `port/counts.rs`.
+            let ends: u64 = ports().map(|ports| ports.ends()).sum();
+            let starts =
+                ports().map(|ports| ports.starts()).fold(registry.balance, u64::wrapping_add);
+            starts == ends && !ports().any(|ports| ports.has_backlog())
+        }))
+    }
+
+    pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
+        cooperate(16).await;
+        let mut quiet = Ok(false);
+        let is_over = || {
+            quiet = self.registry().and_then(|registry| self.is_quiet(&registry));
+            quiet != Ok(false)
+        };
+        Deadline::after(timeout).poll(is_over).await;
+        if quiet? { Ok(()) } else { Err(Error::TimedOut) }
+    }
+
+    /// Fails if there have been dead letters since the last call.
+    pub fn check_for_loss(&self) -> Result<(), Error> {
+        let mut registry = self.registry()?;
+        let dead = registry.dead
+            + registry.kernels().map(|kernel| kernel.ports.stats().dead()).sum::<u64>();
+        let first = self.services.notices.take_first_death();
+        match dead - std::mem::replace(&mut registry.reported_dead, dead) {
+            0 => Ok(()),
+            count => Err(Error::DeadLetters {
+                count,
+                first: first.unwrap_or_else(|| "it has not been reported yet".into()),
+            }),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The settings of one kernel.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use warpring_core::Actor;
+use warpring_core::raw::Echo;
+
+use super::Kernel;
+use crate::model::{Settings, Supervision, Tier};
+
+/// How to launch a kernel of `A` actors.
+pub struct LaunchOptions<A = Echo> {
+    pub(crate) settings: Settings,
+    actor: PhantomData<fn(A)>,
+}
+
+impl<A: Actor> LaunchOptions<A> {
+    /// Bounds each worker's mailbox: it holds this many messages from the host, and this many from
+    /// handlers. A handler's send beyond that is refused, which suits a service that sheds load. A
+    /// worker also has room for this many uncollected replies, and for at least 64.
+    ///
+    /// By default handlers' sends [overflow](Self::overflow) and are not refused, and the host's wait
+    /// at 4,096 messages, or fewer large ones, down to 32.
+    #[must_use]
+    pub fn mailbox(mut self, capacity: u32) -> Self {
+        self.settings.mailbox = Some(capacity);
+        self
+    }
+
+    /// Lets handlers' messages that do not fit a [`mailbox`](Self::mailbox) wait in the runtime's
+    /// [memory budget](crate::RuntimeBuilder::memory_budget), as they do when no size is set.
+    #[must_use]
+    pub fn overflow(mut self) -> Self {
+        self.settings.overflows = true;
+        self
+    }
+
+    /// Sets how many workers share the actors. There are never more workers than actors.
+    ///
+    /// The default is one for each thread on the CPU, and on the GPU one for each 32 actors, up to
+    /// as many as its [share](crate::RuntimeBuilder::device_share) of the GPU holds.
+    #[must_use]
+    pub fn workers(mut self, count: u32) -> Self {
+        self.settings.workers = Some(count);
+        self
+    }
+
+    /// Sets the state that every actor starts with, in place of zeros.
+    #[must_use]
+    pub fn initial(mut self, state: A) -> Self {
+        self.settings.initial = Some(state.as_bytes().to_vec());
+        self
+    }
+
+    /// Lets the host and handlers spawn actors, and adds `count` empty slots for them. They also
+    /// take the slots of actors that have stopped.
+    #[must_use]
+    pub fn room_to_spawn(mut self, count: u32) -> Self {
+        self.settings.spare = Some(count);
+        self
+    }
+
+    /// Sets what happens to an actor whose handler fails.
+    #[must_use]
+    pub fn supervision(mut self, supervision: Supervision) -> Self {
+        self.settings.supervision = supervision;
+        self
+    }
+
+    /// Sets how closely the kernel is watched. The default is [`Tier::Production`].
+    #[must_use]
+    pub fn tier(mut self, tier: Tier) -> Self {
+        self.settings.tier = tier;
+        self
+    }
+
+    /// Declares a pipeline: this kernel's sends to `next` neither overflow nor are refused. They
+    /// wait for room, and hold up their worker. `next` lives for as long as this kernel does.
+    ///
+    /// Only a kernel that is already running can be fed, so the edges have no cycle, and the waiting
+    /// always ends. A kernel can feed up to 16 others.
+    #[must_use]
+    pub fn feeds<B: Actor>(mut self, next: &Kernel<B>) -> Self {
+        if !self.settings.feeds.contains(&next.ports().id) {
+            self.settings.feeds.push(next.ports().id);
+        }
+        self.settings.fed_runtimes.push(next.pin.engine.services.id);
+        self
+    }
+
+    /// Leaves the kernel [`Created`](crate::KernelState::Created): it queues messages, but handles
+    /// none until it is [activated](crate::Kernel::activate).
+    #[must_use]
+    pub fn inactive(mut self) -> Self {
+        self.settings.inactive = true;
+        self
+    }
+}
+
+impl<A> Default for LaunchOptions<A> {
+    fn default() -> Self {
+        Self { settings: Settings::default(), actor: PhantomData }
+    }
+}
+
+impl<A> Clone for LaunchOptions<A> {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), actor: PhantomData }
+    }
+}
+
+impl<A> fmt::Debug for LaunchOptions<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LaunchOptions").field(&self.settings).finish()
+    }
+}

@@ -1,0 +1,83 @@
+//! The memory of a kernel's buffers. Small ones share regions, since a process can have only so many
+//! mappings, and each takes a page or more.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use warpring_core::raw::Plan;
+
+use crate::backend::Executor;
+use crate::model::Error;
+use crate::port::Region;
+
+/// A buffer of up to this many bytes takes the next power of two from a shared region.
+const LARGEST_SHARED: usize = 256 << 10;
+/// The regions of each size of block double, up to this.
+const LARGEST_REGION: usize = 16 << 20;
+
+type Place = (Arc<dyn Region>, usize);
+
+/// The blocks of one size.
+#[derive(Default)]
+struct Class {
+    free: Vec<Place>,
+    /// The first block of the latest region that has never been used.
+    fresh: Option<Place>,
+}
+
+/// What it has taken stays until it is dropped, and serves later buffers of the same size.
+#[derive(Default)]
+pub(super) struct Arena([Arc<Mutex<Class>>; LARGEST_SHARED.ilog2() as usize + 1]);
+
+/// A buffer's bytes, until this is dropped.
+pub(super) struct Block {
+    pub region: Arc<dyn Region>,
+    pub range: Range<usize>,
+    class: Option<Arc<Mutex<Class>>>,
+}
+
+impl Block {
+    pub fn address(&self) -> u64 {
+        self.region.executor_address() + self.range.start as u64
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.class
+            .take()
+            .inspect(|class| class.lock().free.push((Arc::clone(&self.region), self.range.start)));
+    }
+}
+
+impl Arena {
+    pub async fn allocate(&self, executor: &Executor, size: usize) -> Result<Block, Error> {
+        if size > LARGEST_SHARED {
+            return Ok(Block { region: executor.region(size).await?, range: 0..size, class: None });
+        }
+        let rounded = size.max(Plan::ALIGN).next_power_of_two();
+        let class = &self.0[rounded.ilog2() as usize];
+        let (region, start) = loop {
+            let last_size = {
+                let class = &mut *class.lock();
+                let fresh = class.fresh.as_mut().filter(|(region, next)| *next < region.size());
+                let take = |(region, next): &mut Place| {
+                    (Arc::clone(region), std::mem::replace(next, *next + rounded))
+                };
+                if let Some(place) = class.free.pop().or_else(|| fresh.map(take)) {
+                    break place;
+                }
+                class.fresh.as_ref().map_or(0, |(region, _)| region.size())
+            };
+            let region =
+                executor.region((2 * last_size).clamp(rounded.max(4096), LARGEST_REGION)).await?;
+            class.lock().fresh = Some((region, 0));
+        };
+        Ok(Block { region, range: start..start + size, class: Some(Arc::clone(class)) })
+    }
+
+    pub fn clear(&self) {
+        self.0.iter().for_each(|class| drop(std::mem::take(&mut *class.lock())));
+    }
+}

@@ -1,0 +1,55 @@
+//! The types of a program.
+
+use warpring_core::Fault;
+use warpring_core::raw::{ActorType, Actors, Layout, Program, Verdict};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Catalog {
+    pub name: &'static str,
+    types: fn(u32) -> Option<ActorType>,
+}
+
+impl Catalog {
+    pub const fn of<P: Program>() -> Self {
+        Self { name: P::NAME, types: P::Actors::get }
+    }
+
+    /// The actor types and their positions. The first is the echo.
+    pub fn actors(&self) -> impl Iterator<Item = (u32, ActorType)> + use<> {
+        let types = self.types;
+        (0..).map_while(move |position| Some((position, types(position)?)))
+    }
+
+    /// The message type of any actor that has this fingerprint.
+    pub fn message(&self, fingerprint: u64) -> Option<&'static Layout> {
+        (self.actors().flat_map(|(_, actor)| messages(&actor)))
+            .find(|layout| layout.fingerprint == fingerprint)
+    }
+
+    /// The size of the largest thing that a handler can send.
+    pub fn largest_payload(&self) -> usize {
+        let largest =
+            |actor: ActorType| actor.sizes.message.max(actor.sizes.reply).max(actor.event.size);
+        self.actors().skip(1).map(|(_, actor)| largest(actor)).max().unwrap_or(0)
+    }
+
+    /// If a handler's fault is a refusal: what was refused, and the setting to raise.
+    #[cold]
+    pub fn explain(&self, verdict: Verdict) -> Option<String> {
+        let cause = verdict.cause();
+        let limit =
+            cause.limit().filter(|limit| Fault::from(limit.refusal()).code() == verdict.code())?;
+        let mut types =
+            self.actors().flat_map(|(_, actor)| messages(&actor).chain([actor.event, actor.state]));
+        Some(match types.find(|layout| cause.names(layout.fingerprint)) {
+            Some(refused) => format!("its `{}` was refused: {limit}", refused.name),
+            None => format!("its send was refused: {limit}"),
+        })
+    }
+}
+
+/// An actor type's messages, in the order of their tags.
+pub(crate) fn messages(actor: &ActorType) -> impl Iterator<Item = &'static Layout> + use<> {
+    let actor = *actor;
+    (0..).map_while(move |tag| actor.message(tag))
+}

@@ -1,0 +1,87 @@
+//! The ways in which a checkpoint fails.
+
+use std::io;
+use std::path::Path;
+
+/// Why a checkpoint cannot be written or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckpointError {
+    /// The system refused.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Io {
+        /// The kind of refusal.
+        kind: io::ErrorKind,
+        /// The file, and the system's own words.
+        message: String,
+    },
+    /// The file does not start as a checkpoint does.
+    #[error("the file is not a Warpring checkpoint")]
+    NotACheckpoint,
+    /// The file has this version of the format, which a later release wrote.
+    #[error("the checkpoint has format version {0}, and this release reads versions 1 and 2")]
+    Version(u32),
+    /// The file ends early.
+    #[error("the checkpoint is truncated: it has {found} of {needed} bytes")]
+    Truncated {
+        /// How many bytes there should be.
+        needed: u64,
+        /// How many there are.
+        found: u64,
+    },
+    /// The file is not what was written, for this reason.
+    #[error("the checkpoint is corrupt: {0}")]
+    Corrupt(String),
+    /// Another `program!` wrote the file.
+    #[error("the checkpoint is of the program {stored:?}, not {current:?}")]
+    OtherProgram {
+        /// That program's name.
+        stored: String,
+        /// This one's.
+        current: String,
+    },
+    /// The file holds an actor, message or event that the program no longer has.
+    #[error("the checkpoint holds a {name:?}, which this program does not have there")]
+    MissingType {
+        /// The type's name.
+        name: String,
+    },
+    /// A stored type has declared another version since.
+    #[error("{name:?} has version {stored} in the checkpoint, and {current} in this program")]
+    TypeVersion {
+        /// The type's name.
+        name: String,
+        /// Its version in the file.
+        stored: u32,
+        /// Its version in the program.
+        current: u32,
+    },
+    /// A stored type, or a type inside it, has changed.
+    #[error(
+        "the layout of {name:?} has changed: it is {stored:?} in the checkpoint, and {current:?} in this program"
+    )]
+    TypeLayout {
+        /// The type's name.
+        name: String,
+        /// Its layout in the file.
+        stored: String,
+        /// Its layout in the program.
+        current: String,
+    },
+    /// Two actors, or two messages of one actor, have the same name and layout.
+    #[error("two types are called {name:?}: tell them apart with `#[data(name = \"...\")]`")]
+    AmbiguousType {
+        /// Their name.
+        name: String,
+    },
+}
+
+impl CheckpointError {
+    pub(crate) fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
+        Self::Io {
+            kind: error.kind(),
+            message: format!("cannot {verb} {}: {error}", path.display()),
+        }
+    }
+}

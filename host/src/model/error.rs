@@ -1,0 +1,222 @@
+//! The ways in which calls fail.
+
+use std::fmt;
+use std::time::Duration;
+
+use warpring_core::Fault;
+
+use super::CheckpointError;
+
+/// A failure of the runtime or a kernel. [`SendError`] and [`AskError`] convert into it, without
+/// their message, so that `?` works on all three.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The CUDA back end was required, and cannot be used for this reason.
+    #[error("CUDA is unavailable: {0}")]
+    Unavailable(String),
+    /// The device failed, or the runtime gave up on it, for this reason.
+    #[error("the device was lost: {0}")]
+    DeviceLost(String),
+    /// The system refused memory or a thread, or a kernel has no empty slot. The runtime stays usable.
+    #[error("out of resources: {0}")]
+    Exhausted(String),
+    /// An argument or option is out of range.
+    #[error("{0}")]
+    Invalid(String),
+    /// A kernel of this name is running.
+    #[error("a kernel named {0:?} is already running")]
+    NameTaken(String),
+    /// No running kernel has this name.
+    #[error("no kernel named {0:?} is running")]
+    NoSuchKernel(String),
+    /// The buffer was freed, is another kernel's, or has other elements.
+    #[error("the kernel has no such buffer")]
+    NoSuchBuffer,
+    /// A checkpoint could not be written or read.
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
+    /// The index is beyond the kernel's actors.
+    #[error("the kernel has no actor at that index")]
+    NoSuchActor,
+    /// The mailbox had no room.
+    #[error("the mailbox is full")]
+    Full,
+    /// The actor, its kernel or the runtime has stopped.
+    #[error("the actor, its kernel or the runtime has stopped")]
+    Stopped,
+    /// The handler returned a fault.
+    #[error("the handler returned {0}")]
+    Fault(Fault),
+    /// The handler panicked.
+    #[error("the handler panicked")]
+    Panicked,
+    /// No reply came in time, or the runtime did not fall quiet.
+    #[error("the wait timed out")]
+    TimedOut,
+    /// A kernel made no progress for the runtime's stall timeout.
+    #[error("kernel {kernel:?} made no progress for {waited:?}: does a handler never return?")]
+    #[non_exhaustive]
+    Stalled {
+        /// The kernel's name.
+        kernel: String,
+        /// The stall timeout.
+        waited: Duration,
+    },
+    /// Messages became dead letters: see
+    /// [`quiescence_without_loss`](crate::Runtime::quiescence_without_loss).
+    #[error("{count} messages were not handled. The first: {first}")]
+    #[non_exhaustive]
+    DeadLetters {
+        /// How many.
+        count: u64,
+        /// What became of the first.
+        first: String,
+    },
+}
+
+impl Error {
+    /// What a runtime gives in a child of the process that built it.
+    pub(crate) fn forked() -> Self {
+        Self::Invalid(
+            "this runtime's threads are in the parent process: build a new one after `fork`".into(),
+        )
+    }
+
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::Exhausted(format!("cannot start a thread: {error}"))
+    }
+}
+
+/// A message was refused, and is handed back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SendError<M> {
+    /// The mailbox had no room.
+    Full(M),
+    /// The index is beyond the kernel's actors.
+    NoSuchActor(M),
+    /// The kernel takes no more messages.
+    Stopped(M),
+    /// The device was lost.
+    DeviceLost(M),
+    /// The envelope's header is invalid, or does not give its payload's size.
+    Malformed(M),
+}
+
+impl<M> SendError<M> {
+    /// The refused message.
+    pub fn into_message(self) -> M {
+        let (Self::Full(message)
+        | Self::NoSuchActor(message)
+        | Self::Stopped(message)
+        | Self::DeviceLost(message)
+        | Self::Malformed(message)) = self;
+        message
+    }
+
+    /// The same refusal, of another message.
+    pub(crate) fn of<N>(&self, message: N) -> SendError<N> {
+        match self {
+            Self::Full(_) => SendError::Full(message),
+            Self::NoSuchActor(_) => SendError::NoSuchActor(message),
+            Self::Stopped(_) => SendError::Stopped(message),
+            Self::DeviceLost(_) => SendError::DeviceLost(message),
+            Self::Malformed(_) => SendError::Malformed(message),
+        }
+    }
+}
+
+/// An `ask` ended without a reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AskError<M> {
+    /// The message was not accepted. It is [`SendError::Full`] if time ran out waiting for room.
+    Refused(SendError<M>),
+    /// The handler returned a fault.
+    Fault(Fault),
+    /// The handler panicked.
+    Panicked,
+    /// The actor or its kernel stopped before it came to the message.
+    Stopped,
+    /// No reply came in time. The message was accepted, and may yet be handled.
+    TimedOut,
+    /// The device was lost. The message may or may not have been handled.
+    DeviceLost,
+}
+
+fn device_lost() -> Error {
+    Error::DeviceLost("`Runtime::shutdown` gives the cause".into())
+}
+
+impl<M> From<SendError<M>> for Error {
+    fn from(error: SendError<M>) -> Self {
+        match error {
+            SendError::Full(_) => Self::Full,
+            SendError::NoSuchActor(_) => Self::NoSuchActor,
+            SendError::Stopped(_) => Self::Stopped,
+            SendError::DeviceLost(_) => device_lost(),
+            SendError::Malformed(_) => Self::Invalid(
+                "the envelope's header is invalid, or does not give its payload's size".into(),
+            ),
+        }
+    }
+}
+
+impl<M> AskError<M> {
+    fn without_message(&self) -> Error {
+        match self {
+            Self::Refused(refusal) => refusal.of(()).into(),
+            Self::Fault(fault) => Error::Fault(*fault),
+            Self::Panicked => Error::Panicked,
+            Self::Stopped => Error::Stopped,
+            Self::TimedOut => Error::TimedOut,
+            Self::DeviceLost => device_lost(),
+        }
+    }
+}
+
+impl<M> From<AskError<M>> for Error {
+    fn from(error: AskError<M>) -> Self {
+        error.without_message()
+    }
+}
+
+// `Debug` is written out, so that `unwrap` works whether or not the message has it.
+
+impl<M> fmt::Debug for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full(_) => "Full(..)",
+            Self::NoSuchActor(_) => "NoSuchActor(..)",
+            Self::Stopped(_) => "Stopped(..)",
+            Self::DeviceLost(_) => "DeviceLost(..)",
+            Self::Malformed(_) => "Malformed(..)",
+        })
+    }
+}
+
+impl<M> fmt::Debug for AskError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refusal) => write!(f, "Refused({refusal:?})"),
+            Self::DeviceLost => f.write_str("DeviceLost"),
+            other => other.without_message().fmt(f),
+        }
+    }
+}
+
+impl<M> fmt::Display for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Error::from(self.of(())))
+    }
+}
+
+impl<M> fmt::Display for AskError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.without_message())
+    }
+}
+
+impl<M> std::error::Error for SendError<M> {}
+impl<M> std::error::Error for AskError<M> {}

@@ -1,0 +1,372 @@
+//! Sends messages to workers, in batches under a channel's lock.
+//!
+//! On the CPU each worker has a channel, which writes its mailbox. On the GPU a kernel has one, which
+//! writes its stream.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
+
+use parking_lot::MutexGuard;
+use warpring_core::raw::{
+    Express, Flag, Frame, GatewayMap, Level, Run, Shape, Stamp, Stream, Ticket, Unpublished, Word,
+};
+use warpring_core::{Accepts, Data};
+
+use super::credit::{Account, Credit};
+use super::replies::CellPool;
+use super::stamper::Stamper;
+use super::stream::StreamWriter;
+use super::{Claim, Ports};
+use crate::model::SendError;
+
+/// A message as bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Letter<'a> {
+    /// The actor's worker, and its position in that worker's shard.
+    pub worker: u32,
+    pub position: u32,
+    pub generation: u32,
+    pub tag: u16,
+    pub parts: [&'a [u8]; 2],
+    /// Whether it and its reply are small enough for the express line.
+    pub is_small: bool,
+}
+
+impl<'a> Letter<'a> {
+    #[inline(always)]
+    pub fn new<A: Accepts<M>, M: Data>(place: (u32, u32), generation: u32, message: &'a M) -> Self {
+        let is_small = size_of::<M>().max(size_of::<A::Reply>()) <= Express::MAX_SIZE;
+        Self { is_small, ..Self::of_bytes(place, generation, A::TAG, message.as_bytes()) }
+    }
+
+    #[inline(always)]
+    pub fn of_bytes(
+        (worker, position): (u32, u32),
+        generation: u32,
+        tag: u16,
+        bytes: &'a [u8],
+    ) -> Self {
+        Self { worker, position, generation, tag, parts: [bytes, &[]], is_small: false }
+    }
+}
+
+/// What a sender would have to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lack {
+    /// Room in this worker's mailbox.
+    Slot(u32),
+    Cell,
+}
+
+/// Whose room a batch may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Priority {
+    /// What no waiting sender wants.
+    Sender,
+    /// What no other sender has been granted: this one has waited for its turn.
+    Turn,
+    /// That of timers and topics. They go on while the kernel drains.
+    Services,
+    /// All of it, for the messages of a checkpoint.
+    Restore,
+}
+
+/// What a channel's lock guards.
+pub(super) struct Sender {
+    /// Both have an element for each of the channel's workers.
+    pub credits: Box<[Credit]>,
+    pub accounts: Box<[Account]>,
+    /// The workers that the current batch has sent to through the stream.
+    touched: Vec<u32>,
+    pub stream: Option<StreamWriter>,
+    pub cells: CellPool,
+    /// The workers that have senders in their queues.
+    pub awaited: BTreeSet<u32>,
+    pub next_waiter: u64,
+    stamper: Stamper,
+    pub closed: Option<SendError<()>>,
+}
+
+impl Sender {
+    pub fn new(shape: &Shape, stream: Option<&GatewayMap>) -> Self {
+        let workers = if stream.is_some() { shape.workers } else { 1 };
+        Self {
+            credits: (0..workers).map(|_| Credit::default()).collect(),
+            accounts: (0..workers).map(|_| Account::default()).collect(),
+            touched: Vec::new(),
+            stream: stream.map(StreamWriter::new),
+            cells: CellPool::new(shape.cells),
+            awaited: BTreeSet::new(),
+            next_waiter: 0,
+            stamper: Stamper::default(),
+            closed: None,
+        }
+    }
+
+    /// A worker's position in `credits` and `accounts`.
+    #[inline(always)]
+    pub fn place(&self, worker: u32) -> usize {
+        if self.stream.is_some() { worker as usize } else { 0 }
+    }
+}
+
+impl Ports {
+    #[inline(always)]
+    pub(super) fn stream(&self) -> Option<Stream<'_>> {
+        // SAFETY: `new` made the map for a region that it keeps.
+        self.stream.as_ref().map(|map| unsafe { Stream::new(map) })
+    }
+
+    /// How many channels there are. Batches for different ones do not wait for each other.
+    #[inline]
+    pub fn channels(&self) -> usize {
+        self.channels.len()
+    }
+
+    #[inline(always)]
+    pub fn channel_of(&self, worker: u32) -> usize {
+        if self.stream.is_some() { 0 } else { worker as usize }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self, worker: u32) -> MutexGuard<'_, Sender> {
+        self.channels[self.channel_of(worker)].lock()
+    }
+
+    /// Parks a worker: see [`Doorbell`](super::Doorbell).
+    pub fn park(&self, worker: u32) {
+        self.doorbell(worker).park(|| drop(self.lock(worker)));
+    }
+
+    /// Refuses every later message. The earlier ones are published when this returns.
+    pub fn close(&self, refusal: SendError<()>) {
+        self.channels.iter().for_each(|channel| channel.lock().closed = Some(refusal));
+    }
+
+    /// Why the kernel takes no more messages, if it does not.
+    pub fn refusal(&self) -> Result<(), SendError<()>> {
+        self.open(0, Priority::Sender).map(drop)
+    }
+
+    /// Locks the channel of `worker` for a batch of messages.
+    #[inline(always)]
+    pub fn open(&self, worker: u32, priority: Priority) -> Result<Batch<'_>, SendError<()>> {
+        if !self.is_in_own_process() {
+            return Err(SendError::Stopped(()));
+        }
+        let sender = self.lock(worker);
+        if let Some(refusal) =
+            sender.closed.filter(|_| matches!(priority, Priority::Sender | Priority::Turn))
+        {
+            return Err(refusal);
+        }
+        Ok(Batch { ports: self, sender, worker, priority, first: None })
+    }
+
+    /// How many messages each worker has been sent, for several kernels at one moment.
+    pub fn heads_of<'a>(kernels: impl Iterator<Item = &'a Self> + Clone) -> Vec<Vec<u64>> {
+        let _locks: Vec<_> = kernels
+            .clone()
+            .flat_map(|ports| ports.channels.iter().map(|channel| channel.lock()))
+            .collect();
+        kernels
+            .map(|ports| ports.ports.iter().map(|port| port.read(Word::HEAD)).collect())
+            .collect()
+    }
+
+    /// The room of a worker's mailbox for senders and for the services, after a new look.
+    pub(super) fn room(&self, sender: &mut Sender, worker: u32) -> [u64; 2] {
+        let (place, port) = (sender.place(worker), self.port(worker));
+        let (account, mut tail) = (&mut sender.accounts[place], port.read(Word::TAIL));
+        if let Some(((number, position), stream)) = account.express.zip(self.stream()) {
+            // Set first, so that the stream's progress is not missed.
+            self.awaits_stream.store(true, SeqCst);
+            if stream.tail() >= position && self.clear_express(worker) {
+                account.express = None;
+            } else if stream.tail() < position {
+                tail = tail.min(number);
+            }
+        }
+        account.room(sender.credits[place].head, tail, &self.spec.plan.shape)
+    }
+}
+
+/// Messages that are published together, when this is dropped.
+pub(crate) struct Batch<'a> {
+    ports: &'a Ports,
+    sender: MutexGuard<'a, Sender>,
+    /// The worker that it was opened for.
+    worker: u32,
+    priority: Priority,
+    /// The first message's flag is set last, so that the worker does not chase the writer.
+    first: Option<Unpublished<'a>>,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn stamp(&mut self) -> Stamp {
+        self.sender.stamper.next(&self.ports.clock)
+    }
+
+    /// Has `has_come` say whether the sender's turn has come, and use it up.
+    pub(super) fn take_turn(&mut self, has_come: impl FnOnce(&mut Sender) -> bool) {
+        self.priority = if has_come(&mut self.sender) { Priority::Turn } else { Priority::Sender };
+    }
+
+    /// Whether a worker's mailbox has room for this batch, after a new look.
+    #[inline(never)]
+    fn has_room(&mut self, worker: u32) -> bool {
+        let (ports, sender) = (self.ports, &mut *self.sender);
+        let ([for_senders, for_services], place) =
+            (ports.room(sender, worker), sender.place(worker));
+        let (credit, shape) = (&mut sender.credits[place], &ports.spec.plan.shape);
+        let room = match self.priority {
+            Priority::Services => for_services,
+            Priority::Restore => {
+                u64::from(shape.capacity + shape.headroom).saturating_sub(credit.head)
+            }
+            own => {
+                let has_turn = own == Priority::Turn && worker == self.worker;
+                for_senders.saturating_sub(sender.accounts[place].queue.kept_from(has_turn))
+            }
+        };
+        credit.limit = credit.head + room;
+        room != 0
+    }
+
+    /// Adds a `tell`. Its worker must be one of this channel's.
+    #[inline(always)]
+    pub fn tell(&mut self, letter: Letter<'_>, stamp: Stamp) -> Result<(), Lack> {
+        self.reserve(letter.worker)?;
+        self.write(letter, stamp, Ticket::NONE, false);
+        Ok(())
+    }
+
+    /// Adds an `ask`. One that `is_alone` may also take the express line.
+    #[inline(always)]
+    pub fn ask(&mut self, letter: Letter<'_>, stamp: Stamp, is_alone: bool) -> Result<Claim, Lack> {
+        self.reserve(letter.worker)?;
+        let (ports, has_turn) = (self.ports, self.priority == Priority::Turn);
+        let ticket = self.sender.cells.take(ports, has_turn).ok_or(Lack::Cell)?;
+        let may_offer =
+            is_alone && letter.is_small && ports.spec.plan.shape.level == Level::PRODUCTION;
+        self.write(letter, stamp, ticket, may_offer);
+        Ok(Claim::new(ports.id, letter.worker, ticket))
+    }
+
+    /// Adds the services' messages for the batch's own worker, and returns how many fit.
+    pub fn deliver<'b>(
+        &mut self,
+        letters: impl Iterator<Item = Letter<'b>>,
+        stamp: Stamp,
+    ) -> usize {
+        let place = self.sender.place(self.worker);
+        let start = self.sender.credits[place].head;
+        // Their room is counted once, since they are only noted below.
+        self.has_room(self.worker);
+        let room = self.sender.credits[place].limit - start;
+        let sent = letters
+            .take(room as usize)
+            .take_while(|&letter| self.tell(letter, stamp).is_ok())
+            .count();
+        self.sender.accounts[place].note_services(start, start + sent as u64);
+        sent
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, worker: u32) -> Result<(), Lack> {
+        assert!(self.ports.channel_of(worker) == self.ports.channel_of(self.worker));
+        let Credit { head, limit } = self.sender.credits[self.sender.place(worker)];
+        if head >= limit && !self.has_room(worker) {
+            return Err(Lack::Slot(worker));
+        }
+        if let Some((writer, stream)) = self.sender.stream.as_mut().zip(self.ports.stream())
+            && !writer.has_room(stream)
+        {
+            // The second look comes after the flag, so that the stream's progress is not missed.
+            self.ports.awaits_stream.store(true, SeqCst);
+            if !writer.has_room(stream) {
+                return Err(Lack::Slot(worker));
+            }
+        }
+        Ok(())
+    }
+
+    /// `reserve` has found room.
+    #[inline(always)]
+    fn write(&mut self, letter: Letter<'_>, stamp: Stamp, ticket: Ticket, may_offer: bool) {
+        let (ports, sender, Letter { worker, position, generation, tag, parts, .. }) =
+            (self.ports, &mut *self.sender, letter);
+        let place = sender.place(worker);
+        let number = sender.credits[place].head;
+        sender.credits[place].head += 1;
+        let frame =
+            Frame { actor: position, generation, stamp, flag: Flag::new(tag.into(), ticket) };
+        let Some((writer, stream)) = sender.stream.as_mut().zip(ports.stream()) else {
+            // SAFETY: the lock makes this the only writer, the credit says that the slot has been read,
+            // and the ticket was just taken from this worker's cells.
+            let slot =
+                unsafe { ports.port(worker).shared().fill_mailbox(number as u32, frame, parts) };
+            return match self.first {
+                None => self.first = Some(slot),
+                Some(_) => slot.publish(),
+            };
+        };
+        if sender.touched.last() != Some(&worker) && sender.touched.len() < sender.credits.len() {
+            sender.touched.push(worker);
+        }
+        // SAFETY: the same message goes into the stream, just below.
+        let is_offered = may_offer && unsafe { ports.offer(worker, number, frame, parts[0]) };
+        let run = Run { tag, generation, stamp, words: 0, is_offered };
+        // SAFETY: as for a mailbox, and `reserve` found room in the stream too.
+        unsafe {
+            writer.push(stream, run, (ports.index(worker, position), number as u32), ticket, parts)
+        };
+        if is_offered {
+            let express = &mut sender.accounts[place].express;
+            *express = Some((express.map_or(number, |(oldest, _)| oldest), writer.head));
+        }
+    }
+
+    /// Shows each worker's head, and then hands the stream's new units to the gateways.
+    #[inline(never)]
+    fn publish_stream(&mut self) {
+        let (ports, sender) = (self.ports, &mut *self.sender);
+        let show = |worker: u32| {
+            ports.port(worker).shared().word(Word::HEAD).store(sender.credits[worker as usize].head)
+        };
+        match sender.touched.len() < sender.credits.len() {
+            true => sender.touched.iter().copied().for_each(show),
+            // The list is full, and so may have left some out.
+            false => (0..ports.workers()).for_each(show),
+        }
+        sender.touched.clear();
+        if let Some((writer, stream)) = sender.stream.as_ref().zip(ports.stream()) {
+            // SAFETY: the writer has written the units before its head.
+            unsafe { stream.publish(writer.head) };
+        }
+        ports.doorbell(0).ring();
+    }
+}
+
+impl Drop for Batch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.priority != Priority::Sender {
+            // Its limits are not those of other senders.
+            let place = self.sender.place(self.worker);
+            self.sender.credits[place].limit = 0;
+        }
+        if let Some(first) = self.first.take() {
+            let port = self.ports.port(self.worker);
+            // A message is counted before it can end.
+            port.shared().word(Word::HEAD).store(self.sender.credits[0].head);
+            first.publish();
+            if port.doorbell.is_parked() {
+                port.doorbell.unpark();
+            }
+        } else if !self.sender.touched.is_empty() {
+            self.publish_stream();
+        }
+    }
+}

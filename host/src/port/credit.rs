@@ -1,0 +1,61 @@
+//! How much room one mailbox has, for the host's senders and for the services.
+//!
+//! Senders may have `capacity` messages in it. Timers and topics may have half as many, or their
+//! headroom, and the mailbox holds `capacity` plus the headroom in all. So neither shuts the other out.
+
+use std::collections::VecDeque;
+
+use warpring_core::raw::Shape;
+
+use super::queue::WaitQueue;
+
+/// What each message to a mailbox touches.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Credit {
+    /// How many messages have been sent.
+    pub head: u64,
+    /// The head may go this far with no new look at the worker. 0 forces a look.
+    pub limit: u64,
+}
+
+/// The rest of what is kept for a mailbox.
+#[derive(Default)]
+pub(super) struct Account {
+    /// The services' messages that were in the mailbox at the last look, as ranges of their numbers.
+    services: VecDeque<(u64, u64)>,
+    services_total: u64,
+    /// The number of a message that went by the express line, and a position in the stream. Until the
+    /// gateways have passed that, one may still write the slots from that message on.
+    pub express: Option<(u64, u64)>,
+    pub queue: WaitQueue,
+}
+
+impl Account {
+    /// Notes that the messages from `start` up to `end` are the services'.
+    pub fn note_services(&mut self, start: u64, end: u64) {
+        self.services_total += end - start;
+        match self.services.back_mut() {
+            Some((_, last)) if *last == start => *last = end,
+            _ if start != end => self.services.push_back((start, end)),
+            _ => {}
+        }
+    }
+
+    /// The room for senders and for the services, when the worker has taken `tail` of `head` messages.
+    pub fn room(&mut self, head: u64, tail: u64, shape: &Shape) -> [u64; 2] {
+        while let Some((start, end)) = self.services.front_mut().filter(|(start, _)| *start < tail)
+        {
+            let taken = tail.min(*end) - *start;
+            (*start, self.services_total) = (*start + taken, self.services_total - taken);
+            if start == end {
+                self.services.pop_front();
+            }
+        }
+        let (capacity, headroom, queued) =
+            (u64::from(shape.capacity), u64::from(shape.headroom), head - tail);
+        let in_all = (capacity + headroom).saturating_sub(queued);
+        let for_senders = (capacity + self.services_total).saturating_sub(queued);
+        let for_services = (capacity / 2).max(headroom).saturating_sub(self.services_total);
+        [for_senders.min(in_all), for_services.min(in_all)]
+    }
+}

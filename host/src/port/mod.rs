@@ -1,0 +1,221 @@
+//! The host's end of a kernel's workers. Only this module reads or writes shared memory.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `channel.rs`, `credit.rs`, `stream.rs` | Writing messages, within each mailbox's room. |
+//! | `replies.rs` | Reply cells and the express line. |
+//! | `wait.rs`, `queue.rs` | Futures that wait for room, a reply or a step. |
+//! | `control.rs` | Commands, and requests to spawn or stop. |
+//! | `reports.rs` | What workers leave for the host. |
+//! | `counts.rs` | What their counters say. |
+
+mod channel;
+mod control;
+mod counts;
+mod credit;
+mod doorbell;
+mod queue;
+mod region;
+mod replies;
+mod reports;
+mod stamper;
+mod stream;
+mod wait;
+mod waiters;
+
+/// What `doorbell` and `waiters` are built from. Their model test supplies another module of this name.
+mod sync {
+    pub use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+
+    pub use parking_lot::Mutex;
+
+    pub(crate) use crate::util::Bell;
+}
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::Waker;
+
+use crossbeam_utils::CachePadded;
+use event_listener::Event;
+use parking_lot::Mutex;
+use slab::Slab;
+use warpring_core::HlcClock;
+use warpring_core::raw::{GatewayMap, SharedPart, Ticket, Word, WorkerMap};
+
+use self::channel::Sender;
+pub(crate) use self::channel::{Lack, Letter, Priority};
+pub(crate) use self::doorbell::{Doorbell, ExecutorBell};
+pub(crate) use self::region::Region;
+pub(crate) use self::replies::Claim;
+pub(crate) use self::reports::Report;
+pub(crate) use self::wait::Turn;
+use self::waiters::Waiters;
+use crate::model::{Error, KernelSpec};
+use crate::util::fork::Process;
+
+/// The host's end of every worker of one kernel.
+pub(crate) struct Ports {
+    pub id: u32,
+    pub spec: KernelSpec,
+    /// The clock of everything that the host sends.
+    pub clock: Arc<HlcClock>,
+    ports: Box<[Port]>,
+    /// One for each worker, or one for them all if the kernel has a stream.
+    channels: Box<[CachePadded<Mutex<Sender>>]>,
+    /// The first gateway's map, with the host's addresses.
+    stream: Option<GatewayMap>,
+    /// Set when a sender found no room for a reason that only the stream's progress can end.
+    awaits_stream: AtomicBool,
+    process: Process,
+    /// Why the runtime gave up on the executor, if it did before the kernel ended.
+    abandoned: OnceLock<Error>,
+    /// The same, even if the kernel had ended: no more replies will come.
+    unanswerable: OnceLock<Error>,
+    waiters: CachePadded<Waiters>,
+    /// Futures that wait for any step or change of state.
+    progress: Event,
+    /// Whether a task is watching for turns that their senders do not take.
+    watches_turns: AtomicBool,
+    weak: Weak<Self>,
+    _shared: Arc<dyn Region>,
+}
+
+/// The host's end of one worker.
+struct Port {
+    /// With the host's address of the shared region, and none for the private one.
+    map: WorkerMap,
+    doorbell: Doorbell,
+    /// Whether the services have messages that wait for room here.
+    has_backlog: AtomicBool,
+    /// Askers that wait for their reply.
+    askers: Mutex<Slab<(Ticket, Option<Waker>)>>,
+    express: replies::ExpressLine,
+    control: Mutex<control::Control>,
+    /// Held while reports or log lines are read, and while records are.
+    reading: Mutex<()>,
+    checking: Mutex<()>,
+}
+
+impl Port {
+    #[inline(always)]
+    fn shared(&self) -> SharedPart<'_> {
+        // SAFETY: `Ports::new` made the map for a region that it keeps.
+        unsafe { SharedPart::new(&self.map) }
+    }
+
+    /// It acquires.
+    #[inline(always)]
+    fn read(&self, word: Word) -> u64 {
+        self.shared().word(word).load()
+    }
+}
+
+impl Ports {
+    /// There is a doorbell for each worker.
+    ///
+    /// # Safety
+    ///
+    /// `shared` is zeroed, and no other value of this type has it.
+    pub unsafe fn new(
+        id: u32,
+        spec: KernelSpec,
+        shared: Arc<dyn Region>,
+        doorbells: Vec<Doorbell>,
+        clock: Arc<HlcClock>,
+    ) -> Arc<Self> {
+        let (plan, position, bases) = (spec.plan, spec.position, [shared.host_address(), 0]);
+        assert!(
+            bases[0] != 0
+                && shared.size() >= plan.shared_size()
+                && doorbells.len() == plan.shape.workers as usize
+        );
+        let port = |(number, doorbell)| Port {
+            map: plan.map(id, position, number, bases),
+            doorbell,
+            has_backlog: AtomicBool::new(false),
+            askers: Mutex::default(),
+            express: replies::ExpressLine::default(),
+            control: Mutex::default(),
+            reading: Mutex::default(),
+            checking: Mutex::default(),
+        };
+        let stream = plan.gateways(bases).next();
+        let channels = if stream.is_some() { 1 } else { plan.shape.workers };
+        let sender = |_| Mutex::new(Sender::new(&plan.shape, stream.as_ref())).into();
+        Arc::new_cyclic(|weak| Self {
+            weak: weak.clone(),
+            id,
+            clock,
+            ports: (0..).zip(doorbells).map(port).collect(),
+            channels: (0..channels).map(sender).collect(),
+            stream,
+            awaits_stream: AtomicBool::new(false),
+            process: Process::current(),
+            abandoned: OnceLock::new(),
+            unanswerable: OnceLock::new(),
+            waiters: CachePadded::default(),
+            progress: Event::new(),
+            watches_turns: AtomicBool::new(false),
+            _shared: shared,
+            spec,
+        })
+    }
+
+    #[inline(always)]
+    fn port(&self, worker: u32) -> &Port {
+        &self.ports[worker as usize]
+    }
+
+    #[inline]
+    pub fn workers(&self) -> u32 {
+        self.ports.len() as u32
+    }
+
+    /// A worker's map, for its sizes.
+    pub fn map(&self, worker: u32) -> &WorkerMap {
+        &self.port(worker).map
+    }
+
+    #[inline(always)]
+    pub fn doorbell(&self, worker: u32) -> &Doorbell {
+        &self.port(worker).doorbell
+    }
+
+    /// The worker of the actor at `index`, and the actor's position in that worker's shard.
+    #[inline(always)]
+    pub fn locate(&self, index: u32) -> (u32, u32) {
+        self.spec.plan.route().locate(index)
+    }
+
+    /// The inverse of [`locate`](Self::locate).
+    #[inline]
+    pub fn index(&self, worker: u32, position: u32) -> u32 {
+        self.spec.plan.route().index(worker, position)
+    }
+
+    /// Whether this is the process that launched the kernel, and so has its executor.
+    #[inline(always)]
+    pub fn is_in_own_process(&self) -> bool {
+        self.process.is_current()
+    }
+
+    /// Fails if the workers will never step again, though the kernel had not ended.
+    pub fn check(&self) -> Result<(), Error> {
+        match self.is_in_own_process() {
+            true => self.abandoned.get().cloned().map_or(Ok(()), Err),
+            false => Err(Error::forked()),
+        }
+    }
+
+    /// Gives up on the workers. [`fail_asks`](Self::fail_asks) follows.
+    pub fn abandon(&self, error: &Error) {
+        self.abandoned.get_or_init(|| error.clone());
+    }
+
+    /// Ends every `ask` that has no reply yet.
+    pub fn fail_asks(&self, error: &Error) {
+        self.unanswerable.get_or_init(|| error.clone());
+        self.changed();
+    }
+}

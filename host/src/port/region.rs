@@ -1,0 +1,44 @@
+//! Memory that a back end has allocated.
+
+use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
+
+/// Memory that a back end allocated, and takes back when this is dropped.
+///
+/// # Safety
+///
+/// The addresses are aligned to `Plan::ALIGN`, and valid for `size` bytes while the value lives. The
+/// bytes are initialized.
+pub(crate) unsafe trait Region: Send + Sync {
+    /// Where the host finds it, or 0 if it cannot.
+    fn host_address(&self) -> u64;
+    fn executor_address(&self) -> u64;
+    fn size(&self) -> usize;
+}
+
+impl dyn Region {
+    /// # Panics
+    ///
+    /// If the range is not in the region, or the host cannot reach that.
+    fn range(&self, range: Range<usize>) -> *mut [u8] {
+        assert!(self.host_address() != 0 && range.start <= range.end && range.end <= self.size());
+        let start = with_exposed_provenance_mut(self.host_address() as usize + range.start);
+        std::ptr::slice_from_raw_parts_mut(start, range.len())
+    }
+
+    /// # Safety
+    ///
+    /// Nothing writes these bytes while the slice is used.
+    pub unsafe fn read(&self, range: Range<usize>) -> &[u8] {
+        // SAFETY: the range is checked, and the rest is the caller's promise.
+        unsafe { &*self.range(range) }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else reads or writes these bytes meanwhile.
+    pub unsafe fn edit<T>(&self, range: Range<usize>, edit: impl FnOnce(&mut [u8]) -> T) -> T {
+        // SAFETY: as in `read`.
+        edit(unsafe { &mut *self.range(range) })
+    }
+}

@@ -1,0 +1,242 @@
+//! Reply cells: who has them, and what is in them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use parking_lot::Mutex;
+use warpring_core::raw::{Frame, Outcome, Stamp, Ticket, Verdict, read_payload};
+use warpring_core::{Data, Fault};
+
+use super::queue::WaitQueue;
+use super::{Port, Ports};
+use crate::model::{AskError, Error};
+
+/// A ticket that `Batch::ask` gave out. It is used up by giving it back, and not `Clone`, so holding
+/// it proves that the cell is the holder's.
+pub(crate) struct Claim {
+    kernel: u32,
+    pub(super) worker: u32,
+    pub(super) ticket: Ticket,
+}
+
+impl Claim {
+    #[inline(always)]
+    pub(super) fn new(kernel: u32, worker: u32, ticket: Ticket) -> Self {
+        Self { kernel, worker, ticket }
+    }
+}
+
+/// A channel's cells that no `ask` has.
+pub(super) struct CellPool {
+    /// Those that were never used. They are taken last, so that few are ever touched.
+    fresh: Range<u32>,
+    free: VecDeque<Ticket>,
+    /// Tickets that nobody waits for, with their workers. Each cell is its worker's until the late
+    /// reply is there.
+    abandoned: VecDeque<(u32, Ticket)>,
+    /// Whether any of those may have been answered since they were last all looked at.
+    pub may_reclaim: bool,
+    pub queue: WaitQueue,
+}
+
+impl CellPool {
+    pub fn new(count: u32) -> Self {
+        Self {
+            fresh: 0..count,
+            free: VecDeque::new(),
+            abandoned: VecDeque::new(),
+            may_reclaim: false,
+            queue: WaitQueue::default(),
+        }
+    }
+
+    /// How many cells are free, after a look for more if that is no more than `kept`.
+    #[inline]
+    pub fn available(&mut self, ports: &Ports, kept: u64) -> u64 {
+        let count = |pool: &Self| (pool.free.len() + pool.fresh.len()) as u64;
+        if count(self) <= kept && !self.abandoned.is_empty() {
+            self.reclaim(ports);
+        }
+        count(self)
+    }
+
+    /// Replies mostly come in order, so this looks at the oldest first. It looks at all only if that
+    /// frees none, and a worker has stepped since it last did.
+    #[cold]
+    fn reclaim(&mut self, ports: &Ports) {
+        // SAFETY: the list holds each ticket until it is freed here.
+        let is_answered =
+            |&(worker, ticket): &(u32, Ticket)| unsafe { ports.answer(worker, ticket) }.is_some();
+        let before = self.free.len();
+        while let Some((_, ticket)) = self.abandoned.pop_front_if(|oldest| is_answered(oldest)) {
+            self.free.push_back(ticket.next());
+        }
+        // With nobody waiting, nobody is told of steps.
+        if self.free.len() == before
+            && (std::mem::take(&mut self.may_reclaim) || !self.queue.has_waiters())
+        {
+            self.abandoned.retain(|entry| {
+                !is_answered(entry) || (self.free.push_back(entry.1.next()), false).1
+            });
+        }
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, ports: &Ports, has_turn: bool) -> Option<Ticket> {
+        let kept = self.queue.kept_from(has_turn);
+        if self.available(ports, kept) <= kept {
+            return None;
+        }
+        self.free.pop_front().or_else(|| self.fresh.next().map(Ticket::first))
+    }
+}
+
+/// The host's knowledge of a worker's express line. It carries one `ask` at a time.
+#[derive(Default)]
+pub(super) struct ExpressLine {
+    /// The number in the mailbox, and the ticket, of the `ask` whose reply has not been taken.
+    offered: Mutex<Option<(u64, Ticket)>>,
+    /// That ticket's cell plus 1, or 0. It spares other asks the lock.
+    cell: AtomicU32,
+    /// The latest counts that replies have carried, for each outcome.
+    pub counts: [AtomicU64; Outcome::ALL.len()],
+}
+
+impl Port {
+    /// Frees the express line if its `ask` has been answered. A reply that came on the line is moved
+    /// into the cell, where all others are. Returns whether the line is free.
+    fn settle_express(&self, offered: &mut Option<(u64, Ticket)>) -> bool {
+        let Some((number, ticket)) = *offered else {
+            return true;
+        };
+        // SAFETY: a cell is not reused before `answer` has found its reply, which first comes here. A
+        // worker that replies on the line leaves the cell alone, so the lock makes it this thread's.
+        let cell = unsafe { self.shared().cells().cell(ticket) };
+        if let Some(reply) = self.shared().express_reply(number as u32) {
+            self.express.counts[reply.verdict.outcome().counter()].fetch_max(reply.count, Relaxed);
+            cell.answer_with(reply.verdict, reply.stamp, &reply.bytes);
+        } else if cell.answer().is_none() {
+            return false;
+        }
+        *offered = None;
+        self.express.cell.store(0, Release);
+        true
+    }
+}
+
+impl Ports {
+    /// Puts an `ask` on its worker's express line, unless that is in use.
+    ///
+    /// # Safety
+    ///
+    /// The same message goes to the mailbox, as message `number`.
+    #[inline]
+    pub(super) unsafe fn offer(
+        &self,
+        worker: u32,
+        number: u64,
+        frame: Frame,
+        message: &[u8],
+    ) -> bool {
+        let (port, ticket) = (self.port(worker), frame.flag.ticket());
+        let mut offered = port.express.offered.lock();
+        if !port.settle_express(&mut offered) {
+            return false;
+        }
+        *offered = Some((number, ticket));
+        port.express.cell.store(ticket.cell() + 1, Release);
+        // The message is counted before it can end.
+        port.shared().word(warpring_core::raw::Word::HEAD).store(number + 1);
+        // SAFETY: the caller's promise.
+        unsafe { port.shared().offer(number as u32, frame, message) };
+        true
+    }
+
+    /// Empties a worker's express line, unless it is in use.
+    pub(super) fn clear_express(&self, worker: u32) -> bool {
+        let port = self.port(worker);
+        let mut offered = port.express.offered.lock();
+        port.settle_express(&mut offered).then(|| port.shared().clear_express()).is_some()
+    }
+
+    /// The verdict, timestamp and bytes of a reply, once it is there.
+    ///
+    /// # Safety
+    ///
+    /// `Batch::ask` gave the ticket for this worker, and its cell is not reused while the bytes are.
+    #[inline(always)]
+    pub(super) unsafe fn answer(
+        &self,
+        worker: u32,
+        ticket: Ticket,
+    ) -> Option<(Verdict, Stamp, &[u8])> {
+        let port = self.port(worker);
+        if port.express.cell.load(Acquire) == ticket.cell() + 1
+            && !port.settle_express(&mut port.express.offered.lock())
+        {
+            return None;
+        }
+        // SAFETY: the caller's promise, and this only reads.
+        unsafe { port.shared().cells().cell(ticket) }.answer()
+    }
+
+    /// The bytes of the claim's cell, once its message has ended.
+    #[inline(always)]
+    pub fn reply_bytes<'a, M>(&'a self, claim: &'a Claim) -> Option<Result<&'a [u8], AskError<M>>> {
+        assert_eq!(claim.kernel, self.id);
+        // Read first: a reply that came before the failure still counts.
+        let failure = self.unanswerable.get();
+        // SAFETY: the claim is this kernel's, and cannot be given back while it is borrowed.
+        let Some((verdict, stamp, bytes)) = (unsafe { self.answer(claim.worker, claim.ticket) })
+        else {
+            return failure.map(|error| match error {
+                Error::DeviceLost(_) => Err(AskError::DeviceLost),
+                _ => Err(AskError::Stopped),
+            });
+        };
+        self.clock.observe(stamp);
+        Some(match verdict.outcome() {
+            Outcome::HANDLED => Ok(bytes),
+            Outcome::FAULTED => Err(AskError::Fault(Fault::new(verdict.code()))),
+            Outcome::PANICKED => Err(AskError::Panicked),
+            _ => Err(AskError::Stopped),
+        })
+    }
+
+    /// The claim's reply, once its message has ended.
+    #[inline(always)]
+    pub fn reply<R: Data, M>(&self, claim: &Claim) -> Option<Result<R, AskError<M>>> {
+        Some(self.reply_bytes(claim)?.map(|bytes| {
+            assert!(size_of::<R>() <= bytes.len());
+            // SAFETY: a cell is aligned to 8, and its length, a multiple of 8, covers an `R`.
+            unsafe { read_payload(bytes.as_ptr()) }
+        }))
+    }
+
+    /// Frees cells of one channel. A cell whose reply has not come is freed when it does.
+    #[inline]
+    pub fn give_back(&self, claims: impl IntoIterator<Item = Claim>) {
+        let mut claims = claims.into_iter().peekable();
+        let Some(first) =
+            claims.peek().map(|claim| claim.worker).filter(|_| self.is_in_own_process())
+        else {
+            return;
+        };
+        let mut sender = self.lock(first);
+        for Claim { kernel, worker, ticket } in claims {
+            assert_eq!((kernel, self.channel_of(worker)), (self.id, self.channel_of(first)));
+            // SAFETY: the claim is this kernel's, and is used up here.
+            match unsafe { self.answer(worker, ticket) } {
+                Some(_) => sender.cells.free.push_back(ticket.next()),
+                None => sender.cells.abandoned.push_back((worker, ticket)),
+            }
+        }
+        let is_awaited = sender.cells.queue.has_waiters();
+        drop(sender);
+        if is_awaited {
+            self.wake_senders(first);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Timestamps for one channel's messages.
+
+use warpring_core::HlcClock;
+use warpring_core::raw::Stamp;
+
+use crate::util::coarse_time;
+
+/// The wall clock costs as much as the rest of a send. So while messages come faster than four a
+/// microsecond, ever more of them share a reading, up to this many.
+const MAX_STRIDE: u64 = 64;
+
+/// The channel's lock guards it, so a stamp costs no atomic.
+#[derive(Default)]
+pub(super) struct Stamper {
+    latest: Stamp,
+    /// The last reading, how many stamps it is for, and how many of those are left.
+    wall: Stamp,
+    stride: u64,
+    left: u64,
+    /// The system's coarse clock at that time. Its tick, of a few milliseconds, ends a stride early.
+    tick: u64,
+}
+
+impl Stamper {
+    /// Later than this channel's earlier stamps, and than all that the host has seen.
+    #[inline(always)]
+    pub fn next(&mut self, host: &HlcClock) -> Stamp {
+        let tick = coarse_time();
+        if self.left == 0 || tick != self.tick {
+            let wall = Stamp::wall();
+            let is_burst = wall.micros().abs_diff(self.wall.micros()) <= self.stride / 4;
+            self.stride = if is_burst { (2 * self.stride).clamp(1, MAX_STRIDE) } else { 1 };
+            (self.wall, self.left, self.tick) = (wall, self.stride, tick);
+        }
+        self.left -= 1;
+        self.latest = self.latest.max(self.wall).max(host.latest()).after(1);
+        self.latest
+    }
+}

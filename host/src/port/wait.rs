@@ -1,0 +1,383 @@
+//! How futures wait on a kernel: they spin briefly, and then park until an executor wakes them.
+
+use std::future::poll_fn;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use warpring_core::Data;
+
+use super::channel::Sender;
+use super::queue::WaitQueue;
+use super::{Claim, Lack, Letter, Port, Ports, Priority};
+use crate::model::{AskError, SendError};
+use crate::util::{Deadline, Spin, background, sleep};
+
+/// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
+const SPIN: Duration = Duration::from_micros(20);
+
+/// How long room is kept for a sender that has been woken.
+const TURN: Duration = Duration::from_millis(10);
+
+/// Gives a claim back when its `ask` ends or is dropped.
+struct Asking<'a>(&'a Ports, Option<Claim>);
+
+impl Drop for Asking<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.give_back(self.1.take());
+    }
+}
+
+/// An entry in a port's `askers`.
+struct Asker<'a>(&'a Port, usize);
+
+impl Drop for Asker<'_> {
+    fn drop(&mut self) {
+        let entry = self.0.askers.lock().remove(self.1);
+        drop(entry);
+    }
+}
+
+/// A sender's place among those that wait for room in one channel. Dropping it passes its turn on.
+pub(crate) struct Turn<'a> {
+    ports: &'a Ports,
+    /// Any worker of the channel, or the one whose mailbox it last waited for.
+    worker: u32,
+    /// Its number in the order of waiting, and what it waits for.
+    place: Option<(u64, Lack)>,
+}
+
+impl Sender {
+    fn queue(&mut self, lack: Lack) -> &mut WaitQueue {
+        match lack {
+            Lack::Cell => &mut self.cells.queue,
+            Lack::Slot(worker) => {
+                let place = self.place(worker);
+                // What is kept from other senders is about to change.
+                self.credits[place].limit = 0;
+                &mut self.accounts[place].queue
+            }
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    #[inline(always)]
+    pub fn new(ports: &'a Ports, worker: u32) -> Self {
+        Self { ports, worker, place: None }
+    }
+
+    /// Locks the channel. If this sender's turn has come, the batch may use what was kept for it.
+    #[inline(always)]
+    pub fn open(&mut self) -> Result<super::channel::Batch<'a>, SendError<()>> {
+        let Some((number, lack)) = self.place else {
+            return self.ports.open(self.worker, Priority::Sender);
+        };
+        let mut batch = self.ports.open(self.worker, Priority::Turn)?;
+        batch.take_turn(|sender| {
+            let queue = sender.queue(lack);
+            !queue.is_waiting(number) && queue.leave(number).is_none()
+        });
+        Ok(batch)
+    }
+
+    /// Goes to the back of the queue, for a sender that has sent something and has more.
+    #[inline]
+    pub fn restart(&mut self) {
+        if self.place.is_some() {
+            *self = Self::new(self.ports, self.worker);
+        }
+    }
+
+    /// Waits until `wanted` of what was lacking, or some of it, is kept for this sender.
+    pub async fn wait(&mut self, lack: Lack, wanted: u32) {
+        let (ports, waiting) = (self.ports, self.ports.waiters.enter());
+        let mut has_entered = false;
+        poll_fn(|context| {
+            let mut sender = ports.lock(self.worker);
+            let (number, old) = self.place.unwrap_or((sender.next_waiter, lack));
+            if std::mem::replace(&mut has_entered, true) && !sender.queue(lack).is_waiting(number) {
+                return Poll::Ready(());
+            }
+            sender.next_waiter = sender.next_waiter.max(number + 1);
+            let wakers = [
+                sender.queue(old).leave(number),
+                sender.queue(lack).enter(number, wanted, context.waker().clone()),
+            ];
+            if let Lack::Slot(worker) = lack {
+                sender.awaited.insert(worker);
+                self.worker = worker;
+            }
+            self.place = Some((number, lack));
+            drop((sender, wakers));
+            waiting.look_again(|| ports.wake_senders(self.worker));
+            Poll::Pending
+        })
+        .await;
+    }
+}
+
+impl Drop for Turn<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((number, lack)) = self.place.filter(|_| self.ports.is_in_own_process()) {
+            let waker = self.ports.lock(self.worker).queue(lack).leave(number);
+            drop(waker);
+            self.ports.wake_senders(self.worker);
+        }
+    }
+}
+
+impl Ports {
+    /// Whether any future is parked on this kernel. It is only a hint.
+    #[inline(always)]
+    pub fn is_awaited(&self) -> bool {
+        self.waiters.any()
+    }
+
+    /// Wakes whoever can go on after a step of `worker`, or after a reply in one of its cells.
+    #[inline]
+    pub fn wake(&self, worker: u32) {
+        if self.waiters.must_be_woken() {
+            self.wake_askers(worker);
+            self.lock(worker).cells.may_reclaim = true;
+            self.wake_senders(worker);
+            self.progress.notify(usize::MAX);
+        }
+    }
+
+    /// Wakes whoever can go on, after a change that the host made.
+    pub fn changed(&self) {
+        if self.waiters.must_be_woken() {
+            (0..self.workers()).for_each(|worker| self.wake(worker));
+        }
+    }
+
+    fn wake_askers(&self, worker: u32) {
+        let wakes_all = self.unanswerable.get().is_some();
+        let ready = |(_, (ticket, waker)): (_, &mut (_, Option<Waker>))| {
+            // SAFETY: an asker takes its entry out before it gives its ticket back.
+            waker.take_if(|_| wakes_all || unsafe { self.answer(worker, *ticket) }.is_some())
+        };
+        // A waker may run any code, so none is called under a lock.
+        let wakers: Vec<_> = self.port(worker).askers.lock().iter_mut().filter_map(ready).collect();
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Gives turns to as many of a worker's waiting senders as can now go on.
+    pub(super) fn wake_senders(&self, worker: u32) {
+        let (mut guard, mut wakers) = (self.lock(worker), Vec::new());
+        let (sender, lack) = (&mut *guard, Lack::Slot(worker));
+        let is_closed = sender.closed.is_some();
+        if sender.awaited.contains(&worker) {
+            let mut room = if is_closed { u64::MAX } else { self.room(sender, worker)[0] };
+            if let Some((writer, stream)) =
+                sender.stream.as_mut().zip(self.stream()).filter(|_| !is_closed)
+            {
+                self.awaits_stream.store(true, SeqCst);
+                room = room.min(writer.room(stream));
+            }
+            let queue = sender.queue(lack);
+            queue.grant(room, &mut wakers);
+            if !queue.has_waiters() && !queue.has_turns() {
+                sender.awaited.remove(&worker);
+            }
+        }
+        if sender.cells.queue.has_waiters() {
+            let kept = sender.cells.queue.kept_from(true);
+            let cells = if is_closed { u64::MAX } else { sender.cells.available(self, kept) };
+            sender.cells.queue.grant(cells, &mut wakers);
+        }
+        drop(guard);
+        if !wakers.is_empty() {
+            self.watch_turns();
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Sees to it that the turns which have been given lapse if they are not taken.
+    fn watch_turns(&self) {
+        if self.watches_turns.swap(true, SeqCst) {
+            return;
+        }
+        let ports = self.weak.clone();
+        background::spawn(async move {
+            sleep(TURN).await;
+            let Some(ports) = ports.upgrade() else {
+                return;
+            };
+            ports.watches_turns.store(false, SeqCst);
+            let before = Instant::now().checked_sub(TURN).unwrap_or_else(Instant::now);
+            for channel in 0..ports.channels() as u32 {
+                let mut sender = ports.lock(channel);
+                let lacks: Vec<_> = sender
+                    .awaited
+                    .iter()
+                    .map(|&worker| Lack::Slot(worker))
+                    .chain([Lack::Cell])
+                    .collect();
+                let has_turns = lacks.iter().fold(false, |has_turns, &lack| {
+                    sender.queue(lack).lapse(before);
+                    has_turns | sender.queue(lack).has_turns()
+                });
+                drop(sender);
+                for lack in lacks {
+                    ports.wake_senders(if let Lack::Slot(worker) = lack {
+                        worker
+                    } else {
+                        channel
+                    });
+                }
+                if has_turns {
+                    ports.watch_turns();
+                }
+            }
+        });
+    }
+
+    /// Whether anybody has found no room that the stream's progress may have made since.
+    #[cfg(feature = "cuda")]
+    pub fn take_stream_wait(&self) -> bool {
+        self.awaits_stream.load(SeqCst) && self.awaits_stream.swap(false, SeqCst)
+    }
+
+    /// Repeats `check` for a moment. If others are parked already, the kernel is slow or busy, and
+    /// that would not pay.
+    #[inline(always)]
+    pub fn spin<T>(&self, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+        let mut spin = Spin::new(SPIN);
+        loop {
+            let result = check();
+            if result.is_some() || self.is_awaited() || !spin.again() {
+                return result;
+            }
+        }
+    }
+
+    /// Repeats `check` after each step or change, until it gives a value or the deadline passes.
+    pub async fn until<T>(
+        &self,
+        deadline: &mut Deadline,
+        mut check: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        if let Some(value) = self.spin(&mut check) {
+            return Some(value);
+        }
+        let waiting = self.waiters.enter();
+        loop {
+            let progress = self.progress.listen();
+            if let Some(value) = waiting.look_again(&mut check) {
+                return Some(value);
+            }
+            if deadline.limit(progress).await.is_none() {
+                return check();
+            }
+        }
+    }
+
+    /// Has `push` add a letter to a batch, and waits for room until the deadline.
+    #[inline(always)]
+    async fn send<T>(
+        &self,
+        worker: u32,
+        deadline: &mut Deadline,
+        push: impl Fn(&mut super::channel::Batch<'_>) -> Result<T, Lack>,
+    ) -> Result<T, SendError<()>> {
+        let (mut turn, mut lack) = (Turn::new(self, worker), Lack::Cell);
+        let attempt = |turn: &mut Turn<'_>, lack: &mut Lack| match turn.open() {
+            Ok(mut batch) => push(&mut batch).map_err(|now| *lack = now).ok().map(Ok),
+            Err(refusal) => Some(Err(refusal)),
+        };
+        let mut sent = self.spin(|| attempt(&mut turn, &mut lack));
+        loop {
+            if let Some(sent) = sent {
+                return sent;
+            }
+            let has_expired = deadline.limit(turn.wait(lack, 1)).await.is_none();
+            sent =
+                attempt(&mut turn, &mut lack).or(has_expired.then_some(Err(SendError::Full(()))));
+        }
+    }
+
+    #[inline(always)]
+    pub fn try_tell(&self, letter: Letter<'_>) -> Result<(), SendError<()>> {
+        let mut batch = self.open(letter.worker, Priority::Sender)?;
+        let stamp = batch.stamp();
+        batch.tell(letter, stamp).map_err(|_| SendError::Full(()))
+    }
+
+    #[inline(always)]
+    pub fn try_ask(&self, letter: Letter<'_>) -> Result<Claim, SendError<()>> {
+        let mut batch = self.open(letter.worker, Priority::Sender)?;
+        let stamp = batch.stamp();
+        batch.ask(letter, stamp, true).map_err(|_| SendError::Full(()))
+    }
+
+    /// Sends a `tell`, and waits for room.
+    pub async fn tell(&self, letter: Letter<'_>) -> Result<(), SendError<()>> {
+        let mut never = Deadline::NEVER;
+        self.send(letter.worker, &mut never, |batch| {
+            let stamp = batch.stamp();
+            batch.tell(letter, stamp)
+        })
+        .await
+    }
+
+    /// Sends an `ask`, and waits for room until the deadline.
+    pub async fn ask(
+        &self,
+        letter: Letter<'_>,
+        deadline: &mut Deadline,
+    ) -> Result<Claim, SendError<()>> {
+        self.send(letter.worker, deadline, |batch| {
+            let stamp = batch.stamp();
+            batch.ask(letter, stamp, true)
+        })
+        .await
+    }
+
+    /// Waits for the reply to a claim, and gives the claim back.
+    #[inline]
+    pub async fn collect<R: Data, M>(
+        &self,
+        claim: Claim,
+        deadline: &mut Deadline,
+    ) -> Result<R, AskError<M>> {
+        let mut asking = Asking(self, None);
+        let claim = &*asking.1.insert(claim);
+        if let Some(reply) = self.spin(|| self.reply(claim)) {
+            return reply;
+        }
+        let claims = [claim];
+        let reply = self.park_on(&claims, || self.reply(claim));
+        deadline.limit(reply).await.or_else(|| self.reply(claim)).unwrap_or(Err(AskError::TimedOut))
+    }
+
+    /// Waits until one of the claims is answered. Unlike [`until`](Self::until), it sleeps through the
+    /// steps in between, of which long work has many.
+    pub async fn until_answered(&self, claims: &[&Claim]) {
+        self.park_on(claims, || {
+            claims.iter().find_map(|claim| self.reply_bytes::<()>(claim)).map(drop)
+        })
+        .await;
+    }
+
+    /// Repeats `check` when one of the claims may have been answered, until it gives a value.
+    async fn park_on<T>(&self, claims: &[&Claim], check: impl Fn() -> Option<T>) -> T {
+        let waiting = self.waiters.enter();
+        let enter = |claim: &&Claim| {
+            let port = self.port(claim.worker);
+            Asker(port, port.askers.lock().insert((claim.ticket, None)))
+        };
+        let entries: Vec<_> = claims.iter().map(enter).collect();
+        poll_fn(|context| {
+            for Asker(port, key) in &entries {
+                let old = port.askers.lock()[*key].1.replace(context.waker().clone());
+                drop(old);
+            }
+            waiting.look_again(&check).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}

@@ -1,0 +1,178 @@
+//! A kernel's unread events.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+
+use event_listener::{Event, EventListener};
+use parking_lot::Mutex;
+use warpring_core::Data;
+
+use super::pacer::Pacer;
+use crate::model::feed::Source;
+use crate::model::{Budget, Feed};
+use crate::port::Ports;
+use crate::util::fork::Process;
+
+/// Stands for the worker of an event from a checkpoint.
+const NO_WORKER: u32 = u32::MAX;
+
+/// A queue that is mostly empty gives back what it has beyond this many bytes.
+const KEPT: usize = 64 << 10;
+
+pub(crate) struct Events {
+    /// The size of one event.
+    size: usize,
+    pacer: Arc<Pacer>,
+    budget: Arc<Budget>,
+    state: Mutex<State>,
+    changed: Event,
+}
+
+#[derive(Default)]
+struct State {
+    /// For each event, its worker's number and its bytes.
+    queue: VecDeque<u8>,
+    /// What the budget has been charged: the queue's capacity.
+    charged: usize,
+    /// How many feeds have begun to read.
+    readers: usize,
+    is_closed: bool,
+}
+
+impl Events {
+    pub(super) fn new(ports: &Ports, pacer: Arc<Pacer>, budget: Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self {
+            size: ports.spec.actor.event.size,
+            pacer,
+            budget,
+            state: Mutex::default(),
+            changed: Event::new(),
+        })
+    }
+
+    /// Charges the budget for a queue that has grown or shrunk.
+    fn settle(&self, state: &mut State) {
+        if state.charged != state.queue.capacity() {
+            self.budget.charge(state.queue.capacity());
+            self.budget.refund(std::mem::replace(&mut state.charged, state.queue.capacity()));
+        }
+    }
+
+    /// `worker` is `None` for an event from a checkpoint.
+    pub fn push(&self, worker: Option<u32>, bytes: &[u8]) {
+        worker.inspect(|_| self.pacer.add());
+        let mut state = self.state.lock();
+        let (queue, end) = (&mut state.queue, 4 + self.size);
+        // Doubling would overshoot the budget by far.
+        if queue.capacity() - queue.len() < end
+            && queue.try_reserve_exact(end.max(queue.len() / 4).max(1024)).is_err()
+        {
+            self.budget.exhaust();
+        }
+        let end = queue.len() + end;
+        queue.extend(worker.unwrap_or(NO_WORKER).to_le_bytes());
+        queue.extend(bytes);
+        queue.resize(end, 0);
+        self.settle(&mut state);
+    }
+
+    /// Wakes the readers, after some events have been pushed.
+    pub fn announce(&self) {
+        self.changed.notify(usize::MAX);
+    }
+
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.announce();
+    }
+
+    /// A copy of each unread event.
+    pub(super) fn unread(&self) -> Vec<Vec<u8>> {
+        self.state
+            .lock()
+            .queue
+            .make_contiguous()
+            .chunks_exact(4 + self.size)
+            .map(|event| event[4..].to_vec())
+            .collect()
+    }
+
+    /// `E` is the kernel's event type.
+    pub fn feed<E: Data>(self: &Arc<Self>) -> Feed<E> {
+        let (has_begun, process) = (AtomicBool::new(false), Process::current());
+        Feed::of(Reader::<E> { events: Arc::clone(self), has_begun, process, event: PhantomData })
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.budget.refund(self.state.get_mut().charged);
+    }
+}
+
+/// A reader holds the handlers back only once it has taken an event, or waited for one. Else a host
+/// that sends first and reads afterwards would deadlock.
+struct Reader<E> {
+    events: Arc<Events>,
+    has_begun: AtomicBool,
+    process: Process,
+    event: PhantomData<fn() -> E>,
+}
+
+impl<E> Reader<E> {
+    fn begin(&self, state: &mut State) {
+        if !self.has_begun.load(Relaxed) {
+            self.has_begun.store(true, Relaxed);
+            state.readers += 1;
+            self.events.pacer.set_paced(true);
+        }
+    }
+}
+
+impl<E: Data> Source<E> for Reader<E> {
+    fn take(&self) -> Poll<Option<E>> {
+        let (mut state, mut worker, mut event) =
+            (self.events.state.lock(), [0; 4], E::new_zeroed());
+        if state
+            .queue
+            .read_exact(&mut worker)
+            .and(state.queue.read_exact(event.as_mut_bytes()))
+            .is_err()
+        {
+            return if state.is_closed { Poll::Ready(None) } else { Poll::Pending };
+        }
+        self.begin(&mut state);
+        if let length = state.queue.len()
+            && state.queue.capacity() > 4 * length.max(KEPT)
+        {
+            state.queue.shrink_to(2 * length.max(KEPT));
+            self.events.settle(&mut state);
+        }
+        drop(state);
+        if let worker = u32::from_le_bytes(worker)
+            && worker != NO_WORKER
+        {
+            self.events.pacer.release(worker);
+        }
+        Poll::Ready(Some(event))
+    }
+
+    fn listen(&self) -> EventListener {
+        self.begin(&mut self.events.state.lock());
+        self.events.changed.listen()
+    }
+}
+
+impl<E> Drop for Reader<E> {
+    fn drop(&mut self) {
+        if *self.has_begun.get_mut() && self.process.is_current() {
+            let mut state = self.events.state.lock();
+            state.readers -= 1;
+            self.events.pacer.set_paced(state.readers != 0);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The feeds of dead letters, faults and log lines.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use warpring_core::raw::Line;
+
+use crate::model::feed::{Audience, Queue};
+use crate::model::{DeadLetter, FaultEvent, KernelSpec, LogLine, telemetry};
+
+#[derive(Default)]
+pub(crate) struct Notices {
+    /// With a description of the first dead letter since that was last taken.
+    dead_letters: Mutex<(Audience<DeadLetter>, Option<String>)>,
+    /// With whether a task watches for handlers that hang.
+    pub(super) faults: Mutex<(Audience<FaultEvent>, bool)>,
+    logs: Mutex<Audience<LogLine>>,
+}
+
+impl Notices {
+    pub fn dead_letters(&self, capacity: usize) -> Arc<Queue<DeadLetter>> {
+        self.dead_letters.lock().0.join(capacity)
+    }
+
+    pub fn logs(&self, capacity: usize) -> Arc<Queue<LogLine>> {
+        self.logs.lock().join(capacity)
+    }
+
+    /// What became of the first dead letter since the last call.
+    pub fn take_first_death(&self) -> Option<String> {
+        self.dead_letters.lock().1.take()
+    }
+
+    pub(super) fn dead_letter(&self, letter: impl Fn() -> DeadLetter) {
+        telemetry::dead_letter(&letter);
+        let (audience, first) = &mut *self.dead_letters.lock();
+        first.get_or_insert_with(|| letter().describe());
+        audience.tell(letter);
+    }
+
+    /// Returns whether anybody listens, for faults or for their dead letters.
+    pub(super) fn fault(&self, event: impl Fn() -> FaultEvent) -> bool {
+        telemetry::fault(&event);
+        let faults = self.faults.lock();
+        faults.0.tell(event);
+        !faults.0.is_empty() || telemetry::hears_faults() || !self.dead_letters.lock().0.is_empty()
+    }
+
+    pub(super) fn log(&self, spec: &KernelSpec, line: &Line) {
+        let audience = self.logs.lock();
+        if !audience.is_empty() || telemetry::hears_logs() {
+            let line =
+                LogLine { kernel: spec.name.to_string(), index: line.index, text: format(line) };
+            telemetry::logged(&line);
+            audience.tell(|| line.clone());
+        }
+    }
+
+    pub(super) fn logs_dropped(&self, spec: &KernelSpec, count: u64) {
+        telemetry::logs_dropped(spec, count);
+        self.logs.lock().miss(count);
+    }
+
+    pub(super) fn close(&self) {
+        self.dead_letters.lock().0.close();
+        self.faults.lock().0.close();
+        self.logs.lock().close();
+    }
+}
+
+/// Puts a line's numbers in for each `{}`, and any that are left at the end.
+fn format(line: &Line) -> String {
+    let (template, mut numbers) = (String::from_utf8_lossy(line.text()), line.numbers().iter());
+    let mut pieces = template.split("{}");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        text += &numbers.next().map_or("{}".into(), ToString::to_string);
+        text += piece;
+    }
+    text.extend(numbers.map(|number| format!(" {number}")));
+    text
+}

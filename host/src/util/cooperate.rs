@@ -1,0 +1,34 @@
+//! Makes a loop of calls that are always ready yield to its executor now and then.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+
+/// How much work a thread does between two yields. One message counts as 1.
+const BUDGET: u32 = 256;
+
+thread_local! {
+    static SPENT: Cell<u32> = const { Cell::new(0) };
+}
+
+/// `Pending`, with the task woken, if it is time to let others run.
+#[inline]
+pub(crate) fn poll_cooperate(work: u32, context: &Context<'_>) -> Poll<()> {
+    if SPENT.get() < BUDGET {
+        SPENT.set(SPENT.get() + work);
+        return Poll::Ready(());
+    }
+    SPENT.set(0);
+    context.waker().wake_by_ref();
+    Poll::Pending
+}
+
+/// Yields at most once.
+#[inline]
+pub(crate) fn cooperate(work: u32) -> impl Future<Output = ()> {
+    let mut has_yielded = false;
+    poll_fn(move |context| match std::mem::replace(&mut has_yielded, true) {
+        true => Poll::Ready(()),
+        false => poll_cooperate(work, context),
+    })
+}
