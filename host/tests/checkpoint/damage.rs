@@ -53,9 +53,9 @@ fn every_flipped_bit_is_refused_with_its_cause() {
 #[test]
 fn a_later_version_is_named_whatever_follows_it() {
     let mut bytes = sample::bytes();
-    bytes[8] = 2;
+    bytes[8] = 3;
     bytes[12..].fill(0xff);
-    assert_eq!(refusal(&bytes, PROGRAM), CheckpointError::Version(2));
+    assert_eq!(refusal(&bytes, PROGRAM), CheckpointError::Version(3));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Checkpoint files: damage, changed programs, crashes, and the file of version 1.
+//! Checkpoint files: damage, changed programs, crashes, and the stored files of each version.
 //!
 //! The file is the same for both back ends, so these run on the CPU alone.
 
@@ -11,6 +11,7 @@ mod mutation;
 mod repair;
 mod sample;
 mod types;
+mod version2;
 
 use std::fs;
 use std::time::Duration;

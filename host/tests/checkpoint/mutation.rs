@@ -38,19 +38,31 @@ fn exercise(checkpoint: Checkpoint) -> bool {
     true
 }
 
-#[test]
-fn a_changed_file_is_refused_or_restored() {
-    let original = &include_bytes!("v1.checkpoint")[HEADER_SIZE..];
+fn mutate_each_way(file: &[u8], seeds: u64) {
+    let original = &file[HEADER_SIZE..];
     let (mut refused, mut restored) = (0, 0);
-    for seed in 0..2000 {
+    for seed in 0..seeds {
         let (mut content, mut random) = (original.to_vec(), Rng::with_seed(seed));
         (0..random.u8(1..4)).for_each(|_| mutate(&mut content, &mut random));
         // A failing test shows this.
         println!("seed {seed}");
-        match Checkpoint::from_bytes(&with_header(&content), PROGRAM).is_ok_and(exercise) {
+        let mut bytes = with_header(&content);
+        // The checksum does not cover the version.
+        bytes[8] = file[8];
+        match Checkpoint::from_bytes(&bytes, PROGRAM).is_ok_and(exercise) {
             true => restored += 1,
             false => refused += 1,
         }
     }
-    assert!(refused > 200 && restored > 200, "{refused} refused, {restored} restored");
+    assert!(refused.min(restored) > seeds / 10, "{refused} refused, {restored} restored");
+}
+
+#[test]
+fn a_changed_file_is_refused_or_restored() {
+    mutate_each_way(include_bytes!("v1.checkpoint"), 2000);
+}
+
+#[test]
+fn a_changed_file_of_version_2_is_refused_or_restored() {
+    mutate_each_way(include_bytes!("v2.checkpoint"), 500);
 }

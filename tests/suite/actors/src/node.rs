@@ -142,6 +142,43 @@ message! {
 }
 
 message! {
+    /// Counts itself, and sends its `children` to some of `size` actors.
+    Split { size: u32, depth: u32, seed: u32 } -> ();
+    |node, context| {
+        node.total += 1;
+        for (index, child) in (Split { size, depth, seed }).children() {
+            context.send(context.address::<Node>().sibling(index), child)?;
+        }
+        Ok(())
+    }
+}
+
+impl Split {
+    /// From one to three messages that follow from the seed, each with its actor's index.
+    pub fn children(self) -> impl Iterator<Item = (u32, Self)> {
+        let Self { size, depth, seed } = self;
+        (0..depth.min(1) * (1 + (seed >> 16) % 3)).map(move |child| {
+            let seed = (seed ^ child).wrapping_mul(747_796_405).wrapping_add(2_891_336_453);
+            ((seed >> 8) % size, Self { size, depth: depth - 1, seed })
+        })
+    }
+}
+
+message! {
+    /// Sends each of the numbers from `number` up to `end` to the first three counters of a kernel.
+    Scatter { to: Addr<Counter>, number: u32, end: u32 } -> ();
+    |_node, context| {
+        for index in 0..3 {
+            context.send(to.sibling(index), Numbered { sender: 0, number })?;
+        }
+        if number + 1 < end {
+            context.send(context.address::<Node>(), Scatter { to, number: number + 1, end })?;
+        }
+        Ok(())
+    }
+}
+
+message! {
     /// Reserves room at both, and only then counts itself and sends to the first `count`.
     Both { to: [Addr<Counter>; 2], count: u32 } -> ();
     |node, context| {
@@ -235,6 +272,6 @@ message! {
 }
 
 actor!(
-    Node: Add, Get, Hop, Spray, Relay, Upstream, Flood, Both, Defer, Beget, Dismiss, Quit, Shout,
-    Chatter, Announce, Remind, Cancel; emits u64
+    Node: Add, Get, Hop, Spray, Relay, Upstream, Flood, Split, Scatter, Both, Defer, Beget, Dismiss,
+    Quit, Shout, Chatter, Announce, Remind, Cancel; emits u64
 );

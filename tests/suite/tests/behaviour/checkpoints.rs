@@ -6,17 +6,20 @@ use warpring::{
     AskError, Checkpoint, Error, KernelState, LaunchOptions, Policy, Runtime, Supervision,
 };
 use warpring_suite_actors::{
-    Act, Add, Counter, Dismiss, Get, Hop, NEWS, Node, Relay, Remind, Shout,
+    Act, Add, Announce, Counter, Dismiss, Get, Hop, NEWS, Node, Relay, Remind, Shout,
 };
 
 use crate::PROGRAM;
-use crate::harness::{Outcome, Target, cases, eventually, nodes, quiet, start, states, totals};
+use crate::harness::{Outcome, Target, cases, eventually, lossless, nodes, quiet, start, states, totals};
 
 cases!(CASES on ALL:
     actors_slots_and_supervision_survive,
     a_restart_of_all_survives,
     queued_and_waiting_messages_survive_in_order,
     timers_subscriptions_and_events_survive,
+    overflow_survives_in_order,
+    waiting_publications_survive_in_order,
+    waiting_publications_are_stored_once,
     a_busy_ring_is_cut_consistently,
     only_a_fresh_runtime_restores,
 );
@@ -187,6 +190,74 @@ async fn timers_subscriptions_and_events_survive(target: Target) -> Outcome {
         Ok(())
     })
     .await
+}
+
+async fn overflow_survives_in_order(target: Target) -> Outcome {
+    let fill = async |runtime: &Runtime| {
+        let options = LaunchOptions::default().mailbox(16).overflow().inactive();
+        let sink = runtime.launch_actors::<Counter>("sink", 1, options).await?;
+        let initial = Node { counter: sink.address(0), ..Node::default() };
+        let relays = nodes(runtime, "relays", 4, LaunchOptions::default().initial(initial)).await;
+        relays.tell_all((0..1200).map(|turn| (turn % 4, Relay {}))).await?;
+        eventually(|| sink.stats().queued == 2400);
+        Ok((sink, relays))
+    };
+    there_and_back(target, fill, async |runtime, _| {
+        let (sink, relays) = (runtime.kernel::<Counter>("sink")?, runtime.kernel::<Node>("relays")?);
+        relays.ask_all((0..100).map(|turn| (turn % 4, Relay {})), Result::unwrap).await?;
+        sink.activate().await?;
+        lossless(runtime).await;
+        assert_eq!(sink.actor(0)?.ask(Get).await?.expected, [650; 4]);
+        Ok(())
+    })
+    .await
+}
+
+/// Each publication is for those that were subscribers when it was made.
+async fn waiting_publications_survive_in_order(target: Target) -> Outcome {
+    let fill = async |runtime: &Runtime| {
+        let options = LaunchOptions::default().workers(2).mailbox(4).inactive();
+        let readers = runtime.launch_actors::<Counter>("readers", 40, options).await?;
+        (0..39).try_for_each(|index| readers.actor(index)?.subscribe(NEWS))?;
+        for value in 1..=20 {
+            if value == 11 {
+                readers.actor(0)?.unsubscribe(NEWS);
+                readers.actor(39)?.subscribe(NEWS)?;
+            }
+            runtime.publish(NEWS, Add(value)).await?;
+        }
+        Ok(readers)
+    };
+    there_and_back(target, fill, async |runtime, _| {
+        let readers = runtime.kernel::<Counter>("readers")?;
+        readers.activate().await?;
+        lossless(runtime).await;
+        for index in 0..40 {
+            let mut model = Counter::default();
+            let values = if index == 39 { 11..=20 } else { 1..=if index == 0 { 10 } else { 20 } };
+            values.for_each(|value| _ = model.add(value));
+            assert_eq!(readers.actor(index)?.ask(Get).await?, model, "reader {index}");
+        }
+        Ok(())
+    })
+    .await
+}
+
+async fn waiting_publications_are_stored_once(target: Target) -> Outcome {
+    let file_size = async |count: u32| -> Result<u64, Box<dyn std::error::Error>> {
+        let options = LaunchOptions::default().workers(2).mailbox(4).inactive();
+        let (runtime, readers) = target.counters(count, options).await;
+        (0..count).try_for_each(|index| readers.actor(index)?.subscribe(NEWS))?;
+        let publisher = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
+        publisher.ask_all((0..count).map(|_| (0, Announce { value: 1 })), Result::unwrap).await?;
+        let folder = tempfile::tempdir()?;
+        runtime.checkpoint(folder.path().join("state"), &[]).await?;
+        readers.terminate().await?;
+        Ok(folder.path().join("state").metadata()?.len())
+    };
+    let (small, large) = (file_size(100).await?, file_size(1000).await?);
+    assert!(large < 11 * small, "{small} bytes, and {large} for ten times as many of each");
+    Ok(())
 }
 
 /// A token that a cut lost or doubled would change the totals. The second ring is draining.

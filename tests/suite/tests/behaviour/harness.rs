@@ -14,6 +14,8 @@ use warpring_suite_actors::{Add, Counter, Get, Node};
 
 /// Names the one test that a child process is to run.
 const CHILD: &str = "WARPRING_SUITE_CASE";
+/// Set in a process that `run_again` started.
+const AGAIN: &str = "WARPRING_SUITE_AGAIN";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -23,6 +25,7 @@ pub enum Target {
 }
 
 pub const ALL: &[Target] = &[Target::Cpu, Target::Sim, Target::Gpu];
+pub const CPU: &[Target] = &[Target::Cpu];
 pub const CUDA: &[Target] = &[Target::Sim, Target::Gpu];
 pub const SIM: &[Target] = &[Target::Sim];
 
@@ -54,6 +57,11 @@ impl Target {
 
     pub fn runtime(self) -> Runtime {
         self.builder().build().unwrap()
+    }
+
+    /// The size of a workload: `small` on the simulator, which is slow.
+    pub fn size(self, usual: u32, small: u32) -> u32 {
+        if self == Self::Sim { small } else { usual }
     }
 
     /// A runtime with one kernel of counters.
@@ -91,6 +99,24 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
 /// Waits until nothing is under way.
 pub async fn quiet(runtime: &Runtime) {
     runtime.quiescence(Duration::MAX).await.unwrap();
+}
+
+/// Waits until nothing is under way, and checks that there has been no dead letter.
+pub async fn lossless(runtime: &Runtime) {
+    runtime.quiescence_without_loss(Duration::MAX).await.unwrap();
+}
+
+/// Runs the current case again in a new process, with these variables, checks that it succeeds, and
+/// returns what it wrote to stderr. In that process this returns `None`.
+pub fn run_again(variables: &[(&str, &str)]) -> Option<String> {
+    if env::var_os(AGAIN).is_some() {
+        return None;
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output = command.env(AGAIN, "1").envs(variables.iter().copied()).output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{stderr}{}", output.status);
+    Some(stderr)
 }
 
 /// Launches a kernel of nodes.

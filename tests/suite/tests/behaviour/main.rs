@@ -5,12 +5,17 @@
 
 mod bulk;
 mod checkpoints;
+mod context;
 mod driver;
+mod fairness;
 mod faults;
 mod grid;
 mod harness;
 mod lifecycle;
+mod loss;
 mod messages;
+mod overflow;
+mod ownership;
 mod peers;
 mod post;
 mod random;
@@ -33,6 +38,12 @@ fn main() {
         faults::CASES,
         supervision::CASES,
         peers::CASES,
+        overflow::CASES,
+        loss::CASES,
+        fairness::CASES,
+        fairness::SLOW_HANDLERS,
+        ownership::CASES,
+        ownership::FORK,
         spawning::CASES,
         post::CASES,
         checkpoints::CASES,
@@ -42,5 +53,6 @@ fn main() {
         resources::CASES,
         grid::CASES,
         grid::INJECTED,
+        context::CASES,
     ]);
 }

@@ -1,24 +1,27 @@
 //! Events, topics, timers and logs.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_lite::StreamExt;
-use warpring::{Addr, AskError, Error, LaunchOptions, Missed, SendError, Timer, Topic};
+use warpring::{Addr, AskError, Error, LaunchOptions, Missed, SendError, Timer, Topic, block_on};
 use warpring_core::Refusal;
 use warpring_suite_actors::{
     Act, Add, Announce, Cancel, Chatter, Counter, Get, NEWS, Remind, Shout,
 };
 
-use crate::harness::{Outcome, Target, cases, eventually, nodes, quiet, start, totals};
+use crate::harness::{Outcome, Target, cases, eventually, lossless, nodes, quiet, start, totals};
 
 cases!(CASES on ALL:
     events_reach_the_host_in_order_and_none_is_dropped,
+    a_slow_reader_loses_nothing_and_slows_the_kernel,
+    a_host_may_read_only_after_sending,
+    publications_and_timers_outgrow_a_mailbox,
     a_topic_reaches_actors_and_feeds,
     a_full_subscriber_holds_publishers_up_and_misses_nothing,
     timers_are_never_early_and_have_room_of_their_own,
     periodic_timers_tick_until_cancelled,
     a_timer_can_be_cancelled_before_the_host_knows_it,
-    a_stopped_actor_loses_its_timers_and_subscriptions,
     timers_are_bounded,
     logs_outlive_a_panic_and_are_bounded,
 );
@@ -42,6 +45,73 @@ async fn events_reach_the_host_in_order_and_none_is_dropped(target: Target) -> O
     kernel.drain().await?;
     let expected = (1..=400).filter(|value| value % 4 != 3);
     assert_eq!(events.collect::<Vec<_>>().await, Vec::from_iter(expected));
+    Ok(())
+}
+
+fn shouts(values: std::ops::Range<u32>) -> impl Iterator<Item = (u32, Shout)> {
+    values.map(|value| (0, Shout { value, end: Act::WELL }))
+}
+
+async fn a_slow_reader_loses_nothing_and_slows_the_kernel(target: Target) -> Outcome {
+    let (runtime, count) = (target.runtime(), target.size(40_000, 16_000));
+    let kernel = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
+    let mut events = kernel.events();
+    kernel.tell_all(shouts(0..1)).await?;
+    assert_eq!(events.next().await, Some(0));
+
+    let sender = kernel.clone();
+    let sending = thread::spawn(move || block_on(sender.tell_all(shouts(1..count))).unwrap());
+    for value in 1..u64::from(count) {
+        if value % 1000 == 0 {
+            // The reader falls as far behind as the kernel lets it.
+            let mut handled = 0;
+            while std::mem::replace(&mut handled, kernel.stats().handled) != handled {
+                thread::sleep(Duration::from_millis(10));
+            }
+            assert!(handled < value + 2 * 4096, "{handled} emitted, {value} read");
+        }
+        assert_eq!(events.next().await, Some(value));
+    }
+    sending.join().unwrap();
+    lossless(&runtime).await;
+    Ok(())
+}
+
+/// In the second round the reader has begun, so the kernel first waits for it.
+async fn a_host_may_read_only_after_sending(target: Target) -> Outcome {
+    let runtime = target.runtime();
+    let kernel = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
+    let mut events = kernel.events();
+    for count in [12_000, 9000] {
+        kernel.tell_all(shouts(0..count)).await?;
+        for value in 0..count {
+            assert_eq!(events.next().await, Some(value.into()));
+        }
+    }
+    lossless(&runtime).await;
+    Ok(())
+}
+
+async fn publications_and_timers_outgrow_a_mailbox(target: Target) -> Outcome {
+    const COUNT: u32 = 7000;
+    let (runtime, counters) = target.counters(3, LaunchOptions::default().workers(1).inactive()).await;
+    let sender = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
+    counters.actor(0)?.subscribe(NEWS)?;
+    sender.tell_all((0..COUNT).map(|value| (0, Announce { value: value.into() }))).await?;
+    sender.tell_all((0..COUNT).map(|_| (0, remind(counters.address(1), 1, 0)))).await?;
+    for _ in 0..COUNT {
+        counters.actor(2)?.tell_after(Duration::ZERO, Add(1))?;
+    }
+    eventually(|| sender.stats().queued == 0);
+    assert_eq!(sender.stats().dead(), 0);
+
+    counters.activate().await?;
+    eventually(|| counters.stats().handled == u64::from(3 * COUNT));
+    lossless(&runtime).await;
+    let mut model = Counter::default();
+    (0..COUNT).for_each(|value| _ = model.add(value.into()));
+    assert_eq!(counters.actor(0)?.ask(Get).await?, model);
+    assert_eq!(totals(&counters).await[1..], [COUNT.into(); 2]);
     Ok(())
 }
 
@@ -165,21 +235,6 @@ async fn a_timer_can_be_cancelled_before_the_host_knows_it(target: Target) -> Ou
         setter.ask(Remind { canceller: kernel.address(0), ..late }).await?;
         quiet(&runtime).await;
     }
-    Ok(())
-}
-
-async fn a_stopped_actor_loses_its_timers_and_subscriptions(target: Target) -> Outcome {
-    let (runtime, counters) = target.counters(1, LaunchOptions::default()).await;
-    let counter = counters.actor(0)?;
-    counter.subscribe(NEWS)?;
-    counter.tell_every(Duration::from_millis(2), Add(1))?;
-    counter.stop().await?;
-    eventually(|| counters.stats().stopped > 0);
-    quiet(&runtime).await;
-    let before = counters.stats();
-    runtime.publish(NEWS, Add(1)).await?;
-    after_a_later_timer(&runtime).await?;
-    assert_eq!(counters.stats(), before);
     Ok(())
 }
 

@@ -5,20 +5,23 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
-use warpring::LaunchOptions;
-use warpring_suite_actors::{Add, Counter};
+use warpring::{LaunchOptions, Runtime, Topic};
+use warpring_suite_actors::{Add, Counter, Hop, NEWS};
 
-use crate::harness::{Outcome, Target, cases, eventually};
+use crate::harness::{Outcome, Target, cases, eventually, nodes};
 
 cases!(CASES on ALL:
     messages_do_not_allocate,
     launching_and_dropping_holds_memory_constant,
+    launching_and_ending_kernels_is_linear,
+    joining_topics_is_linear,
+    small_buffers_are_linear_and_share_their_mappings,
     an_idle_runtime_sleeps,
 );
 
-thread_local! {
-    static ALLOCATIONS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
-}
+/// These count every thread of the process.
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 struct Counting;
@@ -29,7 +32,8 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: every call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        ALLOCATED_BYTES.fetch_add(layout.size(), Relaxed);
         LIVE_BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promise is the same.
         unsafe { System.alloc(layout) }
@@ -42,29 +46,112 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// A number from a `/proc` status file.
-fn status(path: &str, field: &str) -> u64 {
-    let text = fs::read_to_string(path).unwrap_or_default();
-    let value = text.lines().find_map(|line| line.strip_prefix(field));
-    value.map_or(0, |value| value.split_whitespace().next().unwrap().parse().unwrap())
+/// The KiB of private memory that the process has mapped.
+pub fn mapped_kib() -> u64 {
+    let text = fs::read_to_string("/proc/self/status").unwrap();
+    let value = text.lines().find_map(|line| line.strip_prefix("VmData:"));
+    value.expect("no `VmData` in the status").split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// A wait or a launch of the grid may allocate, and there is at most one for each step.
 async fn messages_do_not_allocate(target: Target) -> Outcome {
-    let (_runtime, counters) = target.counters(32, LaunchOptions::default().workers(1)).await;
+    let (runtime, counters) = target.counters(32, LaunchOptions::default().workers(1)).await;
+    let ring = nodes(&runtime, "ring", 32, LaunchOptions::default().workers(2)).await;
     let actor = counters.actor(0)?;
-    let before = ALLOCATIONS.get();
+    actor.ask(Add(1)).await?;
+    let mut before = ALLOCATIONS.load(Relaxed);
+    let mut check = |what: &str, most: usize| {
+        let allocations = ALLOCATIONS.load(Relaxed) - before;
+        assert!(allocations <= most, "{allocations} allocations for {what}");
+        println!("{what}: {allocations}");
+        before = ALLOCATIONS.load(Relaxed);
+    };
+
     for _ in 0..4000 {
         actor.try_tell(Add(1))?;
     }
-    assert_eq!(ALLOCATIONS.get(), before);
+    eventually(|| counters.stats().handled == 4001);
+    check("4,000 tells", 4000 / 100);
 
-    // The bulk path allocates for its queues, and when it parks, which is at most once for a step.
-    counters
-        .ask_all((0..20_000).map(|turn| (turn % 32, Add(1))), |reply| assert!(reply.is_ok()))
-        .await?;
-    let allocations = ALLOCATIONS.get() - before;
-    assert!(allocations < 20_000 / 8, "{allocations} allocations");
+    ring.tell_all((0..200).map(|turn| (turn % 32, Hop { size: 32, left: 49 }))).await?;
+    eventually(|| ring.stats().handled == 10_000);
+    check("10,000 sends by handlers", 10_000 / 100);
+
+    let asks = (0..20_000).map(|turn| (turn % 32, Add(1)));
+    counters.ask_all(asks, |reply| assert!(reply.is_ok())).await?;
+    check("20,000 asks in bulk", 20_000 / 8);
     Ok(())
+}
+
+/// Checks that ten times the work allocates at most 20 times the bytes, which leaves room for
+/// tables that double.
+async fn assert_linear(
+    target: Target,
+    size: u32,
+    work: impl AsyncFn(&Runtime, u32) -> Outcome,
+) -> Outcome {
+    let mut costs = Vec::new();
+    for size in [size, 10 * size] {
+        let runtime = target.runtime();
+        let before = ALLOCATED_BYTES.load(Relaxed);
+        work(&runtime, size).await?;
+        runtime.shutdown().await?;
+        costs.push(ALLOCATED_BYTES.load(Relaxed) - before);
+    }
+    assert!(costs[1] < 20 * costs[0], "{costs:?} bytes");
+    Ok(())
+}
+
+async fn launching_and_ending_kernels_is_linear(target: Target) -> Outcome {
+    assert_linear(target, target.size(100, 10), async |runtime, size| {
+        let mut kernels = Vec::new();
+        for number in 0..size {
+            kernels.push(nodes(runtime, &format!("k{number}"), 1, LaunchOptions::default().mailbox(4)).await);
+        }
+        for kernel in kernels.iter().step_by(2) {
+            kernel.terminate().await?;
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// The kernel is paused, so each actor joins the large topic while publications wait.
+async fn joining_topics_is_linear(target: Target) -> Outcome {
+    assert_linear(target, 500, async |runtime, size| {
+        let options = LaunchOptions::default().workers(1).mailbox(4).inactive();
+        let (kernel, mut feeds) = (nodes(runtime, "nodes", size, options).await, Vec::new());
+        for index in 0..size {
+            let own = Topic::<Add>::named(&format!("topic {index}"));
+            feeds.push(runtime.subscribe(own, 1));
+            kernel.actor(index)?.subscribe(own)?;
+            kernel.actor(index)?.subscribe(NEWS)?;
+            if index % (size / 50) == 0 {
+                runtime.publish(NEWS, Add(1)).await?;
+            }
+        }
+        Ok(kernel.terminate().await?)
+    })
+    .await
+}
+
+async fn small_buffers_are_linear_and_share_their_mappings(target: Target) -> Outcome {
+    let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+    assert_linear(target, target.size(200, 30), async |runtime, size| {
+        let kernel = nodes(runtime, "nodes", size, LaunchOptions::default().workers(1)).await;
+        let (before, mut buffers) = (mappings(), Vec::new());
+        for index in 0..size {
+            buffers.push(kernel.actor(index)?.owned_buffer(&[index; 16]).await?);
+        }
+        // The system merges neighbouring mappings, until there are gaps between them.
+        for &buffer in buffers.iter().step_by(2) {
+            kernel.free_buffer(buffer).await?;
+        }
+        assert!(mappings() < before + 50, "{} mappings, after {before}", mappings());
+        assert_eq!(kernel.read_buffer(buffers[size as usize - 1]).await?, [size - 1; 16]);
+        Ok(())
+    })
+    .await
 }
 
 async fn launching_and_dropping_holds_memory_constant(target: Target) -> Outcome {
@@ -81,11 +168,11 @@ async fn launching_and_dropping_holds_memory_constant(target: Target) -> Outcome
         Ok(())
     };
     // Each kernel maps 3 MiB, so a leak of them all would be hundreds.
-    let size = || (LIVE_BYTES.load(Relaxed), status("/proc/self/status", "VmData:"));
+    let size = || (LIVE_BYTES.load(Relaxed), mapped_kib());
     cycle(50).await?;
-    let (heap, mapped_kib) = size();
+    let (heap, mapped) = size();
     cycle(400).await?;
-    eventually(|| size().0 < heap + (32 << 10) && size().1 < mapped_kib + (100 << 10));
+    eventually(|| size().0 < heap + (32 << 10) && size().1 < mapped + (100 << 10));
     Ok(runtime.shutdown().await?)
 }
 
@@ -102,7 +189,7 @@ async fn an_idle_runtime_sleeps(target: Target) -> Outcome {
             .filter_map(|task| read(&task, "schedstat").split(' ').next()?.parse::<u64>().ok())
             .sum()
     };
-    assert!(busy() > 0);
+    assert!(busy() > 0, "no thread of the runtime has a `schedstat`");
     eventually(|| {
         let before = busy();
         thread::sleep(Duration::from_millis(200));
