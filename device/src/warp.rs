@@ -100,7 +100,9 @@ impl Warp {
     pub fn word(self, offset: usize) -> AtomicWord<'static> {
         // SAFETY: the offset is cut to the state, all of whose words are atomic.
         unsafe {
-            AtomicWord::at((*shared()).grid.wrapping_add((offset % size_of::<GridState>()) as u64 & !7))
+            AtomicWord::at(
+                (*shared()).grid.wrapping_add((offset % size_of::<GridState>()) as u64 & !7),
+            )
         }
     }
 

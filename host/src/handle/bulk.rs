@@ -49,22 +49,26 @@ impl<'a, M: Data> Share<'a, M> {
     #[inline]
     fn submit<A: Accepts<M>>(
         &mut self,
-        mut claims: Option<&mut VecDeque<(usize, Claim)>>,
+        claims: Option<&mut VecDeque<(usize, Claim)>>,
     ) -> Result<usize, SendError<()>> {
         if self.staged.is_empty() {
             return Ok(0);
         }
-        let (mut batch, mut sent) = (self.turn.open()?, 0);
-        let stamp = batch.stamp();
-        let result = self.staged.iter().try_for_each(|item| {
-            let letter = Letter::new::<A, M>(item.place, 0, &item.message);
-            match &mut claims {
-                Some(claims) => claims.push_back((item.number, batch.ask(letter, stamp, false)?)),
-                None => batch.tell(letter, stamp)?,
+        let mut batch = self.turn.open()?;
+        let (stamp, staged) = (batch.stamp(), &*self.staged.make_contiguous());
+        let mut letters =
+            staged.iter().map(|item| Letter::new::<A, M>(item.place, 0, &item.message));
+        let (sent, result) = match claims {
+            None => batch.tell_all(letters, stamp),
+            Some(claims) => {
+                let before = claims.len();
+                let result = staged.iter().zip(&mut letters).try_for_each(|(item, letter)| {
+                    claims.push_back((item.number, batch.ask(letter, stamp, false)?));
+                    Ok(())
+                });
+                (claims.len() - before, result)
             }
-            sent += 1;
-            Ok(())
-        });
+        };
         drop(batch);
         self.lack = result.err().unwrap_or(self.lack);
         if sent != 0 {

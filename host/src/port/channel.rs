@@ -50,6 +50,18 @@ impl<'a> Letter<'a> {
     }
 }
 
+impl Letter<'_> {
+    #[inline(always)]
+    fn frame(&self, stamp: Stamp, ticket: Ticket) -> Frame {
+        Frame {
+            actor: self.position,
+            generation: self.generation,
+            stamp,
+            flag: Flag::new(self.tag.into(), ticket),
+        }
+    }
+}
+
 /// What a sender would have to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lack {
@@ -242,6 +254,48 @@ impl Batch<'_> {
         Ok(())
     }
 
+    /// Adds tells until one does not fit, and returns how many did.
+    #[inline(always)]
+    pub fn tell_all<'b>(
+        &mut self,
+        mut letters: impl ExactSizeIterator<Item = Letter<'b>>,
+        stamp: Stamp,
+    ) -> (usize, Result<(), Lack>) {
+        let wanted = letters.len();
+        if self.sender.stream.is_some() {
+            let refused = letters
+                .enumerate()
+                .find_map(|(sent, letter)| Some((sent, Err(self.tell(letter, stamp).err()?))));
+            return refused.unwrap_or((wanted, Ok(())));
+        }
+        // All are for one mailbox, so its room is looked up once for many.
+        while letters.len() != 0 {
+            if let Err(lack) = self.reserve(self.worker) {
+                return (wanted - letters.len(), Err(lack));
+            }
+            let (shared, Credit { mut head, limit }) =
+                (self.ports.port(self.worker).shared(), self.sender.credits[0]);
+            let mut first = self.first.take();
+            for letter in letters.by_ref().take((limit - head) as usize) {
+                // SAFETY: as in `write`.
+                let slot = unsafe {
+                    shared.fill_mailbox(
+                        head as u32,
+                        letter.frame(stamp, Ticket::NONE),
+                        letter.parts,
+                    )
+                };
+                head += 1;
+                match first {
+                    None => first = Some(slot),
+                    Some(_) => slot.publish(),
+                }
+            }
+            (self.first, self.sender.credits[0].head) = (first, head);
+        }
+        (wanted, Ok(()))
+    }
+
     /// Adds an `ask`. One that `is_alone` may also take the express line.
     #[inline(always)]
     pub fn ask(&mut self, letter: Letter<'_>, stamp: Stamp, is_alone: bool) -> Result<Claim, Lack> {
@@ -300,8 +354,7 @@ impl Batch<'_> {
         let place = sender.place(worker);
         let number = sender.credits[place].head;
         sender.credits[place].head += 1;
-        let frame =
-            Frame { actor: position, generation, stamp, flag: Flag::new(tag.into(), ticket) };
+        let frame = letter.frame(stamp, ticket);
         let Some((writer, stream)) = sender.stream.as_mut().zip(ports.stream()) else {
             // SAFETY: the lock makes this the only writer, the credit says that the slot has been read,
             // and the ticket was just taken from this worker's cells.

@@ -205,9 +205,9 @@ impl Posting {
 pub struct Journal {
     /// `PANICKED` while the handler runs, so that a lane that never returns leaves the truth.
     pub(crate) verdict: Verdict,
-    /// How many entries are in use.
-    pub(crate) staged: u32,
-    pub(crate) flags: u32,
+    /// The flags, above the number of entries in use. They are one word since a processor stalls on
+    /// a load that spans two recent stores.
+    work: u64,
 }
 
 assert_layout!(Journal: 16, align 16);
@@ -225,13 +225,35 @@ impl Journal {
 
     #[inline(always)]
     pub(crate) const fn of(outcome: Outcome) -> Self {
-        Self { verdict: Verdict::of(outcome), staged: 0, flags: 0 }
+        Self::new(Verdict::of(outcome), 0, 0)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn new(verdict: Verdict, staged: u32, flags: u32) -> Self {
+        Self { verdict, work: (flags as u64) << 32 | staged as u64 }
+    }
+
+    /// How many entries are in use.
+    #[inline(always)]
+    pub(crate) const fn staged(&self) -> u32 {
+        self.work as u32
+    }
+
+    #[inline(always)]
+    pub(crate) const fn flags(&self) -> u32 {
+        (self.work >> 32) as u32
+    }
+
+    /// Counts more entries, and sets more flags.
+    #[inline(always)]
+    pub(crate) const fn add(&mut self, entries: u32, flags: u32) {
+        self.work = self.work.wrapping_add(entries as u64) | (flags as u64) << 32;
     }
 
     /// Whether the handler succeeded, and did nothing but fill entries.
     #[inline(always)]
     pub(crate) const fn is_ordinary(&self) -> bool {
-        self.verdict.0 == Verdict::HANDLED.0 && self.flags == 0
+        self.verdict.0 == Verdict::HANDLED.0 && self.flags() == 0
     }
 }
 

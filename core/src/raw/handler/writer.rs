@@ -4,8 +4,8 @@ use super::outlet::{Done, Op, Sending};
 use crate::raw::arch::Lanes;
 use crate::raw::mem::{Letter, NoRoom, Recording, Shard};
 use crate::raw::{
-    BufferEntry, Cause, Entry, Flag, Home, Journal, Kind, Limit, Quota, RawAddr, Stamp, Ticket,
-    Word, Worker,
+    BufferEntry, Cause, Entry, Flag, Home, Journal, Kind, Limit, Outcome, Quota, RawAddr, Stamp,
+    Ticket, Verdict, Word, Worker,
 };
 use crate::{Number, Timer};
 
@@ -30,15 +30,19 @@ pub(crate) struct OutboxWriter<'a> {
 
 impl<'a> OutboxWriter<'a> {
     #[inline(always)]
-    fn note(&mut self, flags: u32) {
-        self.journal.flags |= flags;
-        self.worker.journal().set(self.journal);
+    fn note(&mut self, entries: u32, flags: u32) {
+        self.journal.add(entries, flags);
+        self.worker.journal().set(Journal::new(
+            Verdict::of(Outcome::PANICKED),
+            self.journal.staged(),
+            self.journal.flags(),
+        ));
     }
 
     /// The next entry, if the handler may have one.
     #[inline(always)]
     fn draft(&self, kind: Kind, to: RawAddr) -> Result<Entry, Limit> {
-        match self.journal.staged < self.limit {
+        match self.journal.staged() < self.limit {
             true => Ok(Entry::new(kind, to, self.now, Flag::new(Flag::UNUSED, Ticket::NONE))),
             false => Err(Limit::Sends),
         }
@@ -47,9 +51,8 @@ impl<'a> OutboxWriter<'a> {
     /// Takes the place for what `draft` gave.
     #[inline(always)]
     fn push(&mut self, entry: Entry, flags: u32) -> Letter<'a> {
-        let letter = self.worker.draft(self.first + self.journal.staged, entry);
-        self.journal.staged += 1;
-        self.note(flags);
+        let letter = self.worker.draft(self.first + self.journal.staged(), entry);
+        self.note(1, flags);
         letter
     }
 
@@ -100,11 +103,7 @@ impl<'a> OutboxWriter<'a> {
         }
         Ok(match how {
             Sending::Plain => self.push(entry, 0),
-            Sending::Reserved => {
-                let letter = self.push(entry, Journal::NEEDS_SETTLING);
-                letter.reserve();
-                letter
-            }
+            Sending::Reserved => self.push(entry, Journal::NEEDS_SETTLING),
             Sending::Forwarded if self.ticket.is_ask() => {
                 let map = self.worker.map;
                 entry.home =
@@ -120,14 +119,14 @@ impl<'a> OutboxWriter<'a> {
     #[inline]
     pub fn stop(&mut self) {
         if self.lanes.own() == 0 {
-            self.note(Journal::STOPS);
+            self.note(0, Journal::STOPS);
         }
     }
 
     #[inline]
     pub fn log(&mut self, index: u32, text: &str, numbers: &[Number]) {
         if self.lanes.own() == 0 {
-            self.note(Journal::LOGGED);
+            self.note(0, Journal::LOGGED);
             self.worker.log(index, text, numbers);
         }
     }
@@ -153,7 +152,7 @@ impl<'a> OutboxWriter<'a> {
         if let Err(limit) = result {
             self.refusal = Cause::new(limit, message);
             if let Some(recording) = self.recording.filter(|_| limit != Limit::Sends) {
-                recording.count_refusal(self.worker, self.journal.staged);
+                recording.count_refusal(self.worker, self.journal.staged());
             }
         }
         result
@@ -168,7 +167,7 @@ impl<'a> OutboxWriter<'a> {
         let first = (self.now.0 as u32).wrapping_add(self.now.micros() as u32);
         let child = shard.sibling(shard.route.locate(first).0).spawn(state).ok_or(Limit::Slots)?;
         let entry = Entry { details: [child.index.into(), 0], ..self.draft(Kind::SPAWN, child)? };
-        self.push(entry, Journal::NEEDS_SETTLING).reserve();
+        self.push(entry, Journal::NEEDS_SETTLING);
         Ok((Letter::NOWHERE, zerocopy::transmute!(child)))
     }
 
@@ -202,7 +201,7 @@ impl<'a> OutboxWriter<'a> {
             return Ok((self.push(entry.undeliverable(), 0), [0; 4]));
         }
         self.charge(Quota::Timers)?;
-        let (map, serial) = (self.worker.map, self.journal.staged);
+        let (map, serial) = (self.worker.map, self.journal.staged());
         let timer = Timer {
             kernel: map.route.kernel,
             worker: map.number as u16,

@@ -9,7 +9,7 @@
 //! which can fail, and which it can undo.
 
 use super::{Ring, Shard};
-use crate::raw::{Flag, Home};
+use crate::raw::{Flag, Home, Platform};
 
 /// The queue word has the tickets in its upper half, and below them the seal and the depth.
 const SEALED: u64 = 1 << 31;
@@ -111,6 +111,26 @@ impl<'a> Shard<'a> {
             self.give_back(count);
         }
         old
+    }
+
+    /// Draws as `draw` does, and has the worker woken after this step. Also returns the greater of
+    /// `congestion` and the key of the overflowing inbox that the worker's own sends lead to.
+    #[inline(always)]
+    pub(super) fn draw_and_wake(
+        self,
+        count: u32,
+        platform: &impl Platform,
+        congestion: u64,
+    ) -> (Draw, u64) {
+        platform.wake(self.route.kernel, self.number);
+        let congestion = congestion.max(self.congestion().load());
+        (self.draw(count), congestion)
+    }
+
+    /// Whether the message that made this draw found the inbox over its capacity.
+    #[inline(always)]
+    pub(super) fn is_congested(self, draw: Draw) -> bool {
+        draw.depth() >= self.route.capacity && self.route.is_bounded == 0
     }
 
     /// Whether the message that made this draw has its slot in the ring.

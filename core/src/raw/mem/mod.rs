@@ -9,6 +9,7 @@ mod express;
 #[cfg(not(target_arch = "nvptx64"))]
 mod image;
 mod inbox;
+mod letter;
 mod mailbox;
 #[cfg(test)]
 mod models;
@@ -24,6 +25,7 @@ mod slots;
 mod state;
 mod status;
 mod stream;
+mod tally;
 mod worker;
 
 pub use directory::Directory;
@@ -33,8 +35,9 @@ pub(crate) use express::Scratch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use image::ShardImage;
 pub(crate) use inbox::{Draw, NoRoom};
+pub(crate) use letter::Letter;
 pub(crate) use mailbox::{Message, Ring};
-pub(crate) use outbox::{Letter, ReportRing, Tally};
+pub(crate) use outbox::ReportRing;
 pub(crate) use overflow::Page;
 pub use pages::Pages;
 pub(crate) use place::Payload;
@@ -51,4 +54,5 @@ pub(crate) use status::StatusView;
 pub(crate) use stream::Gateway;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use stream::Stream;
+pub(crate) use tally::Tally;
 pub use worker::Worker;

@@ -3,13 +3,12 @@
 //! A message leaves in three passes, with a fence between each two: it draws its ticket, fills its
 //! slot, and sets the slot's flag. Its posting remembers how far it has come.
 
-use core::marker::PhantomData;
 use core::mem::offset_of;
 
 use super::mailbox::{flag_of, write_frame};
 use super::place::{Payload, Place, copy_words, element, pointer};
-use super::{Draw, Shard, StateView, Worker, write_payload};
-use crate::raw::arch::{self, LANES, fence, host_acquire};
+use super::{Draw, Letter, Ring, StateView, Tally, Worker};
+use crate::raw::arch::{self, fence, host_acquire};
 use crate::raw::{Bytes, Entry, Flag, Frame, Home, Kind, Platform, Posting, Word};
 
 impl<'a> Worker<'a> {
@@ -71,97 +70,6 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// An entry that a handler is making.
-#[derive(Debug)]
-pub(crate) struct Letter<'a> {
-    /// Null for the lanes that follow a team's leader, and for a detached context.
-    place: *mut Entry,
-    room: u32,
-    entry: Entry,
-    handler: PhantomData<&'a mut Entry>,
-}
-
-impl Letter<'_> {
-    pub const NOWHERE: Self = Self {
-        place: core::ptr::null_mut(),
-        room: 0,
-        entry: zerocopy::transmute!([0u8; size_of::<Entry>()]),
-        handler: PhantomData,
-    };
-
-    /// # Safety
-    ///
-    /// The place, and `room` bytes after it, are the caller's for the letter's lifetime. `room` is at
-    /// least 256.
-    #[inline(always)]
-    pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { core::hint::assert_unchecked(!place.is_null()) };
-        Self { place, room, entry, handler: PhantomData }
-    }
-
-    /// Writes the entry as it is, for a letter that may never be filled.
-    #[inline(always)]
-    pub fn reserve(&self) {
-        if !self.place.is_null() {
-            // SAFETY: the promise made to `new`.
-            unsafe { arch::write(self.place, self.entry) };
-        }
-    }
-
-    /// Writes the entry and its payload. A timer's entry has no room for the `fingerprint` of `M`.
-    #[inline(always)]
-    pub fn fill<M: Bytes>(mut self, tag: u32, fingerprint: u64, message: M) {
-        if self.place.is_null() {
-            return;
-        }
-        self.entry.frame.flag = self.entry.frame.flag.with_tag(tag);
-        if self.entry.kind != Kind::TIMER {
-            self.entry.details[1] = fingerprint;
-        }
-        // Every entry has room for a publication. A message that is too large is no program's, so it
-        // has nowhere to go.
-        if size_of::<M>() <= 256 || size_of::<M>() <= self.room as usize {
-            self.entry.length = size_of::<M>() as u32;
-            // SAFETY: the promise made to `new`.
-            unsafe { write_payload(self.place.add(1).cast(), message) };
-        }
-        self.reserve();
-    }
-}
-
-/// How a lone lane draws one inbox's tickets with one atomic, as a warp's lanes do together. It is
-/// direct-mapped by inbox. On a collision, that inbox's tickets are drawn one at a time.
-#[derive(Debug, Default)]
-pub(crate) struct Tally([Bundle; if LANES == 1 { 16 } else { 0 }]);
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Bundle {
-    inbox: u64,
-    /// How many tickets are wanted, or 0 once they are drawn.
-    wanted: u32,
-    next: u64,
-}
-
-impl Tally {
-    #[inline(always)]
-    fn bundle(&mut self, inbox: u64) -> Option<&mut Bundle> {
-        let place = ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) % 16;
-        self.0.get_mut(place as usize).filter(|bundle| [0, inbox].contains(&bundle.inbox))
-    }
-
-    /// Counts a message that [`Outgoing::draw`] will get next.
-    #[inline(always)]
-    pub fn count(&mut self, message: &Outgoing<'_>) {
-        if message.kind().is_ready()
-            && let inbox = message.inbox_key()
-            && let Some(bundle) = self.bundle(inbox)
-        {
-            (bundle.inbox, bundle.wanted) = (inbox, bundle.wanted + 1);
-        }
-    }
-}
-
 /// One lane's posting in one pass over the outbox.
 #[derive(Debug)]
 pub(crate) struct Outgoing<'a> {
@@ -212,48 +120,38 @@ impl<'a> Outgoing<'a> {
         self.place.set(self.posting);
     }
 
+    /// Gives the message the slot of its ticket, which has `room` bytes for it.
     #[inline(always)]
-    fn assign(&mut self, inbox: Shard<'_>, slots: super::Ring<'_>, ticket: u32) {
-        let length = self.field::<u32>(offset_of!(Entry, length)).min(inbox.route.message_size);
+    pub(super) fn assign(&mut self, slots: Ring<'_>, room: u32, ticket: u32) {
+        let length = self.field::<u32>(offset_of!(Entry, length)).min(room);
         self.advance(slots.lap(ticket) as u32 | length, slots.slot(ticket));
     }
 
     /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter.
     /// Returns the key of an overflowing inbox that the message adds to or leads to, or 0.
     #[inline(always)]
-    pub fn draw(&mut self, tally: &mut Tally, platform: &impl Platform) -> u64 {
+    pub fn draw(&mut self, tally: &mut Tally<'_>, platform: &impl Platform) -> u64 {
         let is_ready = self.kind().is_ready();
         let key = if is_ready { self.inbox_key() } else { 0 };
         let (inbox, lanes) =
             (if is_ready { self.worker.find_shard(key) } else { None }, arch::peers(key));
-        let (rank, mut first, mut congestion) = (arch::rank(lanes), 0, 0);
+        let (rank, mut first, mut congestion) = (arch::rank(lanes), Draw(0), 0);
         if let Some(inbox) = inbox.filter(|_| rank == 0) {
-            let mut draw = |count| {
-                platform.wake(inbox.route.kernel, inbox.number);
-                congestion = inbox.congestion().load();
-                inbox.draw(count)
-            };
-            first = match tally.bundle(key).filter(|bundle| bundle.inbox == key) {
-                None => draw(lanes.count_ones()).0,
-                Some(bundle) => {
-                    if bundle.wanted != 0 {
-                        bundle.next = draw(core::mem::take(&mut bundle.wanted)).0;
-                    }
-                    let next = Draw(bundle.next).after(1).0;
-                    core::mem::replace(&mut bundle.next, next)
-                }
+            (first, congestion) = match tally.take(key) {
+                Some(drawn) => (drawn, 0),
+                None => inbox.draw_and_wake(lanes.count_ones(), platform, 0),
             };
         }
-        let draw = Draw(arch::broadcast(first, lanes.trailing_zeros())).after(rank);
+        let draw = Draw(arch::broadcast(first.0, lanes.trailing_zeros())).after(rank);
         match inbox.filter(|_| !draw.is_sealed()) {
             None if is_ready => self.entry().set(self.entry().get().undeliverable()),
             None => {}
             Some(inbox) => {
                 match inbox.is_in_ring(draw) {
-                    true => self.assign(inbox, inbox.inbox(), draw.ticket()),
+                    true => self.assign(inbox.inbox(), inbox.route.message_size, draw.ticket()),
                     false => self.advance(Posting::NEEDS_PAGE, draw.ticket().into()),
                 }
-                if draw.depth() >= inbox.route.capacity && inbox.route.is_bounded == 0 {
+                if inbox.is_congested(draw) {
                     congestion = key;
                 }
             }
@@ -272,14 +170,14 @@ impl<'a> Outgoing<'a> {
         let ticket = self.posting.place as u32;
         // SAFETY: the posting holds a ticket that it drew, and has not filled.
         if let Some(slots) = unsafe { inbox.page_for(ticket, platform) } {
-            self.assign(inbox, slots, ticket);
+            self.assign(slots, inbox.route.message_size, ticket);
         } else if let now = inbox.look()
             && !now.is_sealed()
             && ticket.wrapping_sub(now.tail()) <= inbox.route.inbox_mask
         {
             // The worker has caught up meanwhile, so the ring will do.
             fence!("late-ring-slot");
-            self.assign(inbox, inbox.inbox(), ticket);
+            self.assign(inbox.inbox(), inbox.route.message_size, ticket);
         }
         platform.wake(inbox.route.kernel, inbox.number);
     }

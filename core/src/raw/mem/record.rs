@@ -89,11 +89,11 @@ impl Recording {
         (first, reports_reply): (u32, bool),
     ) {
         let (map, parts, journal) = (worker.map, &worker.map.parts, worker.journal().get());
-        let end_entry = journal.staged.min((parts.end - parts.entries) / map.entry_size);
+        let end_entry = journal.staged().min((parts.end - parts.entries) / map.entry_size);
         self.record().set(Record {
             first_entry: reports_reply.into(),
             end_entry,
-            stops: (journal.flags & Journal::STOPS != 0).into(),
+            stops: (journal.flags() & Journal::STOPS != 0).into(),
             ..self.record().get()
         });
         self.copy_state(worker, actor, parts.after);

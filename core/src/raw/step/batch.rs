@@ -133,7 +133,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let delivery = delivery.filter(|_| is_busy);
         self.account(delivery, journal);
         let asker = delivery
-            .filter(|delivery| delivery.has_cell() && journal.flags & Journal::FORWARDED == 0);
+            .filter(|delivery| delivery.has_cell() && journal.flags() & Journal::FORWARDED == 0);
         if arch::any(asker.is_some()) {
             self.reply(asker, journal, batch);
         }
@@ -160,10 +160,10 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let (worker, is_busy) = (self.state.worker, delivery.is_some());
         let outcome = if is_busy { journal.verdict.outcome() } else { Outcome::PENDING };
         self.handled += arch::count(outcome == Outcome::HANDLED);
-        let mut staged = if is_busy { journal.staged } else { 0 };
+        let mut staged = if is_busy { journal.staged() } else { 0 };
         if arch::any(is_busy && (!journal.is_ordinary() || staged != 0)) {
             if arch::any(is_busy && !journal.is_ordinary()) {
-                let has_logged = is_busy && journal.flags & Journal::LOGGED != 0;
+                let has_logged = is_busy && journal.flags() & Journal::LOGGED != 0;
                 self.state.lend(|state| count_failures(state, outcome, has_logged));
             }
             let (before, total) = arch::prefix_sum(staged);

@@ -70,7 +70,7 @@ impl<'a> Delivery<'a> {
             journal = match actor {
                 None => Journal::of(if discards { Outcome::TERMINATED } else { Outcome::STOPPED }),
                 Some(_) if frame.flag.tag() == Flag::STOP => {
-                    Journal { flags: Journal::STOPS, ..Journal::of(Outcome::HANDLED) }
+                    Journal::new(Verdict::HANDLED, 0, Journal::STOPS)
                 }
                 Some(actor) => {
                     self.recording
@@ -91,7 +91,7 @@ impl<'a> Delivery<'a> {
                 platform.guard(
                     worker.site(arch::lane()),
                     #[inline(always)]
-                    || self.call::<A>(lanes),
+                    move || self.call::<A>(lanes),
                 )
             };
             journal = ended.unwrap_or_else(|| worker.journal().get());
@@ -100,7 +100,7 @@ impl<'a> Delivery<'a> {
             self.recording.inspect(|recording| {
                 recording.identify(number, frame, self.now, journal.verdict.outcome())
             });
-            if !journal.is_ordinary() && journal.flags & Journal::SETTLED == 0 {
+            if !journal.is_ordinary() && journal.flags() & Journal::SETTLED == 0 {
                 let sites = if lanes.are_many() { LANES } else { 1 };
                 // SAFETY: the caller's promise.
                 unsafe { settle(worker, self.message, self.now, self.first_entry, sites) };
@@ -141,7 +141,7 @@ impl<'a> Delivery<'a> {
         let (reply, staged) = if leads { self.reply_place::<A>() } else { (Payload::NONE, 0) };
         let writer = OutboxWriter {
             worker,
-            journal: Journal { staged, ..Journal::of(Outcome::PANICKED) },
+            journal: Journal::new(Verdict::of(Outcome::PANICKED), staged, 0),
             first: self.first_entry,
             limit: staged,
             now: self.now,

@@ -18,7 +18,7 @@ fn rounds(end: u32) -> impl Iterator<Item = u32> {
     core::iter::successors(Some(0), next)
 }
 
-impl<P: Platform> Stepper<'_, P> {
+impl<'a, P: Platform> Stepper<'a, P> {
     /// Returns whether the step did anything, which is certain if it `worked` before this.
     #[inline(always)]
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
@@ -28,9 +28,7 @@ impl<P: Platform> Stepper<'_, P> {
             skip_ring_slots(worker, self.first, read);
         }
         self.state.show(Status::STARTS);
-        if end != 0 {
-            self.draw_tickets(end);
-        }
+        let mut tally = (end != 0).then(|| self.draw_tickets(end));
         // It frees the slots that were read, for `give_back` and for the host. And it takes the slots
         // of the tickets: their depth showed that the last messages there have been read.
         arch::sync();
@@ -39,9 +37,9 @@ impl<P: Platform> Stepper<'_, P> {
         let queue = (read != 0 && arch::is_leader()).then(|| worker.shard().give_back(read));
 
         let (mut delivered, mut left) = (0, 0);
-        if end != 0 {
+        if let Some(tally) = &mut tally {
             let reported = self.state.status.report_head;
-            (delivered, left) = self.deliver(end);
+            (delivered, left) = self.deliver(end, tally);
             worked |= delivered != 0 || self.state.status.report_head != reported;
         }
         if worked {
@@ -59,7 +57,7 @@ impl<P: Platform> Stepper<'_, P> {
     }
 
     #[inline(always)]
-    fn draw_tickets(&mut self, end: u32) {
+    fn draw_tickets(&mut self, end: u32) -> Tally<'a> {
         let (worker, platform) = (self.state.worker, self.platform);
         if worker.map.feeds_any() {
             self.state.lend(|state| admit_waiting(state));
@@ -67,26 +65,32 @@ impl<P: Platform> Stepper<'_, P> {
         let (mut tally, mut congestion) = (Tally::default(), 0);
         if LANES == 1 && end > 1 {
             rounds(end).for_each(|first| tally.count(&worker.outgoing(first, end)));
+            congestion = tally.draw(worker, platform);
         }
-        for first in rounds(end) {
-            congestion = congestion.max(worker.outgoing(first, end).draw(&mut tally, platform));
-            // It orders two lanes' draws from one inbox.
-            arch::sync();
+        if !tally.is_complete() {
+            for first in rounds(end) {
+                congestion = congestion.max(worker.outgoing(first, end).draw(&mut tally, platform));
+                // It orders two lanes' draws from one inbox.
+                arch::sync();
+            }
         }
         if arch::any(congestion != 0) {
             self.state.lend(|state| pressure::note_congestion(state, platform, congestion));
         }
+        tally
     }
 
     /// Fills the slots and sets their flags. Returns how many messages went, and how many postings the
     /// outbox is left with.
     #[inline(always)]
-    fn deliver(&mut self, end: u32) -> (u32, u32) {
+    fn deliver(&mut self, end: u32, tally: &mut Tally<'_>) -> (u32, u32) {
         let (worker, platform) = (self.state.worker, self.platform);
         let (mut delivered, mut has_others) = (0, false);
         for first in rounds(end) {
             let mut message = worker.outgoing(first, end);
-            if message.needs_page() {
+            if tally.is_complete() {
+                tally.assign(&mut message);
+            } else if message.needs_page() {
                 find_page(worker, platform, first, end);
                 message = worker.outgoing(first, end);
             }

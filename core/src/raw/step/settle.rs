@@ -24,7 +24,8 @@ pub(super) unsafe fn settle<'a>(
     let frame = message.frame();
     let delivery =
         Delivery { worker, message, frame, now, first_entry, recording: None, express: None };
-    let Journal { verdict, staged, mut flags } = worker.journal().get();
+    let journal = worker.journal().get();
+    let (verdict, staged, mut flags) = (journal.verdict, journal.staged(), journal.flags());
     let (outcome, mut kept) = (verdict.outcome(), 0);
     for number in first_entry..first_entry + staged {
         if conclude(worker, number, outcome == Outcome::HANDLED, flags) {
@@ -68,7 +69,7 @@ pub(super) unsafe fn settle<'a>(
         let bytes = worker.bytes_of(message);
         add(delivery.report(Kind::DEAD, bytes.room(), verdict)).1.copy_from(bytes, u32::MAX);
     }
-    worker.journal().set(Journal { verdict, staged: kept, flags: flags | Journal::SETTLED });
+    worker.journal().set(Journal::new(verdict, kept, flags | Journal::SETTLED));
 }
 
 /// Returns whether an entry of a handler that has ended is to leave. If not, it is undone.
