@@ -191,6 +191,9 @@ impl Ports {
         // SAFETY: the claim is this kernel's, and cannot be given back while it is borrowed.
         let Some((verdict, stamp, bytes)) = (unsafe { self.answer(claim.worker, claim.ticket) })
         else {
+            if !self.is_in_own_process() {
+                return Some(Err(AskError::Stopped));
+            }
             return failure.map(|error| match error {
                 Error::DeviceLost(_) => Err(AskError::DeviceLost),
                 _ => Err(AskError::Stopped),

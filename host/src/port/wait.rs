@@ -95,6 +95,10 @@ impl<'a> Turn<'a> {
         let (ports, waiting) = (self.ports, self.ports.waiters.enter());
         let mut has_entered = false;
         poll_fn(|context| {
+            // A child of `fork` may poll its parent's future. The next attempt to send then fails.
+            if !ports.is_in_own_process() {
+                return Poll::Ready(());
+            }
             let mut sender = ports.lock(self.worker);
             let (number, old) = self.place.unwrap_or((sender.next_waiter, lack));
             if std::mem::replace(&mut has_entered, true) && !sender.queue(lack).is_waiting(number) {
