@@ -21,6 +21,7 @@ use crate::backend::Program;
 use crate::engine::Engine;
 use crate::model::{CheckpointError, Error, telemetry};
 use crate::util::block_on;
+use crate::util::fork::Process;
 
 /// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
 /// [`Runtime::restore`](crate::Runtime::restore).
@@ -141,5 +142,6 @@ pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> 
             done.send(result)
         })
         .map_err(Error::no_thread)?;
-    saved.await.unwrap_or(Err(Error::Stopped))
+    let saved = Process::current().unless_forked(saved).await.ok_or_else(Error::forked)?;
+    saved.unwrap_or(Err(Error::Stopped))
 }

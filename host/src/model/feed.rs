@@ -28,11 +28,12 @@ pub struct Feed<T> {
 
 impl<T: 'static> Feed<T> {
     pub(crate) fn new<R: Send + 'static>(queue: Arc<Queue<R>>, convert: Convert<R, T>) -> Self {
-        Self::of((queue, convert))
+        Self::of((queue, convert), Process::current())
     }
 
-    pub(crate) fn of(source: impl Source<T> + 'static) -> Self {
-        Self { source: Box::new(source), listener: None, process: Process::current() }
+    /// `process` is the one that fills the source. In any other, the feed has ended.
+    pub(crate) fn of(source: impl Source<T> + 'static, process: Process) -> Self {
+        Self { source: Box::new(source), listener: None, process }
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) struct Events {
     budget: Arc<Budget>,
     state: Mutex<State>,
     changed: Event,
+    process: Process,
 }
 
 #[derive(Default)]
@@ -51,6 +52,7 @@ impl Events {
             budget,
             state: Mutex::default(),
             changed: Event::new(),
+            process: Process::current(),
         })
     }
 
@@ -103,8 +105,8 @@ impl Events {
 
     /// `E` is the kernel's event type.
     pub fn feed<E: Data>(self: &Arc<Self>) -> Feed<E> {
-        let (has_begun, process) = (AtomicBool::new(false), Process::current());
-        Feed::of(Reader::<E> { events: Arc::clone(self), has_begun, process, event: PhantomData })
+        let (events, has_begun) = (Arc::clone(self), AtomicBool::new(false));
+        Feed::of(Reader::<E> { events, has_begun, event: PhantomData }, self.process)
     }
 }
 
@@ -119,7 +121,6 @@ impl Drop for Events {
 struct Reader<E> {
     events: Arc<Events>,
     has_begun: AtomicBool,
-    process: Process,
     event: PhantomData<fn() -> E>,
 }
 
@@ -169,7 +170,7 @@ impl<E: Data> Source<E> for Reader<E> {
 
 impl<E> Drop for Reader<E> {
     fn drop(&mut self) {
-        if *self.has_begun.get_mut() && self.process.is_current() {
+        if *self.has_begun.get_mut() && self.events.process.is_current() {
             let mut state = self.events.state.lock();
             state.readers -= 1;
             self.events.pacer.set_paced(state.readers != 0);

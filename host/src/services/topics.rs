@@ -16,6 +16,7 @@ use super::members::Members;
 use super::{KernelServices, Services, Subscription};
 use crate::model::feed::{Audience, Queue};
 use crate::model::{Error, SendError};
+use crate::util::fork::Process;
 
 /// How many of the host's publications may wait for room.
 const HOST_PUBLICATIONS: usize = 64;
@@ -190,7 +191,8 @@ impl Services {
     }
 
     pub async fn publish(&self, key: Key, message: &[u8]) -> Result<(), SendError<()>> {
-        self.host_publications.acquire().await;
+        let room = Process::current().unless_forked(self.host_publications.acquire());
+        room.await.ok_or(SendError::Stopped(()))?;
         let content = Content::new(
             message,
             &self.budget,

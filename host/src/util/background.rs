@@ -82,7 +82,7 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
 /// Runs work that holds a lock or a freeze across its waits. It starts on this thread, and moves to
 /// the background at its first wait. So it blocks nobody if this future is kept and not polled.
 ///
-/// `None` if the work panicked there.
+/// `None` if the work panicked there, or if a child of `fork` polls this future.
 pub(crate) async fn finish<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Option<T> {
@@ -93,7 +93,7 @@ pub(crate) async fn finish<T: Send + 'static>(
     }
     let (done, result) = oneshot::channel();
     spawn(async move { drop(done.send(work.await)) });
-    result.await.ok()
+    Process::current().unless_forked(result).await?.ok()
 }
 
 fn ring_alarms() {

@@ -1,7 +1,11 @@
 //! Tells a child of `fork` from its parent. The child has the parent's memory and none of its
 //! threads, so whatever depends on those must fail there before it waits or takes a lock.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::Poll;
+
+use futures_lite::future;
 
 /// How many forks this process is away from the one that first used the crate.
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -27,5 +31,11 @@ impl Process {
     #[inline(always)]
     pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
+    }
+
+    /// Waits for work on another thread. In a child, which lacks that thread, this gives `None`.
+    pub async fn unless_forked<T>(self, work: impl Future<Output = T>) -> Option<T> {
+        let forked = poll_fn(|_| if self.is_current() { Poll::Pending } else { Poll::Ready(None) });
+        future::or(forked, async { Some(work.await) }).await
     }
 }
