@@ -13,7 +13,10 @@ fn roots(code: &str, depth: usize) -> Vec<String> {
     let code = lines.collect::<Vec<_>>().join("\n").replace("$crate::", "");
     let code = code.replace(&"super::".repeat(depth), "crate::");
     let first_segment = |path: &str| {
-        path.trim_start().split(|c: char| !c.is_alphanumeric() && !"_*".contains(c)).next().map(String::from)
+        path.trim_start()
+            .split(|c: char| !c.is_alphanumeric() && !"_*".contains(c))
+            .next()
+            .map(String::from)
     };
     let mut roots = Vec::new();
     for path in code.split("crate::").skip(1) {
@@ -63,16 +66,22 @@ fn each_module_imports_only_those_before_it() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let lib = fs::read_to_string(source.join("lib.rs")).unwrap();
     let declarations = lib.lines().map(|line| line.trim_start_matches("pub "));
-    let order = Vec::from_iter(declarations.filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')));
+    let order = Vec::from_iter(
+        declarations.filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')),
+    );
     assert!(order.ends_with(&LAST), "{order:?}");
 
     let (mut problems, mut imports) = (Vec::new(), 0);
-    for file in rust_files(source.clone()).into_iter().filter(|file| *file != source.join("lib.rs")) {
-        let (name, code) = (file.strip_prefix(&source).unwrap().with_extension(""), fs::read_to_string(&file).unwrap());
+    for file in rust_files(source.clone()).into_iter().filter(|file| *file != source.join("lib.rs"))
+    {
+        let (name, code) = (
+            file.strip_prefix(&source).unwrap().with_extension(""),
+            fs::read_to_string(&file).unwrap(),
+        );
         let module = name.iter().next().unwrap().to_str().unwrap();
         let depth = name.iter().filter(|part| *part != "mod").count();
-        imports += roots(code, depth).len();
-        for used in forbidden(&order, module, code, depth) {
+        imports += roots(&code, depth).len();
+        for used in forbidden(&order, module, &code, depth) {
             problems.push(format!("{} uses `crate::{used}`", file.display()));
         }
     }

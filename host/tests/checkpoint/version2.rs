@@ -26,7 +26,8 @@ async fn fill(runtime: &Runtime) -> Result<Vec<u8>, Error> {
 
     let sink = runtime.launch_actors("sink", 1, options.overflow()).await?;
     let state = Clerk { charges: [sink.address(0); 2], timer: Timer::default(), weight: 0.0 };
-    let clerks = runtime.launch_actors("clerks", 1, LaunchOptions::default().initial(state)).await?;
+    let clerks =
+        runtime.launch_actors("clerks", 1, LaunchOptions::default().initial(state)).await?;
     clerks.ask_all([4, 5, 6].map(|digit| (0, Pass(digit))), Result::unwrap).await?;
 
     let supervision = Supervision::default().on_fault(Policy::Restart).cancel_timers();
@@ -71,9 +72,7 @@ fn check_with_any_workers(bytes: &[u8]) {
 
 #[test]
 fn a_new_file_brings_everything_back() {
-    let bytes = block_on(fill(&runtime(PROGRAM))).unwrap();
-    std::fs::write("tests/checkpoint/v2.checkpoint", &bytes).unwrap(); // ONCE
-    check_with_any_workers(&bytes);
+    check_with_any_workers(&block_on(fill(&runtime(PROGRAM))).unwrap());
 }
 
 /// `fill` wrote it. It must never be written again.

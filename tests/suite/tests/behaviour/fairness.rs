@@ -85,7 +85,8 @@ async fn control_calls_wait_only_for_the_running_handler(_: Target) -> Outcome {
             _ => runtime.checkpoint(folder.path().join("state"), &[]).await?,
         }
         // The handlers go on while a checkpoint's file is synced.
-        let (naps, most) = (NAPS.load(SeqCst) - before, if call == "checkpoint" { 200 } else { FEW });
+        let (naps, most) =
+            (NAPS.load(SeqCst) - before, if call == "checkpoint" { 200 } else { FEW });
         assert!(naps < most, "`{call}` waited for {naps} handlers");
         kernel.terminate().await?;
     }
@@ -127,9 +128,16 @@ async fn a_waiting_sender_is_not_shut_out(_: Target) -> Outcome {
         // Each rival goes on until the kernel has ended, or for far longer than the asks should take.
         let flood = async || match rival {
             "timers" => (0..5000).for_each(|_| {
-                eventually(|| target.tell_after(Duration::ZERO, SHORT) != Err(warpring::SendError::Full(SHORT)));
+                eventually(|| {
+                    target.tell_after(Duration::ZERO, SHORT)
+                        != Err(warpring::SendError::Full(SHORT))
+                });
             }),
-            "a topic" => while flooded.stats().terminated == 0 && runtime.publish(NAP_TIME, SHORT).await.is_ok() {},
+            "a topic" => {
+                while flooded.stats().terminated == 0
+                    && runtime.publish(NAP_TIME, SHORT).await.is_ok()
+                {}
+            }
             "a bulk sender" => drop(flooded.tell_all((0..5000).map(|_| (0, SHORT))).await),
             _ => while target.tell(SHORT).await.is_ok() {},
         };
@@ -235,7 +243,9 @@ async fn a_kept_control_call_blocks_nobody(target: Target) -> Outcome {
     let buffer = counters.shared_buffer(&[1u32]).await?;
     let calls = |name: String| -> [Call<'_>; 6] {
         [
-            Box::pin(async move { runtime.launch(&name, LaunchOptions::default()).await.map(drop) }),
+            Box::pin(
+                async move { runtime.launch(&name, LaunchOptions::default()).await.map(drop) },
+            ),
             Box::pin(async { counters.spawn(Counter::default()).await?.stop().await.map(drop) }),
             Box::pin(async { counters.free_buffer(counters.shared_buffer(&[2u32]).await?).await }),
             Box::pin(async move { counters.read_buffer(buffer).await.map(drop) }),

@@ -76,11 +76,15 @@ async fn waiting_for_quiet_can_fail_on_a_dead_letter(target: Target) -> Outcome 
 async fn a_fault_that_nobody_hears_is_printed_once(target: Target) -> Outcome {
     if let Some(stderr) = run_again(&[]) {
         let lines = Vec::from_iter(stderr.lines());
-        assert!(matches!(lines[..], [line] if line.contains("\"unheard\"") && line.contains("`Act`")), "{stderr}");
+        assert!(
+            matches!(lines[..], [line] if line.contains("\"unheard\"") && line.contains("`Act`")),
+            "{stderr}"
+        );
         return Ok(());
     }
     let runtime = target.runtime();
-    let launch = async |name| runtime.launch_actors::<Counter>(name, 4, LaunchOptions::default()).await;
+    let launch =
+        async |name| runtime.launch_actors::<Counter>(name, 4, LaunchOptions::default()).await;
     let faults = || (0..100).map(|turn| (turn % 4, Act::FAULT));
     launch("asked").await?.ask_all(faults(), |reply| assert!(reply.is_err())).await?;
     launch("unheard").await?.tell_all(faults()).await?;
@@ -106,7 +110,8 @@ async fn the_accounts_match_a_count_of_the_sends(target: Target) -> Outcome {
         let acts = [Act::WELL, Act::FAULT, Act::WELL].repeat(4);
         counters.tell_all(acts.into_iter().map(|act| (1, act))).await?;
         assert_eq!(accounts(&counters), [accepted + 12, handled, dead, 12]);
-        let spray = |turn: u32| (0, Spray { to: counters.address(turn % 4), count: 8, end: Act::WELL });
+        let spray =
+            |turn: u32| (0, Spray { to: counters.address(turn % 4), count: 8, end: Act::WELL });
         node.ask_all((0..100).map(spray), Result::unwrap).await?;
         eventually(|| counters.stats().queued >= 812);
         assert_eq!(accounts(&counters), [accepted + 812, handled, dead, 812]);

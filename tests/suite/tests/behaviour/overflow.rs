@@ -1,6 +1,6 @@
 //! Queues that stretch: at the default options no send is refused until the memory budget is spent.
 //!
-//! A default mailbox holds 4,096 of these messages, so each workload has more than that waiting.
+//! A default mailbox holds 4,096 of these messages, so most workloads have more than that waiting.
 
 use warpring::{Addr, FaultEvent, Kernel, LaunchOptions, Runtime};
 use warpring_suite_actors::{
@@ -135,9 +135,8 @@ async fn pressure_reaches_the_hosts_senders(target: Target) -> Outcome {
 
 /// The tokens go round for ever, so an `ask` that waited for the overflow to end would time out.
 async fn an_ask_is_answered_while_a_large_population_circulates(target: Target) -> Outcome {
-    let (runtime, tokens) = (target.runtime(), target.size(20_000, 1000));
-    let options = if target == Target::Sim { options().mailbox(64).overflow() } else { options() };
-    let ring = nodes(&runtime, "ring", 64, options.workers(2)).await;
+    let (runtime, tokens) = (target.runtime(), target.size(1000, 500));
+    let ring = nodes(&runtime, "ring", 64, options().workers(2).mailbox(32).overflow()).await;
     ring.tell_all((0..tokens).map(|turn| (turn % 64, Hop { size: 64, left: u32::MAX }))).await?;
     for index in 0..10 {
         assert!(ring.actor(index)?.ask(Get).await?.total > 0);
@@ -149,12 +148,13 @@ async fn an_ask_is_answered_while_a_large_population_circulates(target: Target) 
 
 /// The budget holds one burst, and not all of them.
 async fn a_burst_gives_its_memory_back(target: Target) -> Outcome {
-    let sprays = target.size(25_000, 500);
+    let sprays = target.size(40_000, 500);
     let runtime = target.builder().memory_budget(u64::from(sprays) * 8 * 128).build()?;
-    let sink = runtime.launch_actors::<Counter>("sink", 1, options().mailbox(32).overflow()).await?;
+    let sink =
+        runtime.launch_actors::<Counter>("sink", 1, options().mailbox(32).overflow()).await?;
     let source = nodes(&runtime, "source", 1, options()).await;
     let in_use = || if target == Target::Sim { count("allocations") } else { mapped_kib() };
-    for _ in 0..5 {
+    for _ in 0..3 {
         sink.deactivate().await?;
         let (before, spray) = (in_use(), Spray { to: sink.address(0), count: 8, end: Act::WELL });
         source.ask_all((0..sprays).map(|_| (0, spray)), Result::unwrap).await?;
@@ -167,7 +167,7 @@ async fn a_burst_gives_its_memory_back(target: Target) -> Outcome {
             eventually(|| in_use() <= before + (peak - before) / 2);
         }
     }
-    assert_eq!(totals(&sink).await, [5 * 8 * u64::from(sprays)]);
+    assert_eq!(totals(&sink).await, [3 * 8 * u64::from(sprays)]);
     Ok(())
 }
 

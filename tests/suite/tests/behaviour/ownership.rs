@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_lite::future::poll_once;
 use warpring::{ActorRef, LaunchOptions, Policy, Runtime, Supervision, block_on};
 use warpring_suite_actors::{Act, Add, Counter, Dismiss, NEWS};
 
@@ -120,6 +121,18 @@ async fn a_child_of_fork_builds_its_own_runtime_and_cannot_use_its_parents(
     let folder = tempfile::tempdir()?;
     let mut asking = start(actor.ask(Add(1))).await;
     let mut telling = start(actor.tell(Add(1))).await;
+    let mut quieting = start(runtime.quiescence(Duration::MAX)).await;
+    actor.subscribe(NEWS)?;
+    let mut publishing = Box::pin(async {
+        for _ in 0..200 {
+            runtime.publish(NEWS, Add(0)).await?;
+        }
+        Ok::<_, warpring::Error>(())
+    });
+    // It waits for room, and has not merely yielded.
+    for _ in 0..10 {
+        assert!(poll_once(&mut publishing).await.is_none());
+    }
 
     in_child(|| {
         block_on(async {
@@ -127,6 +140,8 @@ async fn a_child_of_fork_builds_its_own_runtime_and_cannot_use_its_parents(
             let failures = [
                 (&mut asking).await.is_err(),
                 (&mut telling).await.is_err(),
+                (&mut quieting).await.is_err(),
+                (&mut publishing).await.is_err(),
                 actor.try_tell(Add(1)).is_err(),
                 actor.tell(Add(1)).await.is_err(),
                 actor.ask(Add(1)).await.is_err(),
@@ -159,6 +174,8 @@ async fn a_child_of_fork_builds_its_own_runtime_and_cannot_use_its_parents(
     counters.activate().await?;
     assert_eq!(asking.await?, 1);
     telling.await?;
+    publishing.await?;
+    quieting.await?;
     // A child may also just drop what it inherited.
     let mut handles = Some((runtime, counters, actor, faults));
     in_child(|| {

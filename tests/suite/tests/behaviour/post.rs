@@ -94,7 +94,8 @@ async fn a_host_may_read_only_after_sending(target: Target) -> Outcome {
 
 async fn publications_and_timers_outgrow_a_mailbox(target: Target) -> Outcome {
     const COUNT: u32 = 7000;
-    let (runtime, counters) = target.counters(3, LaunchOptions::default().workers(1).inactive()).await;
+    let (runtime, counters) =
+        target.counters(3, LaunchOptions::default().workers(1).inactive()).await;
     let sender = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
     counters.actor(0)?.subscribe(NEWS)?;
     sender.tell_all((0..COUNT).map(|value| (0, Announce { value: value.into() }))).await?;

@@ -106,7 +106,9 @@ async fn launching_and_ending_kernels_is_linear(target: Target) -> Outcome {
     assert_linear(target, target.size(100, 10), async |runtime, size| {
         let mut kernels = Vec::new();
         for number in 0..size {
-            kernels.push(nodes(runtime, &format!("k{number}"), 1, LaunchOptions::default().mailbox(4)).await);
+            kernels.push(
+                nodes(runtime, &format!("k{number}"), 1, LaunchOptions::default().mailbox(4)).await,
+            );
         }
         for kernel in kernels.iter().step_by(2) {
             kernel.terminate().await?;
