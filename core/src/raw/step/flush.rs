@@ -90,7 +90,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
             let mut message = worker.outgoing(first, end);
             if tally.is_complete() {
                 tally.assign(&mut message);
-            } else if message.needs_page() {
+            } else if arch::any(message.needs_page()) {
                 find_page(worker, platform, first, end);
                 message = worker.outgoing(first, end);
             }
@@ -122,9 +122,19 @@ fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
     }
 }
 
+/// A lane that finds no page takes one from the pool until it sees another lane's, and those count
+/// against the budget. So the lanes with each inbox's first and last ticket go ahead of the others.
 #[cold]
 #[inline(never)]
 fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {
+    if LANES > 1 {
+        let mut message = worker.outgoing(first, end);
+        let lanes = arch::peers(if message.needs_page() { message.inbox_key() } else { 0 });
+        if arch::rank(lanes) == 0 || arch::rank(lanes) + 1 == lanes.count_ones() {
+            message.find_page(platform);
+        }
+        arch::sync();
+    }
     worker.outgoing(first, end).find_page(platform);
 }
 
