@@ -51,6 +51,7 @@ fn main() {
         teams::CASES,
         tiers::CASES,
         resources::CASES,
+        resources::KERNELS,
         grid::CASES,
         grid::INJECTED,
         context::CASES,

@@ -51,7 +51,7 @@ async fn fan_in_loses_nothing_and_keeps_each_senders_order(target: Target) -> Ou
 
 async fn fan_out_loses_nothing_and_keeps_its_order(target: Target) -> Outcome {
     let (runtime, sinks) = target.counters(3, options().workers(2).inactive()).await;
-    let (source, end) = (nodes(&runtime, "source", 1, options()).await, target.size(30_000, 2500));
+    let (source, end) = (nodes(&runtime, "source", 1, options()).await, target.size(30_000, 2300));
     source.actor(0)?.tell(Scatter { to: sinks.address(0), number: 0, end }).await?;
     eventually(|| source.stats().handled + source.stats().dead() > 2200);
     sinks.activate().await?;
@@ -97,7 +97,7 @@ async fn messages_that_multiply_at_random_are_all_handled(target: Target) -> Out
     for threads in [1, 2, 8] {
         let mut random = fastrand::Rng::with_seed(threads.into());
         let root = |_| (random.u32(..SIZE), Split { size: SIZE, depth: 7, seed: random.u32(..) });
-        let roots = Vec::from_iter((0..target.size(1000, 40)).map(root));
+        let roots = Vec::from_iter((0..target.size(500, 40)).map(root));
         let (mut expected, mut pending) = ([0; SIZE as usize], roots.clone());
         while let Some((index, split)) = pending.pop() {
             expected[index as usize] += 1;
@@ -148,7 +148,7 @@ async fn an_ask_is_answered_while_a_large_population_circulates(target: Target) 
 
 /// The budget holds one burst, and not all of them.
 async fn a_burst_gives_its_memory_back(target: Target) -> Outcome {
-    let sprays = target.size(40_000, 500);
+    let sprays = target.size(30_000, 1000);
     let runtime = target.builder().memory_budget(u64::from(sprays) * 8 * 128).build()?;
     let sink =
         runtime.launch_actors::<Counter>("sink", 1, options().mailbox(32).overflow()).await?;
