@@ -6,19 +6,20 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
-use warpring::{Kernel, LaunchOptions, Program, Runtime, Topic, block_on};
+use warpring::{Error, Kernel, LaunchOptions, Program, Runtime, SendError, Topic, block_on};
+use warpring_core::Actor;
 use warpring_core::prelude::*;
 use warpring_suite_actors::{Act, Add, Counter, NEWS, Shout};
 
-use crate::checkpoints::save;
 use crate::harness::{Outcome, Target, cases, eventually, lossless, nodes, start, totals};
 
 cases!(CASES on ALL:
     timers_and_topics_leave_the_host_its_room,
     a_loop_of_ready_calls_yields,
     a_kept_send_blocks_nobody,
-    a_kept_control_call_blocks_nobody,
 );
+
+cases!(GRID on CUDA: a_kept_call_to_the_grid_blocks_nobody);
 
 // Only a handler on the CPU can sleep.
 cases!(SLOW_HANDLERS on CPU:
@@ -26,6 +27,7 @@ cases!(SLOW_HANDLERS on CPU:
     a_reply_does_not_wait_for_later_handlers,
     slow_handlers_are_not_taken_for_a_hung_one,
     a_waiting_sender_is_not_shut_out,
+    a_kept_call_to_a_busy_thread_blocks_nobody,
 );
 
 /// How many naps have begun in this process.
@@ -63,7 +65,7 @@ const FEW: u64 = 20;
 async fn sleepers(mailbox: u32) -> (Runtime, Kernel<Sleeper>) {
     let builder = Runtime::builder(Program::cpu_only::<Sleepers>());
     let runtime = builder.threads(1).stall_timeout(Duration::from_secs(1)).build().unwrap();
-    let options = LaunchOptions::default().workers(1).mailbox(mailbox).inactive();
+    let options = LaunchOptions::default().workers(1).mailbox(mailbox).room_to_spawn(8).inactive();
     let kernel = runtime.launch_actors("sleepers", 2, options).await.unwrap();
     (runtime, kernel)
 }
@@ -122,23 +124,17 @@ async fn a_waiting_sender_is_not_shut_out(_: Target) -> Outcome {
     const NAP_TIME: Topic<Nap> = Topic::named("nap time");
     for rival in ["timers", "a topic", "a bulk sender", "a loop of tells"] {
         let (runtime, kernel) = sleepers(8).await;
-        let (target, flooded, before) = (kernel.actor(0)?, kernel.clone(), NAPS.load(SeqCst));
+        let (target, before) = (kernel.actor(0)?, NAPS.load(SeqCst));
         target.subscribe(NAP_TIME)?;
         kernel.activate().await?;
-        // Each rival goes on until the kernel has ended, or for far longer than the asks should take.
+        // Each rival goes on until the runtime has stopped.
         let flood = async || match rival {
-            "timers" => (0..5000).for_each(|_| {
-                eventually(|| {
-                    target.tell_after(Duration::ZERO, SHORT)
-                        != Err(warpring::SendError::Full(SHORT))
-                });
+            "timers" => eventually(|| {
+                let mut results = (0..20).map(|_| target.tell_after(Duration::ZERO, SHORT));
+                results.any(|result| result == Err(SendError::Stopped(SHORT)))
             }),
-            "a topic" => {
-                while flooded.stats().terminated == 0
-                    && runtime.publish(NAP_TIME, SHORT).await.is_ok()
-                {}
-            }
-            "a bulk sender" => drop(flooded.tell_all((0..5000).map(|_| (0, SHORT))).await),
+            "a topic" => while runtime.publish(NAP_TIME, SHORT).await.is_ok() {},
+            "a bulk sender" => drop(kernel.tell_all(std::iter::repeat((0, SHORT))).await),
             _ => while target.tell(SHORT).await.is_ok() {},
         };
         let asks = async || {
@@ -148,7 +144,7 @@ async fn a_waiting_sender_is_not_shut_out(_: Target) -> Outcome {
                 let asked_at = NAPS.load(SeqCst);
                 worst = worst.max(kernel.actor(1)?.ask(SHORT).await? - asked_at);
             }
-            Ok::<_, warpring::Error>(worst)
+            Ok::<_, Error>(worst)
         };
         let worst = thread::scope(|scope| {
             scope.spawn(|| block_on(flood()));
@@ -235,46 +231,56 @@ async fn a_kept_send_blocks_nobody(target: Target) -> Outcome {
     Ok(())
 }
 
+async fn a_kept_call_to_a_busy_thread_blocks_nobody(_: Target) -> Outcome {
+    let (runtime, kernel) = sleepers(4000).await;
+    kernel.tell_all((0..4000).map(|_| (0, Nap { micros: 3000 }))).await?;
+    kernel.activate().await?;
+    assert_kept_calls_block_nobody(&runtime, &kernel, || Sleeper).await
+}
+
+async fn a_kept_call_to_the_grid_blocks_nobody(target: Target) -> Outcome {
+    let (runtime, counters) = target.counters(1, LaunchOptions::default().room_to_spawn(8)).await;
+    assert_kept_calls_block_nobody(&runtime, &counters, Counter::default).await
+}
+
 /// Each call is left after one poll, two, and three, so that it stands at each of its waits.
-async fn a_kept_control_call_blocks_nobody(target: Target) -> Outcome {
-    type Call<'a> = Pin<Box<dyn Future<Output = Result<(), warpring::Error>> + 'a>>;
-    let (runtime, counters) = target.counters(1, LaunchOptions::default().room_to_spawn(100)).await;
-    let (runtime, counters) = (&runtime, &counters);
-    let buffer = counters.shared_buffer(&[1u32]).await?;
-    let calls = |name: String| -> [Call<'_>; 6] {
+async fn assert_kept_calls_block_nobody<A: Actor>(
+    runtime: &Runtime,
+    kernel: &Kernel<A>,
+    state: fn() -> A,
+) -> Outcome {
+    type Call<'a> = Pin<Box<dyn Future<Output = Result<(), Error>> + 'a>>;
+    let (buffer, folder) = (kernel.shared_buffer(&[1u32]).await?, tempfile::tempdir()?);
+    let calls = |name: String| -> [Call<'_>; 7] {
+        let options = LaunchOptions::default();
         [
-            Box::pin(
-                async move { runtime.launch(&name, LaunchOptions::default()).await.map(drop) },
-            ),
-            Box::pin(async { counters.spawn(Counter::default()).await?.stop().await.map(drop) }),
-            Box::pin(async { counters.free_buffer(counters.shared_buffer(&[2u32]).await?).await }),
-            Box::pin(async move { counters.read_buffer(buffer).await.map(drop) }),
-            Box::pin(counters.write_buffer(buffer, 0, &[3])),
-            Box::pin(counters.activate()),
+            Box::pin(async move { runtime.launch(&name, options).await.map(drop) }),
+            Box::pin(async move { kernel.spawn(state()).await?.stop().await.map(drop) }),
+            Box::pin(async { kernel.free_buffer(kernel.shared_buffer(&[2u32]).await?).await }),
+            Box::pin(async move { kernel.read_buffer(buffer).await.map(drop) }),
+            Box::pin(kernel.write_buffer(buffer, 0, &[3])),
+            Box::pin(kernel.activate()),
+            Box::pin(runtime.checkpoint(folder.path().join("state"), &[])),
         ]
     };
     let mut kept = Vec::new();
     for polls in 1..=3 {
-        for mut call in calls(format!("kept {polls}")) {
-            let mut result = None;
+        'calls: for mut call in calls(format!("kept {polls}")) {
             for _ in 0..polls {
-                if result.is_none() {
-                    // An idle executor has gone to sleep, so the call has to wait for it.
-                    thread::sleep(Duration::from_millis(2));
-                    result = poll_once(&mut call).await;
+                thread::sleep(Duration::from_millis(4));
+                if poll_once(&mut call).await.transpose()?.is_some() {
+                    continue 'calls;
                 }
             }
-            kept.extend(result.transpose()?.is_none().then_some(call));
+            kept.push(call);
         }
         for call in calls(format!("awaited {polls}")) {
             call.await?;
         }
-        assert_eq!(counters.actor(0)?.ask(Add(1)).await?, polls);
-        save(runtime).await;
     }
     assert!(!kept.is_empty());
     for call in kept.into_iter().rev() {
         call.await?;
     }
-    Ok(runtime.shutdown().await?)
+    Ok(kernel.terminate().await?)
 }

@@ -41,6 +41,7 @@ fn main() {
         overflow::CASES,
         loss::CASES,
         fairness::CASES,
+        fairness::GRID,
         fairness::SLOW_HANDLERS,
         ownership::CASES,
         ownership::FORK,

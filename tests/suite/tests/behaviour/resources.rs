@@ -8,6 +8,7 @@ use std::{fs, thread};
 use warpring::{LaunchOptions, Runtime, Topic};
 use warpring_suite_actors::{Add, Counter, Hop, NEWS};
 
+use crate::driver::count;
 use crate::harness::{Outcome, Target, cases, eventually, nodes};
 
 cases!(CASES on ALL:
@@ -61,12 +62,14 @@ async fn messages_do_not_allocate(target: Target) -> Outcome {
     let ring = nodes(&runtime, "ring", 32, LaunchOptions::default().workers(2)).await;
     let actor = counters.actor(0)?;
     actor.ask(Add(1)).await?;
-    let mut before = ALLOCATIONS.load(Relaxed);
+    // The simulator's grid is slow, and so is launched many times.
+    let launches = || if target == Target::Sim { count("launches") as usize } else { 0 };
+    let mut before = (launches(), ALLOCATIONS.load(Relaxed));
     let mut check = |what: &str, most: usize| {
-        let allocations = ALLOCATIONS.load(Relaxed) - before;
-        assert!(allocations <= most, "{allocations} allocations for {what}");
-        println!("{what}: {allocations}");
-        before = ALLOCATIONS.load(Relaxed);
+        let now = (launches(), ALLOCATIONS.load(Relaxed));
+        let (launches, allocations) = (now.0 - before.0, now.1 - before.1);
+        assert!(allocations <= most + 4 * launches, "{allocations} allocations for {what}");
+        before = now;
     };
 
     for _ in 0..4000 {
@@ -81,7 +84,8 @@ async fn messages_do_not_allocate(target: Target) -> Outcome {
 
     let asks = (0..20_000).map(|turn| (turn % 32, Add(1)));
     counters.ask_all(asks, |reply| assert!(reply.is_ok())).await?;
-    check("20,000 asks in bulk", 20_000 / 8);
+    // A step on a GPU answers at most 32.
+    check("20,000 asks in bulk", 20_000 / if target == Target::Cpu { 8 } else { 4 });
     Ok(())
 }
 
