@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use zerocopy::FromZeros;
 
-use crate::raw::{Described, Flag, Kind, Letter, Limit, Op, Outlet, RawAddr, Sending, Stamp};
+use crate::raw::{Described, Kind, Label, Letter, Limit, Op, Outlet, RawAddr, Sending, Stamp};
 use crate::{
     Accepts, Actor, Addr, Data, HlcTimestamp, Number, Refusal, Refused, Team, Timer, Topic,
 };
@@ -95,7 +95,8 @@ impl<A> Permit<'_, A> {
     where
         A: Accepts<M>,
     {
-        self.letter.fill(A::TAG.into(), M::LAYOUT.fingerprint, message);
+        self.letter.label(Label::of::<M>(A::TAG.into()));
+        self.letter.fill(message);
     }
 }
 
@@ -180,15 +181,15 @@ impl<'a> Context<'a> {
         &mut self,
         to: Addr<A>,
         how: Sending,
-        message: u64,
-    ) -> Result<Permit<'a, A>, Limit> {
+        label: Label,
+    ) -> Result<Letter<'a>, Limit> {
         let op = Op::Send { to: to.raw(), actor: Described::<A>::FINGERPRINT, how };
-        Ok(Permit { letter: self.outlet.perform(op, message)?.0, actor: PhantomData })
+        Ok(self.outlet.perform(op, label)?.0)
     }
 
     #[inline]
     fn report<M: Data>(&mut self, kind: Kind, topic: u64) -> Result<Letter<'a>, Limit> {
-        Ok(self.outlet.perform(Op::Report { kind, topic }, M::LAYOUT.fingerprint)?.0)
+        Ok(self.outlet.perform(Op::Report { kind, topic }, Label::of::<M>(0))?.0)
     }
 
     /// Sends a message to an actor of any kernel, with no trip through the host.
@@ -204,7 +205,8 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<(), Refused<M>> {
-        or_hand_back!(message, self.hold(to, Sending::Plain, M::LAYOUT.fingerprint)).send(message);
+        or_hand_back!(message, self.hold(to, Sending::Plain, Label::of::<M>(A::TAG.into())))
+            .fill(message);
         Ok(())
     }
 
@@ -215,7 +217,8 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn reserve<A: Actor>(&mut self, to: Addr<A>) -> Result<Permit<'a, A>, Refusal> {
-        self.hold(to, Sending::Reserved, 0).map_err(Limit::refusal)
+        let letter = self.hold(to, Sending::Reserved, Label::UNUSED).map_err(Limit::refusal)?;
+        Ok(Permit { letter, actor: PhantomData })
     }
 
     /// Like [`send`](Self::send), and leaves the reply to that actor: the `ask` that this handler
@@ -233,8 +236,8 @@ impl<'a> Context<'a> {
         to: Addr<A>,
         message: M,
     ) -> Result<A::Reply, Refused<M>> {
-        or_hand_back!(message, self.hold(to, Sending::Forwarded, M::LAYOUT.fingerprint))
-            .send(message);
+        or_hand_back!(message, self.hold(to, Sending::Forwarded, Label::of::<M>(A::TAG.into())))
+            .fill(message);
         Ok(A::Reply::new_zeroed())
     }
 
@@ -248,7 +251,7 @@ impl<'a> Context<'a> {
         let (kernel, actor) = (beside.raw().kernel, Described::<A>::FINGERPRINT);
         let done = self
             .outlet
-            .perform(Op::Spawn { kernel, actor, state: state.as_bytes() }, A::LAYOUT.fingerprint);
+            .perform(Op::Spawn { kernel, actor, state: state.as_bytes() }, Label::of::<A>(0));
         Ok(Addr::from_raw(zerocopy::transmute!(or_hand_back!(state, done).1)))
     }
 
@@ -265,7 +268,7 @@ impl<'a> Context<'a> {
     /// As for [`send`](Self::send).
     #[inline]
     pub fn stop<A: Actor>(&mut self, actor: Addr<A>) -> Result<(), Refusal> {
-        self.hold(actor, Sending::Plain, 0).map_err(Limit::refusal)?.letter.fill(Flag::STOP, 0, ());
+        self.hold(actor, Sending::Plain, Label::STOP).map_err(Limit::refusal)?;
         Ok(())
     }
 
@@ -286,7 +289,7 @@ impl<'a> Context<'a> {
             [0, E::LAYOUT.fingerprint].contains(&self.event),
             "`actor!` does not say that it emits this"
         );
-        or_hand_back!(event, self.report::<E>(Kind::EVENT, 0)).fill(0, 0, event);
+        or_hand_back!(event, self.report::<E>(Kind::EVENT, 0)).fill(event);
         Ok(())
     }
 
@@ -300,7 +303,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn publish<M: Data>(&mut self, topic: Topic<M>, message: M) -> Result<(), Refused<M>> {
         let letter = self.report::<M>(Kind::PUBLISH, topic.raw());
-        or_hand_back!(message, letter).fill(0, M::LAYOUT.fingerprint, message);
+        or_hand_back!(message, letter).fill(message);
         Ok(())
     }
 
@@ -344,8 +347,9 @@ impl<'a> Context<'a> {
         message: M,
     ) -> Result<Timer, Refused<M>> {
         let op = Op::Timer { to: to.raw(), actor: Described::<A>::FINGERPRINT, times };
-        let (letter, name) = or_hand_back!(message, self.outlet.perform(op, M::LAYOUT.fingerprint));
-        letter.fill(A::TAG.into(), M::LAYOUT.fingerprint, message);
+        let (letter, name) =
+            or_hand_back!(message, self.outlet.perform(op, Label::of::<M>(A::TAG.into())));
+        letter.fill(message);
         Ok(zerocopy::transmute!(name))
     }
 
@@ -356,7 +360,7 @@ impl<'a> Context<'a> {
     /// If the handler has used up its sends.
     #[inline]
     pub fn cancel(&mut self, timer: Timer) -> Result<(), Refusal> {
-        self.report::<Timer>(Kind::CANCEL, 0).map_err(Limit::refusal)?.fill(0, 0, timer);
+        self.report::<Timer>(Kind::CANCEL, 0).map_err(Limit::refusal)?.fill(timer);
         Ok(())
     }
 }

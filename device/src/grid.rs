@@ -99,7 +99,7 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
 /// # Safety
 ///
 /// As for `run`, and no other warp has this number.
-#[inline(never)]
+#[inline(always)]
 unsafe fn forward(warp: Warp, grid: *const Grid, number: u32) {
     // SAFETY: the caller's promise.
     let (maps, stride): (&[GatewayMap], _) =
@@ -123,7 +123,7 @@ unsafe fn forward(warp: Warp, grid: *const Grid, number: u32) {
 /// # Safety
 ///
 /// As for `run`, and one warp makes this call.
-#[inline(never)]
+#[inline(always)]
 unsafe fn watch(warp: Warp, grid: *mut Grid) {
     // SAFETY: the caller's promise, and each word that `host` is given is an atomic one.
     let (maps, lease, page_limit, host) = unsafe {

@@ -154,7 +154,6 @@ impl Warp {
             let home = (*shared).map.state;
             copy_together(with_exposed_provenance_mut(home as usize), &raw mut (*shared).state);
             if arch::is_leader() {
-                (*shared).map.state = (&raw mut (*shared).state).expose_provenance() as u64;
                 ((*shared).home, (*shared).may_listen) = (home, may_listen.into());
             }
             arch::sync();
@@ -232,7 +231,7 @@ impl Warp {
     }
 }
 
-// SAFETY: the pages are the pool's, and the scratch is in this block's shared memory.
+// SAFETY: the pages are the pool's, and the scratch and the state are in this block's shared memory.
 unsafe impl Platform for Warp {
     const BATCHES: u32 = 1;
     /// A branch that the whole warp takes together costs less than a second copy of every handler.
@@ -260,6 +259,11 @@ unsafe impl Platform for Warp {
     unsafe fn give_page(&self, page: u64) {
         // SAFETY: the caller's promise is the same.
         unsafe { self.pages().give(page) };
+    }
+
+    #[inline(always)]
+    fn state_copy(&self) -> Option<u64> {
+        Some(ptx::shared().wrapping_add(offset_of!(Shared, state)).expose_provenance() as u64)
     }
 
     #[inline(always)]

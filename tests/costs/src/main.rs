@@ -88,6 +88,10 @@ async fn burst() -> Outcome {
     let sources = runtime.launch_actors("sources", 32 * BATCHES, options).await?;
     let sources = sources.with_timeout(PATIENCE);
     sources.tell_all((0..sources.actors()).map(|index| (index, Scatter(index)))).await?;
+    // A command can overtake the stream. A checkpoint waits until that has reached the mailboxes.
+    let file = env::temp_dir().join(format!("warpring-costs-{}", std::process::id()));
+    runtime.checkpoint(&file, &[]).await?;
+    std::fs::remove_file(file)?;
     sources.activate().await?;
     Ok(runtime.quiescence(PATIENCE).await?)
 }

@@ -197,8 +197,8 @@ impl Posting {
     }
 }
 
-/// One lane's progress with its message. Each change is also written to memory, where it outlives a
-/// lane that panics.
+/// One lane's progress with its message. Whatever a panic would need of it is also written to
+/// memory, where it outlives the lane.
 #[data]
 #[derive(Clone, Copy, Debug)]
 #[repr(align(16))]

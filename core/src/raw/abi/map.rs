@@ -65,9 +65,14 @@ impl WorkerMap {
         self.feeds[0] != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn feeds(&self, kernel: u32) -> bool {
-        self.feeds.iter().take_while(|&&fed| fed != 0).any(|&fed| fed == kernel)
+        for &fed in &self.feeds {
+            if fed == kernel || fed == 0 {
+                return fed != 0;
+            }
+        }
+        false
     }
 
     /// How many bytes can follow an entry of the outbox.

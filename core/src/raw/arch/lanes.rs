@@ -47,19 +47,18 @@ pub fn from_leader(work: impl FnOnce() -> u64) -> u64 {
 /// The sum of what the lanes below this one pass, and the sum of all.
 #[inline(always)]
 pub fn prefix_sum(value: u32) -> (u32, u32) {
-    // One ballot for each bit that any lane has, since most values are 0 or 1.
-    let (mut below, mut total, mut bit) = (0, 0, 0);
     if LANES == 1 {
         return (0, value);
     }
-    loop {
+    // One ballot for each bit that any lane has, since most values are 0 or 1.
+    let lanes = ballot(value & 1 != 0);
+    let (mut below, mut total, mut bit) = (rank(lanes), lanes.count_ones(), 1);
+    while any(value >> bit != 0) {
         let lanes = ballot(value >> bit & 1 != 0);
         (below, total) = (below + (rank(lanes) << bit), total + (lanes.count_ones() << bit));
         bit += 1;
-        if !any(value >> bit != 0) {
-            return (below, total);
-        }
     }
+    (below, total)
 }
 
 /// Whether a handler runs on all lanes of its warp at once, each with its own copy of the locals.

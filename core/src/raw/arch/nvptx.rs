@@ -9,6 +9,7 @@
 use core::arch::asm;
 
 use crate::Data;
+use crate::raw::Bytes;
 
 /// How many lanes run in step.
 pub const LANES: u32 = 32;
@@ -102,6 +103,28 @@ pub unsafe fn read<T>(place: *const T) -> T {
 pub unsafe fn write<T>(place: *mut T, value: T) {
     // SAFETY: the parent module's condition.
     unsafe { place.write(value) };
+}
+
+/// Writes a record of `N` aligned pairs of words in global memory, with one instruction for each pair.
+/// LLVM would split the pairs by their fields, and each store touches a sector for every lane.
+#[inline(always)]
+pub unsafe fn write_pairs<T: Bytes, const N: usize>(place: *mut T, value: T) {
+    const { assert!(size_of::<T>() == 16 * N && align_of::<T>() == 16) };
+    // SAFETY: the parent module's condition. A `T` has no padding, and is as large as the pairs.
+    unsafe {
+        let pairs: [[u64; 2]; N] = core::mem::transmute_copy(&value);
+        for (number, &[low, high]) in pairs.iter().enumerate() {
+            let pair = place.cast::<[u64; 2]>().add(number);
+            asm!("st.global.v2.u64 [{}], {{{}, {}}};", in(reg64) pair, in(reg64) low, in(reg64) high);
+        }
+    }
+}
+
+/// Keeps `ptxas` from unrolling the loop around this, which takes registers from the whole kernel.
+#[inline(always)]
+pub fn no_unrolling() {
+    // SAFETY: it is a directive.
+    unsafe { asm!(".pragma \"nounroll\";") };
 }
 
 /// This lane's number. It is not marked `pure`: LLVM would then know that two branches on it go the

@@ -7,7 +7,7 @@ use crate::raw::{Level, Site, Stamp};
 /// # Safety
 ///
 /// `take_page` gives `PAGE_SIZE` bytes, aligned to `PAGE_ALIGN`, that every worker can reach and
-/// nothing else uses until `give_page`. `express_scratch` is as it says.
+/// nothing else uses until `give_page`. `express_scratch` and `state_copy` are as they say.
 pub unsafe trait Platform {
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
@@ -57,4 +57,10 @@ pub unsafe trait Platform {
     ///
     /// `site` is this lane's element of the worker's array of sites.
     unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T>;
+
+    /// The address of the executor's own copy of the worker's state, if it works on one.
+    #[inline(always)]
+    fn state_copy(&self) -> Option<u64> {
+        None
+    }
 }

@@ -34,6 +34,15 @@ pub fn exit() -> ! {
     unreachable!("a lone lane never misses another")
 }
 
+#[inline(always)]
+pub unsafe fn write_pairs<T, const N: usize>(place: *mut T, value: T) {
+    // SAFETY: the parent module's condition.
+    unsafe { super::write(place, value) };
+}
+
+#[inline(always)]
+pub fn no_unrolling() {}
+
 /// Asks for a cache line that is about to be used. Any address will do.
 #[inline(always)]
 pub fn prefetch(address: *const u8, writes: bool) {

@@ -9,7 +9,7 @@ use crate::raw::arch::{self, LANES, fence, host_fence};
 use crate::raw::mem::StatusView;
 use crate::raw::{Status, WorkerMap};
 
-/// The last word of the gateway's copy of the starts is not in use. It marks a changed worker.
+/// In the gateway's copy of a status, `Status::reserved` is a dirty flag.
 const CHANGED: u32 = Status::STARTS.end;
 
 /// Makes one pass over all workers. Returns whether any status had changed.
@@ -21,7 +21,11 @@ const CHANGED: u32 = Status::STARTS.end;
 #[inline(always)]
 pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
     let own = || {
-        let maps = maps.iter().skip(arch::lane() as usize).step_by(LANES as usize);
+        let mut next = arch::lane() as usize;
+        let maps = core::iter::from_fn(move || {
+            next += LANES as usize;
+            maps.get(next - LANES as usize)
+        });
         // SAFETY: the caller's promise, and each lane takes its own workers.
         maps.map(|map| unsafe { StatusView::new(map) })
     };
@@ -58,16 +62,18 @@ fn read_all(workers: impl Iterator<Item = StatusView>, group: Range<u32>) -> boo
     let mut has_changed = false;
     for worker in workers {
         // All loads come first, so that they overlap.
-        let read = |word: usize| {
-            (group.start + (word as u32) < group.end)
-                .then(|| worker.shown(group.start + word as u32).load())
-        };
-        let values: [Option<u64>; 8] = core::array::from_fn(read);
-        let words = || group.clone().zip(values.into_iter().flatten());
-        if words()
-            .fold(false, |differs, (word, value)| differs | (worker.seen(word).get() != value))
-        {
-            words().for_each(|(word, value)| worker.seen(word).set(value));
+        let (mut values, mut differs) = ([0; 8], false);
+        for (value, word) in values.iter_mut().zip(group.clone()) {
+            *value = worker.shown(word).load();
+        }
+        for (value, word) in values.iter().zip(group.clone()) {
+            differs |= worker.seen(word).get() != *value;
+        }
+        if differs {
+            values
+                .iter()
+                .zip(group.clone())
+                .for_each(|(value, word)| worker.seen(word).set(*value));
             worker.seen(CHANGED).set(1);
             has_changed = true;
         }

@@ -2,7 +2,7 @@
 
 use super::OutboxWriter;
 use crate::raw::arch::Lanes;
-use crate::raw::mem::Letter;
+use crate::raw::mem::{Label, Letter};
 use crate::raw::{Kind, Limit, RawAddr};
 
 /// One use of a handler's `SENDS`. Each `actor` is the fingerprint of the receiver's type.
@@ -81,15 +81,15 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    /// `message` is the fingerprint of what is sent, or 0. A refusal is reported with it.
+    /// The label describes what is sent. A refusal is reported with it.
     #[inline(always)]
-    pub fn perform(&mut self, op: Op<'_>, message: u64) -> Result<Done<'a>, Limit> {
+    pub fn perform(&mut self, op: Op<'_>, label: Label) -> Result<Done<'a>, Limit> {
         match self {
             Self::Detached => Ok((Letter::NOWHERE, [0; 4])),
-            Self::Live(writer) if writer.lanes.are_many() => perform_once(writer, op, message),
-            Self::Live(writer) => writer.perform(op, message),
+            Self::Live(writer) if writer.lanes.are_many() => perform_once(writer, op, label),
+            Self::Live(writer) => writer.perform(op, label),
             #[cfg(not(target_arch = "nvptx64"))]
-            Self::Replay(player) => player.perform(op),
+            Self::Replay(player) => player.perform(op, label),
         }
     }
 }
@@ -99,11 +99,11 @@ impl<'a> Outlet<'a> {
 fn perform_once<'a>(
     writer: &mut OutboxWriter<'a>,
     op: Op<'_>,
-    message: u64,
+    label: Label,
 ) -> Result<Done<'a>, Limit> {
     let lanes = writer.lanes;
     let result =
-        if lanes.own() == 0 { writer.perform(op, message) } else { Ok((Letter::NOWHERE, [0; 4])) };
+        if lanes.own() == 0 { writer.perform(op, label) } else { Ok((Letter::NOWHERE, [0; 4])) };
     lanes.meet();
     match (
         Limit::of(lanes.fetch(result.as_ref().map_or_else(|&limit| limit as u32, |_| 0), 0)),

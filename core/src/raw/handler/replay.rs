@@ -3,8 +3,8 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::outlet::{Done, Op, Outlet};
-use crate::raw::mem::Letter;
-use crate::raw::{Entry, Flag, Kind, Limit, Messages, RawAddr, Record, Stamp, WorkerMap};
+use crate::raw::mem::{Label, Letter};
+use crate::raw::{Entry, Kind, Limit, Messages, RawAddr, Record, Stamp, WorkerMap};
 use crate::{Actor, Context, Fault, Timer};
 
 /// A copy of a record, which the replay overwrites: `before` becomes the state that the handler
@@ -41,21 +41,21 @@ impl<'a> Player<'a> {
         *self.stops = true;
     }
 
-    pub fn perform(&mut self, op: Op<'_>) -> Result<Done<'a>, Limit> {
+    pub fn perform(&mut self, op: Op<'_>, label: Label) -> Result<Done<'a>, Limit> {
         if *self.next >= self.limit {
             return Err(Limit::Sends);
         } else if let Some(left @ 1..) = self.refusals.get_mut(*self.next as usize) {
             *left -= 1;
             return Err(Limit::Mailbox);
         }
-        let done = self.entries.next().and_then(|bytes| self.repeat(op, bytes));
+        let done = self.entries.next().and_then(|bytes| self.repeat(op, label, bytes));
         *self.next += 1;
         *self.strayed |= done.is_none();
         done.ok_or(Limit::Mailbox)
     }
 
     /// `None` unless the recorded entry is what `op` would make.
-    fn repeat(&self, op: Op<'_>, bytes: &'a mut [u8]) -> Option<Done<'a>> {
+    fn repeat(&self, op: Op<'_>, label: Label, bytes: &'a mut [u8]) -> Option<Done<'a>> {
         let (entry, payload) = Entry::mut_from_prefix(bytes).ok()?;
         let receiver = match entry.kind {
             Kind::SEND | Kind::HELD | Kind::WAITING => Some(entry.receiver()),
@@ -75,10 +75,10 @@ impl<'a> Player<'a> {
             }
             _ => return None,
         };
-        (entry.frame.flag, entry.length) = (entry.frame.flag.with_tag(Flag::UNUSED), 0);
+        let label = if entry.kind == Kind::SPAWN { Label::UNUSED } else { label };
         let (entry, room) = (*entry, Some(payload.len() as u32).filter(|&room| room >= 256)?);
         // SAFETY: the bytes are an aligned entry and its payload, and are borrowed for `'a`.
-        Some((unsafe { Letter::new(bytes.as_mut_ptr().cast(), room, entry) }, name))
+        Some((unsafe { Letter::new(bytes.as_mut_ptr().cast(), room, entry, label) }, name))
     }
 }
 

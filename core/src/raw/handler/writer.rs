@@ -2,7 +2,7 @@
 
 use super::outlet::{Done, Op, Sending};
 use crate::raw::arch::Lanes;
-use crate::raw::mem::{Letter, NoRoom, Recording, Shard};
+use crate::raw::mem::{Label, Letter, NoRoom, Recording, Shard};
 use crate::raw::{
     BufferEntry, Cause, Entry, Flag, Home, Journal, Kind, Limit, Outcome, Quota, RawAddr, Stamp,
     Ticket, Verdict, Word, Worker,
@@ -29,14 +29,12 @@ pub(crate) struct OutboxWriter<'a> {
 }
 
 impl<'a> OutboxWriter<'a> {
+    /// Writes the journal, so that a panic finds what it has to undo.
     #[inline(always)]
-    fn note(&mut self, entries: u32, flags: u32) {
-        self.journal.add(entries, flags);
-        self.worker.journal().set(Journal::new(
-            Verdict::of(Outcome::PANICKED),
-            self.journal.staged(),
-            self.journal.flags(),
-        ));
+    fn note(&mut self, flags: u32) {
+        self.journal.add(0, flags);
+        let (staged, flags) = (self.journal.staged(), self.journal.flags());
+        self.worker.journal().set(Journal::new(Verdict::of(Outcome::PANICKED), staged, flags));
     }
 
     /// The next entry, if the handler may have one.
@@ -50,9 +48,13 @@ impl<'a> OutboxWriter<'a> {
 
     /// Takes the place for what `draft` gave.
     #[inline(always)]
-    fn push(&mut self, entry: Entry, flags: u32) -> Letter<'a> {
-        let letter = self.worker.draft(self.first + self.journal.staged(), entry);
-        self.note(1, flags);
+    fn push(&mut self, entry: Entry, label: Label, flags: u32) -> Letter<'a> {
+        let letter = self.worker.draft(self.first + self.journal.staged(), entry, label);
+        self.journal.add(1, 0);
+        // An ordinary message holds nothing that a panic would have to give back.
+        if entry.kind != Kind::SEND || flags != 0 {
+            self.note(flags);
+        }
         letter
     }
 
@@ -91,7 +93,13 @@ impl<'a> OutboxWriter<'a> {
     }
 
     #[inline(always)]
-    fn send(&mut self, to: RawAddr, actor: u64, how: Sending) -> Result<Letter<'a>, Limit> {
+    fn send(
+        &mut self,
+        to: RawAddr,
+        actor: u64,
+        how: Sending,
+        label: Label,
+    ) -> Result<Letter<'a>, Limit> {
         let mut entry = self.draft(Kind::DEAD, to)?;
         entry.details[0] = to.index.into();
         if let Some(kernel) = self.find(to, actor) {
@@ -102,31 +110,31 @@ impl<'a> OutboxWriter<'a> {
             entry = entry.undeliverable();
         }
         Ok(match how {
-            Sending::Plain => self.push(entry, 0),
-            Sending::Reserved => self.push(entry, Journal::NEEDS_SETTLING),
+            Sending::Plain => self.push(entry, label, 0),
+            Sending::Reserved => self.push(entry, label, Journal::NEEDS_SETTLING),
             Sending::Forwarded if self.ticket.is_ask() => {
                 let map = self.worker.map;
                 entry.home =
                     self.home.unwrap_or(Home { kernel: map.route.kernel, worker: map.number });
                 entry.frame.flag = Flag::new(Flag::UNUSED, self.ticket).forwarded();
                 self.ticket = Ticket::NONE;
-                self.push(entry, Journal::FORWARDED)
+                self.push(entry, label, Journal::FORWARDED)
             }
-            Sending::Forwarded => self.push(entry, 0),
+            Sending::Forwarded => self.push(entry, label, 0),
         })
     }
 
     #[inline]
     pub fn stop(&mut self) {
         if self.lanes.own() == 0 {
-            self.note(0, Journal::STOPS);
+            self.note(Journal::STOPS);
         }
     }
 
     #[inline]
     pub fn log(&mut self, index: u32, text: &str, numbers: &[Number]) {
         if self.lanes.own() == 0 {
-            self.note(0, Journal::LOGGED);
+            self.note(Journal::LOGGED);
             self.worker.log(index, text, numbers);
         }
     }
@@ -140,17 +148,18 @@ impl<'a> OutboxWriter<'a> {
         self.worker.shard().buffer(number)
     }
 
-    /// `message` is the fingerprint of what is sent, if that is known.
     #[inline(always)]
-    pub fn perform(&mut self, op: Op<'_>, message: u64) -> Result<Done<'a>, Limit> {
+    pub fn perform(&mut self, op: Op<'_>, label: Label) -> Result<Done<'a>, Limit> {
         let result = match op {
-            Op::Send { to, actor, how } => self.send(to, actor, how).map(|letter| (letter, [0; 4])),
+            Op::Send { to, actor, how } => {
+                self.send(to, actor, how, label).map(|letter| (letter, [0; 4]))
+            }
             Op::Spawn { kernel, actor, state } => self.spawn(kernel, actor, state),
-            Op::Report { kind, topic } => self.report(kind, topic),
-            Op::Timer { to, actor, times } => self.timer(to, actor, times),
+            Op::Report { kind, topic } => self.report(kind, topic, label),
+            Op::Timer { to, actor, times } => self.timer(to, actor, times, label),
         };
         if let Err(limit) = result {
-            self.refusal = Cause::new(limit, message);
+            self.refusal = Cause::new(limit, label.fingerprint);
             if let Some(recording) = self.recording.filter(|_| limit != Limit::Sends) {
                 recording.count_refusal(self.worker, self.journal.staged());
             }
@@ -167,7 +176,7 @@ impl<'a> OutboxWriter<'a> {
         let first = (self.now.0 as u32).wrapping_add(self.now.micros() as u32);
         let child = shard.sibling(shard.route.locate(first).0).spawn(state).ok_or(Limit::Slots)?;
         let entry = Entry { details: [child.index.into(), 0], ..self.draft(Kind::SPAWN, child)? };
-        self.push(entry, Journal::NEEDS_SETTLING);
+        self.push(entry, Label::UNUSED, Journal::NEEDS_SETTLING);
         Ok((Letter::NOWHERE, zerocopy::transmute!(child)))
     }
 
@@ -186,19 +195,25 @@ impl<'a> OutboxWriter<'a> {
     }
 
     #[inline]
-    fn report(&mut self, kind: Kind, topic: u64) -> Result<Done<'a>, Limit> {
+    fn report(&mut self, kind: Kind, topic: u64, label: Label) -> Result<Done<'a>, Limit> {
         let entry = Entry { details: [topic, 0], ..self.draft(kind, RawAddr::default())? };
         kind.quota().map_or(Ok(()), |quota| self.charge(quota))?;
-        Ok((self.push(entry, 0), [0; 4]))
+        Ok((self.push(entry, label, 0), [0; 4]))
     }
 
     /// If the address leads nowhere there is no timer, and the letter is a dead one.
     #[inline]
-    fn timer(&mut self, to: RawAddr, actor: u64, times: [u64; 2]) -> Result<Done<'a>, Limit> {
+    fn timer(
+        &mut self,
+        to: RawAddr,
+        actor: u64,
+        times: [u64; 2],
+        label: Label,
+    ) -> Result<Done<'a>, Limit> {
         let entry = self.draft(Kind::TIMER, to)?;
         if self.find(to, actor).is_none() {
             let entry = Entry { details: [to.index.into(), 0], ..entry };
-            return Ok((self.push(entry.undeliverable(), 0), [0; 4]));
+            return Ok((self.push(entry.undeliverable(), label, 0), [0; 4]));
         }
         self.charge(Quota::Timers)?;
         let (map, serial) = (self.worker.map, self.journal.staged());
@@ -208,7 +223,7 @@ impl<'a> OutboxWriter<'a> {
             serial: serial as u16,
             stamp: self.now.0,
         };
-        let letter = self.push(Entry { worker: serial, details: times, ..entry }, 0);
+        let letter = self.push(Entry { worker: serial, details: times, ..entry }, label, 0);
         Ok((letter, zerocopy::transmute!(timer)))
     }
 }

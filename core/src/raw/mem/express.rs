@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
+use core::num::NonZeroU64;
 
 use super::place::{Payload, Place, element};
 use super::{Message, SharedPart};
@@ -10,7 +11,7 @@ use crate::raw::{Answer, Ask, Express, Flag, Frame, Platform, Stamp, Verdict, Wo
 
 /// An executor's own bytes, in which its lanes put a line's data together.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Scratch<'a>(u64, PhantomData<&'a ()>);
+pub(crate) struct Scratch<'a>(NonZeroU64, PhantomData<&'a ()>);
 
 /// Calls `each` for this lane's share of a line's words.
 #[inline(always)]
@@ -26,7 +27,10 @@ fn for_own_words(mut each: impl FnMut(u32)) {
 impl<'a> Scratch<'a> {
     #[inline(always)]
     pub fn of(platform: &'a impl Platform) -> Option<Self> {
-        platform.express_scratch().map(|address| Self(address, PhantomData))
+        platform
+            .express_scratch()
+            .and_then(NonZeroU64::new)
+            .map(|address| Self(address, PhantomData))
     }
 
     /// Every lane calls this. It gives the `ask` on the line, if that is message `number`.
@@ -38,7 +42,7 @@ impl<'a> Scratch<'a> {
             is_whole &= Express::is_for(value, number);
             if arch::lane() < Express::WORDS {
                 // SAFETY: the scratch is this executor's, and one lane has each word.
-                unsafe { Place::at(element(self.0, word, 4)) }.set(value as u32);
+                unsafe { Place::at(element(self.0.get(), word, 4)) }.set(value as u32);
             }
         });
         if arch::ballot(is_whole) != ALL_LANES {
@@ -48,14 +52,14 @@ impl<'a> Scratch<'a> {
         // SAFETY: the scratch now holds an `Ask`, which begins as a slot does. The host never sets
         // the bit for a forwarded ticket.
         unsafe {
-            let flag: Flag = Place::at(self.0 + offset_of!(Frame, flag) as u64).get();
-            Some(Message::at(self.0, flag))
+            let flag: Flag = Place::at(self.0.get() + offset_of!(Frame, flag) as u64).get();
+            Some(Message::at(self.0.get(), flag))
         }
     }
 
     #[inline(always)]
     fn answer(self, offset: usize) -> u64 {
-        self.0 + (size_of::<Ask>() + offset) as u64
+        self.0.get() + (size_of::<Ask>() + offset) as u64
     }
 
     /// Where the leader's handler writes its reply.

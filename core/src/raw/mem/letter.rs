@@ -3,62 +3,88 @@
 use core::marker::PhantomData;
 
 use super::write_payload;
-use crate::raw::{Bytes, Entry, Flag, Kind, arch};
+use crate::Data;
+use crate::raw::{Entry, Flag, Kind, arch};
+
+/// What an entry says of its message. It is known before the entry is written, unless that is a permit's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Label {
+    tag: u32,
+    length: u32,
+    /// That of the message's type, or 0.
+    pub fingerprint: u64,
+}
+
+impl Label {
+    pub const UNUSED: Self = Self { tag: Flag::UNUSED, length: 0, fingerprint: 0 };
+    pub const STOP: Self = Self { tag: Flag::STOP, ..Self::UNUSED };
+
+    #[inline(always)]
+    pub const fn of<M: Data>(tag: u32) -> Self {
+        Self { tag, length: size_of::<M>() as u32, fingerprint: M::LAYOUT.fingerprint }
+    }
+
+    /// The entry with this label, if `room` bytes follow it. A timer's has no place for a fingerprint.
+    #[inline(always)]
+    fn on(self, mut entry: Entry, room: u32) -> Entry {
+        entry.frame.flag = entry.frame.flag.with_tag(self.tag);
+        entry.length = if fits(self.length, room) { self.length } else { 0 };
+        if entry.kind != Kind::TIMER {
+            entry.details[1] = self.fingerprint;
+        }
+        entry
+    }
+}
+
+/// Every entry has room for a publication. A message that is too large is no program's, so it has
+/// nowhere to go.
+#[inline(always)]
+fn fits(length: u32, room: u32) -> bool {
+    length <= 256 || length <= room
+}
 
 #[derive(Debug)]
 pub(crate) struct Letter<'a> {
     /// Null for the lanes that follow a team's leader, and for a detached context.
     place: *mut Entry,
-    flag: Flag,
     room: u32,
-    kind: Kind,
     handler: PhantomData<&'a mut Entry>,
 }
 
 impl Letter<'_> {
-    pub const NOWHERE: Self = Self {
-        place: core::ptr::null_mut(),
-        flag: Flag(0),
-        room: 0,
-        kind: Kind::NONE,
-        handler: PhantomData,
-    };
+    pub const NOWHERE: Self = Self { place: core::ptr::null_mut(), room: 0, handler: PhantomData };
 
-    /// Writes an entry that has no payload yet.
+    /// Writes an entry, whose payload is to follow.
     ///
     /// # Safety
     ///
     /// The place, and `room` bytes after it, are the caller's for the letter's lifetime. `room` is at
     /// least 256.
     #[inline(always)]
-    pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry) -> Self {
+    pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry, label: Label) -> Self {
         // SAFETY: the caller's promise.
         unsafe {
             core::hint::assert_unchecked(!place.is_null());
-            arch::write(place, entry);
+            arch::write_pairs::<_, 4>(place, label.on(entry, room));
         }
-        Self { place, flag: entry.frame.flag, room, kind: entry.kind, handler: PhantomData }
+        Self { place, room, handler: PhantomData }
     }
 
-    /// Writes the message. A timer's entry has no room for the `fingerprint` of `M`.
+    /// Labels a permit's entry.
     #[inline(always)]
-    pub fn fill<M: Bytes>(self, tag: u32, fingerprint: u64, message: M) {
-        let Self { place, flag, room, kind, .. } = self;
-        if place.is_null() {
-            return;
+    pub fn label(&self, label: Label) {
+        if !self.place.is_null() {
+            // SAFETY: the promise made to `new`.
+            unsafe { arch::write(self.place, label.on(arch::read(self.place), self.room)) };
         }
-        // SAFETY: the promise made to `new`.
-        unsafe {
-            arch::write(&raw mut (*place).frame.flag, flag.with_tag(tag));
-            if kind != Kind::TIMER {
-                arch::write(&raw mut (*place).details[1], fingerprint);
-            }
-            // Every entry has room for a publication. A message that is too large is no program's, so
-            // it has nowhere to go.
-            if size_of::<M>() <= 256 || size_of::<M>() <= room as usize {
-                arch::write(&raw mut (*place).length, size_of::<M>() as u32);
-                write_payload(place.add(1).cast(), message);
-            }
+    }
+
+    /// Writes the message that the label describes.
+    #[inline(always)]
+    pub fn fill<M: Data>(self, message: M) {
+        if !self.place.is_null() && fits(size_of::<M>() as u32, self.room) {
+            // SAFETY: the promise made to `new`.
+            unsafe { write_payload(self.place.add(1).cast(), message) };
         }
     }
 }

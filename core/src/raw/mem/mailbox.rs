@@ -98,31 +98,46 @@ pub(crate) struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// What a lane without a message has. Its frame is zeros, and it has no bytes.
+    pub const NONE: Self = Self { slot: 0, flag: Flag(0), memory: PhantomData };
+
     /// # Safety
     ///
     /// `slot` is the address of a frame and its message, which nobody writes during `'a`. If the flag
     /// says that it was forwarded, a `Home` comes before the frame.
     #[inline(always)]
     pub(super) unsafe fn at(slot: u64, flag: Flag) -> Self {
+        // SAFETY: no slot is at address 0.
+        unsafe { core::hint::assert_unchecked(slot != 0) };
         Self { slot, flag, memory: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn is_some(self) -> bool {
+        self.slot != 0
     }
 
     /// Every lane calls this, and gets the leader's message.
     #[inline(always)]
-    pub fn of_leader(own: Option<Self>) -> Option<Self> {
+    pub fn of_leader(self) -> Self {
         arch::sync();
-        let [slot, flag] =
-            own.map_or([0; 2], |own| [own.slot, own.flag.0]).map(|word| arch::broadcast(word, 0));
-        (slot != 0).then_some(Self { slot, flag: Flag(flag), memory: PhantomData })
+        Self {
+            slot: arch::broadcast(self.slot, 0),
+            flag: Flag(arch::broadcast(self.flag.0, 0)),
+            ..self
+        }
     }
 
     #[inline(always)]
     pub fn frame(self) -> Frame {
-        // SAFETY: the promise made to `at`.
-        let (actor, stamp): (u64, Stamp) = unsafe {
-            let stamp = Place::at(self.slot + offset_of!(Frame, stamp) as u64);
-            (Place::at(self.slot).get(), stamp.get())
-        };
+        let (mut actor, mut stamp) = (0u64, Stamp::ZERO);
+        if self.is_some() {
+            // SAFETY: the promise made to `at`.
+            unsafe {
+                actor = Place::at(self.slot).get();
+                stamp = Place::at(self.slot + offset_of!(Frame, stamp) as u64).get();
+            }
+        }
         Frame { actor: actor as u32, generation: (actor >> 32) as u32, stamp, flag: self.flag }
     }
 
@@ -145,6 +160,11 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub(super) unsafe fn payload(self, room: u32) -> Payload<'a> {
         // SAFETY: the caller's promise.
-        unsafe { Payload::at(self.slot + size_of::<Frame>() as u64, room) }
+        unsafe {
+            Payload::at(
+                self.slot + size_of::<Frame>() as u64,
+                if self.is_some() { room } else { 0 },
+            )
+        }
     }
 }

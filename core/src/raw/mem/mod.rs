@@ -35,7 +35,7 @@ pub(crate) use express::Scratch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use image::ShardImage;
 pub(crate) use inbox::{Draw, NoRoom};
-pub(crate) use letter::Letter;
+pub(crate) use letter::{Label, Letter};
 pub(crate) use mailbox::{Message, Ring};
 pub(crate) use outbox::ReportRing;
 pub(crate) use overflow::Page;

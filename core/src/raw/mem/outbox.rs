@@ -7,7 +7,7 @@ use core::mem::offset_of;
 
 use super::mailbox::{flag_of, write_frame};
 use super::place::{Payload, Place, copy_words, element, pointer};
-use super::{Draw, Letter, Ring, StateView, Tally, Worker};
+use super::{Draw, Label, Letter, Ring, StateView, Tally, Worker};
 use crate::raw::arch::{self, fence, host_acquire};
 use crate::raw::{Bytes, Entry, Flag, Frame, Home, Kind, Platform, Posting, Word};
 
@@ -28,9 +28,11 @@ impl<'a> Worker<'a> {
 
     /// Writes an entry, whose payload is to follow.
     #[inline(always)]
-    pub(crate) fn draft(self, number: u32, entry: Entry) -> Letter<'a> {
+    pub(crate) fn draft(self, number: u32, entry: Entry, label: Label) -> Letter<'a> {
         // SAFETY: the entry is in the outbox.
-        unsafe { Letter::new(pointer(self.entry_address(number)), self.map.payload_size(), entry) }
+        unsafe {
+            Letter::new(pointer(self.entry_address(number)), self.map.payload_size(), entry, label)
+        }
     }
 
     #[inline(always)]
@@ -43,7 +45,7 @@ impl<'a> Worker<'a> {
     /// Puts an entry into the list of those that are to leave.
     #[inline(always)]
     pub(crate) fn list(self, position: u32, entry: u32) {
-        self.posting(position).set(Posting { entry, stage: Posting::LISTED, place: 0 });
+        self.posting(position).set_whole(Posting { entry, stage: Posting::LISTED, place: 0 });
     }
 
     /// This lane's posting among those from `first` up to `end`. Beyond the end, it is gone.
@@ -117,7 +119,7 @@ impl<'a> Outgoing<'a> {
     #[inline(always)]
     fn advance(&mut self, stage: u32, place: u64) {
         self.posting = Posting { stage, place, ..self.posting };
-        self.place.set(self.posting);
+        self.place.set_whole(self.posting);
     }
 
     /// Gives the message the slot of its ticket, which has `room` bytes for it.

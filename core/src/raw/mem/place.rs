@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 use core::ptr::with_exposed_provenance_mut;
 
-use crate::raw::{Bytes, arch};
+use crate::raw::{Bytes, Posting, arch};
 
 /// The address of element `index` of an array.
 #[inline(always)]
@@ -40,6 +40,14 @@ impl<T: Bytes> Place<'_, T> {
     pub fn set(&self, value: T) {
         // SAFETY: the promise made to `at`.
         unsafe { arch::write(self.0, value) };
+    }
+}
+
+impl Place<'_, Posting> {
+    #[inline(always)]
+    pub fn set_whole(&self, posting: Posting) {
+        // SAFETY: the promise made to `at`.
+        unsafe { arch::write_pairs::<_, 1>(self.0, posting) };
     }
 }
 
@@ -179,10 +187,30 @@ pub(super) unsafe fn copy_words(from: u64, to: u64, length: u32) {
         let copy = |word: usize| arch::write(to.add(word), arch::read(from.add(word)));
         match words {
             1 => copy(0),
-            _ if arch::LANES > 1 => (0..words).for_each(copy),
+            _ if arch::LANES > 1 => (0..words).for_each(|word| {
+                arch::no_unrolling();
+                copy(word);
+            }),
             0 => {}
             2..=4 => [0, 1, words - 2, words - 1].into_iter().for_each(copy),
             _ => to.copy_from_nonoverlapping(from, words),
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both pointers are valid for `length` bytes, and do not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, length: u32) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match arch::LANES {
+            1 => to.copy_from_nonoverlapping(from, length as usize),
+            _ => (0..length as usize).for_each(|at| {
+                arch::no_unrolling();
+                to.add(at).write(from.add(at).read());
+            }),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The record that the Checked tier keeps of one message, for the host to replay.
 
-use super::place::{Payload, Place, copy_words, element, pointer};
+use super::place::{Payload, Place, copy_bytes, copy_words, element, pointer};
 use super::{Message, Slot, Worker};
 use crate::raw::{Entry, Frame, Journal, Outcome, Record, Stamp};
 
@@ -38,7 +38,7 @@ impl Recording {
         let (to, size) =
             (pointer::<u8>(self.0.get() + u64::from(offset)), worker.map.route.state_size);
         // SAFETY: the slot is this lane's, and both callers pass a part that holds a state.
-        unsafe { to.copy_from_nonoverlapping(actor.state(), size as usize) };
+        unsafe { copy_bytes(actor.state(), to, size) };
     }
 
     /// Writes what every message's record has.
@@ -86,9 +86,10 @@ impl Recording {
         worker: Worker<'_>,
         actor: &Slot<'_>,
         reply: Payload<'_>,
+        journal: Journal,
         (first, reports_reply): (u32, bool),
     ) {
-        let (map, parts, journal) = (worker.map, &worker.map.parts, worker.journal().get());
+        let (map, parts) = (worker.map, &worker.map.parts);
         let end_entry = journal.staged().min((parts.end - parts.entries) / map.entry_size);
         self.record().set(Record {
             first_entry: reports_reply.into(),

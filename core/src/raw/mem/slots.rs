@@ -4,7 +4,7 @@
 //! its worker's. An empty one is on the shard's lock-free list, and belongs to whoever takes it off.
 
 use super::Shard;
-use super::place::{Place, element, pointer};
+use super::place::{Place, copy_bytes, element, pointer};
 use crate::raw::arch::{self, Lanes, acquire, fence};
 use crate::raw::{Action, Bytes, RawAddr, ShardHeader, Stamp};
 
@@ -81,7 +81,7 @@ impl<'a> Shard<'a> {
         unsafe {
             for array in [route.states, route.seeds].into_iter().filter(|&array| array != 0) {
                 let to = self.state_in(array, position);
-                to.copy_from_nonoverlapping(state.as_ptr(), state.len());
+                copy_bytes(state.as_ptr(), to, route.state_size);
             }
             if route.restarts != 0 {
                 Place::at(element(self.base + route.restarts, position, 8)).set(0u64);
@@ -230,7 +230,7 @@ impl Slot<'_> {
     }
 
     /// Gives the actor its first state again. Only rules that restart call this.
-    #[inline]
+    #[inline(always)]
     fn reset(&self) {
         let (shard, route) = (self.shard, self.shard.route);
         let seed = match self.generation != 0 && route.seeds != 0 {
@@ -238,11 +238,12 @@ impl Slot<'_> {
             false => shard.state_in(route.initial, 0),
         };
         // SAFETY: the slot is the holder's, and rules that restart have the first state.
-        unsafe { self.state().copy_from_nonoverlapping(seed, route.state_size as usize) };
+        unsafe { copy_bytes(seed, self.state(), route.state_size) };
     }
 
     /// Applies the kernel's rules to an actor whose handler failed, and returns what they came to.
-    #[inline]
+    #[cold]
+    #[inline(never)]
     pub fn supervise(self, panicked: bool, now: Stamp) -> Action {
         let (shard, rules) = (self.shard, &self.shard.route.rules);
         let action = if panicked { rules.on_panic } else { rules.on_fault };

@@ -31,8 +31,8 @@ impl<'a> StateView<'a> {
     /// Every lane makes this call, and then the same calls to `update`. No lane has a reference from
     /// another view of this worker meanwhile.
     #[inline(always)]
-    pub unsafe fn new(worker: Worker<'a>) -> Self {
-        Self { worker, state: pointer(worker.map.state) }
+    pub unsafe fn new(worker: Worker<'a>, platform: &impl Platform) -> Self {
+        Self { worker, state: pointer(platform.state_copy().unwrap_or(worker.map.state)) }
     }
 
     /// A view to pass to a function that is not inlined. It keeps this one out of memory.

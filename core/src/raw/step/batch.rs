@@ -5,7 +5,9 @@ use super::{Batch, Stepper, peek};
 use crate::Actor;
 use crate::raw::arch::{self, ALL_LANES, LANES, host_fence};
 use crate::raw::mem::{Message, StateView};
-use crate::raw::{Journal, Level, Messages, Mode, Outcome, Plan, Platform, Source, Stamp, Word};
+use crate::raw::{
+    Journal, Level, Messages, Mode, Outcome, Plan, Platform, Source, Stamp, Verdict, Word,
+};
 
 /// A lone lane prefetches states that take more bytes than this, this many messages ahead.
 const CACHED: usize = 64 << 10;
@@ -20,9 +22,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
     #[inline(always)]
     pub(crate) unsafe fn run<A: Actor>(&mut self, mut batch: Batch<'a>) -> bool {
         let (worker, entries) = (self.state.worker, Plan::entries(A::Messages::SENDS));
-        if batch.express.is_some()
-            && !batch.message.is_some_and(|ask| A::Messages::fits_express(ask.flag.tag()))
-        {
+        if batch.express.is_some() && !A::Messages::fits_express(batch.message.flag.tag()) {
             // Only an `Accepts` that was written by hand gets here. The stream's copy is on its way.
             return true;
         }
@@ -31,8 +31,9 @@ impl<'a, P: Platform> Stepper<'a, P> {
         // A resumed batch must get the timestamps that it got before.
         let wall = if is_resumed { Stamp::ZERO } else { self.platform.wall() };
         let looks_ahead = LANES == 1 && worker.map.slots as usize * size_of::<A>() > CACHED;
-        // A team's message is long, and a message that adds to congestion is paid for at once.
+        // Under congestion, the step ends with the first of the host's messages that sends.
         let stops_at_send = self.state.congestion != 0 && self.source == Source::MAILBOX;
+        // A team's message is long, so it gets a step of its own.
         let allowed = if A::Messages::TEAM { 1 } else { self.allowed };
         self.state.show_busy();
         loop {
@@ -79,50 +80,55 @@ impl<'a, P: Platform> Stepper<'a, P> {
             false => batch.length,
         };
         let is_busy = lane < length;
-        let message = if is_team {
-            Message::of_leader(batch.message)
-        } else {
-            batch.message.filter(|_| is_busy)
+        // An idle lane has a message of zeros, and not an `Option`, which would cost registers.
+        let message = match is_team {
+            true => batch.message.of_leader(),
+            false if is_busy => batch.message,
+            false => Message::NONE,
         };
-        let frame = message.map(Message::frame);
-        let now = self.tick(frame.map_or(wall, |frame| frame.stamp.max(wall)), length);
+        let frame = message.frame();
+        let now = self.tick(frame.stamp.max(wall), length);
         if LANES > 1 {
             let (clock, source) = (Stamp(self.clock.0 - u64::from(length)), self.source);
             self.state.update(|state| {
                 (state.unfinished, state.source, state.clock) = (length, source, clock)
             });
         }
-        let status = &self.state.status;
-        let number =
-            status.mailbox_tail + status.inbox_tail + u64::from(self.taken + lane.min(length - 1));
-        let is_checked = self.level() == Level::CHECKED;
-        let delivery = message.zip(frame).map(|(message, frame)| Delivery {
+        let (mut number, mut recording) = (0, None);
+        if self.level() == Level::CHECKED && message.is_some() {
+            let status = &self.state.status;
+            number = status.mailbox_tail
+                + status.inbox_tail
+                + u64::from(self.taken + lane.min(length - 1));
+            // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
+            recording = unsafe { worker.recording(number) };
+        }
+        let first_entry = self.postings + lane * Plan::entries(A::Messages::SENDS);
+        let delivery = Delivery {
             worker,
             message,
             frame,
             now,
-            first_entry: self.postings + lane * Plan::entries(A::Messages::SENDS),
-            // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
-            recording: if is_checked { unsafe { worker.recording(number) } } else { None },
+            first_entry,
+            recording,
             express: batch.express,
-        });
+        };
 
         // Lanes that hold the same actor take turns, in the order of their messages.
-        let turn = arch::rank(arch::peers(frame.map_or(u64::MAX, |frame| frame.actor.into())));
+        let turn = arch::rank(arch::peers(if is_busy { frame.actor.into() } else { u64::MAX }));
         let mut journal =
             if is_resumed { worker.journal().get() } else { Journal::of(Outcome::PENDING) };
-        if turn != 0 {
-            worker.journal().set(journal);
-        }
         let (discards, mut round) = (self.state.command.mode() == Mode::Discard, 0);
         loop {
-            if let Some(delivery) = delivery.filter(|_| is_team || turn == round) {
+            if message.is_some() && (is_team || turn == round) {
                 // SAFETY: the caller's promise, and it is this lane's turn at the actor, or its leader's.
                 journal =
                     unsafe { delivery.deliver::<A>(self.platform, journal, discards, number) };
             }
             arch::sync();
             if arch::living() != ALL_LANES {
+                // A whole warp's next step goes on from here.
+                worker.journal().set(journal);
                 return false;
             } else if !arch::any(is_busy && turn > round) {
                 break;
@@ -130,14 +136,13 @@ impl<'a, P: Platform> Stepper<'a, P> {
             round += 1;
         }
 
-        let delivery = delivery.filter(|_| is_busy);
-        self.account(delivery, journal);
-        let asker = delivery
-            .filter(|delivery| delivery.has_cell() && journal.flags() & Journal::FORWARDED == 0);
-        if arch::any(asker.is_some()) {
-            self.reply(asker, journal, batch);
+        let is_busy = is_busy && message.is_some();
+        self.account(is_busy, first_entry, journal);
+        let is_asked = is_busy && delivery.has_cell() && journal.flags() & Journal::FORWARDED == 0;
+        if arch::any(is_asked) {
+            self.reply(is_asked, delivery, journal.verdict);
         }
-        self.has_ask |= P::BATCHES > 1 && frame.is_some_and(|frame| frame.flag.ticket().is_ask());
+        self.has_ask |= P::BATCHES > 1 && frame.flag.ticket().is_ask();
         self.taken += length;
         true
     }
@@ -156,23 +161,25 @@ impl<'a, P: Platform> Stepper<'a, P> {
 
     /// Counts the batch's outcomes, and lists its entries.
     #[inline(always)]
-    fn account(&mut self, delivery: Option<Delivery<'a>>, journal: Journal) {
-        let (worker, is_busy) = (self.state.worker, delivery.is_some());
+    fn account(&mut self, is_busy: bool, first_entry: u32, journal: Journal) {
+        let worker = self.state.worker;
         let outcome = if is_busy { journal.verdict.outcome() } else { Outcome::PENDING };
         self.handled += arch::count(outcome == Outcome::HANDLED);
-        let mut staged = if is_busy { journal.staged() } else { 0 };
-        if arch::any(is_busy && (!journal.is_ordinary() || staged != 0)) {
-            if arch::any(is_busy && !journal.is_ordinary()) {
-                let has_logged = is_busy && journal.flags() & Journal::LOGGED != 0;
-                self.state.lend(|state| count_failures(state, outcome, has_logged));
-            }
-            let (before, total) = arch::prefix_sum(staged);
-            while let Some(delivery) = delivery.filter(|_| staged != 0) {
-                staged -= 1;
-                worker.list(self.postings + before + staged, delivery.first_entry + staged);
-            }
-            self.postings += total;
+        let staged = if is_busy { journal.staged() } else { 0 };
+        if arch::any(is_busy && !journal.is_ordinary()) {
+            let has_logged = is_busy && journal.flags() & Journal::LOGGED != 0;
+            self.state.lend(|state| count_failures(state, outcome, has_logged));
         }
+        let (before, total) = arch::prefix_sum(staged);
+        if staged != 0 {
+            worker.list(self.postings + before, first_entry);
+            if staged > 1 {
+                (1..staged).for_each(|next| {
+                    worker.list(self.postings + before + next, first_entry + next)
+                });
+            }
+        }
+        self.postings += total;
         if !P::HAS_GATEWAYS {
             // It is also the heartbeat of a long step.
             self.show_handled();
@@ -197,21 +204,25 @@ impl<'a, P: Platform> Stepper<'a, P> {
 
     /// Sends the replies of a batch. Whoever has one finds its message counted.
     #[inline(always)]
-    fn reply(&mut self, delivery: Option<Delivery<'a>>, journal: Journal, batch: Batch<'a>) {
-        let shared = self.state.worker.shared();
-        if let Some(scratch) = batch.express {
-            let counted = self.state.status.outcomes.get(journal.verdict.outcome().counter());
+    fn reply(&mut self, is_asked: bool, delivery: Delivery<'a>, verdict: Verdict) {
+        let (shared, flag) = (self.state.worker.shared(), delivery.frame.flag);
+        if let Some(scratch) = delivery.express {
+            let outcomes = &self.state.status.outcomes;
+            let counted = if self.handled != 0 {
+                outcomes.first()
+            } else {
+                outcomes.get(verdict.outcome().counter())
+            };
             let count = counted.map_or(0, |count| count + u64::from(self.handled));
-            scratch.send(shared, self.first, (journal.verdict, self.clock, count));
+            scratch.send(shared, self.first, (verdict, self.clock, count));
             arch::mark_replied();
             self.platform.expect_asks();
             return;
         }
         // SAFETY: the ticket is this worker's own, and came with this lane's message.
-        let cell =
-            delivery.map(|delivery| unsafe { shared.cells().cell(delivery.frame.flag.ticket()) });
-        if let Some((cell, delivery)) = cell.as_ref().zip(delivery) {
-            cell.set_stamp(delivery.now);
+        let cell = || unsafe { shared.cells().cell(flag.ticket()) };
+        if is_asked {
+            cell().set_stamp(delivery.now);
         }
         if P::HAS_GATEWAYS {
             self.show_handled();
@@ -219,13 +230,11 @@ impl<'a, P: Platform> Stepper<'a, P> {
         arch::sync();
         // Pairs with the load in `Cell::answer`. The lanes are together, so the GPU pays once.
         host_fence!("reply");
-        if let Some(cell) = cell {
-            cell.complete(journal.verdict);
+        if is_asked {
+            cell().complete(verdict);
         }
         arch::mark_replied();
-        if P::HAS_GATEWAYS
-            && arch::any(delivery.is_some_and(|delivery| delivery.frame.flag.was_offered()))
-        {
+        if P::HAS_GATEWAYS && arch::any(is_asked && flag.was_offered()) {
             self.platform.expect_asks();
         }
     }

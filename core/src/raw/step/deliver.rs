@@ -1,6 +1,5 @@
 //! One lane's call of one handler.
 
-use super::settle::settle;
 use crate::raw::arch::{self, LANES, Lanes};
 use crate::raw::handler::OutboxWriter;
 use crate::raw::mem::{Message, Payload, Recording, Scratch};
@@ -53,7 +52,8 @@ impl<'a> Delivery<'a> {
     /// # Safety
     ///
     /// The worker's actors are `A`s, and no other lane is at this actor, but for those of the team.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline)]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub unsafe fn deliver<A: Actor>(
         self,
         platform: &impl Platform,
@@ -76,10 +76,11 @@ impl<'a> Delivery<'a> {
                     self.recording
                         .inspect(|recording| recording.begin(worker, &actor, self.message));
                     calls = true;
+                    // A lane that never returns leaves the truth behind.
+                    worker.journal().set(Journal::of(Outcome::PANICKED));
                     Journal::of(Outcome::PANICKED)
                 }
             };
-            worker.journal().set(journal);
         }
         if lanes.are_many() {
             arch::sync();
@@ -103,8 +104,7 @@ impl<'a> Delivery<'a> {
             if !journal.is_ordinary() && journal.flags() & Journal::SETTLED == 0 {
                 let sites = if lanes.are_many() { LANES } else { 1 };
                 // SAFETY: the caller's promise.
-                unsafe { settle(worker, self.message, self.now, self.first_entry, sites) };
-                journal = worker.journal().get();
+                journal = unsafe { self.settle(journal, sites) };
             }
         }
         journal
@@ -183,11 +183,8 @@ impl<'a> Delivery<'a> {
         };
         journal.verdict = result
             .map_or_else(|fault| Verdict::faulted(fault.code(), refusal), |()| Verdict::HANDLED);
-        if leads {
-            worker.journal().set(journal);
-            self.recording.inspect(|recording| {
-                recording.end(worker, &actor, reply, (self.first_entry, staged != 0))
-            });
+        if let Some(recording) = self.recording.filter(|_| leads) {
+            recording.end(worker, &actor, reply, journal, (self.first_entry, staged != 0));
         }
         journal
     }

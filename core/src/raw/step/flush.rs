@@ -20,7 +20,8 @@ fn rounds(end: u32) -> impl Iterator<Item = u32> {
 
 impl<'a, P: Platform> Stepper<'a, P> {
     /// Returns whether the step did anything, which is certain if it `worked` before this.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline)]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
         let (worker, end) = (self.state.worker, self.state.postings);
         let read = if self.source == Source::INBOX { self.taken } else { 0 };
@@ -29,8 +30,8 @@ impl<'a, P: Platform> Stepper<'a, P> {
         }
         self.state.show(Status::STARTS);
         let mut tally = (end != 0).then(|| self.draw_tickets(end));
-        // It frees the slots that were read, for `give_back` and for the host. And it takes the slots
-        // of the tickets: their depth showed that the last messages there have been read.
+        // This fence orders the step's reads before their slots are freed, and the draws, which showed
+        // that the new slots are free, before those are written.
         arch::sync();
         fence!("free-and-take-slots");
         arch::sync();

@@ -4,7 +4,8 @@
 //! blocks, and all that it keeps is in memory, so an executor can leave after any step.
 //!
 //! What every message needs is inlined into one lean path. All else is in functions marked `#[cold]`,
-//! which are not inlined, and are shared by all actor types.
+//! which are not inlined, and are shared by all actor types. On the GPU a few are only `#[inline]`, so
+//! that LLVM optimizes them alone first. Else it keeps their locals in registers around the whole loop.
 //!
 //! | file | job |
 //! | --- | --- |
@@ -52,9 +53,13 @@ const MAX_STREAK: u32 = 4;
 pub struct Batch<'a> {
     length: u32,
     /// This lane's.
-    message: Option<Message<'a>>,
+    message: Message<'a>,
     /// Where the message is, if it came by the express line.
     express: Option<Scratch<'a>>,
+}
+
+impl Batch<'_> {
+    const NONE: Self = Self { length: 0, message: Message::NONE, express: None };
 }
 
 /// A step in progress. Every lane has its own copy, and they all hold the same values.
@@ -83,7 +88,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
     pub(super) unsafe fn new(worker: Worker<'a>, platform: &'a P) -> Self {
         Self {
             // SAFETY: this is the step's one view, and its lanes all run the same code.
-            state: unsafe { StateView::new(worker) },
+            state: unsafe { StateView::new(worker, platform) },
             platform,
             source: Source::NONE,
             first: 0,
@@ -101,7 +106,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
     pub(super) fn step(mut self, run: impl FnOnce(&mut Self, Batch<'a>) -> bool) -> Step {
         const ATTENTION: u32 = 4;
         let (worker, platform) = (self.state.worker, self.platform);
-        // These loads do not wait for each other. Lanes may see different values, so the leader's count.
+        // These loads do not wait for each other. Lanes may see different values, so all take the leader's.
         let needs_attention = (worker.command().load() != self.state.command.0)
             | worker.shard().has_pages()
             | (self.state.is_routine == 0)
@@ -116,7 +121,8 @@ impl<'a, P: Platform> Stepper<'a, P> {
             ready = self.state.lend(|state| attend::open_sources(state));
         }
 
-        if let Some(batch) = self.first_batch(ready, attention == Attention::None) {
+        let batch = self.first_batch(ready, attention == Attention::None).unwrap_or(Batch::NONE);
+        if batch.length != 0 {
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
             if !platform.should_yield(0, false) && !run(&mut self, batch) {
@@ -168,7 +174,8 @@ impl<'a, P: Platform> Stepper<'a, P> {
     }
 
     /// Picks this step's source, and takes its first batch.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline)]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     fn first_batch(&mut self, ready: Source, is_routine: bool) -> Option<Batch<'a>> {
         let state = &self.state;
         if ready == Source::NONE {
@@ -179,7 +186,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
             let message = scratch.poll(state.worker.shared(), number)?;
             arch::mark_express();
             (self.source, self.first) = (Source::MAILBOX, number);
-            return Some(Batch { length: 1, message: Some(message), express: Some(scratch) });
+            return Some(Batch { length: 1, message, express: Some(scratch) });
         }
         if self.level() == Level::CHECKED {
             self.allowed =
@@ -198,11 +205,16 @@ impl<'a, P: Platform> Stepper<'a, P> {
     }
 
     /// The messages from `number` on that have come, up to one for each lane.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline)]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     fn batch_at(state: &StateView<'a>, source: Source, number: u32) -> Option<Batch<'a>> {
         let message = peek(state, source, number.wrapping_add(arch::lane()));
         let length = arch::ballot(message.is_some()).trailing_ones();
-        (length != 0).then_some(Batch { length, message, express: None })
+        (length != 0).then_some(Batch {
+            length,
+            message: message.unwrap_or(Message::NONE),
+            express: None,
+        })
     }
 
     /// Adds the step's batches to the state.

@@ -1,79 +1,71 @@
 //! What follows when a handler did more than succeed and send: it failed, spawned, left a permit
 //! unused, forwarded its `ask`, or stopped its actor.
+//!
+//! The work is in several small functions. On the GPU, a callee's registers come on
+//! top of its caller's, and the greatest sum decides how many warps fit.
 
 use super::deliver::Delivery;
 use crate::raw::arch;
 use crate::raw::mem::Message;
-use crate::raw::{Entry, Flag, Journal, Kind, Outcome, Site, Stamp, Ticket, Worker};
+use crate::raw::{
+    Action, Entry, Flag, Journal, Kind, Outcome, Site, Stamp, Ticket, Verdict, Worker,
+};
 
-/// Works from this lane's journal, and leaves the result there. A panic may be in the site of this
-/// lane or of the `sites - 1` after it.
-///
-/// # Safety
-///
-/// No other lane is at the message's actor, and this has not been done for the message before.
+impl<'a> Delivery<'a> {
+    /// Returns the journal with all that done. A panic may be in the site of this lane or of the
+    /// `sites - 1` after it.
+    ///
+    /// # Safety
+    ///
+    /// No other lane is at the message's actor, and this has not been done for the message before.
+    #[inline(always)]
+    pub(super) unsafe fn settle(&self, journal: Journal, sites: u32) -> Journal {
+        let Self { worker, message, frame, now, first_entry, .. } = *self;
+        let (verdict, outcome, mut flags) =
+            (journal.verdict, journal.verdict.outcome(), journal.flags());
+        let mut kept = keep_entries(worker, first_entry, journal);
+        // SAFETY: the caller's promise. Each of the outcomes that use the slot found the actor alive.
+        let actor = || unsafe { worker.found(frame.actor, frame.generation) };
+        if outcome == Outcome::HANDLED && flags & Journal::STOPS != 0 {
+            actor().vacate();
+            report_stop(worker, message, now, first_entry + kept);
+            kept += 1;
+        } else if outcome != Outcome::HANDLED {
+            flags &= Journal::LOGGED;
+            if outcome == Outcome::PANICKED || outcome == Outcome::FAULTED {
+                let action = actor().supervise(outcome == Outcome::PANICKED, now);
+                report_fault(worker, message, now, first_entry + kept, (verdict, action), sites);
+                kept += 1;
+            }
+            report_death(worker, message, now, first_entry + kept, verdict);
+            kept += 1;
+        }
+        Journal::new(verdict, kept, flags | Journal::SETTLED)
+    }
+}
+
+/// Undoes the entries that are not to leave, and closes the others up. Returns how many those are.
 #[cold]
 #[inline(never)]
-pub(super) unsafe fn settle<'a>(
-    worker: Worker<'a>,
-    message: Message<'a>,
-    now: Stamp,
-    first_entry: u32,
-    sites: u32,
-) {
-    let frame = message.frame();
-    let delivery =
-        Delivery { worker, message, frame, now, first_entry, recording: None, express: None };
-    let journal = worker.journal().get();
-    let (verdict, staged, mut flags) = (journal.verdict, journal.staged(), journal.flags());
-    let (outcome, mut kept) = (verdict.outcome(), 0);
-    for number in first_entry..first_entry + staged {
-        if conclude(worker, number, outcome == Outcome::HANDLED, flags) {
-            // The entries that stay close up, so that all that are listed are in use.
-            if number != first_entry + kept {
+fn keep_entries(worker: Worker<'_>, first: u32, journal: Journal) -> u32 {
+    let mut kept = 0;
+    for number in first..first + journal.staged() {
+        if conclude(worker, number, journal.verdict.outcome() == Outcome::HANDLED, journal.flags())
+        {
+            if number != first + kept {
                 let ((from, bytes), (to, payload)) =
-                    (worker.entry(number), worker.entry(first_entry + kept));
+                    (worker.entry(number), worker.entry(first + kept));
                 to.set(from.get());
                 payload.copy_from(bytes, from.get().length);
             }
             kept += 1;
         }
     }
-
-    let mut add = |entry: Entry| {
-        let (place, payload) = worker.entry(first_entry + kept);
-        kept += 1;
-        place.set(entry);
-        (place, payload)
-    };
-    // SAFETY: the caller's promise. Each of the outcomes that use the slot found the actor alive.
-    let actor = || unsafe { worker.found(frame.actor, frame.generation) };
-    if outcome == Outcome::HANDLED && flags & Journal::STOPS != 0 {
-        actor().vacate();
-        add(Entry::new(Kind::STOPPED, delivery.address(), now, Flag::new(0, Ticket::NONE)));
-    } else if outcome != Outcome::HANDLED {
-        flags &= Journal::LOGGED;
-        if outcome == Outcome::PANICKED || outcome == Outcome::FAULTED {
-            let action = actor().supervise(outcome == Outcome::PANICKED, now);
-            let report = Entry {
-                details: [verdict.0, action.0.into()],
-                ..delivery.report(Kind::FAULT, 0, verdict)
-            };
-            let (place, payload) = add(report);
-            // Any lane of a team may be the one that panicked. The lowest is reported.
-            let lanes = (arch::lane()..arch::lane() + sites).rev();
-            if lanes.fold(false, |found, lane| worker.take_site(lane, payload) | found) {
-                place.set(Entry { length: size_of::<Site>() as u32, ..report });
-            }
-        }
-        let bytes = worker.bytes_of(message);
-        add(delivery.report(Kind::DEAD, bytes.room(), verdict)).1.copy_from(bytes, u32::MAX);
-    }
-    worker.journal().set(Journal::new(verdict, kept, flags | Journal::SETTLED));
+    kept
 }
 
 /// Returns whether an entry of a handler that has ended is to leave. If not, it is undone.
-#[inline]
+#[inline(always)]
 fn conclude(worker: Worker<'_>, number: u32, succeeded: bool, flags: u32) -> bool {
     let entry = worker.entry(number).0.get();
     let is_wanted = match entry.kind {
@@ -92,4 +84,58 @@ fn conclude(worker: Worker<'_>, number: u32, succeeded: bool, flags: u32) -> boo
         shard.sibling(entry.worker).give_back(1);
     }
     false
+}
+
+/// Enough of a delivery to make a report about its message.
+#[inline(always)]
+fn about<'a>(worker: Worker<'a>, message: Message<'a>, now: Stamp) -> Delivery<'a> {
+    Delivery {
+        worker,
+        message,
+        frame: message.frame(),
+        now,
+        first_entry: 0,
+        recording: None,
+        express: None,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report_stop<'a>(worker: Worker<'a>, message: Message<'a>, now: Stamp, entry: u32) {
+    let actor = about(worker, message, now).address();
+    worker.entry(entry).0.set(Entry::new(Kind::STOPPED, actor, now, Flag::new(0, Ticket::NONE)));
+}
+
+#[cold]
+#[inline(never)]
+fn report_fault<'a>(
+    worker: Worker<'a>,
+    message: Message<'a>,
+    now: Stamp,
+    entry: u32,
+    (verdict, action): (Verdict, Action),
+    sites: u32,
+) {
+    let (place, payload) = worker.entry(entry);
+    // Any lane of a team may be the one that panicked. The lowest is reported.
+    let lanes = (arch::lane()..arch::lane() + sites).rev();
+    let has_site = lanes.fold(false, |found, lane| worker.take_site(lane, payload) | found);
+    let length = if has_site { size_of::<Site>() as u32 } else { 0 };
+    let report = about(worker, message, now).report(Kind::FAULT, length, verdict);
+    place.set(Entry { details: [verdict.0, action.0.into()], ..report });
+}
+
+#[cold]
+#[inline(never)]
+fn report_death<'a>(
+    worker: Worker<'a>,
+    message: Message<'a>,
+    now: Stamp,
+    entry: u32,
+    verdict: Verdict,
+) {
+    let ((place, payload), bytes) = (worker.entry(entry), worker.bytes_of(message));
+    place.set(about(worker, message, now).report(Kind::DEAD, bytes.room(), verdict));
+    payload.copy_from(bytes, u32::MAX);
 }

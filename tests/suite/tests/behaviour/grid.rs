@@ -226,9 +226,9 @@ async fn the_grid_leaves_when_idle_and_frees_all(target: Target) -> Outcome {
     Ok(())
 }
 
-/// The simulated GPU holds 16 blocks.
+/// The simulated GPU holds 16 blocks. A grid needs three: one for each role.
 async fn the_share_bounds_the_grid(target: Target) -> Outcome {
-    for (share, blocks) in [(1.0, 16), (0.25, 4), (0.001, 1)] {
+    for (share, blocks) in [(1.0, 16), (0.25, 4), (0.001, 3)] {
         let runtime = target.builder().device_share(share).build()?;
         let counters = counters(&runtime, LaunchOptions::default().workers(40)).await;
         counters
