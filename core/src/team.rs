@@ -22,9 +22,11 @@ const WIDTH: usize = 32;
 /// call is also a barrier: it starts after all that came before it, and is over when it returns.
 ///
 /// The closures run at the same time, and each lane has its own locals. So use [`reduce`](Self::reduce)
-/// to learn something from them: the device build refuses one that captures an atomic. Nor may the
-/// handler use an atomic in a `static`, which is not checked. After a panic in a closure, it is
-/// unspecified which elements were written.
+/// to learn something from them: the device build refuses one that captures an atomic. After a
+/// panic in a closure, it is unspecified which elements were written.
+///
+/// An actor that has a team handler cannot use a `static` that can change, in any of its handlers,
+/// since its lanes could read different values, and the device build refuses it.
 ///
 /// ```
 /// use warpring_core::prelude::*;
