@@ -28,10 +28,13 @@ pub(crate) fn key<M: Data>(topic: Topic<M>) -> Key {
     (topic.raw(), M::LAYOUT.fingerprint)
 }
 
+/// The tag that one worker's subscribers know the message by, and who they are.
+type Group = (u16, Arc<Mutex<Members>>);
+
 #[derive(Default)]
 struct Subscribers {
-    /// By kernel and worker, with the tag that those actors know the message by.
-    actors: BTreeMap<(u32, u32), (u16, Arc<Mutex<Members>>)>,
+    /// By kernel and worker.
+    actors: BTreeMap<(u32, u32), Group>,
     feeds: Audience<Box<[u8]>>,
 }
 
@@ -81,7 +84,7 @@ impl Topics {
         self.by_actor.remove(&(actor, key));
         self.edit(key, |subscribers| {
             let group = (actor.kernel, worker);
-            let has_emptied = |(_, members): &(u16, Arc<Mutex<Members>>)| {
+            let has_emptied = |(_, members): &Group| {
                 let mut members = members.lock();
                 members.leave((position, actor.generation));
                 members.is_empty()

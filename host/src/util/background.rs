@@ -43,9 +43,8 @@ fn background() -> &'static Background {
     loop {
         let old = CURRENT.load(Acquire);
         // SAFETY: every pointer that is stored there comes from `Box::leak`.
-        if let Some(current) =
-            unsafe { old.as_ref() }.filter(|current| current.process.is_current())
-        {
+        let stored = unsafe { old.as_ref() };
+        if let Some(current) = stored.filter(|current| current.process.is_current()) {
             return current;
         }
         let new = Box::leak(Box::new(Background {
