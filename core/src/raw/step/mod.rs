@@ -230,10 +230,16 @@ impl<'a, P: Platform> Stepper<'a, P> {
 #[inline(always)]
 fn peek<'a>(state: &StateView<'a>, source: Source, number: u32) -> Option<Message<'a>> {
     let (worker, is_inbox) = (state.worker, source == Source::INBOX);
-    let message = if is_inbox { worker.shard().inbox() } else { worker.mailbox() }.peek(number);
+    let (ring, tail, mask) = match is_inbox {
+        true => (worker.shard().inbox(), state.status.inbox_tail, worker.map.route.inbox_mask),
+        false => (worker.mailbox(), state.status.mailbox_tail, worker.map.mailbox_mask),
+    };
+    // A lap beyond the tail, a slot may still have its flag from two laps before, which looks new.
+    let ahead = Some(number.wrapping_sub(tail as u32)).filter(|&ahead| ahead <= mask)?;
+    let message = ring.peek(number);
     if message.is_some() || !is_inbox {
         return message;
     }
-    let (page, tail) = (state.page()?, state.status.inbox_tail as u32);
-    (number.wrapping_sub(tail) < worker.shard().rest_of_segment(tail)).then(|| page.peek(number))?
+    let page = state.page()?;
+    (ahead < worker.shard().rest_of_segment(tail as u32)).then(|| page.peek(number))?
 }
