@@ -1,76 +1,135 @@
-//! A CPU thread, which is a warp of one lane.
+//! The target of the unit tests: one lane, whose memory is `loom`'s and is as weak as a GPU's.
 //!
-//! Every load acquires and every store releases here. That costs nothing on x86, and leaves the
-//! fences nothing to do, so ThreadSanitizer, which ignores fences, can follow the protocols.
+//! Each address stands for a `loom` atomic, or for a cell by which `loom` finds data races. Atomics
+//! are relaxed, so all order comes from the named fences and loads. `loom` has no scopes and no warps:
+//! the simulator checks those.
 
-use portable_atomic::Ordering::{AcqRel, Acquire, Release};
-use portable_atomic::{AtomicU32, AtomicU64};
+use core::cell::RefCell;
+use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::vec::Vec;
+
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::AtomicU64;
 
 pub use self::{load as host_load, store as host_store};
 pub use super::single::*;
 
 macro_rules! fence {
     ($name:literal) => {
-        ()
+        $crate::raw::arch::named_fence($name)
     };
 }
 
 macro_rules! acquire {
     ($word:expr, $name:literal) => {
-        $word.load()
+        $crate::raw::arch::named_load($word.as_ptr(), $name)
     };
 }
 
 pub(crate) use {acquire, acquire as host_acquire, fence, fence as host_fence};
 
-#[inline(always)]
+/// Gives each address an object on first use. The objects are all made before any thread starts,
+/// since `loom` counts making one as a write.
+struct Table<T> {
+    objects: Vec<T>,
+    numbers: RefCell<BTreeMap<usize, usize>>,
+}
+
+impl<T> Table<T> {
+    fn new(length: usize, make: fn() -> T) -> Self {
+        Self { objects: (0..length).map(|_| make()).collect(), numbers: RefCell::default() }
+    }
+
+    fn at(&self, address: usize) -> &T {
+        let mut numbers = self.numbers.borrow_mut();
+        let next = numbers.len();
+        self.objects.get(*numbers.entry(address).or_insert(next)).expect("the table is too short")
+    }
+}
+
+struct Memory {
+    atomics: Table<AtomicU64>,
+    /// One for each 8 bytes that are accessed plainly. The bytes themselves stay where they are.
+    cells: Table<UnsafeCell<()>>,
+    /// The name whose fences and loads order nothing.
+    weakened: Option<&'static str>,
+}
+
+std::thread_local! {
+    /// All of a model's threads run on one real thread.
+    static MEMORY: RefCell<Option<Rc<Memory>>> = const { RefCell::new(None) };
+}
+
+/// Begins one execution of a model. Every atomic word is zero.
+pub(crate) fn reset_memory(weakened: Option<&'static str>) {
+    let atomics = Table::new(128, || AtomicU64::new(0));
+    let cells = Table::new(256, || UnsafeCell::new(()));
+    MEMORY.set(Some(Rc::new(Memory { atomics, cells, weakened })));
+}
+
+fn memory() -> Rc<Memory> {
+    MEMORY.with_borrow(Option::clone).expect("shared memory is only used inside a model")
+}
+
+fn unless_weakened(name: &str, order: Ordering) -> Ordering {
+    if memory().weakened == Some(name) { Relaxed } else { order }
+}
+
+pub(crate) fn named_fence(name: &str) {
+    if unless_weakened(name, AcqRel) == AcqRel {
+        loom::sync::atomic::fence(AcqRel);
+    }
+}
+
+pub(crate) fn named_load(word: *mut u64, name: &str) -> u64 {
+    memory().atomics.at(word.addr()).load(unless_weakened(name, Acquire))
+}
+
+fn for_cells<T>(place: *const T, each: fn(&UnsafeCell<()>)) {
+    let (memory, words) = (memory(), place.addr() / 8..(place.addr() + size_of::<T>()).div_ceil(8));
+    words.for_each(|word| each(memory.cells.at(word)));
+}
+
 pub unsafe fn read<T>(place: *const T) -> T {
-    // SAFETY: the module's condition.
+    for_cells(place, |cell| cell.with(|_| ()));
+    // SAFETY: the parent module's condition.
     unsafe { place.read() }
 }
 
-#[inline(always)]
 pub unsafe fn write<T>(place: *mut T, value: T) {
-    // SAFETY: the module's condition.
+    for_cells(place, |cell| cell.with_mut(|_| ()));
+    // SAFETY: the parent module's condition.
     unsafe { place.write(value) };
 }
 
-#[inline(always)]
 pub unsafe fn load(word: *mut u64) -> u64 {
-    // SAFETY: the module's condition.
-    unsafe { AtomicU64::from_ptr(word) }.load(Acquire)
+    memory().atomics.at(word.addr()).load(Relaxed)
 }
 
-#[inline(always)]
 pub unsafe fn store(word: *mut u64, value: u64) {
-    // SAFETY: the module's condition.
-    unsafe { AtomicU64::from_ptr(word) }.store(value, Release);
+    memory().atomics.at(word.addr()).store(value, Relaxed);
 }
 
 /// Wraps, and returns the old value.
-#[inline(always)]
 pub unsafe fn add(word: *mut u64, value: u64) -> u64 {
-    // SAFETY: the module's condition.
-    unsafe { AtomicU64::from_ptr(word) }.fetch_add(value, AcqRel)
+    memory().atomics.at(word.addr()).fetch_add(value, Relaxed)
 }
 
 /// Compare and swap. It acquires and releases, and returns the old value.
-#[inline(always)]
 pub unsafe fn swap_if(word: *mut u64, expected: u64, new: u64) -> u64 {
-    // SAFETY: the module's condition.
-    let word = unsafe { AtomicU64::from_ptr(word) };
-    let (Ok(old) | Err(old)) = word.compare_exchange(expected, new, AcqRel, Acquire);
+    let [success, failure] =
+        [AcqRel, Acquire].map(|order| unless_weakened("compare-and-swap", order));
+    let (Ok(old) | Err(old)) =
+        memory().atomics.at(word.addr()).compare_exchange(expected, new, success, failure);
     old
 }
 
-#[inline(always)]
 pub unsafe fn load32(word: *mut u32) -> u32 {
-    // SAFETY: the module's condition.
-    unsafe { AtomicU32::from_ptr(word) }.load(Acquire)
+    memory().atomics.at(word.addr()).load(Relaxed) as u32
 }
 
-#[inline(always)]
 pub unsafe fn store32(word: *mut u32, value: u32) {
-    // SAFETY: the module's condition.
-    unsafe { AtomicU32::from_ptr(word) }.store(value, Release);
+    memory().atomics.at(word.addr()).store(value.into(), Relaxed);
 }

@@ -2,7 +2,7 @@
 //!
 //! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its
 //! methods keep every access within that memory. Each file also holds one protocol, which decides
-//! whose turn it is at the bytes, and has a model test in `models.rs`.
+//! whose turn it is at the bytes, and has a model test in `models`.
 
 mod directory;
 mod express;

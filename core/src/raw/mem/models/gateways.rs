@@ -1,0 +1,93 @@
+//! The two kinds of gateway, between the host and a worker.
+
+use std::sync::Arc;
+
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::super::StatusView;
+use super::check;
+use super::rig::{Node, Rig, SHAPE};
+use crate::raw::*;
+
+const ONE: Shape = Shape { workers: 1, slots: 1, stream: 1, ..SHAPE };
+
+fn stream(rig: &Rig) -> Stream<'_> {
+    // SAFETY: the memory is as planned.
+    unsafe { Stream::new(&rig.gateways[0]) }
+}
+
+fn serve(rig: &Rig) {
+    // SAFETY: each model has one thread that serves the stream.
+    unsafe { serve_streams(&rig.gateways, 0, 1) };
+}
+
+fn publish(rig: &Rig) {
+    // SAFETY: each model has one thread that publishes.
+    unsafe { publish_status(&rig.maps) };
+}
+
+/// A lone lane copies one unit of a block, which is its header. So the messages of a stream are the
+/// simulator's to check, and this covers the head and the progress.
+#[test]
+fn a_unit_is_written_again_only_once_the_gateway_has_read_it() {
+    check(3, &["stream-head", "take-stream", "stream-room"], || {
+        let rig = Rig::running(ONE);
+        let gateway = rig.spawn(|rig| (0..2).for_each(|_| serve(rig)));
+        let run = Run { tag: 0, generation: 0, stamp: Stamp::ZERO, words: 0, is_offered: false };
+        let stream = stream(&rig);
+        // SAFETY: this is the one writer, and it keeps within a ring of the tail.
+        unsafe {
+            stream.write(0, Unit::header(run));
+            stream.publish(1);
+            if stream.tail() == 1 {
+                stream.write(rig.gateways[0].units(), Unit::header(run));
+            }
+        }
+        gateway.join().unwrap();
+        (0..2).for_each(|_| serve(&rig));
+        assert_eq!(stream.tail(), 1);
+    });
+}
+
+#[test]
+fn a_request_passes_through_the_gateway_with_its_command() {
+    check(2, &["stream-head", "take-signal", "pass-command", "take-command"], || {
+        let rig = Rig::running(Shape { spawns: true, ..ONE });
+        // SAFETY: no step is running.
+        rig.with(0, |worker| unsafe { worker.living(0, 0) }.unwrap().vacate());
+        let threads = [serve, |rig: &Rig| rig.steps(0, 1)].map(|work| rig.spawn(work));
+        let command = Command::default().then(Mode::Run, false, false).with_new_request();
+        // SAFETY: the request is the host's until the command.
+        unsafe { rig.shared(0).set_request(RawAddr::default(), Node::new_zeroed().as_bytes()) };
+        rig.write(0, Word::COMMAND, command.0);
+        stream(&rig).signal();
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        serve(&rig);
+        rig.step(0);
+        publish(&rig);
+        assert_eq!(rig.read(0, Word::OBEYED), command.0);
+        // SAFETY: the worker has obeyed.
+        assert_eq!(unsafe { rig.shared(0).request() }.actor, RawAddr::new(1, 0, 2));
+    });
+}
+
+/// A real step stores every word of its status, which gives `loom` too many values to try. So this
+/// worker shows one word of each group, in the order that the models in `host.rs` check.
+#[test]
+fn the_status_gateway_keeps_the_order_of_the_groups() {
+    check(3, &["read-acknowledgements", "read-ends", "write-starts", "write-ends"], || {
+        let rig = Arc::new(Rig::paused(ONE));
+        let host = rig.spawn(|rig| {
+            let seen = [Word::SEALED, Word::TAIL, Word::STAGED].map(|word| rig.read(0, word));
+            assert!(seen.is_sorted(), "{seen:?}");
+        });
+        let gateway = rig.spawn(publish);
+        // SAFETY: the kernel has a stream, and this only uses the words that the worker shows.
+        let status = unsafe { StatusView::new(&rig.maps[0]) };
+        for group in [Status::STARTS, Status::ENDS, Status::ACKNOWLEDGEMENTS] {
+            arch::fence!("worker");
+            status.shown(group.start).store(1);
+        }
+        [host, gateway].into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}

@@ -1,0 +1,264 @@
+//! A tiny kernel in real memory, with its host and its executors.
+
+use core::ops::Range;
+use std::boxed::Box;
+use std::sync::Arc;
+use std::vec::Vec;
+
+use loom::thread::JoinHandle;
+use zerocopy::FromZeros;
+
+use super::super::place::{AtomicWord, pointer};
+use crate::prelude::*;
+use crate::raw::arch::{acquire, fence};
+use crate::raw::*;
+
+/// Keeps the numbers that it is sent.
+#[data]
+pub struct Node {
+    count: u64,
+    numbers: [u64; 15],
+}
+
+#[data]
+pub struct Keep(pub u64);
+
+/// Has a node send this range of numbers to node 0.
+#[data]
+pub struct Scatter(pub u32, pub u32);
+
+impl Handler<Keep> for Node {
+    type Reply = u64;
+
+    fn handle(&mut self, Keep(number): Keep, _: &mut Context<'_>) -> Result<u64, Fault> {
+        self.numbers[self.count as usize] = number;
+        self.count += 1;
+        Ok(number + 100)
+    }
+}
+
+impl Handler<Scatter> for Node {
+    type Reply = ();
+    const SENDS: u32 = 6;
+
+    fn handle(&mut self, range: Scatter, context: &mut Context<'_>) -> Result<(), Fault> {
+        let to = context.address::<Self>().sibling(0);
+        for number in range.0..range.1 {
+            context.send(to, Keep(number.into()))?;
+        }
+        Ok(())
+    }
+}
+
+actor!(Node: Keep, Scatter);
+program!(Nodes: Node);
+
+/// A kernel with a node on each worker. An inbox's ring and a page have two slots, and a mailbox four.
+pub const SHAPE: Shape = Shape {
+    slots: 3,
+    workers: 3,
+    capacity: 1,
+    headroom: 1,
+    inbox: 2,
+    is_bounded: false,
+    cells: 1,
+    stream: 0,
+    spawns: false,
+    level: Level::PRODUCTION,
+    rules: Rules {
+        on_fault: Action::RESUME,
+        on_panic: Action::STOP,
+        for_all: 0,
+        max_restarts: 0,
+        window_micros: 0,
+    },
+    feeds: [0; Plan::MAX_FEEDS],
+    payload: 8,
+    lanes: 1,
+    batches: Rig::BATCHES,
+};
+
+const PAGES: u64 = 4;
+
+#[derive(FromZeros)]
+#[repr(C, align(4096))]
+struct Block([u8; PAGE_ALIGN]);
+
+pub struct Rig {
+    pub maps: Vec<WorkerMap>,
+    pub gateways: Vec<GatewayMap>,
+    /// Whether the workers poll their express lines.
+    pub listens: bool,
+    /// The address of a `PagePool`, which the budget's flag and the express scratch follow.
+    globals: u64,
+    _memory: Box<[Block]>,
+}
+
+impl Rig {
+    /// The workers are paused.
+    pub fn paused(shape: Shape) -> Self {
+        let plan = Plan::new(&ActorType::of::<Node>().sizes, shape).unwrap();
+        let sizes = [1, PAGES as usize * PAGE_ALIGN, plan.shared_size(), plan.private_size()]
+            .map(|size| size.next_multiple_of(PAGE_ALIGN));
+        let mut memory = (0..sizes.iter().sum::<usize>() / PAGE_ALIGN)
+            .map(|_| Block::new_zeroed())
+            .collect::<Box<[_]>>();
+        let globals = memory.as_mut_ptr().expose_provenance() as u64;
+        let start = |part: usize| globals + sizes[..part].iter().sum::<usize>() as u64;
+        let bases = [start(2), start(3)];
+        // SAFETY: these are the two ends of the pool's fresh pages.
+        let [fresh, end] = unsafe { [AtomicWord::at(globals), AtomicWord::at(globals + 8)] };
+        fresh.store(start(1));
+        end.store(start(2));
+        // A program's first type is the echo.
+        let map =
+            |number| WorkerMap { budget_spent: globals + 64, ..plan.map(1, 1, number, bases) };
+        Self {
+            maps: (0..shape.workers).map(map).collect(),
+            gateways: plan.gateways(bases).collect(),
+            listens: false,
+            globals,
+            _memory: memory,
+        }
+    }
+
+    /// Has every worker obey a command to run, with no help from a gateway.
+    pub fn start(self) -> Arc<Self> {
+        for worker in 0..self.maps.len() {
+            let command = Command::default().then(Mode::Run, false, false);
+            self.with(worker, |worker| worker.command().store(command.0));
+            // The second step finds that nothing is left to acknowledge.
+            self.steps(worker, 2);
+        }
+        Arc::new(self)
+    }
+
+    pub fn running(shape: Shape) -> Arc<Self> {
+        Self::paused(shape).start()
+    }
+
+    pub fn with<T>(&self, worker: usize, work: impl FnOnce(Worker<'_>) -> T) -> T {
+        let routes = [Route::new_zeroed()];
+        // SAFETY: the table is an empty one, the memory is as planned, and each model gives a worker
+        // to one thread at a time.
+        unsafe {
+            let directory = Directory::new(routes.as_ptr().expose_provenance() as u64, 1);
+            work(Worker::new(&self.maps[worker], &directory))
+        }
+    }
+
+    pub fn step(&self, worker: usize) -> Step {
+        // SAFETY: the plan was made for nodes, and for this platform.
+        self.with(worker, |worker| unsafe { step::<Nodes, _>(worker, self) })
+    }
+
+    pub fn steps(&self, worker: usize, count: usize) {
+        (0..count).for_each(|_| _ = self.step(worker));
+    }
+
+    pub fn spawn<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let rig = Arc::clone(self);
+        super::spawn(move || work(&rig))
+    }
+
+    /// Waits for the threads, and then steps the workers until they are all idle.
+    pub fn finish(&self, threads: impl IntoIterator<Item = JoinHandle<()>>) {
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        while (0..self.maps.len()).map(|worker| self.step(worker)).max() != Some(Step::Idle) {}
+    }
+
+    /// The numbers that node 0 has kept. No step is running.
+    pub fn kept(&self) -> Vec<u64> {
+        let map = &self.maps[0];
+        // SAFETY: that is the first state of the first shard.
+        let node = unsafe { &*pointer::<Node>(map.shard + map.route.states) };
+        node.numbers[..node.count as usize].to_vec()
+    }
+
+    pub fn pages(&self) -> Pages<'_> {
+        // SAFETY: `paused` made the pool.
+        unsafe { Pages::at(self.globals) }
+    }
+
+    pub fn shared(&self, worker: usize) -> SharedPart<'_> {
+        // SAFETY: the memory is as planned.
+        unsafe { SharedPart::new(&self.maps[worker]) }
+    }
+
+    /// The host's loads all acquire.
+    pub fn read(&self, worker: usize, word: Word) -> u64 {
+        acquire!(self.shared(worker).word(word), "host")
+    }
+
+    /// The host's stores all release.
+    pub fn write(&self, worker: usize, word: Word, value: u64) {
+        fence!("host");
+        self.shared(worker).word(word).store(value);
+    }
+
+    /// Puts message `number` into a worker's mailbox, whose slot is free.
+    pub fn mail<M: crate::Data>(&self, worker: usize, number: u32, ticket: Ticket, message: M)
+    where
+        Node: crate::Accepts<M>,
+    {
+        let parts = [message.as_bytes(), &[]];
+        // SAFETY: each model has one host thread, which keeps to the credit and to its tickets.
+        unsafe { self.shared(worker).fill_mailbox(number, frame::<M>(ticket), parts) }.publish();
+    }
+
+    pub fn scatter(&self, worker: usize, number: u32, range: Range<u32>) {
+        self.mail(worker, number, Ticket::NONE, Scatter(range.start, range.end));
+    }
+}
+
+pub fn frame<M: crate::Data>(ticket: Ticket) -> Frame
+where
+    Node: crate::Accepts<M>,
+{
+    let flag = Flag::new(<Node as crate::Accepts<M>>::TAG.into(), ticket);
+    Frame { actor: 0, generation: 0, stamp: Stamp::ZERO, flag }
+}
+
+/// The number in a reply.
+pub fn number(bytes: &[u8]) -> u64 {
+    // SAFETY: a cell is aligned, and holds a node's reply.
+    unsafe { read_payload(bytes.as_ptr()) }
+}
+
+/// Writes all of a page, as another owner would. If anybody else may be using it, `loom` finds a race.
+fn overwrite(page: u64) {
+    // SAFETY: it is one of the pool's pages, and `loom` runs one thread at a time.
+    unsafe { arch::write(pointer(page), [u8::MAX; PAGE_SIZE]) };
+}
+
+// SAFETY: the pages are the pool's, and only models with one worker listen.
+unsafe impl Platform for Rig {
+    const BATCHES: u32 = 4;
+    const LEVEL: Level = Level::PRODUCTION;
+    const HAS_GATEWAYS: bool = true;
+
+    fn wall(&self) -> Stamp {
+        Stamp::ZERO
+    }
+
+    fn take_page(&self) -> Option<u64> {
+        self.pages().take().inspect(|&page| overwrite(page))
+    }
+
+    unsafe fn give_page(&self, page: u64) {
+        overwrite(page);
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.pages().give(page) };
+    }
+
+    fn express_scratch(&self) -> Option<u64> {
+        self.listens.then_some(self.globals + 128)
+    }
+
+    unsafe fn guard<T>(&self, _: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
+        Some(handler())
+    }
+}
