@@ -175,8 +175,8 @@ pub(crate) struct Described<A>(A);
 impl<A: Actor> Described<A> {
     pub const FINGERPRINT: u64 = Self::LAYOUT.fingerprint;
 
-    /// The state, the messages and the event, under the actor's name. The version stands for the
-    /// number of sends, which the host plans for.
+    /// The state, the messages and the event, under the actor's name. `SENDS` goes in the version
+    /// field, so that the fingerprint covers it.
     const LAYOUT: &'static Layout = &Layout::of_struct::<A>(
         A::LAYOUT.name,
         A::Messages::SENDS,

@@ -11,6 +11,9 @@
 //! | `handler` | What is behind a handler's `Context`. |
 //! | `step` | The worker step. |
 //! | `gateway` | The warps that move data between the host and the workers of a GPU. |
+//!
+//! Beside them, `dispatch` leads from a number to a type, `echo` is the built-in actor, and `cursor`
+//! serves the host's `ring`.
 
 #![allow(missing_docs)]
 

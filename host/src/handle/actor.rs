@@ -132,8 +132,9 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// # Errors
     ///
-    /// Hands the message back if the kernel takes no more, or the host has set too many timers for
-    /// it: one for each actor, and as many more as a mailbox holds messages.
+    /// Hands the message back if the kernel takes no more, or has no room for the timer. There is
+    /// room for one for each actor, and as many more as a mailbox holds messages. Unless the kernel is
+    /// [bounded](crate::LaunchOptions::mailbox), further ones draw on the memory budget.
     pub fn tell_after<M: Data>(&self, delay: Duration, message: M) -> Result<Timer, SendError<M>>
     where
         A: Accepts<M>,

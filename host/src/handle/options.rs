@@ -75,11 +75,11 @@ impl<A: Actor> LaunchOptions<A> {
         self
     }
 
-    /// Declares a pipeline: this kernel's sends to `next` neither overflow nor are refused. They
-    /// wait for room, and hold up their worker. `next` lives for as long as this kernel does.
+    /// Declares a pipeline: this kernel's sends to `next` are never refused. They wait until its
+    /// inbox is below its size, and hold up their worker. `next` lives for as long as this kernel does.
     ///
-    /// Only a kernel that is already running can be fed, so the edges have no cycle, and the waiting
-    /// always ends. A kernel can feed up to 16 others.
+    /// Only a kernel that is already running can be fed, so the edges have no cycle, and cannot
+    /// deadlock. A kernel can feed up to 16 others.
     #[must_use]
     pub fn feeds<B: Actor>(mut self, next: &Kernel<B>) -> Self {
         if !self.settings.feeds.contains(&next.ports().id) {

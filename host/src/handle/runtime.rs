@@ -279,11 +279,12 @@ impl RuntimeBuilder {
     /// unread events, waiting publications, and timers. Once they are spent, handlers' sends are refused
     /// with [`Refusal::Full`](warpring_core::Refusal::Full) until the queues shrink.
     ///
-    /// The default is 1 GiB, or a quarter of the memory that the process may use if that is less. A GPU
+    /// More than 32 GiB counts as 32. The default is 1 GiB, or a quarter of the memory that the process may use if that is less. A GPU
     /// has a budget of its own for overflow: this many bytes too, and by default at most a quarter of
     /// its memory.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
-        self.config.memory_budget = Some(bytes);
+        // An inbox counts its messages in 31 bits, and each takes at least 32 bytes.
+        self.config.memory_budget = Some(bytes.min(32 << 30));
         self
     }
 

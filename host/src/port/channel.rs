@@ -105,7 +105,7 @@ impl Sender {
         Self {
             credits: (0..workers).map(|_| Credit::default()).collect(),
             accounts: (0..workers).map(|_| Account::default()).collect(),
-            touched: Vec::new(),
+            touched: Vec::with_capacity(if stream.is_some() { workers as usize } else { 0 }),
             stream: stream.map(StreamWriter::new),
             cells: CellPool::new(shape.cells),
             awaited: BTreeSet::new(),
@@ -220,7 +220,7 @@ impl Batch<'_> {
         self.sender.stamper.next(&self.ports.clock)
     }
 
-    /// Has `has_come` say whether the sender's turn has come, and use it up.
+    /// Raises the batch's priority if `has_come` finds that this sender was granted room.
     pub(super) fn take_turn(&mut self, has_come: impl FnOnce(&mut Sender) -> bool) {
         self.priority = if has_come(&mut self.sender) { Priority::Turn } else { Priority::Sender };
     }
@@ -316,7 +316,7 @@ impl Batch<'_> {
     ) -> usize {
         let place = self.sender.place(self.worker);
         let start = self.sender.credits[place].head;
-        // Their room is counted once, since they are only noted below.
+        // The room is computed once, since `note_services` has not counted these messages yet.
         self.has_room(self.worker);
         let room = self.sender.credits[place].limit - start;
         let sent = letters

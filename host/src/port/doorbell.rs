@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::sync::{AtomicBool, AtomicUsize, Bell, Mutex, fence};
 
 /// What an executor's thread sleeps on, and is called by.
-#[derive(Default)]
 pub(crate) struct ExecutorBell {
     pub bell: Bell,
     /// Set when the thread should look up from its current step.
@@ -21,7 +20,22 @@ pub(crate) struct ExecutorBell {
     pub delays: AtomicUsize,
 }
 
+impl Default for ExecutorBell {
+    fn default() -> Self {
+        let rung = Mutex::new(Vec::with_capacity(Self::ROOM));
+        Self {
+            bell: Bell::default(),
+            is_called: AtomicBool::new(false),
+            rung,
+            delays: AtomicUsize::new(0),
+        }
+    }
+}
+
 impl ExecutorBell {
+    /// This many workers can be rung at once with no allocation.
+    pub const ROOM: usize = 64;
+
     /// Has the thread end its step after the running handler, or wakes it.
     pub fn call(&self) {
         self.is_called.store(true, Release);

@@ -1,4 +1,4 @@
-//! The host's end of a kernel's workers. Only this module reads or writes shared memory.
+//! The host's end of a kernel's workers. Only this module reads or writes a kernel's shared region.
 //!
 //! | file | job |
 //! | --- | --- |

@@ -73,7 +73,7 @@ impl CellPool {
         while let Some((_, ticket)) = self.abandoned.pop_front_if(|oldest| is_answered(oldest)) {
             self.free.push_back(ticket.next());
         }
-        // With nobody waiting, nobody is told of steps.
+        // `may_reclaim` is set only while senders wait, so with none, this always looks.
         if self.free.len() == before
             && (std::mem::take(&mut self.may_reclaim) || !self.queue.has_waiters())
         {
@@ -116,7 +116,8 @@ impl Port {
         let cell = unsafe { self.shared().cells().cell(ticket) };
         if let Some(reply) = self.shared().express_reply(number as u32) {
             self.express.counts[reply.verdict.outcome().counter()].fetch_max(reply.count, Relaxed);
-            cell.answer_with(reply.verdict, reply.stamp, &reply.bytes);
+            // SAFETY: as above.
+            unsafe { cell.answer_with(reply.verdict, reply.stamp, &reply.bytes) };
         } else if cell.answer().is_none() {
             return false;
         }

@@ -32,11 +32,9 @@ impl Report<'_> {
         let reply = if self.entry.kind == Kind::REPLY { self.payload } else { &[] };
         // SAFETY: a ticket travels with one message at a time, under the kernel and worker that gave it
         // out. That message has ended, and this is the one answer to it.
-        unsafe { cells.cell(frame.flag.ticket()) }.answer_with(
-            self.entry.verdict(),
-            frame.stamp,
-            reply,
-        );
+        unsafe {
+            cells.cell(frame.flag.ticket()).answer_with(self.entry.verdict(), frame.stamp, reply)
+        };
     }
 }
 

@@ -105,6 +105,8 @@ impl<'a> Turn<'a> {
                 sender.queue(old).leave(number),
                 sender.queue(lack).enter(number, wanted, context.waker().clone()),
             ];
+            // A step that came before this sender began to wait did not set the flag.
+            sender.cells.may_reclaim = true;
             if let Lack::Slot(worker) = lack {
                 sender.awaited.insert(worker);
                 self.worker = worker;

@@ -190,9 +190,10 @@ impl Plan {
         // The last entry is for a trace.
         let entry_count = shape.lanes * Self::entries(actor.sends) + shape.batches;
         let report_count = ((32 << 10) / entry_size).clamp(32, 128).next_power_of_two();
-        // A slot is always free, so the worker never looks at one that a gateway has yet to fill for
-        // a message that came by the express line a lap ago.
-        let mailbox = (shape.capacity + shape.headroom + 1).checked_next_power_of_two()? as usize;
+        // One batch of slots stays spare. An express message is handled before its copy comes from the
+        // stream, so no lane may wrap round to that slot first.
+        let mailbox =
+            (shape.capacity + shape.headroom + shape.lanes).checked_next_power_of_two()? as usize;
         let request_size = if shape.spawns { actor.state } else { 0 };
         let parts = match shape.level {
             Level::CHECKED => Self::parts(actor, entry_size, shape.lanes)?,

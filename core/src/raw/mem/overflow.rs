@@ -55,7 +55,7 @@ impl<'a> Shard<'a> {
         self.overflow().load() != 0
     }
 
-    /// How many segments a page is after that of `ticket`, times a power of two.
+    /// Positive if a page's segment comes after that of `ticket`, and negative if before. Both wrap.
     #[inline]
     fn distance(self, page: Page, ticket: u32) -> i32 {
         let shift = self.route.page_shift;

@@ -82,8 +82,12 @@ impl<'a> Cell<'a> {
     }
 
     /// Answers from the host, with a reply that came another way. It is cut to the cell.
+    ///
+    /// # Safety
+    ///
+    /// No worker writes this reply, and no other thread does.
     #[cfg(not(target_arch = "nvptx64"))]
-    pub fn answer_with(self, verdict: Verdict, stamp: Stamp, reply: &[u8]) {
+    pub unsafe fn answer_with(self, verdict: Verdict, stamp: Stamp, reply: &[u8]) {
         let length = reply.len().min(self.room as usize);
         // SAFETY: the cell is the holder's, and has that much room.
         unsafe { self.payload().as_ptr().copy_from_nonoverlapping(reply.as_ptr(), length) };

@@ -94,7 +94,11 @@ impl<'a> Worker<'a> {
     /// Where a panic in a lane's handler is recorded.
     #[inline(always)]
     pub(crate) fn site(self, lane: u32) -> *mut Site {
-        pointer(element(self.map.sites, lane % arch::LANES, size_of::<Site>() as u32))
+        pointer(element(
+            self.map.sites,
+            if lane < arch::LANES { lane } else { 0 },
+            size_of::<Site>() as u32,
+        ))
     }
 
     /// Moves the site of a lane's panic into a payload, if there was one. No handler is running.

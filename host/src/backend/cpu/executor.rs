@@ -10,6 +10,7 @@ use warpring_core::raw::{Directory, Route, Step, Worker};
 use super::platform::{Instances, Thread};
 use super::{Change, PoolShared, ThreadShared};
 use crate::backend::{Job, routes};
+use crate::port::ExecutorBell;
 use crate::util::Spin;
 
 /// How long an idle thread polls before it sleeps. It outlasts the wake-up of a parked asker, so
@@ -23,7 +24,8 @@ const LONGEST_LINGER: Duration = Duration::from_micros(4);
 /// How often a sleeping thread looks at a worker that is blocked, since some waits end by the clock.
 const RETRY: Duration = Duration::from_millis(10);
 
-/// An idle worker is parked after it has been in the way of others for this many passes.
+/// A worker is parked after this many idle passes, of those in which the thread is busy with others or
+/// polls more than four.
 const PATIENCE: u32 = 32;
 
 /// A worker that is being polled.
@@ -61,7 +63,7 @@ impl<'a> Executor<'a> {
             routes: routes([].into_iter()),
             active: Vec::new(),
             listed: HashSet::new(),
-            rung: Vec::new(),
+            rung: Vec::with_capacity(ExecutorBell::ROOM),
             resume: 0,
         }
     }

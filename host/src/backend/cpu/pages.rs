@@ -73,7 +73,10 @@ impl PagePool {
         Some(unsafe { (chunk as &dyn Region).read(offset..offset + PAGE_SIZE) }.to_vec())
     }
 
-    pub fn give(&self, page: u64) {
+    /// # Safety
+    ///
+    /// The page came from `take`, and nothing uses it any more.
+    pub unsafe fn give(&self, page: u64) {
         let state = &mut *self.state.lock();
         let Some((&start, (_, free))) = state.chunks.range_mut(..=page).next_back() else {
             return;

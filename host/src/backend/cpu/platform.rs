@@ -149,7 +149,8 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
     }
 
     unsafe fn give_page(&self, page: u64) {
-        self.0.pages.give(page);
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.0.pages.give(page) };
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ pub(super) struct PageStore {
     /// How many pages the memory budget allows. Beyond it, handlers are refused, and the pool grows
     /// only for the sends that were accepted.
     pub limit: u64,
+    /// The same. `limit` is lower from when the GPU runs out of memory until the pool is freed.
+    allowed: u64,
     chunks: Vec<Block>,
     pages: u64,
     /// A chunk that is kept for those sends, in case the GPU's memory runs out before the budget.
@@ -33,6 +35,7 @@ impl PageStore {
     pub fn new(budget: u64) -> Self {
         Self {
             limit: budget / PAGE_SIZE as u64,
+            allowed: budget / PAGE_SIZE as u64,
             chunks: Vec::new(),
             pages: 0,
             reserve: None,
@@ -106,6 +109,6 @@ impl PageStore {
 
     pub fn free(&mut self, session: &Session) {
         self.chunks.drain(..).chain(self.reserve.take()).for_each(|chunk| session.free(chunk));
-        self.pages = 0;
+        (self.pages, self.limit) = (0, self.allowed);
     }
 }

@@ -84,7 +84,7 @@ fn card(ordinal: u32) -> Result<Card, String> {
     } else if attribute(Attribute::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? == 0 {
         Some("it has no cooperative launch, which a resident grid needs")
     } else if attribute(Attribute::CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)? == 0 {
-        Some("it cannot map host memory, where the mailboxes are")
+        Some("it cannot map host memory, through which messages come")
     } else {
         None
     };
