@@ -50,7 +50,7 @@ pub unsafe trait Platform {
     #[inline(always)]
     fn expect_asks(&self) {}
 
-    /// Runs a handler. If it panics, this records where in `site`, and then either ends the lane or
+    /// Runs handlers. If one panics, this records where in `site`, and then either ends the lane or
     /// returns `None`.
     ///
     /// # Safety

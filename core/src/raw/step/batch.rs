@@ -21,21 +21,51 @@ impl<'a, P: Platform> Stepper<'a, P> {
     /// The worker's actors are `A`s.
     #[inline(always)]
     pub(crate) unsafe fn run<A: Actor>(&mut self, mut batch: Batch<'a>) -> bool {
-        let (worker, entries) = (self.state.worker, Plan::entries(A::Messages::SENDS));
         if batch.express.is_some() && !A::Messages::fits_express(batch.message.flag.tag()) {
             // Only an `Accepts` that was written by hand gets here. The stream's copy is on its way.
             return true;
         }
-        let is_resumed = LANES > 1 && self.state.unfinished != 0;
+        let (platform, mut is_resumed) = (self.platform, LANES > 1 && self.state.unfinished != 0);
         self.clock = self.state.clock;
         // A resumed batch must get the timestamps that it got before.
-        let wall = if is_resumed { Stamp::ZERO } else { self.platform.wall() };
+        let wall = if is_resumed { Stamp::ZERO } else { platform.wall() };
+        self.state.show_busy();
+        loop {
+            // SAFETY: the caller's promise, and the site is this lane's.
+            let ended = unsafe {
+                platform.guard(
+                    self.state.worker.site(arch::lane()),
+                    #[inline(always)]
+                    || self.run_batches::<A>(batch, wall, is_resumed),
+                )
+            };
+            // A thread survives its handler's panic, and finishes that batch from the journal at once.
+            match ended.ok_or_else(|| Self::batch_at(&self.state, self.source, self.next())) {
+                Ok(is_whole) => return is_whole,
+                Err(Some(broken)) => (batch, is_resumed) = (broken, true),
+                Err(None) => return true,
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `run`.
+    #[inline(always)]
+    unsafe fn run_batches<A: Actor>(
+        &mut self,
+        mut batch: Batch<'a>,
+        wall: Stamp,
+        mut is_resumed: bool,
+    ) -> bool {
+        let (worker, entries) = (self.state.worker, Plan::entries(A::Messages::SENDS));
         let looks_ahead = LANES == 1 && worker.map.slots as usize * size_of::<A>() > CACHED;
         // Under congestion, the step ends with the first of the host's messages that sends.
         let stops_at_send = self.state.congestion != 0 && self.source == Source::MAILBOX;
         // A team's message is long, so it gets a step of its own.
         let allowed = if A::Messages::TEAM { 1 } else { self.allowed };
-        self.state.show_busy();
+        let last_posting =
+            if stops_at_send { 0 } else { worker.map.entry_count.saturating_sub(entries + 1) };
         loop {
             if looks_ahead
                 && let Some(message) =
@@ -44,15 +74,10 @@ impl<'a, P: Platform> Stepper<'a, P> {
                 worker.shard().prefetch_actor(message.frame().actor);
             }
             // SAFETY: the caller's promise.
-            if !unsafe { self.batch::<A>(batch, wall, is_resumed) } {
+            if !unsafe { self.batch::<A>(batch, wall, core::mem::take(&mut is_resumed)) } {
                 return false;
             }
-            let is_full = self.postings + entries >= worker.map.entry_count;
-            if P::BATCHES == 1
-                || self.taken >= allowed
-                || is_full
-                || stops_at_send && self.postings != 0
-            {
+            if P::BATCHES == 1 || self.taken >= allowed || self.postings > last_posting {
                 return true;
             }
             match Self::batch_at(&self.state, self.source, self.next()) {
@@ -75,7 +100,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let (worker, lane, is_team) =
             (self.state.worker, arch::lane(), LANES > 1 && A::Messages::TEAM);
         let length = match is_resumed {
-            _ if is_team => 1,
+            _ if is_team || LANES == 1 => 1,
             true => self.state.unfinished,
             false => batch.length,
         };
@@ -122,8 +147,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
         loop {
             if message.is_some() && (is_team || turn == round) {
                 // SAFETY: the caller's promise, and it is this lane's turn at the actor, or its leader's.
-                journal =
-                    unsafe { delivery.deliver::<A>(self.platform, journal, discards, number) };
+                journal = unsafe { delivery.deliver::<A>(journal, discards, number) };
             }
             arch::sync();
             if arch::living() != ALL_LANES {

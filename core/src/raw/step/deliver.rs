@@ -4,8 +4,8 @@ use crate::raw::arch::{self, LANES, Lanes};
 use crate::raw::handler::OutboxWriter;
 use crate::raw::mem::{Message, Payload, Recording, Scratch};
 use crate::raw::{
-    Cause, Entry, Flag, Frame, Journal, Kind, Messages, Outcome, Outlet, Platform, RawAddr, Stamp,
-    Verdict, Worker,
+    Cause, Entry, Flag, Frame, Journal, Kind, Messages, Outcome, Outlet, RawAddr, Stamp, Verdict,
+    Worker,
 };
 use crate::{Actor, Context, Data};
 
@@ -56,7 +56,6 @@ impl<'a> Delivery<'a> {
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub unsafe fn deliver<A: Actor>(
         self,
-        platform: &impl Platform,
         mut journal: Journal,
         discards: bool,
         number: u64,
@@ -87,20 +86,13 @@ impl<'a> Delivery<'a> {
             calls = arch::any(calls);
         }
         if calls {
-            // SAFETY: the caller's promise, the actor was just found alive, and the site is this lane's.
-            let ended = unsafe {
-                platform.guard(
-                    worker.site(arch::lane()),
-                    #[inline(always)]
-                    move || self.call::<A>(lanes),
-                )
-            };
-            journal = ended.unwrap_or_else(|| worker.journal().get());
+            // SAFETY: the caller's promise, and the actor was just found alive.
+            journal = unsafe { self.call::<A>(lanes) };
         }
         if leads {
-            self.recording.inspect(|recording| {
-                recording.identify(number, frame, self.now, journal.verdict.outcome())
-            });
+            if let Some(recording) = self.recording {
+                recording.identify(number, frame, self.now, journal.verdict.outcome());
+            }
             if !journal.is_ordinary() && journal.flags() & Journal::SETTLED == 0 {
                 let sites = if lanes.are_many() { LANES } else { 1 };
                 // SAFETY: the caller's promise.

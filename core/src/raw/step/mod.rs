@@ -239,7 +239,8 @@ impl<'a, P: Platform> Stepper<'a, P> {
 }
 
 /// Message `number` of a source, if it has come. It is no earlier than the state's tail.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline)]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 fn peek<'a>(state: &StateView<'a>, source: Source, number: u32) -> Option<Message<'a>> {
     let (worker, is_inbox) = (state.worker, source == Source::INBOX);
     let (ring, tail, mask) = match is_inbox {

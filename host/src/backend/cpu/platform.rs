@@ -104,7 +104,8 @@ unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread
     unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread)) }
 }
 
-/// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features.
+/// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features. A
+/// step passes all its batches at once, so it does not matter whether this is inlined.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 #[inline]
