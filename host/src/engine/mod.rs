@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use warpring_core::raw::{ActorType, Mode, Shape};
+use warpring_core::raw::{ActorType, Shape};
 
 pub(crate) use self::registry::Registry;
 use crate::backend::{Executor, Memory, Program};
@@ -154,7 +154,7 @@ impl Engine {
                 attached
             };
             if !is_inactive {
-                pin.kernel.life.switch(Mode::Run)?;
+                pin.kernel.life.start();
             }
             // Nobody gets an address in the kernel before every handler can reach it.
             engine.executor.attached().await;

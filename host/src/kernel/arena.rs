@@ -2,7 +2,7 @@
 //! mappings, and each takes a page or more.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use warpring_core::raw::Plan;
@@ -28,7 +28,7 @@ struct Class {
 
 /// What it has taken stays until it is dropped, and serves later buffers of the same size.
 #[derive(Default)]
-pub(super) struct Arena([Arc<Mutex<Class>>; LARGEST_SHARED.ilog2() as usize + 1]);
+pub(super) struct Arena([OnceLock<Arc<Mutex<Class>>>; LARGEST_SHARED.ilog2() as usize + 1]);
 
 /// A buffer's bytes, until this is dropped.
 pub(super) struct Block {
@@ -57,7 +57,7 @@ impl Arena {
             return Ok(Block { region: executor.region(size).await?, range: 0..size, class: None });
         }
         let rounded = size.max(Plan::ALIGN).next_power_of_two();
-        let class = &self.0[rounded.ilog2() as usize];
+        let class = self.0[rounded.ilog2() as usize].get_or_init(Arc::default);
         let (region, start) = loop {
             let last_size = {
                 let class = &mut *class.lock();
@@ -78,6 +78,9 @@ impl Arena {
     }
 
     pub fn clear(&self) {
-        self.0.iter().for_each(|class| drop(std::mem::take(&mut *class.lock())));
+        self.0
+            .iter()
+            .filter_map(OnceLock::get)
+            .for_each(|class| drop(std::mem::take(&mut *class.lock())));
     }
 }

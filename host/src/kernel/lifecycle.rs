@@ -91,6 +91,16 @@ impl Lifecycle {
         Ok(self.command(&mut life))
     }
 
+    /// Lets a new kernel run. Its workers have nothing to do yet, so none is woken for this.
+    pub fn start(&self) {
+        let life = &mut *self.life.lock();
+        if !life.is_ending {
+            (life.mode, life.state) = (Mode::Run, KernelState::Active);
+            life.command = life.command.then(life.mode, false, false);
+            self.ports().leave_command(life.command);
+        }
+    }
+
     /// For a kernel that was paused when its checkpoint was taken.
     pub fn start_paused(&self) {
         self.life.lock().state = KernelState::Paused;
@@ -215,6 +225,9 @@ pub(crate) async fn freeze(kernels: &[Arc<UntypedKernel>]) -> Result<Thaw<'_>, E
     // The last thaw takes effect first, so that a loop of freezes leaves the workers a step between.
     for UntypedKernel { life, .. } in kernels.iter().map(|kernel| &**kernel) {
         let command = life.life.lock().command;
+        if !life.has_obeyed(command) {
+            life.ports().interrupt();
+        }
         life.unless_stalled(|| life.has_obeyed(command)).await?;
     }
     let freeze = |kernel: &Arc<UntypedKernel>| {

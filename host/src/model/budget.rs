@@ -11,6 +11,8 @@ use crossbeam_utils::CachePadded;
 /// gets its memory, so the use can pass the limit by what the running steps have sent.
 #[derive(Debug)]
 pub(crate) struct Budget {
+    setting: u64,
+    /// The setting, or less for a while after the system has refused memory.
     limit: AtomicU64,
     used: AtomicU64,
     /// 1 while the use is at the limit or above.
@@ -27,6 +29,7 @@ impl Budget {
     pub fn new(limit: Option<u64>) -> Self {
         let limit = limit.unwrap_or_else(|| Self::default_for(host_memory()));
         Self {
+            setting: limit,
             limit: limit.into(),
             used: 0.into(),
             spent: AtomicU64::from(u64::from(limit == 0)).into(),
@@ -39,13 +42,19 @@ impl Budget {
     }
 
     pub fn refund(&self, bytes: usize) {
-        self.used.fetch_sub(bytes as u64, SeqCst);
+        let used = self.used.fetch_sub(bytes as u64, SeqCst) - bytes as u64;
+        if let limit = self.limit.load(SeqCst)
+            && limit != self.setting
+            && used <= limit / 2
+        {
+            self.limit.store(self.setting, SeqCst);
+        }
         self.update();
     }
 
-    /// The system has refused memory, so the limit is no higher than what is in use.
+    /// The system has refused memory, so the limit is what is in use, until half of that is free again.
     pub fn exhaust(&self) {
-        self.limit.fetch_min(self.used.load(SeqCst), SeqCst);
+        self.limit.fetch_min(self.used.load(SeqCst).max(1), SeqCst);
         self.update();
     }
 

@@ -35,12 +35,21 @@ impl Ports {
 
     /// Gives every worker a command. The running handlers finish first, and no others.
     pub fn command(&self, command: Command) {
+        self.leave_command(command);
+        self.interrupt();
+    }
+
+    /// Like `command`, but a worker that is parked finds it only when something else wakes it.
+    pub fn leave_command(&self, command: Command) {
         for port in &self.ports {
             let mut control = port.control.lock();
             control.command = command.with_request_of(control.command);
             port.shared().word(Word::COMMAND).store(control.command.0);
         }
         self.signal();
+    }
+
+    pub fn interrupt(&self) {
         (0..self.channels() as u32).for_each(|worker| self.doorbell(worker).interrupt());
     }
 

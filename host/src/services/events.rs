@@ -69,8 +69,9 @@ impl Events {
         worker.inspect(|_| self.pacer.add());
         let mut state = self.state.lock();
         let (queue, end) = (&mut state.queue, 4 + self.size);
-        // Doubling would overshoot the budget by far.
-        if queue.capacity() - queue.len() < end
+        // Doubling would overshoot the budget by far. It grows ahead of need, so that when the system
+        // refuses there is still room for the events that are on their way.
+        if queue.capacity() - queue.len() < end.max(queue.len() / 16)
             && queue.try_reserve_exact(end.max(queue.len() / 4).max(1024)).is_err()
         {
             self.budget.exhaust();

@@ -20,7 +20,7 @@ const READER_PATIENCE: Duration = Duration::from_secs(1);
 const SUBSCRIBER_PATIENCE: Duration = Duration::from_millis(50);
 const GROWTH: u64 = 4;
 
-/// A paused worker is woken each time that this many of its items have gone.
+/// A paused worker is woken each time that this many of its items have gone, or half a small window.
 const WAKE_INTERVAL: u64 = 256;
 
 pub(super) struct Pacer {
@@ -89,7 +89,9 @@ impl Pacer {
         }
         drop(state);
         if let Some(ports) = self.ports.upgrade()
-            && ports.free(worker, self.quota).is_multiple_of(WAKE_INTERVAL)
+            && ports
+                .free(worker, self.quota)
+                .is_multiple_of((self.base / 2).clamp(1, WAKE_INTERVAL))
         {
             ports.doorbell(worker).ring();
         }
@@ -116,7 +118,7 @@ impl Pacer {
             if !has_moved && self.budget.is_half_spent() && since.elapsed() < self.stall_timeout {
                 continue;
             } else if !has_moved {
-                let wider = (state.added - state.released).saturating_mul(GROWTH);
+                let wider = state.window.saturating_mul(GROWTH);
                 self.set_window(&mut state, wider);
             }
             since = Instant::now();

@@ -132,7 +132,7 @@ impl Services {
             if (timer.stamp, timer.serial) > origin.latest {
                 origin.cancelled.insert((timer.stamp, timer.serial));
             }
-            // Only so many can be on their way, so the oldest of more is none of them.
+            // At most this many reports are in flight, so an older cancellation cannot match.
             if origin.cancelled.len() > kernel.ports.map(0).reports_in_flight() {
                 origin.cancelled.pop_first();
             }

@@ -87,7 +87,7 @@ pub(crate) async fn finish<T: Send + 'static>(
 ) -> Option<T> {
     let mut work = Box::pin(work);
     if let Some(result) = future::poll_once(&mut work).await {
-        super::cooperate(16).await;
+        super::cooperate(4).await;
         return Some(result);
     }
     let (done, result) = oneshot::channel();

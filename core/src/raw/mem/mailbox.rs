@@ -50,6 +50,12 @@ impl<'a> Ring<'a> {
         Flag::lap(number, self.lap_mask)
     }
 
+    /// Whether a message that is this many after another has a slot of its own.
+    #[inline(always)]
+    pub fn has_slot_for(self, ahead: u32) -> bool {
+        ahead <= self.mask
+    }
+
     /// Whether message `number` has come. This is for polling: it orders nothing.
     #[inline(always)]
     pub fn is_filled(self, number: u32) -> bool {

@@ -1,7 +1,7 @@
 //! What makes a step more than routine: commands and requests from the host, the end of a kernel,
 //! overflow pages, and sources that are closed.
 
-use super::{peek, pressure};
+use super::{Queue, pressure};
 use crate::raw::arch::{self, acquire, fence};
 use crate::raw::mem::StateView;
 use crate::raw::{Command, Mode, Platform, Source, Status};
@@ -93,13 +93,10 @@ impl Status {
 }
 
 fn filled_sources(state: &StateView<'_>) -> Source {
-    let tails =
-        [(Source::MAILBOX, state.status.mailbox_tail), (Source::INBOX, state.status.inbox_tail)];
-    let filled = |all: Source, (source, tail)| match peek(state, source, tail as u32) {
-        Some(_) => all.with(source),
-        None => all,
+    let filled = |source| {
+        if Queue::of(state, source).peek(state, 0).is_some() { source } else { Source::NONE }
     };
-    Source(arch::shuffle(tails.into_iter().fold(Source::NONE, filled).0, 0))
+    Source(arch::shuffle(filled(Source::MAILBOX).with(filled(Source::INBOX)).0, 0))
 }
 
 /// The sources that are open and have their next message, after `attend`.

@@ -1,7 +1,7 @@
 //! Batches of one message a lane: their order, their clock, their counts and their replies.
 
 use super::deliver::Delivery;
-use super::{Batch, Stepper, peek};
+use super::{Batch, Queue, Stepper};
 use crate::Actor;
 use crate::raw::arch::{self, ALL_LANES, LANES, host_fence};
 use crate::raw::mem::{Message, StateView};
@@ -39,12 +39,12 @@ impl<'a, P: Platform> Stepper<'a, P> {
                     || self.run_batches::<A>(batch, wall, is_resumed),
                 )
             };
-            // A thread survives its handler's panic, and finishes that batch from the journal at once.
-            match ended.ok_or_else(|| Self::batch_at(&self.state, self.source, self.next())) {
-                Ok(is_whole) => return is_whole,
-                Err(Some(broken)) => (batch, is_resumed) = (broken, true),
-                Err(None) => return true,
+            if let Some(is_whole) = ended {
+                return is_whole;
             }
+            // A thread survives its handler's panic, and finishes that batch from the journal at once.
+            batch = Queue::of(&self.state, self.source).batch(&self.state, self.taken);
+            is_resumed = true;
         }
     }
 
@@ -66,12 +66,13 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let allowed = if A::Messages::TEAM { 1 } else { self.allowed };
         let last_posting =
             if stops_at_send { 0 } else { worker.map.entry_count.saturating_sub(entries + 1) };
+        let queue = Queue::of(&self.state, self.source);
         loop {
             if looks_ahead
-                && let Some(message) =
-                    peek(&self.state, self.source, self.next().wrapping_add(AHEAD))
+                && let later = queue.peek(&self.state, self.taken + AHEAD)
+                && later.is_some()
             {
-                worker.shard().prefetch_actor(message.frame().actor);
+                worker.shard().prefetch_actor(later.frame().actor);
             }
             // SAFETY: the caller's promise.
             if !unsafe { self.batch::<A>(batch, wall, core::mem::take(&mut is_resumed)) } {
@@ -80,16 +81,11 @@ impl<'a, P: Platform> Stepper<'a, P> {
             if P::BATCHES == 1 || self.taken >= allowed || self.postings > last_posting {
                 return true;
             }
-            match Self::batch_at(&self.state, self.source, self.next()) {
-                Some(next) if !self.platform.should_yield(self.taken, self.has_ask) => batch = next,
-                _ => return true,
+            batch = queue.batch(&self.state, self.taken);
+            if batch.length == 0 || self.platform.should_yield(self.taken, self.has_ask) {
+                return true;
             }
         }
-    }
-
-    #[inline(always)]
-    fn next(&self) -> u32 {
-        self.first.wrapping_add(self.taken)
     }
 
     /// # Safety

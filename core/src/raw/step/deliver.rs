@@ -7,7 +7,7 @@ use crate::raw::{
     Cause, Entry, Flag, Frame, Journal, Kind, Messages, Outcome, Outlet, RawAddr, Stamp, Verdict,
     Worker,
 };
-use crate::{Actor, Context, Data};
+use crate::{Actor, Context, Data, Fault};
 
 /// A message, and what its lane needs to handle it.
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +72,9 @@ impl<'a> Delivery<'a> {
                     Journal::new(Verdict::HANDLED, 0, Journal::STOPS)
                 }
                 Some(actor) => {
-                    self.recording
-                        .inspect(|recording| recording.begin(worker, &actor, self.message));
+                    if let Some(recording) = self.recording {
+                        recording.begin(worker, &actor, self.message);
+                    }
                     calls = true;
                     // A lane that never returns leaves the truth behind.
                     worker.journal().set(Journal::of(Outcome::PANICKED));
@@ -170,11 +171,12 @@ impl<'a> Delivery<'a> {
             );
             (actor, result)
         };
-        let Outlet::Live(OutboxWriter { mut journal, refusal, .. }) = context.outlet else {
+        let Outlet::Live(writer) = &context.outlet else {
             return worker.journal().get();
         };
-        journal.verdict = result
-            .map_or_else(|fault| Verdict::faulted(fault.code(), refusal), |()| Verdict::HANDLED);
+        let faulted = |fault: Fault| Verdict::faulted(fault.code(), writer.refusal);
+        let verdict = result.map_or_else(faulted, |()| Verdict::HANDLED);
+        let journal = Journal::new(verdict, writer.journal.staged(), writer.journal.flags());
         if let Some(recording) = self.recording.filter(|_| leads) {
             recording.end(worker, &actor, reply, journal, (self.first_entry, staged != 0));
         }

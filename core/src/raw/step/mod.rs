@@ -10,6 +10,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `attend.rs` | Commands, requests, and whatever else makes a step more than routine. |
+//! | `queue.rs` | The next messages of the mailbox or the inbox. |
 //! | `batch.rs` | The order, clock and replies of a batch. |
 //! | `deliver.rs` | One lane's call of one handler. |
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
@@ -23,9 +24,11 @@ mod deliver;
 mod flush;
 mod observe;
 mod pressure;
+mod queue;
 mod settle;
 
 use self::attend::Attention;
+use self::queue::Queue;
 use super::arch;
 use super::mem::{Message, Scratch, StateView};
 use super::{Level, Platform, Source, Stamp, Worker};
@@ -195,26 +198,14 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let state = &self.state;
         let takes_inbox =
             ready == Source::INBOX || ready == Source::BOTH && state.streak < MAX_STREAK;
-        let (source, tail) = match takes_inbox {
-            true => (Source::INBOX, state.status.inbox_tail),
-            false => (Source::MAILBOX, state.status.mailbox_tail),
-        };
-        let batch = Self::batch_at(state, source, tail as u32).filter(|_| self.allowed != 0)?;
-        (self.source, self.first) = (source, tail as u32);
+        let source = if takes_inbox { Source::INBOX } else { Source::MAILBOX };
+        let queue = Queue::of(state, source);
+        let batch = queue.batch(state, 0);
+        if batch.length == 0 || self.allowed == 0 {
+            return None;
+        }
+        (self.source, self.first) = (source, queue.tail);
         Some(batch)
-    }
-
-    /// The messages from `number` on that have come, up to one for each lane.
-    #[cfg_attr(target_arch = "nvptx64", inline)]
-    #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
-    fn batch_at(state: &StateView<'a>, source: Source, number: u32) -> Option<Batch<'a>> {
-        let message = peek(state, source, number.wrapping_add(arch::lane()));
-        let length = arch::ballot(message.is_some()).trailing_ones();
-        (length != 0).then_some(Batch {
-            length,
-            message: message.unwrap_or(Message::NONE),
-            express: None,
-        })
     }
 
     /// Adds the step's batches to the state.
@@ -236,23 +227,4 @@ impl<'a, P: Platform> Stepper<'a, P> {
             state.clock = state.clock.max(clock);
         });
     }
-}
-
-/// Message `number` of a source, if it has come. It is no earlier than the state's tail.
-#[cfg_attr(target_arch = "nvptx64", inline)]
-#[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
-fn peek<'a>(state: &StateView<'a>, source: Source, number: u32) -> Option<Message<'a>> {
-    let (worker, is_inbox) = (state.worker, source == Source::INBOX);
-    let (ring, tail, mask) = match is_inbox {
-        true => (worker.shard().inbox(), state.status.inbox_tail, worker.map.route.inbox_mask),
-        false => (worker.mailbox(), state.status.mailbox_tail, worker.map.mailbox_mask),
-    };
-    // A lap beyond the tail, a slot may still have its flag from two laps before, which looks new.
-    let ahead = Some(number.wrapping_sub(tail as u32)).filter(|&ahead| ahead <= mask)?;
-    let message = ring.peek(number);
-    if message.is_some() || !is_inbox {
-        return message;
-    }
-    let page = state.page()?;
-    (ahead < worker.shard().rest_of_segment(tail as u32)).then(|| page.peek(number))?
 }

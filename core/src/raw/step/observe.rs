@@ -1,8 +1,8 @@
 //! What the instrumented tiers add to a step. Its cost is for each step, not for each message.
 
-use super::peek;
+use super::Queue;
 use crate::raw::arch::{self, LANES, host_acquire};
-use crate::raw::mem::StateView;
+use crate::raw::mem::{Message, StateView};
 use crate::raw::{Entry, Flag, Kind, Level, Platform, RawAddr, Source, Stamp, Ticket, Word};
 
 /// One message in this many is traced, and one in each of a worker's first steps.
@@ -36,11 +36,11 @@ pub(super) fn observe(
         || before / TRACE_INTERVAL != (before + u64::from(taken)) / TRACE_INTERVAL;
     let random = status.beat.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     let offset = ((random * u64::from(taken)) >> 32) as u32;
-    let tail = if source == Source::INBOX { status.inbox_tail } else { status.mailbox_tail };
-    let message = (taken != 0 && arch::is_leader())
-        .then(|| peek(&state, source, (tail as u32).wrapping_add(offset)))
-        .flatten();
-    if let Some(frame) = message.map(|message| message.frame()) {
+    let samples = taken != 0 && arch::is_leader();
+    let message =
+        if samples { Queue::of(&state, source).peek(&state, offset) } else { Message::NONE };
+    if message.is_some() {
+        let frame = message.frame();
         // Lanes run side by side. On one lane, each message gets an equal share of the time.
         let (began, took) =
             (began.micros(), platform.wall().micros().saturating_sub(began.micros()));

@@ -69,6 +69,7 @@ impl<'a> Executor<'a> {
     }
 
     pub fn run(mut self) {
+        self.pool.running.fetch_add(1, Relaxed);
         let (mut spin, mut linger, mut step) = (Spin::new(SPIN), Duration::ZERO, Step::Idle);
         loop {
             if self.own.bell.is_called() && !self.answer() {

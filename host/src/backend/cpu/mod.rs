@@ -8,7 +8,8 @@ mod platform;
 use std::collections::BTreeMap;
 use std::iter;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 
@@ -44,6 +45,8 @@ struct PoolShared {
     threads: Box<[ThreadShared]>,
     /// How many of them are blocked.
     blocked: AtomicU32,
+    /// How many have begun to run.
+    running: AtomicUsize,
     pages: Arc<PagePool>,
 }
 
@@ -98,6 +101,7 @@ impl Pool {
         let shared = PoolShared {
             threads: (0..limit).map(|_| ThreadShared::default()).collect(),
             blocked: AtomicU32::new(0),
+            running: AtomicUsize::new(0),
             pages: PagePool::new(Arc::clone(&budget)),
         };
         let state =
@@ -217,8 +221,12 @@ impl Pool {
         Ok(())
     }
 
-    /// `attach` has called every thread, and a step that is called runs no more handlers.
-    pub(super) async fn flush(&self) {}
+    /// `attach` has called every thread, and a step that is called runs no more handlers. So this only
+    /// gives new threads a moment to start, which the first messages would otherwise wait for.
+    pub(super) async fn flush(&self) {
+        let (started, mut spin) = (self.state.lock().handles.len(), Spin::new(2 * SPIN));
+        while self.shared.running.load(Relaxed) < started && spin.again() {}
+    }
 
     pub(super) fn detach(&self, kernel: u32) {
         let mut state = self.state.lock();
