@@ -142,7 +142,7 @@ async fn an_ask_is_answered_while_a_large_population_circulates(target: Target) 
         assert!(ring.actor(index)?.ask(Get).await?.total > 0);
     }
     ring.terminate().await?;
-    assert_eq!(ring.stats().dead(), tokens.into());
+    assert_eq!(ring.stats().dead(), u64::from(tokens));
     Ok(())
 }
 

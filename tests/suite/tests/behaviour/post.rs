@@ -112,7 +112,7 @@ async fn publications_and_timers_outgrow_a_mailbox(target: Target) -> Outcome {
     let mut model = Counter::default();
     (0..COUNT).for_each(|value| _ = model.add(value.into()));
     assert_eq!(counters.actor(0)?.ask(Get).await?, model);
-    assert_eq!(totals(&counters).await[1..], [COUNT.into(); 2]);
+    assert_eq!(totals(&counters).await[1..], [u64::from(COUNT); 2]);
     Ok(())
 }
 
