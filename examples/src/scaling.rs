@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use warpring::{Backend, Policy, Runtime, Supervision};
+use warpring::{Backend, Error, Policy, Runtime, Supervision};
 use warpring_example_actors::scaling::{Add, Cell, Fail, Quit, Spawn};
 
 use crate::measure::{mebibytes, resident};
@@ -94,9 +94,11 @@ async fn footprint(
     let (before, options) = (resident()?, setup.options().supervision(supervision));
     let options = if spawns { options.room_to_spawn(0) } else { options };
     let cells = runtime.launch_actors::<Cell>("cells", actors, options).await?;
+    // These messages are meant to die. With a listener, their fault is not printed.
+    let _faults = runtime.faults(1);
     cells.tell_all((0..failures).map(|index| (index, Fail))).await?;
-    // These messages are meant to die. Their number is checked below.
-    runtime.quiescence(Duration::MAX).await?;
+    let loss = runtime.quiescence_without_loss(Duration::MAX).await;
+    ensure!(matches!(loss, Err(Error::DeadLetters { .. })), "the failures gave {loss:?}");
     cells.tell_all((0..actors).map(|index| (index, Add(1)))).await?;
     cells.tell_all((1..actors).map(|index| (index, Quit))).await?;
     quiet(runtime).await?;

@@ -70,7 +70,7 @@ stored! {
         pub timers: Vec<Timer>,
         pub subscriptions: Vec<Subscription>,
         pub events: Vec<Vec<u8>>,
-        /// The places of its table of buffers, in order.
+        /// Each entry of its table of buffers, in order, even if empty.
         pub buffers: Vec<Place>,
         /// Version 2 has these after the body, for each kernel in order.
         #[borsh(skip)]

@@ -190,7 +190,7 @@ impl Outcome {
     }
 }
 
-/// An outcome and its fault, in one word whose lowest bit is free.
+/// An outcome and its fault in one word. Bit 0 is left for the reply ticket's lap.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict(pub(crate) u64);

@@ -130,7 +130,7 @@ impl<'a> Outgoing<'a> {
     }
 
     /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter.
-    /// Returns the key of an overflowing inbox that the message adds to or leads to, or 0.
+    /// Returns the receiver's inbox key if that overflows, else that of one which slows the receiver, or 0.
     #[inline(always)]
     pub fn draw(&mut self, tally: &mut Tally<'_>, platform: &impl Platform) -> u64 {
         let is_ready = self.kind().is_ready();

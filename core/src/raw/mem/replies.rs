@@ -38,7 +38,7 @@ impl<'a> Cells<'a> {
     /// # Safety
     ///
     /// `ticket` is an `ask`'s, for one of these cells. Either it came with a message that is in the
-    /// caller's hands, or the caller is the host and only reads.
+    /// caller's hands, or the caller is the host, which writes only through `answer_with`.
     #[inline(always)]
     pub unsafe fn cell(self, ticket: Ticket) -> Cell<'a> {
         let (address, room) = (element(self.first, ticket.cell(), self.size), self.size);
