@@ -3,6 +3,7 @@
 use zerocopy::FromZeros;
 
 use crate::data;
+use crate::raw::Stamp;
 
 /// A worker's capacities and counts, in the 128 bytes that code written for `ringkernel` expects. The
 /// runtime keeps its own, private form of them.
@@ -23,7 +24,12 @@ pub struct ControlBlock {
     pub input_head: u64,
     /// How many messages have been taken from the mailbox.
     pub input_tail: u64,
-    reserved: [u64; 11],
+    #[doc(hidden)]
+    pub clock: Stamp,
+    command: u64,
+    obeyed: u64,
+    dead: [u64; 5],
+    reserved: [u64; 3],
 }
 
 assert_layout!(

@@ -48,7 +48,10 @@ impl<T> Feed<T> {
     pub fn try_next(&mut self) -> Option<T> {
         match self.process.is_current().then(|| self.source.take())? {
             Poll::Ready(item) => item,
-            Poll::Pending => None,
+            Poll::Pending => {
+                self.source.leave();
+                None
+            }
         }
     }
 
@@ -94,6 +97,8 @@ pub(crate) trait Source<T>: Send + Sync {
     fn take(&self) -> Poll<Option<T>>;
     /// Its reader is about to wait for an item.
     fn listen(&self) -> EventListener;
+    /// Its reader has found no item, and does not wait for one.
+    fn leave(&self) {}
 }
 
 impl<R: Send, T> Source<T> for (Arc<Queue<R>>, Convert<R, T>) {

@@ -133,6 +133,14 @@ impl<E> Reader<E> {
             self.events.pacer.set_paced(true);
         }
     }
+
+    fn end(&self) {
+        if self.has_begun.swap(false, Relaxed) {
+            let mut state = self.events.state.lock();
+            state.readers -= 1;
+            self.events.pacer.set_paced(state.readers != 0);
+        }
+    }
 }
 
 impl<E: Data> Source<E> for Reader<E> {
@@ -167,14 +175,17 @@ impl<E: Data> Source<E> for Reader<E> {
         self.begin(&mut self.events.state.lock());
         self.events.changed.listen()
     }
+
+    /// It has caught up, and may go on to send and to wait for quiet before it reads again.
+    fn leave(&self) {
+        self.end();
+    }
 }
 
 impl<E> Drop for Reader<E> {
     fn drop(&mut self) {
-        if *self.has_begun.get_mut() && self.events.process.is_current() {
-            let mut state = self.events.state.lock();
-            state.readers -= 1;
-            self.events.pacer.set_paced(state.readers != 0);
+        if self.events.process.is_current() {
+            self.end();
         }
     }
 }

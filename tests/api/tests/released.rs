@@ -33,7 +33,9 @@ fn lost<'a>(released: &'a str, today: &str) -> Vec<&'a str> {
     let lines = released.lines().chain(today.lines());
     let public = lines.filter_map(|line| line.strip_prefix("pub mod ")).collect();
     let kept: HashSet<_> = today.lines().map(|it| without_private_modules(it, &public)).collect();
-    released.lines().filter(|it| !kept.contains(&without_private_modules(it, &public))).collect()
+    // A type that becomes unwind safe has only gained a trait. `Send` and `Sync` can affect soundness.
+    let promises = released.lines().filter(|it| !it.contains("!core::panic::unwind_safe::"));
+    promises.filter(|it| !kept.contains(&without_private_modules(it, &public))).collect()
 }
 
 #[test]

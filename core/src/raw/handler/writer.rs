@@ -1,5 +1,7 @@
 //! One handler's part of the outbox. Nothing in it takes effect until the handler has succeeded.
 
+use core::marker::PhantomData;
+
 use super::outlet::{Done, Op, Sending};
 use crate::raw::arch::Lanes;
 use crate::raw::mem::{Label, Letter, NoRoom, Recording, Shard};
@@ -26,6 +28,8 @@ pub(crate) struct OutboxWriter<'a> {
     pub lanes: Lanes,
     /// The handler's latest refusal.
     pub refusal: Cause,
+    /// The entries and the journal are its lane's, so it must not reach another thread.
+    pub lane: PhantomData<*mut ()>,
 }
 
 impl<'a> OutboxWriter<'a> {

@@ -1,5 +1,7 @@
 //! One lane's call of one handler.
 
+use core::marker::PhantomData;
+
 use crate::raw::arch::{self, LANES, Lanes};
 use crate::raw::handler::OutboxWriter;
 use crate::raw::mem::{Message, Payload, Recording, Scratch};
@@ -143,6 +145,7 @@ impl<'a> Delivery<'a> {
             recording: self.recording,
             lanes,
             refusal: Cause::NONE,
+            lane: PhantomData,
         };
         let mut context = Context {
             address: self.address(),

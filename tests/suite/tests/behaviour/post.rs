@@ -16,6 +16,7 @@ cases!(CASES on ALL:
     events_reach_the_host_in_order_and_none_is_dropped,
     a_slow_reader_loses_nothing_and_slows_the_kernel,
     a_host_may_read_only_after_sending,
+    a_reader_that_has_caught_up_and_left_holds_nothing_back,
     publications_and_timers_outgrow_a_mailbox,
     a_topic_reaches_actors_and_feeds,
     a_full_subscriber_holds_publishers_up_and_misses_nothing,
@@ -89,6 +90,19 @@ async fn a_host_may_read_only_after_sending(target: Target) -> Outcome {
         }
     }
     lossless(&runtime).await;
+    Ok(())
+}
+
+async fn a_reader_that_has_caught_up_and_left_holds_nothing_back(target: Target) -> Outcome {
+    // A mailbox's worth of events is half of this budget, so a kernel that paused would stay paused.
+    let runtime = target.builder().memory_budget(96 << 10).stall_timeout(HOUR).build()?;
+    let kernel = nodes(&runtime, "nodes", 1, LaunchOptions::default()).await;
+    let mut events = kernel.events();
+    for count in [1, 5000] {
+        kernel.tell_all(shouts(0..count)).await?;
+        lossless(&runtime).await;
+        assert_eq!(std::iter::from_fn(|| events.try_next()).count(), count as usize);
+    }
     Ok(())
 }
 
