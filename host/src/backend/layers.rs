@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use warpring_core::raw::Plan;
-
 use crate::model::{Budget, KernelSpec};
 use crate::port::Region;
 use crate::util::lock::Mutex;
@@ -14,7 +12,7 @@ const DOUBLING: usize = 32 << 20;
 /// A kernel's private region, and the layers that were added to it. They last until this is dropped.
 pub(crate) struct SlotMemory {
     pub private: Arc<dyn Region>,
-    plan: Box<Plan>,
+    spec: Arc<KernelSpec>,
     budget: Arc<Budget>,
     state: Mutex<State>,
 }
@@ -28,7 +26,11 @@ struct State {
 }
 
 impl SlotMemory {
-    pub(super) fn new(spec: &KernelSpec, private: Arc<dyn Region>, budget: Arc<Budget>) -> Self {
+    pub(super) fn new(
+        spec: &Arc<KernelSpec>,
+        private: Arc<dyn Region>,
+        budget: Arc<Budget>,
+    ) -> Self {
         let layers = spec.plan.route().layers.initial;
         // The keys that a kernel starts with count as those do that come later. They are never
         // refused, so that a checkpoint can be restored, and so they may only take what there is.
@@ -40,7 +42,7 @@ impl SlotMemory {
         };
         budget.charge(charged);
         let state = Mutex::new(State { layers, added: Vec::new(), charged });
-        Self { private, plan: Box::new(spec.plan), budget, state }
+        Self { private, spec: Arc::clone(spec), budget, state }
     }
 
     pub fn layers(&self) -> u32 {
@@ -52,9 +54,9 @@ impl SlotMemory {
         let added = &self.state.lock().added;
         match added[..added.partition_point(|(first, _)| *first <= number)].last() {
             Some((first, region)) => {
-                (Arc::clone(region), (number - first) as usize * self.plan.layer_size())
+                (Arc::clone(region), (number - first) as usize * self.spec.plan.layer_size())
             }
-            None => (Arc::clone(&self.private), self.plan.layer_offset(number)),
+            None => (Arc::clone(&self.private), self.spec.plan.layer_offset(number)),
         }
     }
 
@@ -69,11 +71,11 @@ impl SlotMemory {
         mut allocate: impl FnMut(usize) -> Option<Arc<dyn Region>>,
         publish: impl FnOnce(usize, &[u64]) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let (state, layers) = (&mut *self.state.lock(), &self.plan.route().layers);
+        let (state, layers) = (&mut *self.state.lock(), &self.spec.plan.route().layers);
         if wanted <= state.layers {
             return Ok(true);
         }
-        let (size, count) = (self.plan.layer_size(), state.layers as usize);
+        let (size, count) = (self.spec.plan.layer_size(), state.layers as usize);
         let ahead = if count * size < DOUBLING { count } else { count / 8 };
         let affordable = self.budget.room_for_actors().saturating_sub(also_used) / size;
         let most =

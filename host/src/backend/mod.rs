@@ -197,8 +197,18 @@ impl Executor {
     }
 
     /// Makes a kernel's regions: zeros, but for `seed` in the private one.
-    pub async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+    pub async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         each!(self, executor => executor.allocate(plan, seed).await)
+    }
+
+    /// Says that a kernel is about to be planned. A sleeping thread takes longer to wake than a small
+    /// kernel to launch, so the one that gets the first worker wakes meanwhile.
+    pub fn expect_launch(&self) {
+        match self {
+            Self::Cpu(pool) => pool.wake_for(1),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => {}
+        }
     }
 
     /// Zeroed memory of the executor's own.
@@ -260,12 +270,12 @@ impl Executor {
     /// Starts to step a kernel. `observe` makes its observer from its ports and its memory.
     pub fn attach<O: Observer + 'static>(
         &self,
-        (id, spec): (u32, KernelSpec),
+        (id, spec): (u32, Arc<KernelSpec>),
         memory: Memory,
         clock: &Arc<warpring_core::HlcClock>,
         observe: impl FnOnce(Arc<Ports>, Weak<SlotMemory>) -> Arc<O>,
     ) -> Result<Arc<O>, Error> {
-        let (plan, position, mut made) = (spec.plan, spec.position, None);
+        let (plan, position, mut made) = (&spec.plan, spec.position, None);
         let bases = [memory.shared.executor_address(), memory.private.executor_address()];
         let budget = each!(self, executor => Arc::clone(&executor.budget));
         let budget_pages = (budget.setting() / PAGE_SIZE as u64) as u32;
@@ -278,8 +288,9 @@ impl Executor {
         let slots = Arc::new(SlotMemory::new(&spec, memory.private, budget));
         let job = |doorbells| {
             // SAFETY: `allocate` made the region, which nothing has used since.
-            let ports =
-                unsafe { Ports::new(id, spec, memory.shared, doorbells, Arc::clone(clock)) };
+            let ports = unsafe {
+                Ports::new(id, Arc::clone(&spec), memory.shared, doorbells, Arc::clone(clock))
+            };
             let observer =
                 Arc::clone(made.insert(observe(Arc::clone(&ports), Arc::downgrade(&slots))));
             Job {

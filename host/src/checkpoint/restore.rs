@@ -54,8 +54,8 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
             let seed = slots::load(stored, &spec, indices, now.max(clock));
             let mut seed = seed.finish(&Start { restarts, clock, queued });
             seed.extend(rounds.into_iter().flat_map(|rounds| rounds.into_seed(&spec)));
-            let memory = engine.executor.allocate(spec.plan, seed).await?;
-            prepared.push((spec, memory));
+            let memory = engine.executor.allocate(&spec.plan, seed).await?;
+            prepared.push((Arc::new(spec), memory));
         }
         let result = launch(&engine, body, &types, prepared, &mut pins).await;
         if result.is_err() {
@@ -108,7 +108,7 @@ async fn launch(
     engine: &Arc<Engine>,
     mut body: Body,
     types: &[Resolved],
-    prepared: Vec<(KernelSpec, Memory)>,
+    prepared: Vec<(Arc<KernelSpec>, Memory)>,
     pins: &mut Vec<KeepAlive>,
 ) -> Result<(), Error> {
     {

@@ -42,7 +42,7 @@ impl Engine {
         actor: (u32, ActorType),
         first: FirstActors,
         mut settings: Settings,
-    ) -> Result<(KernelSpec, Vec<Fill>), Error> {
+    ) -> Result<(Arc<KernelSpec>, Vec<Fill>), Error> {
         let (count, states, keys, rounds) = match first {
             FirstActors::Given { count, states, keys } => (count, states, keys, None),
             FirstActors::InRounds { count, states, rounds } => {
@@ -51,7 +51,7 @@ impl Engine {
             FirstActors::Uniform(count) => {
                 let spec = self.specify(name, actor, (count, settings), |_| Ok(()))?;
                 let seed = Seed::uniform(&spec);
-                return Ok((spec, seed));
+                return Ok((Arc::new(spec), seed));
             }
         };
         let count = u32::try_from(count).map_err(|_| {
@@ -90,7 +90,7 @@ impl Engine {
         }
         let mut seed = seed.finish(&Start::default());
         seed.extend(rounds.into_iter().flat_map(|rounds| rounds.into_seed(&spec)));
-        Ok((spec, seed))
+        Ok((Arc::new(spec), seed))
     }
 
     /// Launches actors of the type with this id and name.
@@ -101,6 +101,7 @@ impl Engine {
         first: FirstActors,
         settings: Settings,
     ) -> Result<KeepAlive, Error> {
+        self.executor.expect_launch();
         let catalog = self.program.catalog;
         let actor = (catalog.actors().find(|(_, actor)| actor.id == id)).ok_or_else(|| {
             Error::Invalid(format!("`{actor_name}` is not in the `program!` of `{}`", catalog.name))
@@ -114,7 +115,7 @@ impl Engine {
         Deadline::after(Duration::from_millis(10))
             .poll(|| self.registry.lock().ending() < 16)
             .await;
-        let memory = self.executor.allocate(spec.plan, seed).await?;
+        let memory = self.executor.allocate(&spec.plan, seed).await?;
 
         self.with_freeze_lock(async move |engine| {
             let (is_inactive, pin) = {
@@ -143,7 +144,7 @@ impl Engine {
         self: &Arc<Self>,
         registry: &mut Registry,
         id: u32,
-        spec: KernelSpec,
+        spec: Arc<KernelSpec>,
         memory: Memory,
     ) -> Result<KeepAlive, Error> {
         let observe = |ports, memory| UntypedKernel::new(self.services.open(ports), memory);

@@ -27,44 +27,54 @@ pub(crate) struct Start {
     pub queued: Vec<u32>,
 }
 
-/// Writes at an offset of a worker's shard. Zeros are left out, so their pages stay untouched.
-fn fill(spec: &KernelSpec, worker: u32, offset: u64, bytes: &[u8], count: u32) -> Option<Fill> {
-    let offset = (u64::from(worker) * spec.plan.route().part + offset) as usize;
-    (count != 0 && bytes.iter().any(|&byte| byte != 0)).then(|| Fill {
-        offset,
-        bytes: bytes.into(),
-        count: count as usize,
-    })
+/// Adds the fills of one worker's shard to a seed.
+struct Shard<'a> {
+    spec: &'a KernelSpec,
+    worker: u32,
+    fills: &'a mut Vec<Fill>,
 }
 
-/// What a worker has whatever its slots hold. The first `used` are not empty, or not all of them.
-fn shard(spec: &KernelSpec, worker: u32, (used, vacant): (u32, u32), start: &Start) -> Vec<Fill> {
-    let (route, map) = (spec.plan.route(), spec.plan.map(0, 0, 0, [0, 0]));
-    let (mut header, mut state) = (ShardHeader::new_zeroed(), WorkerState::new_zeroed());
-    header.vacant = if spec.plan.shape.spawns { vacant.into() } else { 0 };
-    header.epoch = if start.restarts.all_stopped { ShardHeader::ALL_STOPPED } else { 0 };
-    header.restarts = start.restarts.record;
-    state.clock = start.clock;
-    state.restored = start.queued.get(worker as usize).map_or(0, |&queued| queued.into());
-    state.keys_used = used * route.keys.is_keyed;
-    let empty = if route.layers.grows() { 0 } else { route.share(route.slots, worker) - used };
-    let expiry = spec.settings.expiry.as_ref().map_or_else(Vec::new, |last| {
-        let idle_micros = last.idle.as_micros().try_into().unwrap_or(u64::MAX);
-        let expiry =
-            Expiry { idle_micros, tag: last.tag.into(), length: last.message.len() as u32 };
-        [expiry.as_bytes(), &last.message].concat()
-    });
-    let initial = spec.settings.initial.as_deref().unwrap_or_default();
-    [
-        fill(spec, worker, 0, header.as_bytes(), 1),
-        fill(spec, worker, map.state, state.as_bytes(), 1),
-        fill(spec, worker, route.initial, initial, u32::from(route.initial != 0)),
-        fill(spec, worker, map.expiry, &expiry, 1),
-        fill(spec, worker, route.generations + 4 * u64::from(used), 1u32.as_bytes(), empty),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+impl Shard<'_> {
+    /// Writes `count` copies at an offset. Zeros are left out, so their pages stay untouched.
+    fn fill(&mut self, offset: u64, bytes: &[u8], count: u32) {
+        if count != 0 && !is_zero(bytes) {
+            let offset = (u64::from(self.worker) * self.spec.plan.route().part + offset) as usize;
+            self.fills.push(Fill { offset, bytes: bytes.into(), count: count as usize });
+        }
+    }
+
+    /// What a worker has whatever its slots hold. The first `used` are not empty, or not all of them.
+    fn start(&mut self, (used, vacant): (u32, u32), start: &Start) {
+        let (spec, worker) = (self.spec, self.worker);
+        let (route, map) = (spec.plan.route(), spec.plan.map(0, 0, 0, [0, 0]));
+        let (mut header, mut state) = (ShardHeader::new_zeroed(), WorkerState::new_zeroed());
+        header.vacant = if spec.plan.shape.spawns { vacant.into() } else { 0 };
+        header.epoch = if start.restarts.all_stopped { ShardHeader::ALL_STOPPED } else { 0 };
+        header.restarts = start.restarts.record;
+        self.fill(0, header.as_bytes(), 1);
+        state.clock = start.clock;
+        state.restored = start.queued.get(worker as usize).map_or(0, |&queued| queued.into());
+        state.keys_used = used * route.keys.is_keyed;
+        self.fill(map.state, state.as_bytes(), 1);
+        if let Some(initial) = spec.settings.initial.as_deref().filter(|_| route.initial != 0) {
+            self.fill(route.initial, initial, 1);
+        }
+        if let Some(last) = &spec.settings.expiry {
+            let idle_micros = last.idle.as_micros().try_into().unwrap_or(u64::MAX);
+            let expiry =
+                Expiry { idle_micros, tag: last.tag.into(), length: last.message.len() as u32 };
+            self.fill(map.expiry, &[expiry.as_bytes(), &last.message].concat(), 1);
+        }
+        if !route.layers.grows() {
+            let empty = route.share(route.slots, worker) - used;
+            self.fill(route.generations + 4 * u64::from(used), 1u32.as_bytes(), empty);
+        }
+    }
+}
+
+/// It looks at many bytes at once.
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(512).all(|chunk| chunk.iter().fold(0, |any, byte| any | byte) == 0)
 }
 
 impl<'a> Seed<'a> {
@@ -77,12 +87,14 @@ impl<'a> Seed<'a> {
             (0..spec.actors).for_each(|index| seed.put(Slot { index, state, ..Slot::default() }));
             return seed.finish(&Start::default());
         }
-        let own = |worker| {
-            let actors = route.share(spec.actors, worker);
-            let states = fill(spec, worker, route.states, state, actors);
-            shard(spec, worker, (actors, actors), &Start::default()).into_iter().chain(states)
-        };
-        (0..route.workers).flat_map(own).collect()
+        let mut fills = Vec::new();
+        for worker in 0..route.workers {
+            let (mut shard, actors) =
+                (Shard { spec, worker, fills: &mut fills }, route.share(spec.actors, worker));
+            shard.start((actors, actors), &Start::default());
+            shard.fill(route.states, state, actors);
+        }
+        fills
     }
 
     pub fn new(spec: &'a KernelSpec) -> Self {
@@ -150,16 +162,15 @@ impl<'a> Seed<'a> {
                     self.write((worker, position as u32), Field::Link, link.as_bytes());
                 }
             }
-            fills.extend(shard(spec, worker, (generations.len() as u32, next), start));
+            Shard { spec, worker, fills: &mut fills }
+                .start((generations.len() as u32, next), start);
         }
         let layers = &spec.plan.route().layers;
         let table: Vec<_> =
             (0..layers.initial).map(|at| spec.plan.layer_offset(at) as u64).collect();
+        Shard { spec, worker: 0, fills: &mut fills }.fill(layers.table, table.as_bytes(), 1);
         // The pieces come first, since a shard's fills mark the rest of its generations as empty.
-        (self.pieces.into_iter().filter(|piece| piece.bytes.iter().any(|&byte| byte != 0)))
-            .chain(fills)
-            .chain(fill(spec, 0, layers.table, table.as_bytes(), 1))
-            .collect()
+        self.pieces.into_iter().filter(|piece| !is_zero(&piece.bytes)).chain(fills).collect()
     }
 }
 

@@ -100,7 +100,7 @@ impl ExecutorLimits {
     }
 }
 
-/// What a kernel is, from its launch to its end.
+/// What a kernel is, from its launch to its end. It is large, so its users share one copy.
 pub(crate) struct KernelSpec {
     pub name: Arc<str>,
     pub catalog: Catalog,

@@ -59,7 +59,7 @@ use crate::util::lock::Mutex;
 /// The host's end of every worker of one kernel.
 pub(crate) struct Ports {
     pub id: u32,
-    pub spec: KernelSpec,
+    pub spec: Arc<KernelSpec>,
     /// The clock of everything that the host sends.
     pub clock: Arc<HlcClock>,
     ports: Box<[Port]>,
@@ -123,12 +123,12 @@ impl Ports {
     /// `shared` is zeroed, and no other value of this type has it.
     pub unsafe fn new(
         id: u32,
-        spec: KernelSpec,
+        spec: Arc<KernelSpec>,
         shared: Arc<dyn Region>,
         doorbells: Vec<Doorbell>,
         clock: Arc<HlcClock>,
     ) -> Arc<Self> {
-        let (plan, position, bases) = (spec.plan, spec.position, [shared.host_address(), 0]);
+        let (plan, position, bases) = (&spec.plan, spec.position, [shared.host_address(), 0]);
         assert!(
             bases[0] != 0
                 && shared.size() >= plan.shared_size()
@@ -163,7 +163,7 @@ impl Ports {
             progress: Event::new(),
             watches_turns: AtomicBool::new(false),
             _shared: shared,
-            spec,
+            spec: Arc::clone(&spec),
         })
     }
 

@@ -104,6 +104,8 @@ struct Arrays(Layout);
 impl Arrays {
     const EMPTY: Self = Self(Layout::new::<()>());
 
+    /// A launch runs from a cold cache, where one copy of this is faster than thirty.
+    #[inline(never)]
     fn add(&mut self, count: usize, size: usize) -> Option<u64> {
         let array = Layout::from_size_align(count.checked_mul(size)?, LINE).ok()?;
         let (whole, offset) = self.0.extend(array).ok()?;

@@ -132,12 +132,15 @@ impl Pool {
         self.budget.flag_address()
     }
 
-    pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
-        // The threads that are about to get the kernel can wake meanwhile.
+    /// Wakes the threads that would get a new kernel's first `workers`.
+    pub(super) fn wake_for(&self, workers: u32) {
         let state = self.state.lock();
-        (state.threads(state.idlest(), plan.shape.workers))
+        (state.threads(state.idlest(), workers))
             .for_each(|number| self.shared.threads[number].bell.bell.ring());
-        drop(state);
+    }
+
+    pub(super) async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+        self.wake_for(plan.shape.workers);
         let route = plan.route();
         let states = |number| {
             let (start, count) =

@@ -280,9 +280,9 @@ impl Gpu {
         copied.await.map_err(|_| self.shared.failure())
     }
 
-    pub(super) async fn allocate(&self, plan: Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+    pub(super) async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
         let (reply, memory) = oneshot::channel();
-        self.shared.submit(DriverRequest::Allocate { plan: Box::new(plan), seed, reply });
+        self.shared.submit(DriverRequest::Allocate { plan: Box::new(*plan), seed, reply });
         memory.await.unwrap_or_else(|_| Err(self.shared.failure()))
     }
 
