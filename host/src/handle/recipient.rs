@@ -8,7 +8,7 @@ use warpring_core::{Accepts, Actor, Addr, Data};
 use super::Kernel;
 use crate::model::{AskError, SendError};
 use crate::port::{Ports, RawMessage};
-use crate::util::{Deadline, cooperate, decode};
+use crate::util::{Deadline, cooperate, decode, try_spend};
 
 /// A way to name an actor.
 pub(super) trait Naming: Sized {
@@ -178,6 +178,20 @@ impl<A: Actor> Kernel<A> {
         self.ports()
             .try_tell(to.clone().message::<A, M>(&mut message))
             .map_err(|refusal| refusal.of(message))
+    }
+
+    /// Sends a `tell` unless it would have to yield or look for room. That spares the usual send the
+    /// future of [`tell_to`](Self::tell_to), whose state goes through memory.
+    #[inline(always)]
+    pub(super) fn tell_at_once<M: Data>(
+        &self,
+        to: &Recipient<impl Naming<Rest: Data>>,
+        message: &mut M,
+    ) -> bool
+    where
+        A: Accepts<M>,
+    {
+        try_spend(1) && self.ports().tell_on_credit(to.clone().message::<A, M>(message))
     }
 
     #[inline(always)]

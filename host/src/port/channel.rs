@@ -18,6 +18,7 @@ use super::stamper::Stamper;
 use super::stream::StreamWriter;
 use super::{Claim, Port, Ports};
 use crate::model::SendError;
+use crate::util::coarse_time;
 use crate::util::lock::MutexGuard;
 
 /// A message as bytes.
@@ -200,17 +201,18 @@ impl Ports {
     /// Sends a lone `tell` straight to a mailbox that is known to have room, which is faster than a batch of
     /// one. Returns `false`, with nothing sent, if that is not possible.
     #[inline(always)]
-    pub(super) fn tell_on_credit(&self, letter: RawMessage<'_>) -> bool {
+    pub fn tell_on_credit(&self, letter: RawMessage<'_>) -> bool {
         if self.stream.is_some() || !self.is_in_own_process() {
             return false;
         }
-        let port = self.port(letter.worker);
+        // The clock is read while the loads that lead to the lock are under way. None overlaps the lock.
+        let (tick, port) = (coarse_time(), self.port(letter.worker));
         let sender = &mut *self.channels[letter.worker as usize].lock();
         let Credit { head, limit } = sender.credits[0];
         if head >= limit || sender.closed.is_some() {
             return false;
         }
-        let frame = letter.frame(sender.stamper.next(&self.clock), ReplyTicket::NONE);
+        let frame = letter.frame(sender.stamper.next_at(tick, &self.clock), ReplyTicket::NONE);
         // SAFETY: the lock makes this the only writer, and the credit says that the slot has been read.
         let slot = unsafe { port.shared().fill_mailbox(head as u32, frame, letter.parts) };
         sender.credits[0].head = head + 1;

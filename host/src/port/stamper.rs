@@ -25,7 +25,12 @@ impl Stamper {
     /// Later than this channel's earlier stamps, and than all that the host has seen.
     #[inline(always)]
     pub fn next(&mut self, host: &HlcClock) -> Stamp {
-        let tick = coarse_time();
+        self.next_at(coarse_time(), host)
+    }
+
+    /// The same, with the `coarse_time` at which the send began.
+    #[inline(always)]
+    pub fn next_at(&mut self, tick: u64, host: &HlcClock) -> Stamp {
         if self.left == 0 || tick != self.tick {
             let wall = Stamp::wall();
             let is_burst = wall.micros().abs_diff(self.wall.micros()) <= self.stride / 4;

@@ -11,11 +11,20 @@ thread_local! {
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
+/// Counts the work, unless it is time to let others run. Returns whether it did.
+#[inline]
+pub(crate) fn try_spend(work: u32) -> bool {
+    let has_budget = SPENT.get() < BUDGET;
+    if has_budget {
+        SPENT.set(SPENT.get() + work);
+    }
+    has_budget
+}
+
 /// `Pending`, with the task woken, if it is time to let others run.
 #[inline]
 pub(crate) fn poll_cooperate(work: u32, context: &Context<'_>) -> Poll<()> {
-    if SPENT.get() < BUDGET {
-        SPENT.set(SPENT.get() + work);
+    if try_spend(work) {
         return Poll::Ready(());
     }
     SPENT.set(0);

@@ -22,7 +22,7 @@ use warpring_core::Data;
 use warpring_core::raw::{from_filled, plain_bytes, to_bytes};
 
 pub(crate) use self::bell::Bell;
-pub(crate) use self::cooperate::{cooperate, poll_cooperate};
+pub(crate) use self::cooperate::{cooperate, poll_cooperate, try_spend};
 pub(crate) use self::deadline::{Deadline, sleep};
 pub(crate) use self::spin::Spin;
 pub(crate) use self::time::coarse_time;
