@@ -14,6 +14,8 @@ pub(crate) struct ExecutorBell {
     pub bell: Bell,
     /// Set when the thread should look up from its current step.
     is_called: AtomicBool,
+    /// Set from when the thread lies down until its first pass after that has ended. It is only a hint.
+    pub is_resting: AtomicBool,
     /// The workers that were rung while they were parked, by kernel and number.
     rung: Mutex<Vec<(u32, u32)>>,
     /// Grows while the executor waits for a device that others are using, which is no stall.
@@ -26,6 +28,7 @@ impl Default for ExecutorBell {
         Self {
             bell: Bell::default(),
             is_called: AtomicBool::new(false),
+            is_resting: AtomicBool::new(false),
             rung,
             delays: AtomicUsize::new(0),
         }

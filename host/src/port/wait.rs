@@ -1,7 +1,7 @@
 //! How futures wait on a kernel: they spin briefly, and then park until an executor wakes them.
 
 use std::future::poll_fn;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ use crate::util::{Deadline, Spin, background, sleep};
 
 /// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
 const SPIN: Duration = Duration::from_micros(20);
+/// An asker spins this much longer for a thread that it has woken. To sleep too would double the wait.
+const WAKE_UP: Duration = Duration::from_micros(60);
 
 /// How long room is kept for a sender that has been woken.
 const TURN: Duration = Duration::from_millis(10);
@@ -260,6 +262,18 @@ impl Ports {
         }
     }
 
+    /// Repeats `check` for a moment more, if a worker's thread was asleep and has yet to make a pass.
+    #[cold]
+    fn spin_through_wake_up<T>(&self, worker: u32, check: impl Fn() -> Option<T>) -> Option<T> {
+        let (executor, mut spin) = (&self.doorbell(worker).executor, Spin::new(WAKE_UP));
+        loop {
+            let (is_resting, result) = (executor.is_resting.load(Relaxed), check());
+            if result.is_some() || !is_resting || self.is_awaited() || !spin.again() {
+                return result;
+            }
+        }
+    }
+
     /// Repeats `check` after each step or change, until it gives a value or the deadline passes.
     pub async fn until<T>(
         &self,
@@ -366,6 +380,9 @@ impl Ports {
         let mut asking = Asking(self, None);
         let claim = &*asking.1.insert(claim);
         if let Some(reply) = self.spin(|| read(claim)) {
+            return reply;
+        }
+        if let Some(reply) = self.spin_through_wake_up(claim.worker, || read(claim)) {
             return reply;
         }
         let claims = [claim];

@@ -76,11 +76,15 @@ impl<'a> Executor<'a> {
     pub fn run(mut self) {
         self.pool.running.fetch_add(1, Relaxed);
         let (mut spin, mut linger, mut step) = (Spin::new(SPIN), Duration::ZERO, Step::Idle);
+        let mut has_rested = false;
         loop {
             if self.own.bell.is_called() && !self.answer() {
                 return;
             }
             step = self.pass(step > Step::Blocked);
+            if std::mem::take(&mut has_rested) {
+                self.own.bell.is_resting.store(false, Relaxed);
+            }
             if step == Step::Trickled {
                 let start = (!linger.is_zero()).then(Instant::now);
                 while start.is_some_and(|start| start.elapsed() < linger) {
@@ -91,7 +95,10 @@ impl<'a> Executor<'a> {
                 linger = Duration::ZERO;
                 if spin.again() {
                     continue;
-                } else if !self.sleep(step) && step == Step::Blocked {
+                }
+                has_rested = true;
+                self.own.bell.is_resting.store(true, Relaxed);
+                if !self.sleep(step) && step == Step::Blocked {
                     // One look tells whether the wait is over, so there is no need to spin again.
                     continue;
                 }
