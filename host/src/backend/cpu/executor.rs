@@ -116,14 +116,18 @@ impl<'a> Executor<'a> {
             match change {
                 Change::Add(job) => {
                     let route = job.maps[0].route;
+                    let doorbells = (0..route.workers)
+                        .map(|worker| (worker, job.ports.doorbell(worker)))
+                        .filter(|(_, doorbell)| Arc::ptr_eq(&doorbell.executor, &self.own.bell));
+                    // A first step is slow, so a thread with time to spare takes one before any message.
+                    if self.active.is_empty()
+                        && let Some((_, doorbell)) = doorbells.clone().next()
+                    {
+                        doorbell.unpark();
+                    }
                     // A handler that guessed an address may have rung before this thread knew the kernel.
-                    let was_rung = |&worker: &u32| {
-                        let doorbell = job.ports.doorbell(worker);
-                        Arc::ptr_eq(&doorbell.executor, &self.own.bell) && !doorbell.is_parked()
-                    };
-                    self.rung.extend(
-                        (0..route.workers).filter(was_rung).map(|worker| (route.kernel, worker)),
-                    );
+                    let rung = doorbells.filter(|(_, doorbell)| !doorbell.is_parked());
+                    self.rung.extend(rung.map(|(worker, _)| (route.kernel, worker)));
                     if route.layers.grows() {
                         self.thread.growing.insert(route.kernel, Arc::clone(&job.memory));
                     }
