@@ -23,6 +23,11 @@ impl Helper for Warp {
         work()
     }
 
+    #[inline(always)]
+    fn blame_again<T>(&self, _: u32, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     /// The panic handler does the rest.
     #[inline(always)]
     fn guard(&self, work: impl FnOnce()) -> bool {

@@ -279,6 +279,12 @@ impl Journal {
     pub(crate) const fn is_ordinary(&self) -> bool {
         self.verdict.0 == Verdict::HANDLED.0 && self.flags() == 0
     }
+
+    /// Whether it is ordinary, with at most one entry.
+    #[inline(always)]
+    pub(crate) const fn is_plain(&self) -> bool {
+        (self.verdict.0 == Verdict::HANDLED.0) & (self.work <= 1)
+    }
 }
 
 /// What else a lane may need to remember of its message, if its batch is left unfinished.

@@ -1,6 +1,6 @@
 //! What the lanes of a warp do together, built from the target's few warp operations.
 
-use super::{LANES, ballot, exit, lane, living, shuffle, sync};
+use super::{LANES, ballot, exit, lane, lanes_below, living, shuffle, sync};
 use crate::Data;
 use crate::raw::canonical_bytes_mut;
 
@@ -28,7 +28,7 @@ pub fn count(vote: bool) -> u32 {
 /// How many lanes of the mask are below this one.
 #[inline(always)]
 pub fn rank(lanes: u32) -> u32 {
-    (lanes & !(u32::MAX << lane())).count_ones()
+    (lanes & lanes_below()).count_ones()
 }
 
 /// The value that `lane` passes.

@@ -159,6 +159,24 @@ pub fn lane() -> u32 {
     lane
 }
 
+/// Hides where a value came from, and costs nothing once assembled. LLVM then neither moves what depends
+/// on it out of a loop, which takes registers, nor joins two branches on it by copying what is between.
+#[inline(always)]
+pub fn opaque(mut value: u64) -> u64 {
+    // SAFETY: it is a comment.
+    unsafe { asm!("// opaque {}", inout(reg64) value, options(nomem)) };
+    value
+}
+
+/// The mask of the lanes below this one.
+#[inline(always)]
+pub fn lanes_below() -> u32 {
+    let mask;
+    // SAFETY: reads a register.
+    unsafe { asm!("mov.u32 {}, %lanemask_lt;", out(reg32) mask, options(nomem)) };
+    mask
+}
+
 /// Waits for the other lanes. Unlike the other warp operations, it also orders their memory accesses.
 #[inline(always)]
 pub fn sync() {
@@ -214,6 +232,7 @@ pub fn peers(key: u64) -> u32 {
             "match.any.sync.b64 {}, {}, 0xffffffff;",
             lateout(reg32) mask, in(reg64) key, options(nomem),
         );
+        core::hint::assert_unchecked(mask != 0);
     }
     mask
 }

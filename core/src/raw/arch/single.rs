@@ -8,6 +8,16 @@ pub fn lane() -> u32 {
 }
 
 #[inline(always)]
+pub fn opaque(value: u64) -> u64 {
+    value
+}
+
+#[inline(always)]
+pub fn lanes_below() -> u32 {
+    0
+}
+
+#[inline(always)]
 pub fn sync() {}
 
 #[inline(always)]

@@ -108,12 +108,18 @@ impl<'a> KeyTable<'a> {
     fn probe(self, hash: u32, mut is_right: impl FnMut(u32) -> bool) -> Option<u32> {
         let mut place = hash;
         loop {
-            let entry = self.entry(place).get();
+            // A loop of its own, so that lanes whose searches differ in length compare their keys together.
+            let entry = loop {
+                let entry = self.entry(place).get();
+                place = place.wrapping_add(1);
+                if (entry & self.mask == 0) | (entry ^ hash <= self.mask) {
+                    break entry;
+                }
+            };
             let position = (entry & self.mask).checked_sub(1)?;
-            if entry ^ hash <= self.mask && is_right(position) {
+            if is_right(position) {
                 return Some(position);
             }
-            place = place.wrapping_add(1);
         }
     }
 

@@ -118,6 +118,12 @@ impl<'a> Message<'a> {
         Self { slot, flag, memory: PhantomData }
     }
 
+    /// See [`arch::opaque`].
+    #[inline(always)]
+    pub fn opaque(self) -> Self {
+        Self { slot: arch::opaque(self.slot), flag: Flag(arch::opaque(self.flag.0)), ..self }
+    }
+
     #[inline(always)]
     pub fn is_some(self) -> bool {
         self.slot != 0

@@ -43,7 +43,7 @@ pub(crate) use express::Scratch;
 pub use image::ShardImage;
 pub(crate) use inbox::{InboxWord, NoRoom};
 pub(crate) use mailbox::{Message, Ring};
-pub(crate) use outbox::ReportRing;
+pub(crate) use outbox::{Outgoing, ReportRing};
 pub(crate) use overflow::Page;
 pub use pages::Pages;
 pub(crate) use place::Payload;

@@ -1,15 +1,17 @@
 //! A worker's outbox, and the way of each entry out of it.
 //!
 //! A message leaves in three passes, with a fence between each two: it draws its ticket, fills its
-//! slot, and sets the slot's flag. Its posting remembers how far it has come.
+//! slot, and sets the slot's flag. Its posting remembers how far it has come, unless one lane sees it
+//! through all three.
 
+use core::marker::PhantomData;
 use core::mem::offset_of;
 use core::num::NonZeroU64;
 
 use super::mailbox::{flag_of, write_frame};
 use super::place::{Payload, Place, copy_words, element, pointer};
 use super::{Draft, InboxWord, Label, Ring, StateView, TicketCounts, Worker};
-use crate::raw::arch::{self, fence, host_acquire};
+use crate::raw::arch::{self, LANES, fence, host_acquire};
 use crate::raw::{Entry, Flag, Frame, Kind, Plain, Platform, Posting, TicketOwner, Word};
 
 impl<'a> Worker<'a> {
@@ -60,12 +62,15 @@ impl<'a> Worker<'a> {
     #[inline(always)]
     pub(crate) fn outgoing(self, first: u32, end: u32) -> Outgoing<'a> {
         let position = first + arch::lane();
+        // SAFETY: the plan gives each lane at least two entries.
+        unsafe { core::hint::assert_unchecked(LANES <= self.map.entry_count) };
         let (place, gone) = (
             self.posting(position.min(end.wrapping_sub(1))),
             Posting { entry: 0, stage: Posting::GONE, place: 0 },
         );
         let posting = if position < end { place.get() } else { gone };
-        Outgoing { worker: self, entry: self.entry_address(posting.entry), place, posting }
+        let entry = self.entry_address(posting.entry);
+        Outgoing { worker: self, entry, place, posting, has_advanced: false }
     }
 
     /// Admits or undoes the spawn that an entry of this lane's stands for.
@@ -89,6 +94,27 @@ pub(crate) struct Outgoing<'a> {
     entry: u64,
     place: Place<'a, Posting>,
     posting: Posting,
+    has_advanced: bool,
+}
+
+/// A slot that has been filled, or 0, and the flag that hands it to its worker.
+#[derive(Debug)]
+pub(crate) struct PendingFlag<'a>(u64, Flag, PhantomData<&'a ()>);
+
+impl PendingFlag<'_> {
+    const NONE: Self = Self(0, Flag(0), PhantomData);
+
+    /// A fence comes between the filling and this. Returns whether there was a slot.
+    #[inline(always)]
+    pub fn set(self) -> bool {
+        // Else lanes with and without a slot would each get a copy of that fence.
+        let slot = arch::opaque(self.0);
+        if slot != 0 {
+            // SAFETY: as in `Outgoing::fill`.
+            unsafe { flag_of(slot) }.store(self.1.0);
+        }
+        slot != 0
+    }
 }
 
 impl<'a> Outgoing<'a> {
@@ -122,6 +148,11 @@ impl<'a> Outgoing<'a> {
     }
 
     #[inline(always)]
+    pub fn has_slot(&self) -> bool {
+        self.posting.has_slot()
+    }
+
+    #[inline(always)]
     pub fn needs_page(&self) -> bool {
         self.posting.stage == Posting::NEEDS_PAGE
     }
@@ -134,8 +165,15 @@ impl<'a> Outgoing<'a> {
 
     #[inline(always)]
     fn advance(&mut self, stage: u32, place: u64) {
-        self.posting = Posting { stage, place, ..self.posting };
-        self.place.set_whole(self.posting);
+        (self.posting, self.has_advanced) = (Posting { stage, place, ..self.posting }, true);
+    }
+
+    /// Writes down how far the message has come, for a later pass.
+    #[inline(always)]
+    pub fn save(self) {
+        if self.has_advanced {
+            self.place.set_whole(self.posting);
+        }
     }
 
     /// Gives the message the slot of its ticket, which has `room` bytes for it.
@@ -179,7 +217,7 @@ impl<'a> Outgoing<'a> {
 
     /// Finds the slot of a message whose ticket was beyond the ring, unless the pool has no page.
     #[inline]
-    pub fn find_page(&mut self, platform: &impl Platform) {
+    pub fn find_page(mut self, platform: &impl Platform) {
         let Some(inbox) =
             self.needs_page().then(|| self.worker.find_shard(self.inbox_key())).flatten()
         else {
@@ -198,14 +236,16 @@ impl<'a> Outgoing<'a> {
             self.assign(inbox.inbox(), inbox.route.message_size, ticket);
         }
         platform.wake(inbox.route.kernel, inbox.number);
+        self.save();
     }
 
-    /// Copies a message that has a slot into it. Returns whether it has one.
+    /// Copies the message into its slot, if it has one.
     #[inline(always)]
-    pub fn fill(&self) -> bool {
-        if !self.posting.has_slot() {
-            return false;
+    pub fn fill(&self) -> PendingFlag<'a> {
+        if !self.has_slot() {
+            return PendingFlag::NONE;
         }
+        let flag = PendingFlag(self.posting.place, self.flag(), PhantomData);
         let (slot, frame) = (self.posting.place, self.field::<Frame>(offset_of!(Entry, frame)));
         arch::prefetch(pointer(slot + 512), true);
         // SAFETY: the ticket makes the slot this lane's until its flag is set, and the inbox's kernel
@@ -220,19 +260,26 @@ impl<'a> Outgoing<'a> {
                 (self.entry + size_of::<Entry>() as u64, slot + size_of::<Frame>() as u64);
             copy_words(from, to, self.posting.stage & !(3 << 30));
         }
-        true
+        flag
     }
 
-    /// Hands a slot that `fill` filled to its worker. Returns whether there was one.
+    /// What the flag of the message's slot is to be.
     #[inline(always)]
-    pub fn set_flag(&mut self) -> bool {
-        let has_slot = self.posting.has_slot();
+    fn flag(&self) -> Flag {
+        let flag: Flag = self.field(offset_of!(Entry, frame) + offset_of!(Frame, flag));
+        Flag(flag.0 | u64::from(self.posting.stage & 3 << 30))
+    }
+
+    /// Hands a slot that `fill` filled to its worker, and lists the message as gone. Returns whether
+    /// there was one.
+    #[inline(always)]
+    pub fn set_flag(mut self) -> bool {
+        let has_slot = self.has_slot();
         if has_slot {
-            let flag: Flag = self.field(offset_of!(Entry, frame) + offset_of!(Frame, flag));
             // SAFETY: as in `fill`.
-            unsafe { flag_of(self.posting.place) }
-                .store(flag.0 | u64::from(self.posting.stage & 3 << 30));
+            unsafe { flag_of(self.posting.place) }.store(self.flag().0);
             self.advance(Posting::GONE, 0);
+            self.save();
         }
         has_slot
     }
@@ -255,6 +302,7 @@ impl<'a> Outgoing<'a> {
         // report's place has the size of an entry's.
         unsafe { copy_words(self.entry, to, size_of::<Entry>() as u32 + length) };
         self.advance(Posting::GONE, 0);
+        self.place.set_whole(self.posting);
         true
     }
 }

@@ -190,7 +190,9 @@ impl Payload<'_> {
 /// Both addresses are aligned to 8 and valid for `length` rounded up to 8, and do not overlap.
 #[inline(always)]
 pub(super) unsafe fn copy_words(from: u64, to: u64, length: u32) {
-    let (from, to, words) = (pointer::<u64>(from), pointer::<u64>(to), length.div_ceil(8) as usize);
+    // No payload is long enough to wrap, which `div_ceil` would allow for.
+    let words = (length.wrapping_add(7) / 8) as usize;
+    let (from, to) = (pointer::<u64>(from), pointer::<u64>(to));
     // SAFETY: the caller's promise. Most payloads are short, and a call would cost more than they.
     unsafe {
         let copy = |word: usize| arch::write(to.add(word), arch::read(from.add(word)));

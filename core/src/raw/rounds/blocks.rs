@@ -68,7 +68,7 @@ impl<'s, 'a, A: Rounds, H: Helper> Block<'s, 'a, A, H> {
             let index = first.wrapping_add(at as u32);
             let called = call((index, state), at);
             *view = called.view;
-            scene.helper.blame(
+            scene.helper.blame_again(
                 index,
                 #[inline(always)]
                 || self.columns.add(index, called.total),
@@ -131,7 +131,7 @@ impl<'s, 'a, A: Rounds, H: Helper> Block<'s, 'a, A, H> {
                     let called =
                         call((index, unsafe { scene.states.lend_mut(index) }), pushed, tally);
                     scene.next_views.set(index, called.view);
-                    scene.helper.blame(
+                    scene.helper.blame_again(
                         index,
                         #[inline(always)]
                         || columns.add(bit, called.total),

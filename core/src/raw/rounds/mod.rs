@@ -63,6 +63,12 @@ pub trait Helper {
     /// Runs the application's code for the actor at `index`, so that a panic is laid at its door.
     fn blame<T>(&self, index: u32, work: impl FnOnce() -> T) -> T;
 
+    /// The same, if this lane's last `blame` was for that actor too.
+    #[inline(always)]
+    fn blame_again<T>(&self, index: u32, work: impl FnOnce() -> T) -> T {
+        self.blame(index, work)
+    }
+
     /// Runs a task, or the end of a stage. A panic goes to `RoundMemory::note_panic`, and then either ends the
     /// lane or makes this return `false`.
     fn guard(&self, work: impl FnOnce()) -> bool;

@@ -165,21 +165,12 @@ impl<'a, P: Platform> Stepper<'a, P> {
             true => worker.frame_of(message, if is_team { 0 } else { lane }),
             false => message.frame(),
         };
-        let now = self.tick(frame.stamp.max(wall), length);
+        let now = self.tick(if is_busy { frame.stamp.max(wall) } else { Stamp::ZERO }, length);
         if LANES > 1 {
             let (clock, source) = (Stamp(self.clock.0 - u64::from(length)), self.source);
             self.state.update(|state| {
                 (state.unfinished, state.source, state.clock) = (length, source, clock)
             });
-        }
-        let (mut number, mut recording) = (0, None);
-        if self.level() == Level::CHECKED && message.is_some() {
-            let status = &self.state.status;
-            number = status.mailbox_tail
-                + status.inbox_tail
-                + u64::from(self.taken + lane.min(length - 1));
-            // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
-            recording = unsafe { worker.recording(number) };
         }
         let entries = Plan::entries(A::Messages::SENDS);
         let mut first_entry = self.postings + lane * entries;
@@ -192,7 +183,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
             frame,
             now,
             first_entry,
-            recording,
+            recording: None,
             express: batch.express,
         };
 
@@ -200,29 +191,39 @@ impl<'a, P: Platform> Stepper<'a, P> {
         let turn = arch::rank(arch::peers(if is_busy { frame.actor.into() } else { u64::MAX }));
         let mut journal =
             if is_resumed { worker.journal().get() } else { Journal::of(Outcome::PENDING) };
-        let (discards, mut round) = (self.state.command.mode() == Mode::Discard, 0);
-        loop {
+        let mut round = 0;
+        let is_plain = loop {
             if message.is_some() && (is_team || turn == round) {
                 // SAFETY: the caller's promise, and it is this lane's turn at the actor, or its leader's.
-                journal = unsafe { delivery.deliver::<A, MAY_GROW>(journal, discards, number) };
+                journal = unsafe { self.take_turn::<A, MAY_GROW>(delivery, length, journal) };
             }
             arch::sync();
-            // A lane that a panic has ended is missing from this vote too.
+            // One vote settles the usual batch, in which each handler succeeds and sends at most once.
+            let is_plain = message.is_some() & journal.is_plain() & (turn <= round);
+            if LANES > 1 && arch::ballot(is_plain | !is_busy) == ALL_LANES {
+                break true;
+            }
+            // A lane that a panic has ended is missing from both votes.
             if arch::ballot(!(is_busy && turn == round && journal.is_pending())) != ALL_LANES {
                 // The batch goes on from here, with a whole warp and with what the message needs.
                 worker.journal().set(journal);
                 return false;
             } else if !arch::any(is_busy && turn > round) {
-                break;
+                break false;
             }
             round += 1;
-        }
+        };
 
         let is_busy = is_busy && message.is_some();
         if const { A::ROUNDS.is_some() } && is_busy {
             worker.rounds().inspect(|rounds| rounds.touch(frame.actor));
         }
-        self.account(is_busy, delivery.first_entry, journal);
+        if is_plain {
+            self.handled += length;
+            self.list_one(is_busy && journal.staged() != 0, delivery.first_entry);
+        } else {
+            self.account(is_busy, delivery.first_entry, journal);
+        }
         let is_asked = is_busy && delivery.has_cell() && journal.flags() & Journal::FORWARDED == 0;
         if arch::any(is_asked) {
             self.reply(is_asked, delivery, journal.verdict);
@@ -230,6 +231,34 @@ impl<'a, P: Platform> Stepper<'a, P> {
         self.has_ask |= P::BATCHES > 1 && frame.flag.ticket().is_ask();
         self.taken += length;
         true
+    }
+
+    /// Delivers this lane's message, of a batch of `length`.
+    ///
+    /// # Safety
+    ///
+    /// As for `Delivery::deliver`.
+    #[inline(always)]
+    unsafe fn take_turn<A: Actor, const MAY_GROW: bool>(
+        &self,
+        mut delivery: Delivery<'a>,
+        length: u32,
+        journal: Journal,
+    ) -> Journal {
+        // Most batches have one turn, so nothing is worth preparing for all of them.
+        delivery.message = delivery.message.opaque();
+        delivery.frame.flag = delivery.message.flag;
+        let (state, mut number) = (&self.state, 0);
+        if self.level() == Level::CHECKED {
+            number = state.status.mailbox_tail
+                + state.status.inbox_tail
+                + u64::from(self.taken + arch::lane().min(length - 1));
+            // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
+            delivery.recording = unsafe { state.worker.recording(number) };
+        }
+        let discards = state.command.mode() == Mode::Discard;
+        // SAFETY: the caller's promise.
+        unsafe { delivery.deliver::<A, MAY_GROW>(journal, discards, number) }
     }
 
     /// Gives the messages of an unfinished batch what they wait for. Returns `false` if only the host
@@ -276,6 +305,16 @@ impl<'a, P: Platform> Stepper<'a, P> {
         }
         self.clock = clock.after(length.into());
         clock.after(u64::from(arch::lane().min(length - 1)) + 1)
+    }
+
+    /// Lists the entries of a batch in which no lane has more than one.
+    #[inline(always)]
+    fn list_one(&mut self, has_entry: bool, entry: u32) {
+        let lanes = arch::ballot(has_entry);
+        if has_entry {
+            self.state.worker.list(self.postings + arch::rank(lanes), entry);
+        }
+        self.postings += lanes.count_ones();
     }
 
     /// Counts the batch's outcomes, and lists its entries.

@@ -8,7 +8,7 @@
 
 use super::{Stepper, pressure};
 use crate::raw::arch::{self, LANES, fence};
-use crate::raw::mem::{NoRoom, ReportRing, StateView, TicketCounts};
+use crate::raw::mem::{InboxWord, NoRoom, Outgoing, ReportRing, StateView, TicketCounts};
 use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Source, Status, Worker};
 
 /// About how many waiting messages a step looks at, when a handler has sent very many.
@@ -19,6 +19,14 @@ const FRONT: u32 = 256;
 fn rounds(end: u32) -> impl Iterator<Item = u32> {
     let next = move |first: &u32| Some(first + LANES).filter(|&next| next < end);
     core::iter::successors(Some(0), next)
+}
+
+/// Where the step's messages are once they have their tickets.
+enum Drawn<'a> {
+    /// Each lane has at most one, with its slot, and keeps it in registers. A fence empties a GPU's cache,
+    /// so each further pass over the postings would wait for memory twice.
+    InLanes(Outgoing<'a>),
+    InPostings(TicketCounts<'a>),
 }
 
 impl<'a, P: Platform> Stepper<'a, P> {
@@ -33,22 +41,30 @@ impl<'a, P: Platform> Stepper<'a, P> {
             unsafe { skip_ring_slots(worker, self.first, read) };
         }
         self.state.show(Status::STARTS);
-        let mut ticket_counts = (end != 0).then(|| self.draw_tickets(end));
-        // This fence orders the step's reads before their slots are freed, and the draws, which showed
-        // that the new slots are free, before those are written.
-        arch::sync();
-        fence!("free-and-take-slots");
-        arch::sync();
-        // SAFETY: the step read this many before the fence, and only the leader gives them back.
-        let queue =
-            (read != 0 && arch::is_leader()).then(|| unsafe { worker.shard().give_back(read) });
-
         let (mut delivered, mut left) = (0, 0);
-        if let Some(ticket_counts) = &mut ticket_counts {
-            let reported = self.state.status.report_head;
-            (delivered, left) = self.deliver(end, ticket_counts);
-            worked |= delivered != 0 || self.state.status.report_head != reported;
-        }
+        let queue = match end {
+            0 => self.free_slots(read),
+            _ => {
+                let queue;
+                match self.draw_tickets(end) {
+                    Drawn::InLanes(message) => {
+                        queue = self.free_slots(read);
+                        delivered = deliver_from_lanes(&message);
+                    }
+                    Drawn::InPostings(mut ticket_counts) => {
+                        queue = self.free_slots(read);
+                        let reported = self.state.status.report_head;
+                        (delivered, left) = self.deliver(end, &mut ticket_counts);
+                        worked |= self.state.status.report_head != reported;
+                    }
+                }
+                if self.state.deferred[1] != 0 {
+                    left = self.state.out_of_line(|state| take_deferred(state, left));
+                }
+                worked |= delivered != 0;
+                queue
+            }
+        };
         if worked {
             self.state.update(|state| {
                 if let Some(queue) = queue.filter(|_| state.is_sealed == 0) {
@@ -63,29 +79,52 @@ impl<'a, P: Platform> Stepper<'a, P> {
         worked
     }
 
+    /// Gives back the slots of the inbox that the step has read. The leader gets the inbox's word, if any were.
     #[inline(always)]
-    fn draw_tickets(&mut self, end: u32) -> TicketCounts<'a> {
+    fn free_slots(&self, read: u32) -> Option<InboxWord> {
+        // This fence orders the step's reads before their slots are freed, and the draws, which showed
+        // that the new slots are free, before those are written.
+        arch::sync();
+        fence!("free-and-take-slots");
+        arch::sync();
+        let shard = self.state.worker.shard();
+        // SAFETY: the step read this many before the fence, and only the leader gives them back.
+        (read != 0 && arch::is_leader()).then(|| unsafe { shard.give_back(read) })
+    }
+
+    #[inline(always)]
+    fn draw_tickets(&mut self, end: u32) -> Drawn<'a> {
         let (worker, platform) = (self.state.worker, self.platform);
         if worker.map.feeds_any() {
             self.state.out_of_line(|state| admit_waiting(state));
         }
         let (mut ticket_counts, mut congestion) = (TicketCounts::default(), 0);
-        if LANES == 1 && end > 1 {
-            rounds(end).for_each(|first| ticket_counts.count(&worker.outgoing(first, end)));
-            congestion = ticket_counts.draw(worker, platform);
-        }
-        if !ticket_counts.is_complete() {
-            for first in rounds(end) {
-                congestion =
-                    congestion.max(worker.outgoing(first, end).draw(&mut ticket_counts, platform));
-                // It orders two lanes' draws from one inbox.
-                arch::sync();
+        if LANES > 1 && end <= LANES {
+            let mut message = worker.outgoing(0, end);
+            congestion = message.draw(&mut ticket_counts, platform);
+            if !arch::any(congestion != 0 || !(message.has_slot() || message.is_gone())) {
+                return Drawn::InLanes(message);
+            }
+            message.save();
+        } else {
+            if LANES == 1 && end > 1 {
+                rounds(end).for_each(|first| ticket_counts.count(&worker.outgoing(first, end)));
+                congestion = ticket_counts.draw(worker, platform);
+            }
+            if !ticket_counts.is_complete() {
+                for first in rounds(end) {
+                    let mut message = worker.outgoing(first, end);
+                    congestion = congestion.max(message.draw(&mut ticket_counts, platform));
+                    message.save();
+                    // It orders two lanes' draws from one inbox.
+                    arch::sync();
+                }
             }
         }
         if arch::any(congestion != 0) {
             self.state.out_of_line(|state| pressure::note_congestion(state, platform, congestion));
         }
-        ticket_counts
+        Drawn::InPostings(ticket_counts)
     }
 
     /// Fills the slots and sets their flags. Returns how many messages went, and how many postings the
@@ -102,14 +141,15 @@ impl<'a, P: Platform> Stepper<'a, P> {
                 find_page(worker, platform, first, end);
                 message = worker.outgoing(first, end);
             }
-            has_others |= !message.fill() && !message.is_gone();
+            message.fill();
+            has_others |= !message.has_slot() && !message.is_gone();
             // A fence costs a lone lane nothing, and the slot is in its cache now.
             if LANES == 1 {
                 fence!("fill-slot");
                 delivered += u32::from(message.set_flag());
             }
         }
-        let mut left =
+        let left =
             if arch::any(has_others) { self.state.out_of_line(|state| report(state)) } else { 0 };
         // Pairs with the load in `Ring::peek`. It also comes before the count of reports.
         arch::sync();
@@ -118,11 +158,18 @@ impl<'a, P: Platform> Stepper<'a, P> {
             delivered =
                 rounds(end).map(|first| arch::count(worker.outgoing(first, end).set_flag())).sum();
         }
-        if self.state.deferred[1] != 0 {
-            left = self.state.out_of_line(|state| take_deferred(state, left));
-        }
         (delivered, left)
     }
+}
+
+/// Fills this lane's slot, if it has one, and sets its flag. Returns how many lanes had one.
+#[inline(always)]
+fn deliver_from_lanes(message: &Outgoing<'_>) -> u32 {
+    let flag = message.fill();
+    // Pairs with the load in `Ring::peek`.
+    arch::sync();
+    fence!("fill-slot");
+    arch::count(flag.set())
 }
 
 /// # Safety
@@ -144,7 +191,7 @@ unsafe fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
 #[inline(never)]
 fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {
     if LANES > 1 {
-        let mut message = worker.outgoing(first, end);
+        let message = worker.outgoing(first, end);
         let lanes = arch::peers(if message.needs_page() { message.inbox_key() } else { 0 });
         if arch::rank(lanes) == 0 || arch::rank(lanes) + 1 == lanes.count_ones() {
             message.find_page(platform);
