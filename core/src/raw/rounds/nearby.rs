@@ -302,7 +302,7 @@ impl<A: Located<D>, H: Helper, const D: usize> Sort<'_, '_, A, H, D> {
                 let state = unsafe { scene.states.lend_mut(index) };
                 let place = NearbyPlace { cells: self.cells, sightings, position };
                 let called = scene.call((index, state), place, scene.take_pushed(index), tally);
-                scene.helper.blame(
+                scene.helper.blame_again(
                     index,
                     #[inline(always)]
                     || columns.add(at, called.total),
