@@ -43,7 +43,6 @@ pub(crate) struct Fill {
 }
 
 impl Fill {
-    /// Each copy doubles what is there, up to a size that stays in the cache.
     pub fn apply(&self, region: &mut [u8]) {
         let (size, whole) =
             (self.bytes.len(), &mut region[self.offset..][..self.bytes.len() * self.count]);
@@ -54,6 +53,7 @@ impl Fill {
             lines.fill(line);
             return rest.copy_from_slice(&line[..rest.len()]);
         }
+        // Each copy doubles what is there, up to a size that stays in the cache.
         whole[..size].copy_from_slice(&self.bytes);
         let mut done = size;
         while done < whole.len() {

@@ -101,6 +101,8 @@ impl Engine {
         first: FirstActors,
         settings: Settings,
     ) -> Result<KeepAlive, Error> {
+        // This comes before any lock, which a thread of the parent may have held at a `fork`.
+        self.check()?;
         self.executor.expect_launch();
         let catalog = self.program.catalog;
         let actor = (catalog.actors().find(|(_, actor)| actor.id == id)).ok_or_else(|| {

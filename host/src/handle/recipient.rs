@@ -191,7 +191,11 @@ impl<A: Actor> Kernel<A> {
     where
         A: Accepts<M>,
     {
-        try_spend(1) && self.ports().tell_on_credit(to.clone().message::<A, M>(message))
+        try_spend(
+            1,
+            #[inline(always)]
+            || self.ports().tell_on_credit(to.clone().message::<A, M>(message)),
+        )
     }
 
     #[inline(always)]

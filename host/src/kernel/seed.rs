@@ -72,7 +72,7 @@ impl Shard<'_> {
     }
 }
 
-/// It looks at many bytes at once.
+/// The compiler vectorizes this fold, and would not vectorize `any`.
 fn is_zero(bytes: &[u8]) -> bool {
     bytes.chunks(512).all(|chunk| chunk.iter().fold(0, |any, byte| any | byte) == 0)
 }

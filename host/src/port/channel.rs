@@ -205,7 +205,7 @@ impl Ports {
         if self.stream.is_some() || !self.is_in_own_process() {
             return false;
         }
-        // The clock is read while the loads that lead to the lock are under way. None overlaps the lock.
+        // The clock is read before the lock is taken, where it overlaps with the loads that find the channel.
         let (tick, port) = (coarse_time(), self.port(letter.worker));
         let sender = &mut *self.channels[letter.worker as usize].lock();
         let Credit { head, limit } = sender.credits[0];

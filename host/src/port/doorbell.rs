@@ -14,7 +14,7 @@ pub(crate) struct ExecutorBell {
     pub bell: Bell,
     /// Set when the thread should look up from its current step.
     is_called: AtomicBool,
-    /// Set from when the thread lies down until its first pass after that has ended. It is only a hint.
+    /// Set from when the thread starts to sleep until the end of its first pass after waking. It is only a hint.
     pub is_resting: AtomicBool,
     /// The workers that were rung while they were parked, by kernel and number.
     rung: Mutex<Vec<(u32, u32)>>,

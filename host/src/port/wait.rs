@@ -15,7 +15,7 @@ use crate::util::{Deadline, Spin, background, sleep};
 
 /// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
 const SPIN: Duration = Duration::from_micros(20);
-/// An asker spins this much longer for a thread that it has woken. To sleep too would double the wait.
+/// An asker spins this much longer for a thread that is waking up. To sleep too would double the wait.
 const WAKE_UP: Duration = Duration::from_micros(60);
 
 /// How long room is kept for a sender that has been woken.

@@ -11,20 +11,21 @@ thread_local! {
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
-/// Counts the work, unless it is time to let others run. Returns whether it did.
-#[inline]
-pub(crate) fn try_spend(work: u32) -> bool {
-    let has_budget = SPENT.get() < BUDGET;
-    if has_budget {
-        SPENT.set(SPENT.get() + work);
+/// Runs `attempt`, unless it is time to let others run, and counts the work if it succeeds. Returns whether it did.
+#[inline(always)]
+pub(crate) fn try_spend(work: u32, attempt: impl FnOnce() -> bool) -> bool {
+    let spent = SPENT.get();
+    let has_worked = spent < BUDGET && attempt();
+    if has_worked {
+        SPENT.set(spent + work);
     }
-    has_budget
+    has_worked
 }
 
 /// `Pending`, with the task woken, if it is time to let others run.
 #[inline]
 pub(crate) fn poll_cooperate(work: u32, context: &Context<'_>) -> Poll<()> {
-    if try_spend(work) {
+    if try_spend(work, || true) {
         return Poll::Ready(());
     }
     SPENT.set(0);

@@ -104,10 +104,10 @@ pub(crate) struct PendingFlag<'a>(u64, Flag, PhantomData<&'a ()>);
 impl PendingFlag<'_> {
     const NONE: Self = Self(0, Flag(0), PhantomData);
 
-    /// A fence comes between the filling and this. Returns whether there was a slot.
+    /// The caller fences between `fill` and this. Returns whether there was a slot.
     #[inline(always)]
     pub fn set(self) -> bool {
-        // Else lanes with and without a slot would each get a copy of that fence.
+        // Without `opaque`, LLVM copies that fence into both branches on the slot, which splits the warp.
         let slot = arch::opaque(self.0);
         if slot != 0 {
             // SAFETY: as in `Outgoing::fill`.

@@ -63,7 +63,7 @@ pub trait Helper {
     /// Runs the application's code for the actor at `index`, so that a panic is laid at its door.
     fn blame<T>(&self, index: u32, work: impl FnOnce() -> T) -> T;
 
-    /// The same, if this lane's last `blame` was for that actor too.
+    /// Like `blame`. The caller's last `blame` must have been for the same actor, so a GPU need not note it again.
     #[inline(always)]
     fn blame_again<T>(&self, index: u32, work: impl FnOnce() -> T) -> T {
         self.blame(index, work)

@@ -219,6 +219,8 @@ impl<'a, P: Platform> Stepper<'a, P> {
             worker.rounds().inspect(|rounds| rounds.touch(frame.actor));
         }
         if is_plain {
+            // Only `account` shows the count to a host that has no gateway to do so.
+            const { assert!(LANES == 1 || P::HAS_GATEWAYS) };
             self.handled += length;
             self.list_one(is_busy && journal.staged() != 0, delivery.first_entry);
         } else {
@@ -245,7 +247,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
         length: u32,
         journal: Journal,
     ) -> Journal {
-        // Most batches have one turn, so nothing is worth preparing for all of them.
+        // Most batches have one turn. This keeps LLVM from moving work ahead of the loop over the turns.
         delivery.message = delivery.message.opaque();
         delivery.frame.flag = delivery.message.flag;
         let (state, mut number) = (&self.state, 0);

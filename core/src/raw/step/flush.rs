@@ -23,8 +23,8 @@ fn rounds(end: u32) -> impl Iterator<Item = u32> {
 
 /// Where the step's messages are once they have their tickets.
 enum Drawn<'a> {
-    /// Each lane has at most one, with its slot, and keeps it in registers. A fence empties a GPU's cache,
-    /// so each further pass over the postings would wait for memory twice.
+    /// Each lane holds at most one message, which has its slot. The postings are not updated, so the step must
+    /// empty their list. A fence empties a GPU's cache, so each pass over them would wait for memory twice.
     InLanes(Outgoing<'a>),
     InPostings(TicketCounts<'a>),
 }
@@ -79,7 +79,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
         worked
     }
 
-    /// Gives back the slots of the inbox that the step has read. The leader gets the inbox's word, if any were.
+    /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
     #[inline(always)]
     fn free_slots(&self, read: u32) -> Option<InboxWord> {
         // This fence orders the step's reads before their slots are freed, and the draws, which showed
