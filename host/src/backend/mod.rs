@@ -6,6 +6,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod devices;
+mod fill;
 mod layers;
 mod memory;
 mod program;
@@ -20,6 +21,7 @@ use zerocopy::FromZeros;
 #[cfg(feature = "bench")]
 pub(crate) use self::devices::cpu_device;
 pub use self::devices::devices;
+pub(crate) use self::fill::Fill;
 pub(crate) use self::layers::SlotMemory;
 pub use self::program::Program;
 use crate::model::{Backend, Budget, Config, Error, ExecutorLimits, KernelSpec, Timeline};
@@ -33,35 +35,6 @@ pub(crate) trait Observer: Send + Sync {
     /// The workers will never step again.
     #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     fn lost(&self, error: &Error);
-}
-
-/// Some bytes, never none, that repeat from an offset on.
-pub(crate) struct Fill {
-    pub offset: usize,
-    pub bytes: Vec<u8>,
-    pub count: usize,
-}
-
-impl Fill {
-    pub fn apply(&self, region: &mut [u8]) {
-        let (size, whole) =
-            (self.bytes.len(), &mut region[self.offset..][..self.bytes.len() * self.count]);
-        // Stores from registers are faster than copies, and most states divide a cache line.
-        if size.is_power_of_two() && size <= 64 {
-            let line: [u8; 64] = std::array::from_fn(|at| self.bytes[at & (size - 1)]);
-            let (lines, rest) = whole.as_chunks_mut();
-            lines.fill(line);
-            return rest.copy_from_slice(&line[..rest.len()]);
-        }
-        // Each copy doubles what is there, up to a size that stays in the cache.
-        whole[..size].copy_from_slice(&self.bytes);
-        let mut done = size;
-        while done < whole.len() {
-            let run = done.min(whole.len() - done).min((16usize << 10).next_multiple_of(size));
-            whole.copy_within(..run, done);
-            done += run;
-        }
-    }
 }
 
 /// A kernel's regions, ready for its first step.
@@ -328,23 +301,5 @@ impl Executor {
 
     pub async fn stopped(&self) -> Result<(), Error> {
         each!(self, executor => executor.stopped().await)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Fill;
-
-    #[test]
-    fn a_fill_repeats_its_bytes_and_writes_nothing_else() {
-        for size in (1..=65).chain([128, 20_000]) {
-            for count in [1, 2, 7, 64, 301] {
-                let bytes: Vec<u8> = (0..size).map(|at| (at % 251 + 1) as u8).collect();
-                let expected = [&[0; 3][..], &bytes.repeat(count), &[0; 70]].concat();
-                let mut region = vec![0; expected.len()];
-                Fill { offset: 3, bytes, count }.apply(&mut region);
-                assert!(region == expected, "{count} copies of {size} bytes");
-            }
-        }
     }
 }

@@ -168,10 +168,11 @@ impl<A: Actor, K: Data> KeyRef<A, K> {
     ///
     /// Hands the message back if the kernel takes no more.
     #[inline]
-    pub async fn tell<M: Data>(&self, mut message: M) -> Result<(), SendError<M>>
+    pub async fn tell<M: Data>(&self, message: M) -> Result<(), SendError<M>>
     where
         A: Accepts<M>,
     {
+        let mut message = message;
         if self.kernel.tell_at_once(&self.recipient, &mut message) {
             return Ok(());
         }
