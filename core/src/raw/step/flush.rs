@@ -22,6 +22,13 @@ fn rounds(end: u32) -> impl Iterator<Item = u32> {
 }
 
 /// Where the step's messages are once they have their tickets.
+#[cfg_attr(
+    not(target_arch = "nvptx64"),
+    expect(
+        clippy::large_enum_variant,
+        reason = "a CPU has only the large one, and a step has no heap"
+    )
+)]
 enum Drawn<'a> {
     /// Each lane holds at most one message, which has its slot. The postings are not updated, so the step must
     /// empty their list. A fence empties a GPU's cache, so each pass over them would wait for memory twice.
