@@ -27,12 +27,9 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
         report(&log);
         Code::INVALID_PTX
     })?;
+    // A module that lacks the ordering still loads. A refusal would look like a test that needs the ordering.
     if let Some(ordering) = &DEVICE.settings.weaken {
-        ptx::weaken::weaken(&mut program, ordering).map_err(|list| {
-            report(list);
-            *log = "WARPRING_SIM_WEAKEN names no ordering of the module".into();
-            Code::INVALID_PTX
-        })?;
+        ptx::weaken::weaken(&mut program, ordering).unwrap_or_else(report);
     }
     let (version, newest) = (program.version, info::version().1);
     if version > newest {

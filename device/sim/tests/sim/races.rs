@@ -275,7 +275,10 @@ fn an_ordering_is_weakened_by_its_number_or_with_all_of_its_name() {
         });
     }
     let list = ["ordering\tpublish\t2\tPTX line 5", "ordering\t2\t1\tPTX line 8"];
-    alone(&[("WARPRING_SIM_WEAKEN", "list")], &list, || {
-        assert_eq!(load(&module("", &sender)).unwrap_err().0, Code::INVALID_PTX);
-    });
+    for unknown in ["list", "another-module-s", "4"] {
+        alone(&[RACES, ("WARPRING_SIM_WEAKEN", unknown)], &list, || {
+            assert!(load(&module("", &sender)).is_ok());
+            assert_eq!(litmus(Blocks, &[&sender, &receiver]), Code::SUCCESS);
+        });
+    }
 }

@@ -163,18 +163,23 @@ pub fn main(lists: &[&'static [Case]]) {
         return warpring::block_on((case.run)(target)).unwrap();
     }
     let present: Vec<_> = ALL.iter().filter(|target| target.is_present()).collect();
+    let arguments = Arguments::from_args();
+    let shows_output = arguments.nocapture;
     let trials = runs.map(|(name, target, _)| {
-        Trial::test(name.clone(), move || run_child(&name, target))
+        Trial::test(name.clone(), move || run_child(&name, target, shows_output))
             .with_ignored_flag(!present.contains(&&target))
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+    libtest_mimic::run(&arguments, trials.collect()).exit();
 }
 
-fn run_child(name: &str, target: Target) -> Result<(), Failed> {
+fn run_child(name: &str, target: Target, shows_output: bool) -> Result<(), Failed> {
     let seconds = env::var("WARPRING_SUITE_SECONDS").map_or(Ok(120), |text| text.parse())?;
     let mut log = tempfile::tempfile()?;
     let mut command = Command::new(env::current_exe()?);
-    command.env(CHILD, name).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command.env(CHILD, name);
+    if !shows_output {
+        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+    }
     if target == Target::Sim {
         command.env("LD_LIBRARY_PATH", env::var("WARPRING_SIM_DIR")?);
     }
