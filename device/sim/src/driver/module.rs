@@ -27,9 +27,10 @@ fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
         report(&log);
         Code::INVALID_PTX
     })?;
-    // A module that lacks the ordering still loads. A refusal would look like a test that needs the ordering.
-    if let Some(ordering) = &DEVICE.settings.weaken {
-        ptx::weaken::weaken(&mut program, ordering).unwrap_or_else(report);
+    match DEVICE.settings.weaken.as_deref() {
+        Some("list") => report(ptx::weaken::list(&program)),
+        Some(ordering) => ptx::weaken::weaken(&mut program, ordering),
+        None => {}
     }
     let (version, newest) = (program.version, info::version().1);
     if version > newest {

@@ -37,23 +37,27 @@ fn mutants(program: &Program) -> Vec<Mutant> {
     mutants
 }
 
-/// Makes the ordering with this name or number relaxed. If there is none, the error lists them all.
-pub fn weaken(program: &mut Program, wanted: &str) -> Result<(), String> {
+/// A line for each ordering: its name, how many instructions it has, and the first of them.
+pub fn list(program: &Program) -> String {
+    let mut list = String::from("the module's orderings are:");
+    for (name, instructions) in mutants(program) {
+        let (copies, first) = (instructions.len(), program.quote(instructions[0]));
+        list += &format!("\nordering\t{name}\t{copies}\t{first}");
+    }
+    list
+}
+
+/// Makes the ordering with this name or number relaxed, if the module has it. To refuse any other module
+/// would fail a test that does not need the ordering.
+pub fn weaken(program: &mut Program, wanted: &str) {
     let mutants = mutants(program);
     let numbered = wanted.parse::<usize>().ok().and_then(|it| mutants.get(it.checked_sub(1)?));
     let Some((_, instructions)) = numbered.or(mutants.iter().find(|it| it.0 == wanted)) else {
-        let mut list =
-            format!("WARPRING_SIM_WEAKEN is `{wanted}`, and the module's orderings are:");
-        for (name, instructions) in &mutants {
-            let (copies, first) = (instructions.len(), program.quote(instructions[0]));
-            list += &format!("\nordering\t{name}\t{copies}\t{first}");
-        }
-        return Err(list);
+        return;
     };
     for &at in instructions {
         if let Some(order) = order(&mut program.code[at].op) {
             *order = Order { scope: order.scope, ..Order::default() };
         }
     }
-    Ok(())
 }

@@ -275,10 +275,11 @@ fn an_ordering_is_weakened_by_its_number_or_with_all_of_its_name() {
         });
     }
     let list = ["ordering\tpublish\t2\tPTX line 5", "ordering\t2\t1\tPTX line 8"];
-    for unknown in ["list", "another-module-s", "4"] {
-        alone(&[RACES, ("WARPRING_SIM_WEAKEN", unknown)], &list, || {
+    for (other, printed) in [("list", &list[..]), ("elsewhere", &[]), ("4", &[])] {
+        let stderr = alone(&[RACES, ("WARPRING_SIM_WEAKEN", other)], printed, || {
             assert!(load(&module("", &sender)).is_ok());
             assert_eq!(litmus(Blocks, &[&sender, &receiver]), Code::SUCCESS);
         });
+        assert!(other == "list" || stderr.is_empty(), "{stderr}");
     }
 }
