@@ -5,7 +5,7 @@ use core::ptr::with_exposed_provenance;
 
 use warpring_core::raw::{
     Actors, GatewayMap, Grid, GridState, HostWord, Program, RoundMemory, Step, WorkerMap, arch,
-    help, publish_status, serve_streams, step,
+    have_all_left, help, publish_status, serve_streams, step,
 };
 
 use crate::ptx;
@@ -197,12 +197,7 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
             if signals & Grid::STOP != 0 || warp.elapsed_nanos() >= lease {
                 warp.dismiss(GridState::DUE);
             }
-            let is_last = left.load() == others;
-            if is_last {
-                // Pairs with the fence in `Warp::leave`.
-                ptx::fence();
-            }
-            is_last.into()
+            have_all_left(left, others).into()
         });
         // SAFETY: the caller's promise.
         let worked = unsafe { publish_status(maps) };

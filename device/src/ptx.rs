@@ -37,13 +37,6 @@ pub fn sleep(nanos: u32) {
     unsafe { asm!("nanosleep.u32 {};", in(reg32) nanos) };
 }
 
-/// Orders this lane's earlier accesses before its later ones, for the whole GPU.
-#[inline(always)]
-pub fn fence() {
-    // SAFETY: a fence accesses no memory.
-    unsafe { asm!("fence.acq_rel.gpu; // order: leave") };
-}
-
 /// How many bytes of shared memory a block has.
 pub const SHARED_SIZE: usize = 1280;
 

@@ -5,7 +5,7 @@ use core::ptr::with_exposed_provenance_mut;
 
 use warpring_core::raw::{
     AtomicWord, Directory, Express, Grid, GridState, Level, Pages, Platform, RoundMemory, Site,
-    Stamp, Worker, WorkerMap, WorkerState, arch,
+    Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
 };
 
 use crate::ptx;
@@ -276,9 +276,7 @@ impl Warp {
                     with_exposed_provenance_mut::<WorkerState>((*shared).home as usize)
                         .write((*shared).state);
                 }
-                // The status gateway's last pass comes after all that this warp has published.
-                ptx::fence();
-                self.word(offset_of!(GridState, left)).fetch_add(1);
+                count_as_left(self.word(offset_of!(GridState, left)));
             }
         }
     }

@@ -6,5 +6,5 @@
 mod status;
 mod stream;
 
-pub use status::publish_status;
+pub use status::{count_as_left, have_all_left, publish_status};
 pub use stream::serve_streams;

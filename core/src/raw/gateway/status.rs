@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use crate::raw::arch::{self, LANES, fence, host_fence};
 use crate::raw::mem::StatusView;
-use crate::raw::{Status, WorkerMap};
+use crate::raw::{AtomicWord, Status, WorkerMap};
 
 /// In the gateway's copy of a status, `Status::reserved` is a dirty flag.
 const CHANGED: u32 = Status::STARTS.end;
@@ -54,6 +54,24 @@ pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
     }
     own().for_each(|worker| worker.last_read(CHANGED).set(0));
     true
+}
+
+/// Adds a warp to the count of those that have left the grid. It shows no status after this.
+#[inline(always)]
+pub fn count_as_left(left: AtomicWord<'_>) {
+    fence!("leave");
+    left.fetch_add(1);
+}
+
+/// Whether all `others` have left. If so, the next pass finds their final statuses, and can be the last.
+#[inline(always)]
+pub fn have_all_left(left: AtomicWord<'_>, others: u64) -> bool {
+    let have_left = left.load() == others;
+    if have_left {
+        // Pairs with the fence in `count_as_left`.
+        fence!("begin-last-pass");
+    }
+    have_left
 }
 
 /// Reads one group of each status. Returns whether any word was new.

@@ -110,3 +110,24 @@ fn the_status_gateway_keeps_the_order_of_the_groups() {
         [host, gateway].into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
+
+#[test]
+fn the_status_gateway_s_last_pass_finds_what_a_worker_showed_before_it_left() {
+    check(3, &["leave", "begin-last-pass"], || {
+        let (rig, mut count) = (Arc::new(Rig::paused(ONE)), 0u64);
+        let address = (&raw mut count).expose_provenance() as u64;
+        // SAFETY: the count outlives both threads, which only use it through this.
+        let left = move || unsafe { AtomicWord::at(address) };
+        left().store(0);
+        let gateway = rig.spawn(move |rig| {
+            if have_all_left(left(), 1) {
+                publish(rig);
+                assert_eq!(rig.read(0, Word::TAIL), 1);
+            }
+        });
+        // SAFETY: the kernel has a stream, and this only uses the words that the worker shows.
+        unsafe { StatusView::new(&rig.maps[0]) }.shown(Status::ENDS.start).store(1);
+        count_as_left(left());
+        gateway.join().unwrap();
+    });
+}
