@@ -31,7 +31,7 @@ mod keyed;
 mod observe;
 mod pressure;
 mod queue;
-mod rounds;
+pub(super) mod rounds;
 mod settle;
 
 use self::attend::Attention;

@@ -84,7 +84,7 @@ pub(super) fn has_reported_all(memory: RoundMemory<'_>) -> bool {
 
 /// Only the leader calls this.
 #[inline(always)]
-fn take_order(memory: RoundMemory<'_>, command: crate::raw::Command) {
+pub(crate) fn take_order(memory: RoundMemory<'_>, command: crate::raw::Command) {
     let old = memory.orders().get();
     // These pair with the stores in `order_rounds`. The host may be writing a later order meanwhile, and
     // its limit must not be read without its run and its count of messages.

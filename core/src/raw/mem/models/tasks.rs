@@ -9,7 +9,9 @@ use super::super::RoundMemory;
 use super::super::place::pointer;
 use super::{check, spawn};
 use crate::prelude::*;
-use crate::raw::{Part, RoundMap, RoundShape, RoundsOf, Signal, WorkerMap};
+use crate::raw::arch::fence;
+use crate::raw::step::rounds::take_order;
+use crate::raw::{Command, Part, RoundMap, RoundShape, RoundsOf, Signal, Word, WorkerMap};
 use crate::rounds::{Round, Rounds};
 
 #[data]
@@ -37,6 +39,7 @@ actor!(Idler; rounds);
 #[repr(C, align(128))]
 struct Kernel {
     rounds: [u8; 40 << 10],
+    words: [u8; Word::SPAN],
     worker: WorkerMap,
 }
 
@@ -46,6 +49,7 @@ fn kernel() -> Box<Kernel> {
     let mut kernel = Box::new(Kernel::new_zeroed());
     assert!(map.size as usize <= kernel.rounds.len());
     kernel.worker.rounds = kernel.rounds.as_mut_ptr().expose_provenance() as u64;
+    kernel.worker.words = kernel.words.as_mut_ptr().expose_provenance() as u64;
     // SAFETY: the memory is aligned, and has room for the map and its parts.
     unsafe { pointer::<RoundMap>(kernel.worker.rounds).write(map) };
     kernel
@@ -90,5 +94,27 @@ fn each_task_runs_once_and_sees_the_stage_before() {
         helpers.into_iter().for_each(|helper| helper.join().unwrap());
         help(memory, 0);
         assert!(memory.is_workers(0) && views.get(3) == 21);
+    });
+}
+
+#[test]
+fn an_order_s_limit_is_never_read_without_its_run() {
+    check(3, &["take-order"], || {
+        let kernel = Arc::new(kernel());
+        let shared = Arc::clone(&kernel);
+        let host = spawn(move || {
+            // SAFETY: `kernel` has laid that memory out.
+            let memory = unsafe { RoundMemory::of(&shared.worker) }.unwrap();
+            for word in [Word::ROUND_RUN, Word::ROUND_AFTER, Word::ROUND_LIMIT, Word::ROUND_ORDER] {
+                fence!("host");
+                memory.host_word(word).store(1);
+            }
+        });
+        // SAFETY: as above.
+        let memory = unsafe { RoundMemory::of(&kernel.worker) }.unwrap();
+        take_order(memory, Command::default());
+        let read = memory.orders().get();
+        assert!(read.order <= read.limit && read.limit <= read.run.min(read.after));
+        host.join().unwrap();
     });
 }
