@@ -171,7 +171,7 @@ fn every_benchmark_is_right_on_the_simulator_and_none_has_a_time() {
     let count = |prefix| {
         rows.iter().filter(|row| row["workload"].as_str().unwrap().starts_with(prefix)).count()
     };
-    assert_eq!((count("bare-"), count("k2k")), (9, 12));
+    assert_eq!((count("bare-"), count("k2k")), (9, 6));
     assert_eq!(outcome.stderr.matches("not measured").count(), 17, "{}", outcome.stderr);
     assert!(outcome.stdout.contains("nothing was timed on a GPU"));
 }
@@ -191,7 +191,8 @@ fn a_benchmark_whose_device_fails_is_a_failed_row() {
 
 fn a_trace_of_the_device_has_its_module_launches_transfers_and_arrows() {
     let trace = file("");
-    simulated(warpring("bench --backend cuda --filter ^k2k$ --trace").arg(trace.path()), "").ok();
+    simulated(warpring("bench --backend cuda --filter ^k2k-long$ --trace").arg(trace.path()), "")
+        .ok();
     let trace: Value = serde_json::from_slice(&fs::read(trace.path()).unwrap()).unwrap();
     let has = |phase: &str, name: &str| {
         let mut events = trace["traceEvents"].as_array().unwrap().iter();

@@ -12,7 +12,20 @@ use crate::{Buffer, Data, data};
 
 /// An address of any type.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+)]
 #[allow(missing_docs)]
 pub struct RawAddr {
     /// Never 0, and never used twice in a runtime.
@@ -183,8 +196,22 @@ impl<M> fmt::Debug for Topic<M> {
 }
 
 /// Names a timer, to cancel it, in 16 bytes. The default, all zeros, names none.
-#[data(__builtin)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[data]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+)]
 pub struct Timer {
     /// The kernel of the handler that set it, or 0 for the host.
     #[doc(hidden)]

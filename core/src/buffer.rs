@@ -67,7 +67,7 @@ impl<T> fmt::Debug for Buffer<T> {
 
 /// A place in a kernel's table of buffers. The host writes it while the workers are frozen.
 #[data]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[allow(missing_docs)]
 pub struct BufferEntry {
     /// 0 if the place is empty.

@@ -1,12 +1,12 @@
 //! The header of the envelope format.
 
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::{HlcTimestamp, data};
 
 /// The 256 bytes in front of an envelope's payload. Typed messages do not carry it.
-#[data(__builtin)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct MessageHeader {
     /// [`MAGIC`](Self::MAGIC) in a valid header.
     pub magic: u64,

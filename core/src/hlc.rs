@@ -1,10 +1,26 @@
 //! Hybrid logical time, in its public form and in the packed form that rings carry.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
 use crate::data;
 
 /// A hybrid logical timestamp, ordered by `physical`, then `logical`, then `node_id`.
-#[data(__builtin)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[data]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+)]
 pub struct HlcTimestamp {
     /// Microseconds since the Unix epoch.
     pub physical: u64,
@@ -24,8 +40,22 @@ impl HlcTimestamp {
 }
 
 /// A clock's latest reading, without its node.
-#[data(__builtin)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[data]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+)]
 pub struct HlcState {
     /// Microseconds since the Unix epoch.
     pub physical: u64,
@@ -45,7 +75,9 @@ impl HlcState {
 /// A reading in one word: 52 bits of microseconds, which last until the year 2112, above 12 bits
 /// of logical count. A full count carries into the microseconds, so the order always holds.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable,
+)]
 pub struct Stamp(pub u64);
 
 impl Stamp {

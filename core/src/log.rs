@@ -2,11 +2,13 @@
 
 use core::fmt;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
 use crate::data;
 
 /// An integer or a float for [`Context::log`](crate::Context::log). Make one with `into()`.
-#[data(__builtin)]
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[data]
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Number {
     kind: u64,
     bits: u64,
@@ -55,7 +57,7 @@ impl fmt::Debug for Number {
 
 /// A line in a worker's ring of logs.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Line {
     /// The actor's index.
     pub index: u32,

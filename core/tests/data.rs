@@ -139,25 +139,8 @@ fn a_tag_can_name_only_its_own_message() {
     assert_eq!([0, 1, 2].map(is_tag), [false, true, false]);
 }
 
-/// Whether a type implements a trait: an inherent constant hides the trait's, if its bound holds.
-macro_rules! implements {
-    ($type:ty: $($bound:tt)+) => {{
-        struct Probe<T>(T);
-        #[allow(dead_code)]
-        trait Otherwise {
-            const HOLDS: bool = false;
-        }
-        impl<T> Otherwise for Probe<T> {}
-        #[allow(dead_code)]
-        impl<T: $($bound)+> Probe<T> {
-            const HOLDS: bool = true;
-        }
-        Probe::<$type>::HOLDS
-    }};
-}
-
 #[test]
-fn exactly_the_plain_structs_have_zerocopys_traits() {
+fn a_struct_is_plain_unless_it_has_padding_or_invalid_values() {
     #[data]
     struct Dense(u32, [u16; 2], Addr<Self>);
     #[data]
@@ -194,28 +177,25 @@ fn exactly_the_plain_structs_have_zerocopys_traits() {
     #[data]
     struct Segment(Vec, Vec);
 
-    macro_rules! plain {
-        ($($type:ty),*) => { [$(implements!($type: FromBytes + IntoBytes + Immutable + KnownLayout)),*] };
+    macro_rules! are_plain {
+        ($($type:ty),*) => { [$(<$type>::LAYOUT.is_plain),*] };
     }
-    assert_eq!(
-        plain!(Dense, Row<u32, 3>, Pair<u64>, Tagged, Words<2>, Linked<u8>, Segment),
-        [true; 7]
-    );
-    let into_bytes = [
-        implements!(Padded: IntoBytes),
-        implements!(Row<Padded, 1>: IntoBytes),
-        implements!(Tagged<u16>: IntoBytes),
-        implements!(Counted<u8>: IntoBytes),
-        implements!(Aligned<u8>: IntoBytes),
-    ];
-    assert_eq!(into_bytes, [false; 5]);
-    let from_bytes = [
-        implements!(Flagged: FromBytes),
-        implements!(Pair<bool>: FromBytes),
-        implements!(Drawing<u8, 1>: FromBytes),
-    ];
-    assert_eq!(from_bytes, [false; 3]);
-    assert_eq!(Pair(1_u8, 2).as_bytes(), [1, 2]);
+    let dense = are_plain!(Dense, Row<u32, 3>, Pair<u64>, Tagged, Words<2>, Linked<u8>, Segment);
+    assert_eq!(dense, [true; 7]);
+    let padded = are_plain!(Padded, Row<Padded, 1>, Tagged<u16>, Counted<u8>, Aligned<u8>);
+    assert_eq!(padded, [false; 5]);
+    assert_eq!(are_plain!(Flagged, Pair<bool>, Drawing<u8, 1>), [false; 3]);
+}
+
+#[test]
+fn a_plain_struct_can_derive_zerocopys_traits() {
+    #[data]
+    #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+    struct Link(u16, u16, u32, Addr<()>);
+
+    let bytes: Vec<u8> = (0..24).map(|byte| if byte < 20 { byte } else { 0 }).collect();
+    let link = Link::read_from_bytes(&bytes).unwrap();
+    assert_eq!((link.1, link.as_bytes()), (0x0302, &bytes[..]));
 }
 
 #[test]

@@ -6,48 +6,17 @@ use warpring_actors::bench::{Node, Scatter, Source, Token, draw};
 
 use super::messaging::{ACTORS, PATIENCE, PROGRAM};
 
-/// How much traffic a row has.
-#[derive(Clone, Copy)]
-enum Load {
-    /// One message for each node. On a GPU, starting and ending that take much of its time.
-    Short,
-    /// Enough messages, and enough of them in flight, to keep a GPU busy.
-    Long,
-}
-
-impl Load {
-    fn messages_per_node(self, setup: &Setup<'_>) -> u32 {
-        let is_gpu = setup.runtime().backend() == Backend::Cuda && setup.scale() > ACTORS.simulated;
-        match self {
-            Self::Short => 1,
-            Self::Long if is_gpu => 100,
-            Self::Long => 4,
-        }
-    }
-
-    /// How many tokens are in flight in a relay.
-    fn tokens(self, nodes: u32) -> u32 {
-        match self {
-            Self::Short => (nodes / 16).clamp(1, 4096),
-            Self::Long => (nodes / 3).clamp(1, 262_144),
-        }
-    }
-}
+/// The most tokens that are in flight in a relay: enough to keep a GPU busy.
+const MAX_TOKENS: u32 = 262_144;
 
 pub fn workloads() -> Vec<Workload> {
     let scope = |text| format!("host clock, for each message between handlers: {text}");
     let workloads = [
-        scatter("k2k", Load::Short).timing_scope(&scope(
-            "one kernel's actors send 64 each to random actors of another, until all are handled",
-        )),
-        relay("k2k-relay", Load::Short).timing_scope(&scope(
-            "up to 4,096 tokens hop between random actors of one kernel, until all have stopped",
-        )),
-        scatter("k2k-long", Load::Long).timing_scope(&scope(
+        scatter("k2k-long").timing_scope(&scope(
             "one kernel's actors send to random actors of another, until all are handled; 100 \
              messages for each receiver on a GPU, and otherwise 4",
         )),
-        relay("k2k-relay-long", Load::Long).timing_scope(&scope(
+        relay("k2k-relay-long").timing_scope(&scope(
             "up to 262,144 tokens hop between random actors of one kernel, until all have stopped; \
              100 messages for each actor on a GPU, and otherwise 4",
         )),
@@ -65,11 +34,13 @@ struct Nodes {
 }
 
 impl Nodes {
-    async fn launch(setup: &mut Setup<'_>, load: Load) -> Result<Self, Error> {
+    async fn launch(setup: &mut Setup<'_>) -> Result<Self, Error> {
         let count = setup.scale();
         let options = LaunchOptions::default().initial(Node { peers: count, sum: 0 });
         let kernel = setup.launch("nodes", count, options).await?;
-        let messages_each = load.messages_per_node(setup);
+        // On a GPU, a shorter run would mostly time its own start and end.
+        let is_gpu = setup.runtime().backend() == Backend::Cuda && count > ACTORS.simulated;
+        let messages_each = if is_gpu { 100 } else { 4 };
         Ok(Self { kernel, sums: vec![0; count as usize], next_seed: 0, messages_each })
     }
 
@@ -97,12 +68,12 @@ impl Nodes {
     }
 }
 
-fn scatter(name: &str, load: Load) -> Workload {
+fn scatter(name: &str) -> Workload {
     Workload::new(
         name,
         PROGRAM,
-        async move |setup| {
-            let (nodes, count) = (Nodes::launch(setup, load).await?, setup.scale());
+        async |setup| {
+            let (nodes, count) = (Nodes::launch(setup).await?, setup.scale());
             let source = Source { nodes: nodes.kernel.address(0), count };
             let options = LaunchOptions::default().feeds(&nodes.kernel).initial(source);
             Ok((setup.launch("sources", count.div_ceil(Scatter::FAN_OUT), options).await?, nodes))
@@ -123,14 +94,14 @@ fn scatter(name: &str, load: Load) -> Workload {
     )
 }
 
-fn relay(name: &str, load: Load) -> Workload {
+fn relay(name: &str) -> Workload {
     Workload::new(
         name,
         PROGRAM,
-        async move |setup| Nodes::launch(setup, load).await,
-        async move |nodes, runtime, sample| {
+        async |setup| Nodes::launch(setup).await,
+        async |nodes, runtime, sample| {
             let count = nodes.kernel.actors();
-            let tokens = load.tokens(count);
+            let tokens = (count / 3).clamp(1, MAX_TOKENS);
             let hops = count * nodes.messages_each / tokens;
             let start = |_| {
                 let (seed, index) = draw(nodes.chain(hops + 1), count);

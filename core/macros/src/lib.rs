@@ -3,7 +3,6 @@
 mod enums;
 mod fields;
 mod structs;
-mod zerocopy;
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -50,7 +49,6 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let item = parse_macro_input!(item as DeriveInput);
     let mut options =
         Options { name: item.ident.unraw().to_string(), version: 0, is_builtin: false };
-    let mut is_stand_in = false;
     let parser = syn::meta::parser(|meta| {
         if meta.path.is_ident("name") {
             options.name = meta.value()?.parse::<LitStr>()?.value();
@@ -58,8 +56,6 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
             options.version = meta.value()?.parse::<LitInt>()?.base10_parse()?;
         } else if meta.path.is_ident("__builtin") {
             options.is_builtin = true;
-        } else if meta.path.is_ident("__stand_in") {
-            is_stand_in = true;
         } else {
             return Err(meta.error("expected `name = \"...\"` or `version = N`"));
         }
@@ -67,8 +63,6 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
     });
     parse_macro_input!(arguments with parser);
     let expanded = match &item.data {
-        // See the module `zerocopy`.
-        _ if is_stand_in => Ok(quote!()),
         Data::Struct(body) => structs::expand(&item, body, &options),
         Data::Enum(body) => enums::expand(&item, body, &options),
         Data::Union(_) => Err(Error::new(item.ident.span(), "a union is not data: use an enum")),
@@ -85,8 +79,7 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
 struct Options {
     name: String,
     version: u32,
-    /// For the public types of `warpring-core` alone. Such a struct has zerocopy's own derives, and
-    /// such an enum is never the type that an error names.
+    /// Marks an enum of `warpring-core`, such as `Optional`. Layouts spell it as a built-in type.
     is_builtin: bool,
 }
 

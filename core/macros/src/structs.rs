@@ -5,12 +5,12 @@ use quote::quote;
 use syn::{DataStruct, DeriveInput};
 
 use crate::fields::{self, Field};
-use crate::{Options, implement, zerocopy};
+use crate::{Options, implement};
 
 pub fn expand(
     item: &DeriveInput,
     body: &DataStruct,
-    Options { name, version, is_builtin }: &Options,
+    Options { name, version, .. }: &Options,
 ) -> syn::Result<TokenStream> {
     let [from, to, _] = fields::variables();
     let (mut described, mut copies, mut checks) = (Vec::new(), Vec::new(), Vec::new());
@@ -28,9 +28,7 @@ pub fn expand(
         ::warpring_core::raw::Layout::of_struct::<Self>(#name, #version, &[#(#described),*])
     };
     let implementations = implement(item, &layout, &quote!(#(#copies)*), &quote!(#(#checks)* true));
-    let zerocopy = if *is_builtin { zerocopy::always() } else { zerocopy::if_plain(item, body)? };
     Ok(quote! {
-        #zerocopy
         #[repr(C)]
         #item
 

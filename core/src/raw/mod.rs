@@ -52,7 +52,6 @@ pub(crate) use mem::{Draft, Label};
 pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
 pub use step::Step;
 pub use tag::Tag;
-pub use zerocopy;
 
 pub use crate::addr::RawAddr;
 pub use crate::buffer::BufferEntry;

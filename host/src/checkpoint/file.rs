@@ -6,7 +6,7 @@ use std::path::Path;
 use atomic_write_file::AtomicWriteFile;
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::format::{Body, Header, MAGIC, Manifest};
+use super::format::{Body, Header, MAGIC, Manifest, VERSION};
 use crate::model::CheckpointError;
 
 /// Sums up what is written through it.
@@ -21,9 +21,9 @@ impl<W> Summing<W> {
         Self { inner, checksum: crc32fast::Hasher::new(), length: 0 }
     }
 
-    fn header(&self, version: u32) -> Header {
+    fn header(&self) -> Header {
         let checksum = self.checksum.clone().finalize();
-        Header { magic: MAGIC, version, checksum, length: self.length }
+        Header { magic: MAGIC, version: VERSION, checksum, length: self.length }
     }
 }
 
@@ -50,16 +50,10 @@ pub(super) fn write(path: &Path, manifest: &Manifest, body: &Body) -> io::Result
     file.seek(SeekFrom::Start(Header::SIZE))?;
     let mut out = BufWriter::with_capacity(1 << 16, Summing::new(&mut file));
     (manifest, body).serialize(&mut out)?;
-    if body.version() >= 2 {
-        body.kernels.iter().try_for_each(|kernel| kernel.additions.serialize(&mut out))?;
-    }
-    if body.version() >= 3 {
-        body.kernels.iter().try_for_each(|kernel| kernel.growth.serialize(&mut out))?;
-    }
-    if body.version() >= 4 {
-        body.kernels.iter().try_for_each(|kernel| kernel.rounds.serialize(&mut out))?;
-    }
-    let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header(body.version());
+    body.kernels.iter().try_for_each(|kernel| kernel.additions.serialize(&mut out))?;
+    body.kernels.iter().try_for_each(|kernel| kernel.growth.serialize(&mut out))?;
+    body.kernels.iter().try_for_each(|kernel| kernel.rounds.serialize(&mut out))?;
+    let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header();
     file.rewind()?;
     header.serialize(&mut file)?;
     // This syncs the file, renames it, and syncs its folder.
@@ -85,7 +79,7 @@ pub(super) fn verify<R: Read + Seek>(
     let found = file.seek(SeekFrom::End(0)).map_err(&failed)?;
     let header = (Header::try_from_slice(&start))
         .map_err(|_| CheckpointError::Truncated { needed: Header::SIZE, found })?;
-    if !(1..=4).contains(&header.version) {
+    if !(1..=VERSION).contains(&header.version) {
         return Err(CheckpointError::Version(header.version));
     }
     let needed = Header::SIZE.saturating_add(header.length);
@@ -98,7 +92,7 @@ pub(super) fn verify<R: Read + Seek>(
     let (mut file, mut sum) = (BufReader::with_capacity(1 << 16, file), Summing::new(io::sink()));
     file.seek(SeekFrom::Start(Header::SIZE)).map_err(&failed)?;
     io::copy(&mut file, &mut sum).map_err(&failed)?;
-    if sum.header(header.version).checksum != header.checksum {
+    if sum.header().checksum != header.checksum {
         return Err(CheckpointError::Corrupt("its checksum does not match".into()));
     }
     file.seek(SeekFrom::Start(Header::SIZE)).map_err(&failed)?;

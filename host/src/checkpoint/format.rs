@@ -5,6 +5,8 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 pub const MAGIC: [u8; 8] = *b"WARPCKPT";
+/// The version that is written. Every earlier one is read too.
+pub const VERSION: u32 = 4;
 /// Stands for a handler's `stop` where a message's type is given.
 pub const STOP: u32 = u32::MAX;
 
@@ -263,16 +265,4 @@ impl Kernel {
     pub const ACTIVE: u8 = 1;
     pub const PAUSED: u8 = 2;
     pub const DRAINING: u8 = 3;
-}
-
-impl Body {
-    /// The oldest version that can hold it.
-    pub fn version(&self) -> u32 {
-        let needed = |kernel: &Kernel| match kernel.growth != Growth::default() {
-            _ if kernel.rounds.is_some() => 4,
-            true => 3,
-            false => 1 + u32::from(kernel.additions != Additions::default()),
-        };
-        self.kernels.iter().map(needed).max().unwrap_or(1)
-    }
 }

@@ -8,7 +8,7 @@ use warpring::{
     Supervision, Tier, Timer, Topic, block_on,
 };
 use warpring_core::{Addr, BufferError, data};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::actors::{
     Append, Arrange, Clerk, Digits, Fail, PROGRAM, Pair, Pass, Passed, Read, Report, Swap, Swapper,
@@ -21,6 +21,7 @@ const MILLENNIUM: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 /// The application's bytes.
 #[data]
+#[derive(FromBytes, IntoBytes, Immutable)]
 struct Extra {
     timer: Timer,
     child: Addr<Digits>,

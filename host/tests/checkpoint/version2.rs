@@ -63,7 +63,6 @@ async fn check(checkpoint: Checkpoint) -> Result<(), Error> {
 }
 
 fn check_with_any_workers(bytes: &[u8]) {
-    assert_eq!(bytes[8..12], 2u32.to_le_bytes());
     let checkpoint = Checkpoint::from_bytes(bytes, PROGRAM).unwrap();
     for checkpoint in [checkpoint.clone(), checkpoint.workers(3)] {
         block_on(check(checkpoint)).unwrap();
@@ -81,10 +80,9 @@ fn the_stored_file_brings_everything_back() {
     check_with_any_workers(include_bytes!("v2.checkpoint"));
 }
 
-/// So the first release can open it.
 #[test]
-fn a_file_that_needs_none_of_this_is_of_version_1() {
-    assert_eq!(sample::bytes()[8..12], 1u32.to_le_bytes());
+fn a_file_that_needs_none_of_this_still_has_the_newest_version() {
+    assert_eq!(sample::bytes()[8..12], 4u32.to_le_bytes());
 }
 
 #[test]

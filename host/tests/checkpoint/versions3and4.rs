@@ -123,8 +123,7 @@ async fn fill(runtime: &Runtime, has_rounds: bool) -> Result<Vec<u8>, Error> {
     Ok(saved(runtime, &[]))
 }
 
-async fn check(bytes: &[u8], version: u8) -> Result<(), Error> {
-    assert_eq!(bytes[8..12], [version, 0, 0, 0]);
+async fn check(bytes: &[u8], has_rounds: bool) -> Result<(), Error> {
     let runtime = runtime(PROGRAM);
     runtime.restore(Checkpoint::from_bytes(bytes, PROGRAM).unwrap()).await?;
     let keyed = runtime.keyed_kernel::<Book, u16>("keyed")?;
@@ -137,7 +136,7 @@ async fn check(bytes: &[u8], version: u8) -> Result<(), Error> {
     for number in [4, 5] {
         assert_eq!(actors.next().await.unwrap()?.1, Book { number });
     }
-    if version == 4 {
+    if has_rounds {
         let towns = runtime.round_kernel::<Town>("towns")?;
         assert_eq!(towns.last_round()?.rounds, 2);
         let last = towns.run(u64::MAX).await?;
@@ -154,15 +153,15 @@ async fn check(bytes: &[u8], version: u8) -> Result<(), Error> {
 
 #[test]
 fn a_new_file_brings_everything_back() {
-    for version in [3, 4] {
-        let bytes = block_on(fill(&runtime(PROGRAM), version == 4)).unwrap();
-        block_on(check(&bytes, version)).unwrap();
+    for has_rounds in [false, true] {
+        let bytes = block_on(fill(&runtime(PROGRAM), has_rounds)).unwrap();
+        block_on(check(&bytes, has_rounds)).unwrap();
     }
 }
 
 /// `fill` wrote them. They must never be written again.
 #[test]
 fn the_stored_files_bring_everything_back() {
-    block_on(check(include_bytes!("v3.checkpoint"), 3)).unwrap();
-    block_on(check(include_bytes!("v4.checkpoint"), 4)).unwrap();
+    block_on(check(include_bytes!("v3.checkpoint"), false)).unwrap();
+    block_on(check(include_bytes!("v4.checkpoint"), true)).unwrap();
 }

@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Outcome, file, run, warpring};
 
-const MESSAGING: [&str; 11] = [
+const MESSAGING: [&str; 9] = [
     "ask",
     "tell",
     "bulk-tell",
     "bulk-ask",
     "launch",
-    "k2k",
-    "k2k-relay",
     "k2k-long",
     "k2k-relay-long",
     "keyed-bulk-ask",
@@ -63,9 +61,9 @@ fn every_messaging_workload_matches_its_oracle_and_is_described() {
     assert_eq!(bulk_tell["launch_shape"]["actors"], bulk_tell["scale"]);
     assert_eq!(bulk_tell["bytes_moved"], 8 * bulk_tell["scale"].as_u64().unwrap());
 
-    // The released rows do the work that they always did, so that old baselines compare.
-    let messages = rows[5..9].iter().map(|row| row["bytes_moved"].as_u64().unwrap() / 8);
-    assert_eq!(Vec::from_iter(messages), [50_048, 50_000, 200_192, 199_992]);
+    // A row keeps its work for as long as it keeps its name, so that baselines compare.
+    let messages = rows[5..7].iter().map(|row| row["bytes_moved"].as_u64().unwrap() / 8);
+    assert_eq!(Vec::from_iter(messages), [200_192, 199_992]);
 
     let report = report(&outcome);
     let keys: Vec<_> = report.as_object().unwrap().keys().collect();
@@ -195,7 +193,7 @@ fn the_other_formats_have_the_same_rows() {
 fn a_trace_has_an_arrow_from_each_send_to_its_handler() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("trace.json");
-    run(bench("--backend cpu --filter ^(ask|k2k)$ --trace").arg(&path)).ok();
+    run(bench("--backend cpu --filter ^(ask|k2k-long)$ --trace").arg(&path)).ok();
     let trace: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     let of = |phase: &'static str| events.iter().filter(move |event| event["ph"] == phase);

@@ -19,7 +19,10 @@ const SMALL: usize = 16 << 10;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     drop(Checkpoint::from_bytes(bytes, PROGRAM));
 
-    let repaired = repair::with_header(bytes.get(repair::HEADER_SIZE..).unwrap_or_default());
+    let Some((header, content)) = bytes.split_at_checked(repair::HEADER_SIZE) else { return };
+    let mut repaired = repair::with_header(content);
+    // The input keeps its version, which the checksum does not cover.
+    repaired[8] = header[8];
     let Ok(checkpoint) = Checkpoint::from_bytes(&repaired, PROGRAM) else { return };
     if bytes.len() > SMALL {
         return;

@@ -2,6 +2,7 @@
 
 use warpring_core::prelude::*;
 use warpring_core::{BufferError, Team};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// How many replicas one actor holds.
 pub const WIDTH: usize = 4 * WORDS;
@@ -11,7 +12,7 @@ pub(super) const ONES: u32 = 0x0101_0101;
 
 /// One site's spin in each replica, as a byte: 1 for up, and 0 for down.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(align(32))]
 pub struct Spins {
     /// Replica `8 * byte + word` is that byte of that word.

@@ -1,12 +1,14 @@
 //! What a handler leaves in its worker's outbox, for another worker or for the host.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
 use super::{Flag, Frame, Grant, Outcome, TicketOwner, Verdict};
 use crate::data;
 use crate::raw::{RawAddr, Stamp};
 
 /// What an entry is. Those from `EVENT` on are *reports*, which go to the host.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Kind(u32);
 
 impl Kind {
@@ -73,7 +75,7 @@ pub enum Quota {
 
 /// The front of an entry, in the outbox or in the ring of reports. Its payload follows it.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(align(16))]
 pub struct Entry {
     pub kind: Kind,
@@ -182,7 +184,7 @@ impl Entry {
 /// One entry's way out of the outbox. Each lane has its own entries, with gaps between them, and the
 /// postings list those in use in the order of sending.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Posting {
     /// The entry's number.
@@ -214,7 +216,7 @@ impl Posting {
 /// One lane's progress with its message. Whatever a panic would need of it is also written to
 /// memory, where it outlives the lane.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Journal {
     /// `PANICKED` while the handler runs, so that a lane that never returns leaves the truth.
@@ -289,7 +291,7 @@ impl Journal {
 
 /// What else a lane may need to remember of its message, if its batch is left unfinished.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct LaneNotes {
     /// For a message by key, the position and generation of its actor.
     pub(crate) receiver: [u32; 2],
@@ -298,7 +300,7 @@ pub struct LaneNotes {
 
 /// Where a handler panicked.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(8))]
 pub struct Site {
     /// 0 if it is not known.

@@ -1,5 +1,7 @@
 //! The express line: a short cut for one small `ask`, past the stream and the gateways.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{Frame, Verdict};
 use crate::data;
 use crate::raw::Stamp;
@@ -34,7 +36,7 @@ impl Express {
 
 /// The data of the line from the host. It begins as a slot does.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Ask {
     pub frame: Frame,
     pub message: [u8; Express::MAX_SIZE],
@@ -43,7 +45,7 @@ pub(crate) struct Ask {
 
 /// The data of the line to the host.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Answer {
     pub verdict: Verdict,
     pub stamp: Stamp,

@@ -1,12 +1,14 @@
 //! What a message's slot and a reply's cell hold.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{Cause, Limit};
 use crate::data;
 use crate::raw::Stamp;
 
 /// The front of a slot, in a mailbox or an inbox. The message follows it.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Frame {
     /// The actor's position in its worker's shard.
     pub actor: u32,
@@ -23,7 +25,7 @@ assert_layout!(Frame: 24, align 8, actor @ 0, generation @ 4, stamp @ 8, flag @ 
 /// Nobody clears a slot. Two bits say instead whether it was filled on an even or an odd lap of its
 /// ring, so neither zeros nor the last lap's message can be taken for a new one.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Flag(pub u64);
 
 impl Flag {
@@ -103,7 +105,7 @@ impl Flag {
 
 /// The kernel and worker that gave out a forwarded ticket.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(align(8))]
 pub struct TicketOwner {
     pub kernel: u32,
@@ -115,7 +117,7 @@ pub struct TicketOwner {
 /// The host never clears a cell. It flips the lap each time that it hands the cell out, and a reply
 /// has arrived when the cell's flag shows that lap.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct ReplyTicket(pub(crate) u32);
 
 impl ReplyTicket {
@@ -160,7 +162,7 @@ impl ReplyTicket {
 
 /// The front of a reply cell. The reply follows it.
 #[data]
-#[derive(Debug)]
+#[derive(Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Reply {
     /// Written last, as an atomic word: see `ReplyTicket::flag`.
     pub(crate) flag: u64,
@@ -171,7 +173,7 @@ assert_layout!(Reply: 16, align 8, flag @ 0, stamp @ 8);
 
 /// How a message ended.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Outcome(pub(crate) u32);
 
 impl Outcome {
@@ -207,7 +209,7 @@ impl Outcome {
 
 /// An outcome and its fault in one word. Bit 0 is left for the reply ticket's lap.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Verdict(pub(crate) u64);
 
 impl Verdict {

@@ -1,5 +1,7 @@
 //! The argument of the GPU kernel, and the words that all its warps share.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::data;
 
 /// Describes one launch of the resident grid. It lives in mapped host memory, and the host writes
@@ -8,7 +10,7 @@ use crate::data;
 /// Each block is one warp. The first is the status gateway, the next `gateway_warps` serve the
 /// streams, the next `helper_warps` help with rounds, and the rest step the workers.
 #[data]
-#[derive(Debug)]
+#[derive(Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Grid {
     /// An atomic word, with the bits `STOP` and `BUDGET_SPENT`, that the host writes at any time.
     pub signals: u64,
@@ -62,7 +64,7 @@ impl Grid {
 
 /// Atomic words in device memory. The first three are zero between launches.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct GridState {
     /// Why every warp is to leave after its current pass, as the bits below.
     pub leave: u64,
@@ -89,7 +91,7 @@ impl GridState {
 
 /// The atomic words of a pool of overflow pages: see `mem::pages`.
 #[data]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 pub struct PagePool {
     /// The addresses of the first page that was never used, and of the end of those.
     pub fresh: [u64; 2],

@@ -4,11 +4,13 @@
 //! generation is odd, which no living actor's is, and says where the key is in the payload: after the
 //! message, at the next multiple of 8.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::data;
 
 /// What senders need to know of a kernel's keys. For an indexed kernel it is all zeros.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Keys {
     /// That of the key's type.
     pub fingerprint: u64,
@@ -73,7 +75,7 @@ impl Keys {
 
 /// When a kernel's actors expire. Each shard has a copy, which their last message follows.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Expiry {
     pub idle_micros: u64,
     /// The tag and the size of that message.

@@ -5,6 +5,8 @@
 //! A layer has one *chunk* for each worker. A chunk has a piece of that worker's key table, if the
 //! kernel is keyed, and then some slots. Each slot is one record, so it takes few cache misses.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::plan::LINE;
 use super::{Keys, Route, Shape};
 use crate::data;
@@ -23,7 +25,7 @@ pub struct Growth {
 
 /// The sizes of a growing kernel's layers. For a fixed kernel they are all zero.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Layers {
     /// The offset in the private region of the table of layers. Each of its atomic words is the
     /// distance from that region to a layer, or 0 for one that is yet to come.

@@ -1,11 +1,13 @@
 //! One worker's addresses and sizes.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{Entry, Level, Parts, Plan, Quota, Route};
 use crate::data;
 
 /// Where one worker's memory is, as its executor or the host sees it. `Plan::map` makes one.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct WorkerMap {
     pub route: Route,

@@ -1,12 +1,14 @@
 //! What the instrumented tiers write down.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{Frame, Outcome};
 use crate::data;
 use crate::raw::Stamp;
 
 /// How closely a kernel is watched.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Level(pub u32);
 
 impl Level {
@@ -23,7 +25,7 @@ impl Level {
 
 /// What one message did. Its [`Parts`] follow it, if it was handled.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Record {
     /// How many messages the worker had taken before this one.
     pub number: u64,
@@ -41,7 +43,7 @@ pub struct Record {
 
 /// The offsets of a record's parts, each a multiple of 8.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Parts {
     /// For each entry and for the end, how many sends were refused for want of room just before it.
     pub refusals: u32,

@@ -5,6 +5,8 @@
 
 use core::marker::PhantomData;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::plan::LINE;
 use super::{Command, Field, Layout, Site};
 use crate::raw::Stamp;
@@ -15,7 +17,7 @@ use crate::{Data, data};
 pub const BLOCK: u32 = 1024;
 
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct SpaceKind(pub u32);
 
 impl SpaceKind {
@@ -108,7 +110,7 @@ impl<A: Rounds> RoundsOf<A> {
 
 /// The sizes of one such kernel.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
 pub struct RoundShape {
     pub seed: u64,
     pub slots: u32,
@@ -208,7 +210,7 @@ impl Part {
 
 /// Where a kernel's parts are, counted from this map, and how many elements each has.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundMap {
     pub shape: RoundShape,
     pub size: u64,
@@ -337,7 +339,7 @@ impl BlockFlag {
 
 /// Where a run stands. Whoever ends a stage writes it, or the worker while it has the actors.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundState {
     /// How many rounds are complete, and before which the helpers stop.
     pub number: u64,
@@ -364,7 +366,7 @@ pub struct RoundState {
 
 /// The worker's own notes: its copy of the host's order, and what it has reported.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundOrders {
     /// The command with which it last read the order.
     pub(crate) command: Command,
@@ -381,7 +383,7 @@ pub struct RoundOrders {
 
 /// What one round came to. It is also the payload of a `ROUND` report.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundRecord {
     /// How many rounds are complete with this one.
     pub number: u64,
@@ -401,7 +403,7 @@ impl RoundRecord {
 
 /// Why a round failed. Of two failures, that of the lower index is the greater number.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Failure(pub u64);
 
 impl Failure {
@@ -432,7 +434,7 @@ impl Failure {
 
 /// Where a panic happened.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct PanicRecord {
     pub(crate) failure: Failure,
     pub(crate) site: Site,
@@ -444,7 +446,7 @@ impl PanicRecord {
 
 /// Some edges of a vertex that has many. The pieces are in the order of their vertices.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Piece {
     pub vertex: u32,
     /// Its first edge. It has those up to the vertex's last, or else `Piece::SIZE`.

@@ -1,11 +1,13 @@
 //! What any worker knows of a kernel, so that it can send to it and spawn in it.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{Keys, Layers, Rules};
 use crate::data;
 
 /// The way to a kernel's workers. The offsets are into a worker's private part, its *shard*.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Route {
     /// Zero in an empty place of the directory.
@@ -82,7 +84,7 @@ impl Route {
 
 /// The atomic words at the start of a shard, which other workers use too.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct ShardHeader {
     /// The inbox's tickets, seal and depth: see `mem::inbox`.
     pub(crate) queue: u64,

@@ -1,11 +1,13 @@
 //! A kernel's supervision, in the form that workers apply.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::data;
 use crate::raw::Stamp;
 
 /// What happens to an actor whose handler failed.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Action(pub u32);
 
 impl Action {
@@ -16,7 +18,7 @@ impl Action {
 
 /// A kernel's supervision.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Rules {
     pub on_fault: Action,
     pub on_panic: Action,

@@ -1,11 +1,13 @@
 //! The records behind a handler's extra sends: see `mem::spill`.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{PAGE_HEADER, PAGE_SIZE, Posting, WorkerMap};
 use crate::data;
 
 /// The pages that a worker's outbox has taken.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Spill {
     /// How many pages of entries there are.
     pub pages: u64,
@@ -22,7 +24,7 @@ impl Spill {
 
 /// The entries that one message was given for its extra sends, in place of its lane's own.
 #[data]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 pub struct Grant {
     /// Which message it is: its source, above its number there.
     pub(crate) message: u64,

@@ -1,5 +1,7 @@
 //! What a worker remembers from one step to the next.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::Command;
 use crate::data;
 use crate::raw::Stamp;
@@ -10,7 +12,7 @@ use crate::raw::Stamp;
 /// So a reader that goes through all workers' ends, and then all their starts, never finds too few
 /// messages under way.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Status {
     // The starts.
     /// How many entries the outbox has had. Each goes on to an inbox or to the host.
@@ -52,7 +54,7 @@ impl Status {
 
 /// Where messages come from, or a set of those.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Source(pub(crate) u32);
 
 impl Source {
@@ -76,7 +78,7 @@ impl Source {
 
 /// A worker's control block. Only its own executor uses it, and zeros are a paused worker.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct WorkerState {
     pub status: Status,

@@ -5,13 +5,15 @@
 //! Every block begins with a header, so gateways can take blocks in any order. A message's unit names
 //! its slot in the mailbox, so its worker still handles messages in the order of sending.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::{ReplyTicket, Route};
 use crate::data;
 use crate::raw::Stamp;
 
 /// A header or a message.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Unit {
     /// The highest bit marks a header.
@@ -96,7 +98,7 @@ impl Unit {
 /// What one gateway needs to serve a kernel's stream. It takes every `count`th block, from block
 /// `number` on.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct GatewayMap {
     pub(crate) route: Route,
@@ -147,7 +149,7 @@ impl GatewayMap {
 
 /// What a gateway remembers of one stream.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct GatewayState {
     /// How many of its own units it has done, and how many it has told the host of.

@@ -2,6 +2,8 @@
 
 use core::mem::offset_of;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::plan::LINE;
 use super::{Level, Outcome, Quota, Status};
 use crate::data;
@@ -111,7 +113,7 @@ pub enum Mode {
 /// All that the host wants of a worker, in one word: a mode, three flags and a sequence number. The
 /// worker shows the word again once it has taken effect.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Command(pub u64);
 
 impl Command {
@@ -173,7 +175,7 @@ impl Command {
 /// The host's wish to spawn or stop an actor, which overtakes the mailbox. It is the worker's while
 /// the command has a request to serve, and else the host's. A state to spawn follows it.
 #[data]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Request {
     /// The actor to stop, or zeros to spawn. The worker leaves the actor that it stopped or
     /// spawned, or zeros.

@@ -49,23 +49,6 @@ pub trait Plain: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable
 
 impl<T: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable> Plain for T {}
 
-/// Turns a layout's `is_plain` into a bound, under which `#[data]` implements zerocopy's traits.
-#[derive(Debug)]
-pub struct IsPlain<const IS_PLAIN: bool>;
-
-pub trait HasNoPaddingOrInvalidValues {}
-
-impl HasNoPaddingOrInvalidValues for IsPlain<true> {}
-
-/// `<S as Deferred<T>>::Type` is `T`, in a form that depends on the parameters of `S`.
-pub trait Deferred<T: ?Sized> {
-    type Type: ?Sized;
-}
-
-impl<S: ?Sized, T: ?Sized> Deferred<T> for S {
-    type Type = T;
-}
-
 /// The value whose bytes are all zero.
 #[inline(always)]
 pub const fn zeroed<T: Bytes>() -> T {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use warpring::compat::{HlcTimestamp, MessageEnvelope, MessageHeader};
 use warpring::{AskError, Error, Fault, LaunchOptions, SendError, block_on};
+use warpring_core::raw::canonical_bytes;
 use warpring_core::{Context, Handler};
 use warpring_suite_actors::{Add, Bytes, Counter, Get, Introduce, Maths, Mix, Numbered};
-use zerocopy::IntoBytes;
 
 use crate::harness::{Outcome, Target, cases, start};
 
@@ -165,7 +165,8 @@ async fn arithmetic_gives_the_bits_of_a_direct_call(target: Target) -> Outcome {
     let mut expected = (messages.iter())
         .map(|&(index, mix)| direct[index as usize].handle(mix, &mut Context::detached()).unwrap());
     let compare = |reply: Result<Maths, _>| {
-        assert_eq!(reply.unwrap().as_bytes(), expected.next().unwrap().as_bytes())
+        let (mut reply, mut expected) = (reply.unwrap(), expected.next().unwrap());
+        assert_eq!(canonical_bytes(&mut reply), canonical_bytes(&mut expected));
     };
     maths.ask_all(messages.clone(), compare).await?;
     assert!(expected.next().is_none());

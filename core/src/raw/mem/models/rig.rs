@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use loom::thread::JoinHandle;
-use zerocopy::FromZeros;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::super::place::{AtomicWord, pointer};
 use crate::prelude::*;
@@ -15,12 +15,14 @@ use crate::raw::*;
 
 /// Keeps the numbers that it is sent.
 #[data]
+#[derive(FromBytes, IntoBytes, Immutable)]
 pub struct Node {
     count: u64,
     numbers: [u64; 15],
 }
 
 #[data]
+#[derive(IntoBytes, Immutable)]
 pub struct Keep(pub u64);
 
 /// Has a node send this range of numbers to node 0.
