@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use warpring::kind::MessageDriven;
 use warpring::{Backend, Kernel, LaunchOptions, Program, Runtime, include_program};
 use warpring_core::Actor;
 use warpring_example_actors::Examples;
@@ -48,7 +49,7 @@ impl Setup {
     }
 
     /// The default options, and `--workers` if it was given.
-    pub fn options<A: Actor>(&self) -> LaunchOptions<A> {
+    pub fn options<A: Actor, K: MessageDriven>(&self) -> LaunchOptions<A, K> {
         let options = LaunchOptions::default();
         match self.workers {
             Some(workers) => options.workers(workers),

@@ -41,47 +41,18 @@
 //! | `metrics` | Publishes counters, depths and latencies to the installed recorder. |
 //! | `bench` | Adds the module `bench`, the harness behind `warpring bench`. |
 
-// Each module imports only those above it, which `tests/imports.rs` checks.
-mod util;
-
-mod model;
-
-mod port;
-
-mod backend;
-
-mod services;
-
-mod kernel;
-
-mod engine;
-
-mod checkpoint;
-
-mod handle;
-
-mod partition;
-
-pub mod compat;
-
 #[cfg(feature = "bench")]
-pub mod bench;
-
-pub use backend::{Program, devices};
-pub use checkpoint::{Checkpoint, Migrations};
-#[doc(hidden)]
-pub use handle::untyped;
-pub use handle::{
-    ActorRef, ForeignMemory, Kernel, KeyRef, KeyedKernel, LaunchOptions, Loan, RoundKernel,
-    RoundOptions, Runtime, RuntimeBuilder,
-};
-pub use model::{
-    AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error, FaultEvent, Feed,
-    Histogram, KernelState, Location, LogLine, Mismatch, Missed, Observation, Policy, RoundError,
-    RoundFailure, RoundReport, SendError, Stats, Supervision, Tier, Trace, Verification,
-};
-#[doc(hidden)]
-pub use partition::protocol;
-pub use partition::{Kernels, PartitionedKernel, PartitionedKey, RuntimeGroup};
-pub use util::{block_on, ring};
+#[doc(inline)]
+pub use warpring_bench as bench;
 pub use warpring_core::{Addr, Buffer, Fault, KeyedAddr, Timer, Topic};
+#[doc(inline)]
+pub use warpring_partition::{Kernels, PartitionedKernel, PartitionedKey, RuntimeGroup, protocol};
+#[doc(inline)]
+pub use warpring_runtime::{
+    ActorRef, AskError, Backend, Checkpoint, CheckpointError, DeadLetter, DeadReason, Device,
+    Error, FaultEvent, Feed, ForeignMemory, Histogram, Kernel, KernelState, KeyRef, KeyedKernel,
+    LaunchOptions, Loan, Location, LogLine, Migrations, Mismatch, Missed, Observation, Policy,
+    Program, RoundError, RoundFailure, RoundKernel, RoundOptions, RoundReport, Runtime,
+    RuntimeBuilder, SendError, Stats, Supervision, Tier, Trace, Verification, block_on, compat,
+    devices, include_program, kind, ring, untyped,
+};

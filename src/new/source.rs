@@ -10,7 +10,14 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DIRECT: [(&str, &str); 3] =
     [("warpring", "host"), ("warpring-build", "device/build"), ("warpring-core", "core")];
 const PYTHON: (&str, &str) = ("warpring-python", "host/python/bindings");
-const INDIRECT: [&str; 3] = ["warpring-device", "warpring-macros", "warpring-ptx"];
+const INDIRECT: [&str; 6] = [
+    "warpring-bench",
+    "warpring-device",
+    "warpring-macros",
+    "warpring-partition",
+    "warpring-ptx",
+    "warpring-runtime",
+];
 
 #[derive(Debug, PartialEq)]
 pub enum Source {

@@ -174,6 +174,11 @@ impl ActorType {
         (self.handler)(tag).map(|[message, _]| message)
     }
 
+    /// The message types, in the order of their tags.
+    pub fn messages(&self) -> impl Iterator<Item = &'static Layout> + use<> {
+        (0..).map_while(self.handler).map(|[message, _]| message)
+    }
+
     pub const fn of<A: Actor>() -> Self {
         Self {
             id: core::any::TypeId::of::<A>(),

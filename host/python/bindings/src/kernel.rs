@@ -10,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 use warpring::Error;
 use warpring::untyped::{AnyKernel, Report};
-use warpring_core::raw::{RawAddr, canonical_bytes};
+use warpring_core::raw::RawAddr;
 
 use crate::claims::{Lender, has_lent};
 use crate::dlpack::{self, Loan};
@@ -65,9 +65,23 @@ fn parts(address: RawAddr) -> (u32, u32, u32) {
 
 type Fields = (u64, Vec<u8>, u64, u32, bool, bool);
 
-fn fields(mut report: Report) -> Fields {
-    let total = canonical_bytes(&mut report.total).to_vec();
+fn fields(report: Report) -> Fields {
+    let total = report.total.to_vec();
     (report.rounds, total, report.ran, report.alive, report.is_asleep, report.is_finished)
+}
+
+/// Returns the reply to an `ask`, and no bytes for a `tell`.
+async fn send(
+    kernel: &AnyKernel,
+    tag: u16,
+    receiver: &[u8],
+    message: &[u8],
+    is_ask: bool,
+) -> Result<Vec<u8>, Error> {
+    match is_ask {
+        true => kernel.ask(tag, receiver, message).await,
+        false => kernel.tell(tag, receiver, message).await.map(|()| Vec::new()),
+    }
 }
 
 #[pyclass(frozen)]
@@ -83,7 +97,7 @@ impl Kernel {
     }
 
     fn as_lender(&self) -> Lender {
-        (Arc::as_ptr(&self.runtime).addr(), self.kernel.number_and_count().0)
+        (Arc::as_ptr(&self.runtime).addr(), self.kernel.number())
     }
 
     fn task<T, F>(&self, call: impl FnOnce(AnyKernel) -> F) -> Task
@@ -99,8 +113,8 @@ impl Kernel {
 impl Kernel {
     /// Its actor type, its key, its number, and how many actors it was launched with.
     fn describe(&self) -> (Actor, Option<Type>, u32, u32) {
-        let (number, count) = self.kernel.number_and_count();
-        (Actor(*self.kernel.actor()), self.kernel.key().map(Type), number, count)
+        let kernel = &self.kernel;
+        (Actor(*kernel.actor_type()), kernel.key_type().map(Type), kernel.number(), kernel.actors())
     }
 
     fn with_timeout(&self, timeout: Duration) -> Self {
@@ -114,7 +128,11 @@ impl Kernel {
     }
 
     fn end(&self, drains: bool) -> Task {
-        self.task(async move |kernel| kernel.end(drains).await)
+        self.task(
+            async move |kernel| {
+                if drains { kernel.drain().await } else { kernel.terminate().await }
+            },
+        )
     }
 
     fn send(
@@ -125,7 +143,7 @@ impl Kernel {
         message: &[u8],
         is_ask: bool,
     ) -> PyResult<Vec<u8>> {
-        wait(py, self.kernel.send(tag, receiver, message, is_ask))?.map_err(raise)
+        wait(py, send(&self.kernel, tag, receiver, message, is_ask))?.map_err(raise)
     }
 
     fn send_later(
@@ -135,7 +153,7 @@ impl Kernel {
         message: PyBackedBytes,
         is_ask: bool,
     ) -> Task {
-        self.task(async move |kernel| kernel.send(tag, &receiver, &message, is_ask).await)
+        self.task(async move |kernel| send(&kernel, tag, &receiver, &message, is_ask).await)
     }
 
     fn tell_all(
@@ -183,7 +201,11 @@ impl Kernel {
     /// Its result is their receivers and their states.
     fn actors(&self, only_living: bool) -> Task {
         self.task(async move |kernel| {
-            kernel.actors(only_living).await.map(|all| (all.receivers, all.states))
+            let all = match only_living {
+                true => kernel.living(usize::MAX).await?.pop().unwrap_or_default(),
+                false => kernel.states().await?,
+            };
+            Ok((all.receivers, all.states))
         })
     }
 

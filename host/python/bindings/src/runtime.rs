@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use warpring::untyped::{AnyKernel, First, InRounds, Options, Space};
-use warpring::{Backend, Checkpoint, Program};
+use warpring::untyped::{Edges, Options, Population, RoundSetup, Space, Spawning};
+use warpring::{Backend, Checkpoint, Error, Program};
 
 use crate::errors::{invalid, raise};
 use crate::kernel::Kernel;
 use crate::task::{Task, wait};
 use crate::types::{Actor, Catalog, Type};
 
-/// A runtime and its program.
+/// A runtime.
 #[pyclass(frozen)]
 #[derive(Debug)]
 pub struct Runtime {
     runtime: Arc<warpring::Runtime>,
-    program: Program,
 }
 
 impl Runtime {
@@ -72,6 +71,63 @@ struct Launch {
     nearby: Option<(f32, [[f32; 3]; 2])>,
 }
 
+impl Launch {
+    fn population(&self, actor: &Actor) -> Result<Population, Error> {
+        let Self { count, seed, room_for_births, .. } = *self;
+        Ok(match (self.states.as_deref().map(Vec::from), self.key, &self.settings) {
+            (states, None, None) => {
+                Population::Indexed { count, states, spawning: Spawning::default() }
+            }
+            (Some(states), Some(Type(key)), None) => Population::Keyed {
+                key,
+                keys: self.keys.to_vec(),
+                states,
+                expiry: None,
+                partition_of: None,
+            },
+            (Some(states), None, Some(settings)) => {
+                let (space, settings) = (self.space(actor)?, settings.to_vec());
+                Population::InRounds {
+                    count,
+                    states,
+                    setup: RoundSetup { space, settings, seed, room_for_births },
+                }
+            }
+            _ => {
+                return Err(Error::Invalid(
+                    "rounds take states and no keys, and keys take states".into(),
+                ));
+            }
+        })
+    }
+
+    fn space(&self, actor: &Actor) -> Result<Space, Error> {
+        Ok(match (self.grid, &self.graph, self.nearby) {
+            (Some(sides), ..) => Space::Grid(sides),
+            (_, Some((ends, values)), _) => {
+                let size = actor.0.rounds.map_or(0, |types| types.space.edge.size);
+                let ends = ends.as_chunks().0.as_chunks::<2>().0;
+                if ends.len() * size != values.len() {
+                    return Err(Error::Invalid("a graph needs one value for each edge".into()));
+                }
+                let edge = |(at, &[from, to]): (usize, &[_; 2])| {
+                    (u32::from_le_bytes(from), u32::from_le_bytes(to), at)
+                };
+                let write = |&at: &usize, value: &mut [u8]| {
+                    value.copy_from_slice(&values[at * size..][..size])
+                };
+                Space::Graph(Edges::new(
+                    &Vec::from_iter(ends.iter().enumerate().map(edge)),
+                    size,
+                    write,
+                )?)
+            }
+            (.., Some((radius, corners))) => Space::Nearby { radius, corners },
+            _ => Space::None,
+        })
+    }
+}
+
 #[pymethods]
 impl Runtime {
     #[new]
@@ -81,10 +137,7 @@ impl Runtime {
         backend: &str,
         limits: (Option<u32>, Option<u32>, Option<u64>),
     ) -> PyResult<Self> {
-        Ok(Self {
-            runtime: Self::start(py, catalog.program, backend, limits)?.into(),
-            program: catalog.program,
-        })
+        Ok(Self { runtime: Self::start(py, catalog.program, backend, limits)?.into() })
     }
 
     /// The back end, the device's name, and why it is no GPU.
@@ -97,34 +150,17 @@ impl Runtime {
     }
 
     fn launch(&self, py: Python<'_>, name: &str, actor: Actor, given: Launch) -> PyResult<Kernel> {
-        let ends = given.graph.iter().flat_map(|(ends, _)| ends.as_chunks().0.as_chunks::<2>().0);
-        let ends = Vec::from_iter(ends.map(|pair| pair.map(u32::from_le_bytes)));
-        let space = match (given.grid, &given.graph, given.nearby) {
-            (Some(sides), ..) => Space::Grid(sides),
-            (_, Some((_, values)), _) => Space::Graph(&ends, values),
-            (.., Some((radius, corners))) => Space::Nearby(radius, corners),
-            _ => Space::None,
-        };
-        let Launch { count, workers, mailbox, seed, room_for_births, .. } = given;
-        let first = First {
-            count,
-            states: given.states.as_deref(),
-            keys: given.key.map(|key| (key.0, &*given.keys)),
-        };
-        let rounds = given.settings.as_deref().map(|settings| InRounds {
-            space,
-            settings,
-            seed,
-            room_for_births,
-        });
-        let options = Options { workers, mailbox, initial: given.initial.as_deref(), rounds };
-        let kernel = wait(py, AnyKernel::launch(&self.runtime, (name, &actor.0), first, options))?;
+        let mut options = Options::default();
+        (options.workers, options.mailbox) = (given.workers, given.mailbox);
+        options.initial = given.initial.as_deref().map(Vec::from);
+        let population = given.population(&actor).map_err(raise)?;
+        let kernel = wait(py, self.runtime.launch_untyped(name, &actor.0, population, options))?;
         Ok(Kernel::new(kernel.map_err(raise)?, &self.runtime))
     }
 
     fn find(&self, name: &str, catalog: &Catalog) -> PyResult<Kernel> {
         Ok(Kernel::new(
-            AnyKernel::find(&self.runtime, name, &catalog.others).map_err(raise)?,
+            self.runtime.untyped_kernel(name, &catalog.others).map_err(raise)?,
             &self.runtime,
         ))
     }
@@ -141,7 +177,7 @@ impl Runtime {
 
     /// Its result is the file's extra bytes.
     fn restore(&self, path: PathBuf) -> Task {
-        let (runtime, program) = (Arc::clone(&self.runtime), self.program);
+        let (runtime, program) = (Arc::clone(&self.runtime), self.runtime.program());
         Task::new(async move {
             let checkpoint = Checkpoint::open(path, program)?;
             let extra = checkpoint.extra().to_vec();

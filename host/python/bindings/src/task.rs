@@ -13,7 +13,7 @@ use std::{fmt, mem};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use warpring::Error;
-use warpring::untyped::block_for;
+use warpring_runtime::support::block_for;
 
 use crate::errors::{invalid, raise};
 

@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 use warpring::Program;
-use warpring::untyped::actor_types;
 use warpring_core::raw::{ActorType, Form, Layout, SpaceKind};
 use warpring_core::{Data, FixedString};
 
@@ -131,7 +130,7 @@ impl Catalog {
 impl Catalog {
     #[getter]
     fn actors(&self) -> Vec<Actor> {
-        actor_types(&self.program).into_iter().map(Actor).collect()
+        self.program.actor_types().into_iter().map(Actor).collect()
     }
 
     #[getter]

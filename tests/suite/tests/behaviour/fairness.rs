@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
+use warpring::compat::RingKernelRuntime;
 use warpring::{Error, Kernel, LaunchOptions, Program, Runtime, SendError, Topic, block_on};
 use warpring_core::Actor;
 use warpring_core::prelude::*;

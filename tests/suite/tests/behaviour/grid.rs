@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use warpring::compat::RingKernelRuntime;
 use warpring::{
     AskError, Backend, Error, KernelState, LaunchOptions, Runtime, SendError, block_on,
 };

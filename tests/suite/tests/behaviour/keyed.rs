@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use warpring::kind::Keyed;
 use warpring::{
     Addr, AskError, DeadReason, Error, KeyedAddr, KeyedKernel, LaunchOptions, Policy, Runtime,
     Supervision, Tier,
@@ -38,7 +39,7 @@ cases!(MEMORY on CPU: a_key_costs_at_most_32_bytes_more_than_itself_and_its_stat
 
 pub type Visitors = KeyedKernel<Visitor, u64>;
 
-pub async fn visitors(runtime: &Runtime, options: LaunchOptions<Visitor>) -> Visitors {
+pub async fn visitors(runtime: &Runtime, options: LaunchOptions<Visitor, Keyed<u64>>) -> Visitors {
     runtime.launch_keyed("visitors", options).await.unwrap()
 }
 
@@ -415,7 +416,9 @@ async fn a_kernel_that_was_refused_grows_once_there_is_room(target: Target) -> O
     let options = || LaunchOptions::default().workers(1);
     let first = visitors(&runtime, options()).await;
     let second = runtime.launch_keyed::<Visitor, u64>("second", options()).await?;
-    let grown = runtime.launch_actors("grown", 1, options().grow()).await?;
+    let grown = runtime
+        .launch_actors::<Visitor>("grown", 1, LaunchOptions::default().workers(1).grow())
+        .await?;
     let _faults = runtime.faults(1);
     fill(&first).await;
     fill(&second).await;
@@ -433,24 +436,23 @@ async fn first_keys_beyond_the_budget_leave_the_queues_their_share(target: Targe
     let states = (0..100_000).map(|key| (key, Visitor::default()));
     let options = || LaunchOptions::default().workers(1);
     let kernel = runtime.launch_keyed_from::<_, u64>("visitors", states, options()).await?;
-    let hosts = runtime.launch_actors("hosts", 1, options()).await?;
+    let hosts =
+        runtime.launch_actors::<Visitor>("hosts", 1, LaunchOptions::default().workers(1)).await?;
     let guests = hosts.shared_buffer(&[7]).await?;
     hosts.actor(0)?.ask(Invite { guests, to: kernel.keyed_address(), count: 1, action: 0 }).await?;
     Ok(())
 }
 
 async fn misuse_gets_a_clear_error(target: Target) -> Outcome {
-    let (runtime, options) = (target.runtime(), LaunchOptions::<Visitor>::default);
+    fn options<K>() -> LaunchOptions<Visitor, K> {
+        LaunchOptions::default()
+    }
+    let runtime = target.runtime();
     let says = |error: Option<Error>, words: &str| {
         assert!(error.unwrap().to_string().contains(words), "{words}")
     };
-    let expires = |idle| options().expire_after(idle, Leave);
-    says(runtime.launch_actors("a", 1, expires(Duration::MAX)).await.err(), "keyed kernel");
-    says(runtime.launch_keyed::<_, u8>("a", expires(Duration::ZERO)).await.err(), "a millisecond");
-    says(
-        runtime.launch_keyed::<_, u8>("a", options().room_to_spawn(1)).await.err(),
-        "cannot spawn",
-    );
+    let at_once = options().expire_after(Duration::ZERO, Leave);
+    says(runtime.launch_keyed::<_, u8>("a", at_once).await.err(), "a millisecond");
     says(runtime.launch_keyed::<_, ()>("a", options()).await.err(), "1 to 128 bytes");
     says(runtime.launch_keyed::<_, [u8; 129]>("a", options()).await.err(), "1 to 128 bytes");
     let twins = [1u8, 2, 1].map(|key| (key, Visitor::default()));
@@ -460,7 +462,7 @@ async fn misuse_gets_a_clear_error(target: Target) -> Outcome {
         (visitors(&runtime, options()).await, runtime.launch_actors("b", 1, options()).await?);
     says(runtime.keyed_kernel::<Visitor, i64>("visitors").err(), "has `u64` keys, not `i64`");
     says(runtime.keyed_kernel::<Visitor, u64>("b").err(), "has no keys");
-    says(kernel.states_in(..).await.err(), "not indices");
+    says(runtime.kernel::<Visitor>("visitors").err(), "`Runtime::keyed_kernel`");
 
     // An odd generation marks a message by key, so no address may have one.
     kernel.key(1).ask(Visit::of(0).then(Visit::NOTE, 0)).await?;

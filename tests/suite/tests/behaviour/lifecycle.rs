@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use warpring::compat::RingKernelRuntime;
 use warpring::{AskError, Error, KernelState, LaunchOptions, SendError, block_on};
 use warpring_core::prelude::*;
 use warpring_suite_actors::{Add, Counter};

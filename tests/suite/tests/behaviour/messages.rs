@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use warpring::compat::{HlcTimestamp, MessageEnvelope, MessageHeader};
+use warpring::compat::{HlcTimestamp, MessageEnvelope, MessageHeader, RingKernelRuntime};
 use warpring::{AskError, Error, Fault, LaunchOptions, SendError, block_on};
 use warpring_core::raw::canonical_bytes;
 use warpring_core::{Context, Handler};

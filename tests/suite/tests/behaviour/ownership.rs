@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
+use warpring::compat::RingKernelRuntime;
 use warpring::{ActorRef, LaunchOptions, Policy, Runtime, Supervision, block_on};
 use warpring_suite_actors::{Act, Add, Counter, Dismiss, NEWS};
 

@@ -206,7 +206,7 @@ async fn misuse_gets_a_clear_error(target: Target) -> Outcome {
         let text = error.unwrap().to_string();
         assert!(text.contains(words), "{text}");
     };
-    let launch = async |count, messages: LaunchOptions<Creature>| {
+    let launch = async |count, messages: LaunchOptions<Creature, _>| {
         let options = RoundOptions::default().room_for_births(0).messages(messages);
         runtime.launch_rounds("a", first_creatures(count), options).await.err()
     };
@@ -214,12 +214,10 @@ async fn misuse_gets_a_clear_error(target: Target) -> Outcome {
         (LaunchOptions::default, Supervision::default().on_fault(Policy::Restart));
     says(launch(0, options()).await, "at least one actor");
     says(launch(1, options().supervision(restart)).await, "cannot restart");
-    says(launch(1, options().grow()).await, "room_for_births");
-    says(launch(1, options().room_to_spawn(1)).await, "cannot be spawned");
-    let _plain = runtime.launch_actors("plain", 1, options()).await?;
-    says(runtime.round_kernel::<Creature>("plain").err(), "launch_rounds");
+    let _plain = runtime.launch_actors("plain", 1, LaunchOptions::<Creature>::default()).await?;
+    says(runtime.round_kernel::<Creature>("plain").err(), "`Runtime::kernel`");
     let kernel = creatures(&runtime, 1, Habits::default()).await;
-    says(kernel.spawn(Creature::default()).await.err(), "cannot be spawned");
+    says(runtime.kernel::<Creature>(kernel.name()).err(), "`Runtime::round_kernel`");
     let _run = kernel.start(u64::MAX).await?;
     says(kernel.run(1).await.err(), "has a run already");
     Ok(())

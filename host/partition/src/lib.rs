@@ -1,0 +1,33 @@
+//! Keyed kernels that are cut into partitions by key, each of which lives in one runtime at a time.
+//!
+//! A partition works in *waves*. It takes some batches of messages, handles them all, and gives back what the
+//! handlers have sent, replied and emitted. [`RuntimeGroup`] passes that on within the process, and
+//! `warpring-cluster` through NATS. Applications use this crate through `warpring`.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `batch.rs` | The records that travel between clients and partitions. |
+//! | `types.rs` | A kernel's types, as processes compare them. |
+//! | `kernels.rs` | Which kernels there are, and the check of a batch against them. |
+//! | `tracker.rs` | Which actors a wave has changed. |
+//! | `wave.rs` | One partition in its runtime. |
+//! | `exchange.rs`, `events.rs` | A client's queues. |
+//! | `handle.rs` | The typed calls. |
+//! | `group.rs` | Several runtimes in one process. |
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod events;
+mod exchange;
+mod group;
+mod handle;
+mod kernels;
+pub mod protocol;
+mod tracker;
+mod types;
+mod wave;
+
+pub use self::group::RuntimeGroup;
+pub use self::handle::{PartitionedKernel, PartitionedKey};
+pub use self::kernels::Kernels;

@@ -1,0 +1,324 @@
+//! The CUDA back end. A service thread makes every driver call, and this is how the rest of the
+//! runtime talks to it. Messages do not pass through it: senders write to mapped memory directly.
+
+pub(crate) mod driver;
+mod exit;
+pub(crate) mod gpu_lock;
+mod growth;
+mod jobs;
+mod launch;
+mod pages;
+mod probe;
+mod service;
+mod session;
+mod tables;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use futures_channel::oneshot;
+use memmap2::{MmapMut, MmapRaw};
+use warpring_core::raw::{Plan, Shape};
+
+use self::session::Block;
+use super::{Fill, Job, Memory, Program, memory, routes};
+use crate::model::{Backend, Budget, Config, Device, Error, ExecutorLimits, Timeline};
+use crate::port::{Doorbell, ExecutorBell, Region};
+use crate::util::lock::Mutex;
+
+pub(super) fn devices() -> Result<Vec<Device>, String> {
+    let describe = |card: probe::Card| Device {
+        backend: Backend::Cuda,
+        ordinal: Some(card.ordinal),
+        description: format!(
+            "{}, compute capability {}.{}, {} multiprocessors, {} MiB{}",
+            card.name,
+            card.capability.0,
+            card.capability.1,
+            card.multiprocessors,
+            card.memory >> 20,
+            if card.watchdog { ", drives a display" } else { "" },
+        ),
+        problem: card.problem,
+    };
+    Ok(probe::cards()?.into_iter().map(describe).collect())
+}
+
+/// Waits for the work that other code has queued on a stream, or with none on any. It makes the device's context
+/// this thread's.
+///
+/// # Safety
+///
+/// The stream is one of that context's.
+pub(super) unsafe fn wait_for_others(
+    card: &probe::Card,
+    stream: Option<usize>,
+    guard: impl Sized,
+) -> Result<(), Error> {
+    let _awake = exit::Awake::new();
+    // It may write to the driver's memory as it drops, which is before the process is let exit.
+    let _guard = guard;
+    // SAFETY: the caller's promise.
+    let wait = |()| unsafe {
+        let result = match stream {
+            Some(stream) => {
+                cust::sys::cuStreamSynchronize(std::ptr::with_exposed_provenance_mut(stream))
+            }
+            None => cust::sys::cuCtxSynchronize(),
+        };
+        driver::check("other CUDA code has failed", result)
+    };
+    card.enter().and_then(wait).map_err(Error::DeviceLost)
+}
+
+/// Something that the service thread does while its grid is away.
+enum DriverRequest {
+    Allocate {
+        plan: Box<Plan>,
+        seed: Vec<Fill>,
+        reply: oneshot::Sender<Result<Memory, Error>>,
+    },
+    Region {
+        size: usize,
+        reply: oneshot::Sender<Result<Arc<dyn Region>, Error>>,
+    },
+    Upload {
+        region: Arc<dyn Region>,
+        offset: usize,
+        bytes: Vec<u8>,
+        reply: oneshot::Sender<()>,
+    },
+    /// Copies parts of a region into a new mapping, one after another.
+    Gather {
+        region: Arc<dyn Region>,
+        ranges: Vec<Range<usize>>,
+        copy: MmapMut,
+        reply: oneshot::Sender<MmapMut>,
+    },
+    /// Copies the overflow page at this address.
+    Page(u64, oneshot::Sender<Vec<u8>>),
+    Attach(Job),
+    Detach(u32),
+    Free(Block, u32),
+    /// Answered once all that came before is done.
+    Flush(oneshot::Sender<()>),
+}
+
+/// What the service thread shares.
+#[derive(Default)]
+struct Shared {
+    bell: Arc<ExecutorBell>,
+    requests: Mutex<Requests>,
+}
+
+#[derive(Default)]
+struct Requests {
+    waiting: VecDeque<DriverRequest>,
+    /// The thread is to end once every block has come back.
+    stopping: bool,
+    /// Why the thread answers no more: the device failed, or the thread has ended.
+    failure: Option<Error>,
+}
+
+impl Shared {
+    /// After a failure nobody waits for the service thread, which may be stuck behind a hung grid.
+    fn submit(&self, request: DriverRequest) {
+        let mut requests = self.requests.lock();
+        match (requests.failure.clone(), request) {
+            (None, request)
+            | (_, request @ (DriverRequest::Detach(_) | DriverRequest::Free(..))) => {
+                requests.waiting.push_back(request);
+            }
+            (Some(failure), request) => {
+                drop(requests);
+                if let DriverRequest::Attach(job) = &request {
+                    job.observer.lost(&failure);
+                }
+                return;
+            }
+        }
+        drop(requests);
+        self.bell.bell.ring();
+    }
+
+    /// Why a request was dropped unanswered.
+    fn failure(&self) -> Error {
+        self.requests.lock().failure.clone().unwrap_or(Error::Stopped)
+    }
+}
+
+/// A block that goes back to the service thread, since freeing it waits for the grid.
+struct Allocation {
+    block: Option<Block>,
+    /// The entries that it holds in the table of workers.
+    workers: u32,
+    shared: Arc<Shared>,
+}
+
+// SAFETY: as for its block.
+unsafe impl Region for Allocation {
+    fn host_address(&self) -> u64 {
+        self.block.as_ref().map_or(0, Region::host_address)
+    }
+
+    fn executor_address(&self) -> u64 {
+        self.block.as_ref().map_or(0, Region::executor_address)
+    }
+
+    fn size(&self) -> usize {
+        self.block.as_ref().map_or(0, Region::size)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            self.shared.submit(DriverRequest::Free(block, self.workers));
+        }
+    }
+}
+
+pub(crate) struct Gpu {
+    pub(super) name: String,
+    pub(super) card: probe::Card,
+    capacity: ExecutorLimits,
+    /// The device address of the word that says whether the memory budget is spent.
+    budget_flag: u64,
+    /// That budget, as far as growing kernels have taken it. The pool of pages keeps its own count.
+    pub(super) budget: Arc<Budget>,
+    shared: Arc<Shared>,
+}
+
+impl Gpu {
+    pub(super) fn start(
+        program: Program,
+        config: &Config,
+        budget: Arc<Budget>,
+        timeline: Arc<Timeline>,
+    ) -> Result<Self, String> {
+        let card = probe::choose(config.device)?;
+        let ptx = program.ptx.ok_or_else(|| {
+            format!("`{}` has no device code: get it from `include_program!`", program.catalog.name)
+        })?;
+        let (name, shared, (ready, started)) =
+            (card.name.clone(), Arc::<Shared>::default(), mpsc::channel());
+        let own_budget = config.memory_budget.unwrap_or(Budget::default_for(card.memory as u64));
+        let device_budget = Arc::new(Budget::new(Some(own_budget)));
+        let setup = service::Setup {
+            device_budget: Arc::clone(&device_budget),
+            card: card.clone(),
+            ptx,
+            config: config.clone(),
+            budget,
+            timeline,
+            shared: Arc::clone(&shared),
+        };
+        (thread::Builder::new().name("warpring-cuda".into()))
+            .spawn(move || service::run(setup, &ready))
+            .map_err(|error| format!("cannot start a thread: {error}"))?;
+        let (capacity, budget_flag) = started.recv().map_err(|error| error.to_string())??;
+        Ok(Self { name, card, capacity, budget_flag, budget: device_budget, shared })
+    }
+
+    pub(super) fn capacity(&self) -> ExecutorLimits {
+        self.capacity
+    }
+
+    pub(super) fn budget_flag(&self) -> u64 {
+        self.budget_flag
+    }
+
+    pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
+        let (reply, region) = oneshot::channel();
+        self.shared.submit(DriverRequest::Region { size, reply });
+        region.await.unwrap_or_else(|_| Err(self.shared.failure()))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::upload`. The copy is made while the grid is away.
+    pub(super) async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let (reply, done) = oneshot::channel();
+        self.shared.submit(DriverRequest::Upload {
+            region: Arc::clone(region),
+            offset,
+            bytes: bytes.into(),
+            reply,
+        });
+        done.await.map_err(|_| self.shared.failure())
+    }
+
+    pub(super) async fn gather(
+        &self,
+        region: Arc<dyn Region>,
+        ranges: Vec<Range<usize>>,
+    ) -> Result<(Arc<dyn Region>, Vec<Range<usize>>), Error> {
+        let mut end = 0;
+        let place = |range: &Range<usize>| {
+            end += range.len();
+            end - range.len()..end
+        };
+        let places = ranges.iter().map(place).collect();
+        let ((reply, copied), copy) = (oneshot::channel(), memory::map(end.max(1))?);
+        self.shared.submit(DriverRequest::Gather { region, ranges, copy, reply });
+        Ok((Arc::new(MmapRaw::from(copied.await.map_err(|_| self.shared.failure())?)), places))
+    }
+
+    /// # Safety
+    ///
+    /// As for `Executor::read_page`.
+    pub(super) async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
+        let (reply, copied) = oneshot::channel();
+        self.shared.submit(DriverRequest::Page(page, reply));
+        copied.await.map_err(|_| self.shared.failure())
+    }
+
+    pub(super) async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+        let (reply, memory) = oneshot::channel();
+        self.shared.submit(DriverRequest::Allocate { plan: Box::new(*plan), seed, reply });
+        memory.await.unwrap_or_else(|_| Err(self.shared.failure()))
+    }
+
+    pub(super) fn attach(
+        &self,
+        id: u32,
+        shape: &Shape,
+        job: impl FnOnce(Vec<Doorbell>) -> Job,
+    ) -> Result<(), Error> {
+        let doorbells = (0..shape.workers)
+            .map(|worker| Doorbell::new(Arc::clone(&self.shared.bell), Some((id, worker))));
+        self.shared.submit(DriverRequest::Attach(job(doorbells.collect())));
+        Ok(())
+    }
+
+    pub(super) fn detach(&self, kernel: u32) {
+        self.shared.submit(DriverRequest::Detach(kernel));
+    }
+
+    pub(super) fn stop(&self) {
+        self.shared.requests.lock().stopping = true;
+        self.shared.bell.bell.ring();
+    }
+
+    pub(super) async fn flush(&self) {
+        let (reply, flushed) = oneshot::channel();
+        self.shared.submit(DriverRequest::Flush(reply));
+        // If it is dropped unanswered, either the device failed or the thread has ended.
+        let _ = flushed.await;
+    }
+
+    pub(super) async fn stopped(&self) -> Result<(), Error> {
+        self.flush().await;
+        match self.shared.failure() {
+            Error::Stopped => Ok(()),
+            failure => Err(failure),
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! The executors that step a runtime's workers, and the choice between them.
+//!
+//! A new back end is a module beside `cpu` and `cuda`, and a variant of [`Executor`].
+
+mod cpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+mod devices;
+mod fill;
+mod layers;
+mod memory;
+mod program;
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use futures_lite::future;
+use warpring_core::raw::{Directory, PAGE_SIZE, Plan, Route, WorkerMap};
+use zerocopy::FromZeros;
+
+pub use self::devices::{cpu_device, devices};
+pub(crate) use self::fill::Fill;
+pub(crate) use self::layers::SlotMemory;
+pub use self::program::Program;
+use crate::model::{Backend, Budget, Config, Error, ExecutorLimits, KernelSpec, Timeline};
+use crate::port::{Ports, Region};
+
+/// What an executor tells the rest of the runtime about one kernel.
+pub(crate) trait Observer: Send + Sync {
+    /// A worker has published a step. This fences before it reads anything.
+    fn stepped(&self, worker: u32);
+
+    /// The workers will never step again.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    fn lost(&self, error: &Error);
+}
+
+/// A kernel's regions, ready for its first step.
+pub(crate) struct Memory {
+    shared: Arc<dyn Region>,
+    private: Arc<dyn Region>,
+}
+
+/// A kernel as its executor holds it. The actors' states are freed with it.
+struct Job {
+    ports: Arc<Ports>,
+    observer: Arc<dyn Observer>,
+    /// One for each worker, with the executor's addresses.
+    maps: Vec<WorkerMap>,
+    /// The executor's addresses of the shared and the private region.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    bases: [u64; 2],
+    memory: Arc<SlotMemory>,
+}
+
+#[cfg(feature = "cuda")]
+impl Job {
+    /// The most tasks that a stage of its rounds can have, or 0 if it has none.
+    fn blocks(&self) -> u32 {
+        let shape = self.ports.spec.rounds.as_ref().map(|rounds| rounds.map.shape);
+        shape.map_or(0, |shape| shape.blocks().max(shape.pieces))
+    }
+}
+
+/// The table of a `Directory` of these jobs.
+fn routes<'a>(jobs: impl ExactSizeIterator<Item = &'a Job>) -> Vec<Route> {
+    let mut table = vec![Route::new_zeroed(); Directory::places(jobs.len())];
+    jobs.for_each(|job| Directory::insert(&mut table, job.maps[0].route));
+    table
+}
+
+pub(crate) enum Executor {
+    Cpu(cpu::Pool),
+    #[cfg(feature = "cuda")]
+    Cuda(cuda::Gpu),
+}
+
+/// Evaluates one expression for whichever executor this is.
+macro_rules! each {
+    ($self:ident, $executor:ident => $body:expr) => {
+        match $self {
+            Self::Cpu($executor) => $body,
+            #[cfg(feature = "cuda")]
+            Self::Cuda($executor) => $body,
+        }
+    };
+}
+
+impl Executor {
+    /// Also returns why `Backend::Auto` took the CPU.
+    pub fn start(
+        backend: Backend,
+        program: Program,
+        config: &Config,
+        budget: &Arc<Budget>,
+        #[cfg_attr(not(feature = "cuda"), expect(unused_variables))] timeline: &Arc<Timeline>,
+    ) -> Result<(Self, Option<String>), Error> {
+        let cpu = || Self::Cpu(cpu::Pool::new(program, config, Arc::clone(budget)));
+        if backend == Backend::Cpu {
+            return Ok((cpu(), None));
+        }
+        #[cfg(feature = "cuda")]
+        let gpu = cuda::Gpu::start(program, config, Arc::clone(budget), Arc::clone(timeline))
+            .map(Self::Cuda);
+        #[cfg(not(feature = "cuda"))]
+        let gpu = devices::no_cuda();
+        match gpu {
+            Ok(gpu) => Ok((gpu, None)),
+            Err(reason) if backend == Backend::Auto => Ok((cpu(), Some(reason))),
+            Err(reason) => Err(Error::Unavailable(reason)),
+        }
+    }
+
+    pub fn backend(&self) -> Backend {
+        match self {
+            Self::Cpu(_) => Backend::Cpu,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => Backend::Cuda,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        each!(self, executor => &executor.name)
+    }
+
+    /// The ordinal of its GPU.
+    pub fn gpu(&self) -> Option<u32> {
+        match self {
+            Self::Cpu(_) => None,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => Some(gpu.card.ordinal),
+        }
+    }
+
+    /// Drops `guard` once the work is over that other code has queued on a CUDA stream, or with none on any.
+    /// That happens even if the future is dropped.
+    ///
+    /// # Safety
+    ///
+    /// The stream is one of the GPU's primary context, and lasts until then.
+    pub unsafe fn after_others<G: Send + 'static>(
+        &self,
+        #[cfg_attr(not(feature = "cuda"), expect(unused_variables))] stream: Option<usize>,
+        guard: G,
+    ) -> future::Boxed<Result<(), Error>> {
+        match self {
+            Self::Cpu(_) => {
+                drop(guard);
+                Box::pin(future::ready(Ok(())))
+            }
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => {
+                // With no thread, nobody knows when that work is over, so the guard must stay.
+                let (card, guard) = (gpu.card.clone(), std::mem::ManuallyDrop::new(guard));
+                let waited =
+                    crate::util::background::on_own_thread("warpring-wait", async move || {
+                        // SAFETY: the caller's promise.
+                        unsafe {
+                            cuda::wait_for_others(
+                                &card,
+                                stream,
+                                std::mem::ManuallyDrop::into_inner(guard),
+                            )
+                        }
+                    });
+                Box::pin(async {
+                    waited.map_err(Error::no_thread)?.await.unwrap_or(Err(Error::Stopped))
+                })
+            }
+        }
+    }
+
+    pub fn capacity(&self) -> ExecutorLimits {
+        each!(self, executor => executor.capacity())
+    }
+
+    /// Makes a kernel's regions: zeros, but for `seed` in the private one.
+    pub async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
+        each!(self, executor => executor.allocate(plan, seed).await)
+    }
+
+    /// Says that a kernel is about to be planned. A sleeping thread takes longer to wake than a small
+    /// kernel to launch, so the one that gets the first worker wakes meanwhile.
+    pub fn expect_launch(&self) {
+        match self {
+            Self::Cpu(pool) => pool.wake_for(1),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => {}
+        }
+    }
+
+    /// Zeroed memory of the executor's own.
+    pub async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
+        each!(self, executor => executor.region(size).await)
+    }
+
+    /// Copies bytes into one of the executor's regions.
+    ///
+    /// # Safety
+    ///
+    /// No step that could touch that part of the region is running.
+    pub async unsafe fn upload(
+        &self,
+        region: &Arc<dyn Region>,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise is the same.
+        each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
+    }
+
+    /// Parts of one of the executor's regions, or copies of them, that the host can read: a region,
+    /// and where they are in that.
+    pub async fn gather(
+        &self,
+        region: Arc<dyn Region>,
+        ranges: Vec<Range<usize>>,
+    ) -> Result<(Arc<dyn Region>, Vec<Range<usize>>), Error> {
+        each!(self, executor => executor.gather(region, ranges).await)
+    }
+
+    /// Passes a part of one of the executor's regions, or a copy of it, to `read`.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes that part meanwhile.
+    pub async unsafe fn inspect<T>(
+        &self,
+        region: Arc<dyn Region>,
+        range: Range<usize>,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, Error> {
+        let (mirror, mut ranges) = self.gather(region, Vec::from([range; 1])).await?;
+        // SAFETY: the caller's promise.
+        Ok(read(unsafe { mirror.read(ranges.remove(0)) }))
+    }
+
+    /// A copy of the overflow page at this address.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes it meanwhile.
+    pub async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
+        // SAFETY: the caller's promise is the same.
+        each!(self, executor => unsafe { executor.read_page(page) }.await)
+    }
+
+    /// Starts to step a kernel. `observe` makes its observer from its ports and its memory.
+    pub fn attach<O: Observer + 'static>(
+        &self,
+        (id, spec): (u32, Arc<KernelSpec>),
+        memory: Memory,
+        clock: &Arc<warpring_core::HlcClock>,
+        observe: impl FnOnce(Arc<Ports>, Weak<SlotMemory>) -> Arc<O>,
+    ) -> Result<Arc<O>, Error> {
+        let (plan, position, mut made) = (&spec.plan, spec.position, None);
+        let bases = [memory.shared.executor_address(), memory.private.executor_address()];
+        let budget = each!(self, executor => Arc::clone(&executor.budget));
+        let budget_pages = (budget.setting() / PAGE_SIZE as u64) as u32;
+        let map = |number| {
+            let mut map = plan.map(id, position, number, bases);
+            map.budget_spent = each!(self, executor => executor.budget_flag());
+            map.budget_pages = budget_pages;
+            map
+        };
+        let slots = Arc::new(SlotMemory::new(&spec, memory.private, budget));
+        let job = |doorbells| {
+            // SAFETY: `allocate` made the region, which nothing has used since.
+            let ports = unsafe {
+                Ports::new(id, Arc::clone(&spec), memory.shared, doorbells, Arc::clone(clock))
+            };
+            let observer =
+                Arc::clone(made.insert(observe(Arc::clone(&ports), Arc::downgrade(&slots))));
+            Job {
+                ports,
+                observer,
+                maps: (0..plan.shape.workers).map(map).collect(),
+                bases,
+                memory: slots,
+            }
+        };
+        each!(self, executor => executor.attach(id, &plan.shape, job))?;
+        made.ok_or(Error::Stopped)
+    }
+
+    /// Waits until every later step has the attached kernels in its directory.
+    pub async fn attached(&self) {
+        each!(self, executor => executor.flush().await);
+    }
+
+    pub fn detach(&self, kernel: u32) {
+        each!(self, executor => executor.detach(kernel));
+    }
+
+    /// Tells the executor to end. It does not wait.
+    pub fn stop(&self) {
+        each!(self, executor => executor.stop());
+    }
+
+    pub async fn stopped(&self) -> Result<(), Error> {
+        each!(self, executor => executor.stopped().await)
+    }
+}

@@ -1,0 +1,272 @@
+//! Versions 1 to 4 of the checkpoint format, as `docs/checkpoints.md` describes them.
+//!
+//! These types are the format: Borsh writes their fields in order. None may ever change.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+pub const MAGIC: [u8; 8] = *b"WARPCKPT";
+/// The version that is written. Every earlier one is read too.
+pub const VERSION: u32 = 4;
+/// Stands for a handler's `stop` where a message's type is given.
+pub const STOP: u32 = u32::MAX;
+
+macro_rules! stored {
+    ($($item:item)*) => {$(
+        #[derive(BorshSerialize, BorshDeserialize, Clone, Debug, Default)]
+        $item
+    )*};
+}
+
+stored! {
+    pub struct Header {
+        pub magic: [u8; 8],
+        pub version: u32,
+        /// The CRC-32 and the length of all that follows the header.
+        pub checksum: u32,
+        pub length: u64,
+    }
+
+    /// What must match the program. It comes first, so that a mismatch is found early.
+    pub struct Manifest {
+        pub program: String,
+        pub actors: Vec<ActorTypes>,
+    }
+
+    /// An actor's state, and those of its other types of which a value or a subscription is stored.
+    pub struct ActorTypes {
+        pub state: Type,
+        pub messages: Vec<Type>,
+        pub event: Option<Type>,
+    }
+
+    /// A type as it is stored: what another program needs to tell whether its own is the same.
+    #[derive(PartialEq, Eq)]
+    pub struct Type {
+        /// The name that `#[data]` gave it.
+        pub name: String,
+        /// The version that `#[data]` gave it.
+        pub version: u32,
+        /// Its fields, with their offsets and types, as text.
+        pub layout: String,
+    }
+
+    pub struct Body {
+        /// No stored timestamp, and none that was ever given out, is later.
+        pub clock: u64,
+        pub last_kernel: u32,
+        /// In the order of their numbers.
+        pub kernels: Vec<Kernel>,
+        pub extra: Vec<u8>,
+    }
+
+    pub struct Kernel {
+        pub number: u32,
+        pub name: String,
+        /// A position in the manifest.
+        pub actor: u32,
+        /// 0 created, 1 active, 2 paused, 3 draining.
+        pub state: u8,
+        pub actors: u32,
+        pub options: Options,
+        /// Under one-for-all: whether every actor has stopped, and the record of restarts.
+        pub all_stopped: bool,
+        pub restarts: u64,
+        pub blocks: Vec<Block>,
+        pub messages: Vec<Queued>,
+        pub timers: Vec<Timer>,
+        pub subscriptions: Vec<Subscription>,
+        pub events: Vec<Vec<u8>>,
+        /// Each entry of its table of buffers, in order, even if empty.
+        pub buffers: Vec<Place>,
+        /// Version 2 has these after the body, for each kernel in order.
+        #[borsh(skip)]
+        pub additions: Additions,
+        /// Version 3 has these after those.
+        #[borsh(skip)]
+        pub growth: Growth,
+        /// Version 4 has these last.
+        #[borsh(skip)]
+        pub rounds: Option<Rounds>,
+    }
+
+    /// A kernel's rounds, between two of them. Its `room_to_spawn` is its room for births.
+    pub struct Rounds {
+        pub seed: u64,
+        pub space: Space,
+        pub settings: Values,
+        /// How many are complete, and what the last came to.
+        pub number: u64,
+        pub ran: u64,
+        pub alive: u32,
+        pub is_finished: bool,
+        pub total: Values,
+        /// A bit for each slot.
+        pub awake: Vec<u32>,
+        pub push: Type,
+        /// The index of each actor that was woken, and the code of what was pushed to it.
+        pub woken: Vec<(u32, u64)>,
+    }
+
+    pub enum Space {
+        #[default]
+        None,
+        /// The width and the height.
+        Grid([u32; 2]),
+        /// Where each vertex's edges begin, and last their end. Then their targets, and their values.
+        Graph(Vec<u32>, Vec<u32>, Values),
+        /// The bits of the radius, and of the least and the greatest corner.
+        Nearby(u32, [[u32; 3]; 2]),
+    }
+
+    /// Values of one type, in pieces.
+    pub struct Values {
+        pub of: Type,
+        pub chunks: Vec<Vec<u8>>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Growth {
+        /// Whether it grows as it spawns. Then it may have more slots than its options say.
+        pub grows: bool,
+        /// Whether it was launched from states. Then, if it restarts, each living actor has a seed.
+        pub has_own_states: bool,
+        pub keyed: Option<Keyed>,
+    }
+
+    /// A keyed kernel's blocks have only its living actors.
+    #[derive(PartialEq, Eq)]
+    pub struct Keyed {
+        pub key_name: String,
+        pub key_size: u32,
+        pub key_fingerprint: u64,
+        pub expiry: Option<Expiry>,
+        /// One for each of the kernel's blocks.
+        pub blocks: Vec<KeyBlock>,
+        /// The key of each queued message that was sent by key, in order.
+        pub message_keys: Vec<Vec<u8>>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Expiry {
+        /// In microseconds.
+        pub idle: u64,
+        /// The last message: a position among the stored message types, and its bytes.
+        pub message: u32,
+        pub payload: Vec<u8>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct KeyBlock {
+        /// The index that stored addresses have for each actor. They ascend.
+        pub indices: Vec<u32>,
+        pub keys: Vec<u8>,
+        /// Where actors expire: for how many microseconds each has been idle.
+        pub idle: Vec<u64>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Additions {
+        pub overflows: bool,
+        pub cancels_timers: bool,
+        /// Sets of actors, as indices and generations.
+        pub audiences: Vec<Vec<(u32, u32)>>,
+        /// What topics and timers have sent, and found no room for yet.
+        pub publications: Vec<Publication>,
+    }
+
+    #[derive(PartialEq, Eq)]
+    pub struct Publication {
+        /// A position in `audiences`, and one among the stored message types.
+        pub audience: u32,
+        pub message: u32,
+        pub payload: Vec<u8>,
+    }
+
+    pub struct Options {
+        pub mailbox: Option<u32>,
+        pub workers: Option<u32>,
+        pub room_to_spawn: Option<u32>,
+        pub initial: Option<Vec<u8>>,
+        /// 0 resume, 1 restart, 2 stop.
+        pub on_fault: u8,
+        pub on_panic: u8,
+        pub one_for_all: bool,
+        /// The restarts, and the window in microseconds.
+        pub limit: Option<(u32, u64)>,
+        pub feeds: Vec<u32>,
+        /// 0 production, 1 observable, 2 checked.
+        pub tier: u8,
+    }
+
+    /// Consecutive slots.
+    pub struct Block {
+        pub generations: Vec<u32>,
+        pub states: Vec<u8>,
+        /// Where the kernel spawns and restarts: the first state of each living, spawned actor.
+        pub seeds: Vec<u8>,
+        /// Where it restarts one for one: each slot's record of restarts.
+        pub restarts: Vec<u64>,
+    }
+
+    /// An actor of the kernel, and a position among its stored message types.
+    #[derive(Copy)]
+    pub struct Target {
+        pub index: u32,
+        pub generation: u32,
+        pub message: u32,
+    }
+
+    pub struct Queued {
+        pub to: Target,
+        pub stamp: u64,
+        pub payload: Vec<u8>,
+    }
+
+    pub struct Timer {
+        pub name: [u8; 16],
+        pub to: Target,
+        /// In microseconds.
+        pub remaining: u64,
+        pub period: Option<u64>,
+        pub payload: Vec<u8>,
+    }
+
+    pub struct Place {
+        pub generation: u64,
+        pub buffer: Option<Buffer>,
+    }
+
+    pub struct Buffer {
+        /// The fingerprint of its element's layout.
+        pub element: u64,
+        /// The index and generation of the actor that owns it.
+        pub owner: Option<(u32, u32)>,
+        /// Its bytes, in pieces.
+        pub chunks: Vec<Vec<u8>>,
+    }
+
+    pub struct Subscription {
+        pub topic: u64,
+        pub to: Target,
+    }
+}
+
+impl Header {
+    pub const SIZE: u64 = 24;
+}
+
+impl Target {
+    /// In a keyed kernel, a queued message that was sent by key has index 0 and this generation.
+    pub const BY_KEY: u32 = 1;
+
+    pub fn is_by_key(&self) -> bool {
+        self.generation == Self::BY_KEY
+    }
+}
+
+impl Kernel {
+    pub const CREATED: u8 = 0;
+    pub const ACTIVE: u8 = 1;
+    pub const PAUSED: u8 = 2;
+    pub const DRAINING: u8 = 3;
+}

@@ -1,0 +1,208 @@
+//! Saving a live runtime to a file, and bringing it back.
+
+mod capture;
+mod check;
+mod file;
+mod format;
+mod keyed;
+mod migrate;
+mod migrations;
+mod restore;
+mod rounds;
+mod slots;
+mod types;
+mod values;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use self::format::Type;
+use self::format::{Body, Manifest};
+pub use self::migrations::Migrations;
+pub(crate) use self::restore::restore;
+pub(crate) use self::values::scrub;
+use crate::backend::Program;
+use crate::engine::Engine;
+use crate::model::{CheckpointError, Error, telemetry};
+use crate::util::background;
+
+/// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
+/// [`Runtime::restore`](crate::Runtime::restore).
+///
+/// ```
+/// # use warpring_core::prelude::*;
+/// # #[data] pub struct Total(u64);
+/// # impl Handler<u64> for Total {
+/// #     type Reply = u64;
+/// #     fn handle(&mut self, more: u64, _: &mut Context<'_>) -> Result<u64, Fault> {
+/// #         self.0 += more;
+/// #         Ok(self.0)
+/// #     }
+/// # }
+/// # actor!(Total: u64);
+/// # program!(Sums: Total);
+/// # let (folder, program) = (tempfile::tempdir().unwrap(), warpring::Program::cpu_only::<Sums>());
+/// # let path = folder.path().join("sums");
+/// use warpring::{Checkpoint, LaunchOptions, Runtime, block_on};
+///
+/// block_on(async {
+///     let first = Runtime::builder(program).build()?;
+///     let totals = first.launch_actors::<Total>("totals", 10, LaunchOptions::default()).await?;
+///     totals.actor(3)?.tell(40).await?;
+///     first.checkpoint(&path, &[]).await?;
+///
+///     let second = Runtime::builder(program).build()?;
+///     second.restore(Checkpoint::open(&path, program)?).await?;
+///     assert_eq!(second.kernel::<Total>("totals")?.actor(3)?.ask(2).await?, 42);
+///     second.shutdown().await
+/// })?;
+/// # Ok::<(), warpring::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Checkpoint {
+    manifest: Manifest,
+    body: Body,
+    workers: Option<u32>,
+}
+
+impl Checkpoint {
+    /// Reads a file into memory. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable, damaged or another program's, or one of its types has changed.
+    /// All that is found before the actors are read.
+    pub fn open(path: impl AsRef<Path>, program: Program) -> Result<Self, CheckpointError> {
+        Self::read_file(path.as_ref(), &program, None)
+    }
+
+    /// Like [`open`](Self::open), and converts what an older program stored. That happens in memory: the
+    /// file is only read.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open), but a changed type is an error only if no chain of migrations leads
+    /// from it to one of the program's. Also if two migrations take one type, or some form a cycle.
+    pub fn open_with(
+        path: impl AsRef<Path>,
+        program: Program,
+        migrations: &Migrations,
+    ) -> Result<Self, CheckpointError> {
+        Self::read_file(path.as_ref(), &program, Some(migrations))
+    }
+
+    /// Like [`open`](Self::open), for a file's contents.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn from_bytes(bytes: &[u8], program: Program) -> Result<Self, CheckpointError> {
+        Self::read_bytes(bytes, &program, None)
+    }
+
+    /// Like [`open_with`](Self::open_with), for a file's contents.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open_with`](Self::open_with).
+    pub fn from_bytes_with(
+        bytes: &[u8],
+        program: Program,
+        migrations: &Migrations,
+    ) -> Result<Self, CheckpointError> {
+        Self::read_bytes(bytes, &program, Some(migrations))
+    }
+
+    fn read_file(
+        path: &Path,
+        program: &Program,
+        migrations: Option<&Migrations>,
+    ) -> Result<Self, CheckpointError> {
+        let failed = |error| CheckpointError::io("read", path, &error);
+        Self::read(File::open(path).map_err(failed)?, program, migrations, failed)
+    }
+
+    fn read_bytes(
+        bytes: &[u8],
+        program: &Program,
+        migrations: Option<&Migrations>,
+    ) -> Result<Self, CheckpointError> {
+        let failed = |error: io::Error| CheckpointError::Corrupt(error.to_string());
+        Self::read(Cursor::new(bytes), program, migrations, failed)
+    }
+
+    fn read(
+        source: impl Read + Seek,
+        program: &Program,
+        migrations: Option<&Migrations>,
+        failed: impl Fn(io::Error) -> CheckpointError,
+    ) -> Result<Self, CheckpointError> {
+        let mut file = file::verify(source, failed)?;
+        let mut manifest = file.read()?;
+        let plan = migrations.map(|all| migrate::manifest(&mut manifest, all, &program.catalog));
+        let plan = plan.transpose()?;
+        let types = types::resolve(&manifest, &program.catalog)?;
+        let mut body = file.body()?;
+        if let Some(plan) = plan {
+            plan.body(&mut body, &types)?;
+        }
+        check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
+        values::validate_and_scrub(&mut body, &types, &program.catalog.elements())?;
+        for kernel in &mut body.kernels {
+            rounds::check(kernel, &types[kernel.actor as usize].actor, migrations)?;
+        }
+        Ok(Self { manifest, body, workers: None })
+    }
+
+    /// The application's own bytes.
+    pub fn extra(&self) -> &[u8] {
+        &self.body.extra
+    }
+
+    /// Restores every kernel with this many workers. By default each has the
+    /// [number](crate::LaunchOptions::workers) that it was launched with, if one was set, and else
+    /// the default of the back end that restores it.
+    #[must_use]
+    pub fn workers(self, count: u32) -> Self {
+        Self { workers: Some(count), ..self }
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<_> = self.body.kernels.iter().map(|kernel| &kernel.name).collect();
+        (f.debug_struct("Checkpoint"))
+            .field("program", &self.manifest.program)
+            .field("kernels", &kernels)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Copying and writing block, so they get a thread, which also sees them through a dropped future.
+pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
+    engine.check()?;
+    let runtime = Arc::clone(&engine);
+    let work = async move |path: &Path| {
+        let _turn = engine.saving.lock().await;
+        let (manifest, mut body) = capture::capture(&engine).await?;
+        // A file that could not be restored must not replace one that can.
+        let types = types::resolve(&manifest, &engine.program.catalog)?;
+        check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
+        values::validate_and_scrub(&mut body, &types, &engine.program.catalog.elements())?;
+        for kernel in &mut body.kernels {
+            rounds::check(kernel, &types[kernel.actor as usize].actor, None)?;
+        }
+        (file::write(path, &manifest, &Body { extra, ..body }))
+            .map_err(|error| CheckpointError::io("write", path, &error).into())
+    };
+    let save = async move || {
+        let result = work(&path).await;
+        telemetry::saved(&path, result.as_ref().err());
+        result
+    };
+    let saved = background::on_own_thread("warpring-save", save).map_err(Error::no_thread)?;
+    saved.await.unwrap_or_else(|| runtime.check().and(Err(Error::Stopped)))
+}

@@ -1,0 +1,97 @@
+//! The actors that a kernel starts with.
+
+use warpring_core::raw::{ActorType, Layout, RoundRecord, RoundShape};
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::kernel::RoundData;
+use crate::model::{Expiry, KeyType, Kind, Options, Space, Spawning};
+
+/// The actors that a kernel starts with, and with them its kind. States and keys lie one after another.
+#[derive(Debug)]
+pub enum Population {
+    /// Actors by index.
+    Indexed {
+        /// How many there are.
+        count: usize,
+        /// One for each actor. With `None`, all have the initial state.
+        states: Option<Vec<u8>>,
+        /// Whether more can be spawned.
+        spawning: Spawning,
+    },
+    /// Actors by key.
+    Keyed {
+        /// The type of the keys.
+        key: &'static Layout,
+        /// The first actors' keys.
+        keys: Vec<u8>,
+        /// One for each key.
+        states: Vec<u8>,
+        /// Whether idle actors stop.
+        expiry: Option<Expiry>,
+        /// Makes the kernel one partition of the partitioned kernel with this number. See
+        /// [`AnyKernel::run_wave`](crate::untyped::AnyKernel::run_wave).
+        partition_of: Option<u32>,
+    },
+    /// Actors by index that move in rounds.
+    InRounds {
+        /// How many there are.
+        count: usize,
+        /// One for each actor.
+        states: Vec<u8>,
+        /// What the rounds start from.
+        setup: RoundSetup,
+    },
+}
+
+/// What a kernel's rounds start from. Each part is described at its method of [`RoundOptions`](crate::RoundOptions).
+#[derive(Debug)]
+pub struct RoundSetup {
+    /// Who the actors' neighbours are.
+    pub space: Space,
+    /// The constants that the handlers share.
+    pub settings: Vec<u8>,
+    /// The seed of the handlers' random numbers.
+    pub seed: u64,
+    /// How many empty slots follow the first actors, or `None` for the default.
+    pub room_for_births: Option<u32>,
+}
+
+impl Population {
+    /// Why such a kernel cannot have these actors and options, if it cannot. A launch checks this too.
+    pub fn problem(&self, actor: &ActorType, options: &Options) -> Option<&'static str> {
+        self.kind(actor).problem(actor, options)
+    }
+
+    pub(super) fn kind(&self, actor: &ActorType) -> Kind {
+        match *self {
+            Self::Indexed { ref states, spawning, .. } => {
+                Kind::Indexed { spawning, has_own_states: states.is_some() }
+            }
+            Self::Keyed { key, ref expiry, partition_of, .. } => {
+                Kind::Keyed { key: KeyType::new(key), expiry: expiry.clone(), partition_of }
+            }
+            Self::InRounds { count, ref setup, .. } => {
+                Kind::InRounds { room_for_births: setup.room(actor, count) }
+            }
+        }
+    }
+}
+
+impl RoundSetup {
+    /// How many empty slots follow `count` first actors. A grid or a graph has no place for the newborn.
+    fn room(&self, actor: &ActorType, count: usize) -> u32 {
+        let has_births = actor.rounds.is_some_and(|types| types.births != 0)
+            && matches!(self.space, Space::None | Space::Nearby { .. });
+        let most = (RoundShape::MAX_SLOTS as usize).saturating_sub(count);
+        let usual = count.saturating_mul(3).max(1 << 16).min(most) as u32;
+        self.room_for_births.unwrap_or(if has_births { usual } else { 0 })
+    }
+
+    /// The rounds of `count` actors that are all awake, before the first round.
+    pub(super) fn into_data(self, actor: &ActorType, count: u32) -> RoundData {
+        let Self { space, settings, seed, .. } = self;
+        let mut last = RoundRecord { alive: count, ..RoundRecord::new_zeroed() };
+        actor.rounds.inspect(|types| (types.identity)(last.total.as_mut_bytes()));
+        RoundData { seed, space, settings, last, awake: None, woken: Vec::new() }
+    }
+}

@@ -1,0 +1,52 @@
+//! Reads a kernel's actors at one moment.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Engine;
+use crate::kernel::{LiveKernel, Slot, freeze};
+use crate::model::{Error, KernelState};
+use crate::port::Ports;
+use crate::util::background;
+
+impl Engine {
+    /// Passes the slots with these indices to `each`, with what it has gathered so far. The kernel
+    /// first handles what the host has sent, unless it is paused, and is then frozen meanwhile.
+    pub async fn read_slots<T: Send + 'static>(
+        self: &Arc<Self>,
+        kernel: &Arc<LiveKernel>,
+        indices: Range<u32>,
+        mut gathered: T,
+        mut each: impl FnMut(&mut T, Slot<'_>) + Send + 'static,
+    ) -> Result<(T, bool), Error> {
+        self.check()?;
+        let heads = Ports::heads_of([&*kernel.ports].into_iter()).concat();
+        let is_ready = || {
+            kernel.ports.has_taken(&heads)
+                || kernel.life.state() != KernelState::Active
+                || kernel.life.is_lent()
+        };
+        kernel.life.unless_stalled(is_ready).await?;
+
+        let (engine, kernel) = (Arc::clone(self), Arc::clone(kernel));
+        // Copying takes long, and must neither hold up the timers nor stop if this future does.
+        let work = async move || {
+            let _lock = engine.freeze_lock.lock().await;
+            // Any kernel's handlers may spawn in this one.
+            let frozen = match kernel.spec().plan.shape.spawns {
+                true => engine.registry()?.kernels().cloned().collect(),
+                false => vec![Arc::clone(&kernel)],
+            };
+            let _thaw = freeze(&frozen).await?;
+            if kernel.life.has_ended() {
+                return Err(Error::Stopped);
+            }
+            let visit = |slot: Slot<'_>| each(&mut gathered, slot);
+            // SAFETY: those kernels are frozen until `_thaw` is dropped.
+            let restarts = unsafe { kernel.read_slots(&engine.executor, indices, visit) }.await?;
+            Ok((gathered, restarts.ok_or(Error::Stopped)?.all_stopped))
+        };
+        let read = background::on_own_thread("warpring-read", work).map_err(Error::no_thread)?;
+        read.await.unwrap_or_else(|| self.check().and(Err(Error::Stopped)))
+    }
+}

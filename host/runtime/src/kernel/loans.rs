@@ -1,0 +1,70 @@
+//! Parts of a kernel's memory that other code has. No handler of the kernel runs meanwhile.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use warpring_core::raw::{Part, RoundState, SpaceKind};
+
+use super::LiveKernel;
+use super::buffers::Name;
+use crate::backend::Executor;
+use crate::model::Error;
+use crate::util::decode;
+
+/// Dropping it lets the handlers run again.
+pub(crate) struct Lent {
+    pub address: u64,
+    pub size: usize,
+    kernel: Arc<LiveKernel>,
+    /// It keeps the memory, even if the kernel ends.
+    memory: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        let memory = self.memory.take();
+        if self.kernel.ports.is_in_own_process() {
+            drop(memory);
+            self.kernel.life.end_loan();
+        } else {
+            std::mem::forget(memory);
+        }
+    }
+}
+
+/// For each of these, the caller holds the engine's freeze lock.
+impl LiveKernel {
+    /// The kernel is frozen.
+    fn lend(self: &Arc<Self>, address: u64, size: usize, memory: impl Any + Send + Sync) -> Lent {
+        self.life.begin_loan();
+        Lent { address, size, kernel: Arc::clone(self), memory: Some(Box::new(memory)) }
+    }
+
+    pub async fn lend_buffer(self: &Arc<Self>, name: Name) -> Result<Lent, Error> {
+        let _thaw = self.freeze_running().await?;
+        let block = self.buffers.find(name)?;
+        Ok(self.lend(block.address(), block.range.len(), (Arc::clone(&block.loans), block)))
+    }
+
+    /// The kernel moves in rounds.
+    pub async fn lend_views(self: &Arc<Self>, executor: &Executor) -> Result<Lent, Error> {
+        let (_thaw, spec) = (self.freeze_running().await?, self.spec());
+        let (rounds, types) =
+            spec.rounds.as_ref().zip(spec.actor.rounds).expect("it moves in rounds");
+        let region = Arc::clone(&self.memory.upgrade().ok_or(Error::Stopped)?.private);
+        let start = |part| spec.plan.rounds_offset() + rounds.map.offset(part) as usize;
+        let range = start(Part::State)..start(Part::State) + size_of::<RoundState>();
+        // SAFETY: a frozen worker has its actors, so no helper writes this.
+        let state =
+            unsafe { executor.inspect(Arc::clone(&region), range, decode::<RoundState>) }.await?;
+        if state.number == rounds.last.number {
+            return Err(Error::Invalid(
+                "there are no views until a round has run in this runtime".into(),
+            ));
+        }
+        let is_first = state.parity == 0 || types.space.kind == SpaceKind::NEARBY;
+        let address = region.executor_address()
+            + start(if is_first { Part::Views } else { Part::OtherViews }) as u64;
+        Ok(self.lend(address, rounds.map.shape.slots as usize * types.view.size, region))
+    }
+}

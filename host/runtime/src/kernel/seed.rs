@@ -1,0 +1,197 @@
+//! What a new private region holds beside zeros.
+
+use std::iter;
+
+use warpring_core::raw::{Expiry, Shape, ShardHeader, Stamp, WorkerState};
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::slots::{Field, Restarts, Slot};
+use crate::backend::Fill;
+use crate::model::KernelSpec;
+
+/// Collects a kernel's first slots, and makes its seed from them.
+pub(crate) struct Seed<'a> {
+    spec: &'a KernelSpec,
+    /// The layers of a growing kernel. For a fixed one, each worker's array for each field.
+    pieces: Vec<Fill>,
+    /// For each worker, the generations of the slots that it has been given.
+    generations: Vec<Vec<u32>>,
+}
+
+/// How a kernel starts, beside its slots.
+#[derive(Default)]
+pub(crate) struct Start {
+    pub restarts: Restarts,
+    pub clock: Stamp,
+    /// How many messages from a checkpoint each worker's mailbox gets. It may be empty.
+    pub queued: Vec<u32>,
+}
+
+/// Adds the fills of one worker's shard to a seed.
+struct Shard<'a> {
+    spec: &'a KernelSpec,
+    worker: u32,
+    fills: &'a mut Vec<Fill>,
+}
+
+impl Shard<'_> {
+    /// Writes `count` copies at an offset. Zeros are left out, so their pages stay untouched.
+    fn fill(&mut self, offset: u64, bytes: &[u8], count: u32) {
+        if count != 0 && !is_zero(bytes) {
+            let offset = (u64::from(self.worker) * self.spec.plan.route().part + offset) as usize;
+            self.fills.push(Fill { offset, bytes: bytes.into(), count: count as usize });
+        }
+    }
+
+    /// What a worker has whatever its slots hold. The first `used` are not empty, or not all of them.
+    fn start(&mut self, (used, vacant): (u32, u32), start: &Start) {
+        let (spec, worker) = (self.spec, self.worker);
+        let (route, map) = (spec.plan.route(), spec.plan.map(0, 0, 0, [0, 0]));
+        let (mut header, mut state) = (ShardHeader::new_zeroed(), WorkerState::new_zeroed());
+        header.vacant = if spec.plan.shape.spawns { vacant.into() } else { 0 };
+        header.epoch = if start.restarts.all_stopped { ShardHeader::ALL_STOPPED } else { 0 };
+        header.restarts = start.restarts.record;
+        self.fill(0, header.as_bytes(), 1);
+        state.clock = start.clock;
+        state.restored = start.queued.get(worker as usize).map_or(0, |&queued| queued.into());
+        state.keys_used = used * route.keys.is_keyed;
+        self.fill(map.state, state.as_bytes(), 1);
+        if let Some(initial) = spec.options.initial.as_deref().filter(|_| route.initial != 0) {
+            self.fill(route.initial, initial, 1);
+        }
+        if let Some(last) = spec.kind.expiry() {
+            let idle_micros = last.idle.as_micros().try_into().unwrap_or(u64::MAX);
+            let expiry =
+                Expiry { idle_micros, tag: last.tag.into(), length: last.message.len() as u32 };
+            self.fill(map.expiry, &[expiry.as_bytes(), &last.message].concat(), 1);
+        }
+        if !route.layers.grows() {
+            let empty = route.share(route.slots, worker) - used;
+            self.fill(route.generations + 4 * u64::from(used), 1u32.as_bytes(), empty);
+        }
+    }
+}
+
+/// The compiler vectorizes this fold, and would not vectorize `any`.
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(512).all(|chunk| chunk.iter().fold(0, |any, byte| any | byte) == 0)
+}
+
+impl<'a> Seed<'a> {
+    /// The seed of a kernel whose actors all start with the same state.
+    pub fn uniform(spec: &'a KernelSpec) -> Vec<Fill> {
+        let (route, state) =
+            (spec.plan.route(), spec.options.initial.as_deref().unwrap_or_default());
+        if route.layers.grows() {
+            let mut seed = Self::new(spec);
+            (0..spec.actors).for_each(|index| seed.put(Slot { index, state, ..Slot::default() }));
+            return seed.finish(&Start::default());
+        }
+        let mut fills = Vec::new();
+        for worker in 0..route.workers {
+            let (mut shard, actors) =
+                (Shard { spec, worker, fills: &mut fills }, route.share(spec.actors, worker));
+            shard.start((actors, actors), &Start::default());
+            shard.fill(route.states, state, actors);
+        }
+        fills
+    }
+
+    pub fn new(spec: &'a KernelSpec) -> Self {
+        let (plan, route) = (&spec.plan, spec.plan.route());
+        let zeros = |offset, size| Fill { offset, bytes: vec![0; size], count: 1 };
+        let arrays = |worker| {
+            Field::ALL.map(|field| {
+                let (offset, size) = field.find(plan).unwrap_or_default();
+                let slots = route.share(route.slots, worker) as usize;
+                zeros(worker as usize * route.part as usize + offset, slots * size)
+            })
+        };
+        let pieces = match route.layers.grows() {
+            true => (0..route.layers.initial)
+                .map(|layer| zeros(plan.layer_offset(layer), plan.layer_size()))
+                .collect(),
+            false => (0..route.workers).flat_map(arrays).collect(),
+        };
+        Self { spec, pieces, generations: vec![Vec::new(); route.workers as usize] }
+    }
+
+    /// Does nothing if the kernel has no such field.
+    fn write(&mut self, (worker, position): (u32, u32), field: Field, bytes: &[u8]) {
+        let Some((offset, size)) = field.find(&self.spec.plan) else {
+            return;
+        };
+        let layers = &self.spec.plan.route().layers;
+        let (piece, start) = match layers.grows() {
+            true => {
+                let record = layers.record(worker, position) as usize;
+                ((position >> layers.slot_shift) as usize, record + offset)
+            }
+            false => {
+                (worker as usize * Field::ALL.len() + field as usize, position as usize * size)
+            }
+        };
+        self.pieces[piece].bytes[start..][..size][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// Adds a slot. Each worker's come in the order of their positions, with no gap.
+    pub fn put(&mut self, slot: Slot<'_>) {
+        let route = self.spec.plan.route();
+        let place = route.locate(slot.index);
+        let generations = &mut self.generations[place.0 as usize];
+        assert_eq!(generations.len(), place.1 as usize);
+        generations.push(slot.generation);
+        let stored = slot.generation ^ u32::from(route.layers.grows());
+        self.write(place, Field::Generation, stored.as_bytes());
+        self.write(place, Field::State, slot.state);
+        self.write(place, Field::Seed, slot.seed.unwrap_or_default());
+        self.write(place, Field::Restarts, slot.restarts.unwrap_or(0).as_bytes());
+        self.write(place, Field::Key, slot.key);
+        self.write(place, Field::LastUsed, slot.last_used.0.as_bytes());
+    }
+
+    /// The slots that were not added are empty.
+    pub fn finish(mut self, start: &Start) -> Vec<Fill> {
+        let (spec, mut fills) = (self.spec, Vec::new());
+        for (worker, generations) in (0..).zip(std::mem::take(&mut self.generations)) {
+            // Each empty slot's link is `next - (position + 1)`.
+            let mut next = generations.len() as u32;
+            for (position, &generation) in generations.iter().enumerate().rev() {
+                if generation % 2 == 1 && generation != u32::MAX {
+                    let link = std::mem::replace(&mut next, position as u32) - position as u32 - 1;
+                    self.write((worker, position as u32), Field::Link, link.as_bytes());
+                }
+            }
+            Shard { spec, worker, fills: &mut fills }
+                .start((generations.len() as u32, next), start);
+        }
+        let layers = &spec.plan.route().layers;
+        let table: Vec<_> =
+            (0..layers.initial).map(|at| spec.plan.layer_offset(at) as u64).collect();
+        Shard { spec, worker: 0, fills: &mut fills }.fill(layers.table, table.as_bytes(), 1);
+        // The pieces come first, since a shard's fills mark the rest of its generations as empty.
+        self.pieces.into_iter().filter(|piece| !is_zero(&piece.bytes)).chain(fills).collect()
+    }
+}
+
+/// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. `None`
+/// if a key comes twice, or there are too many.
+pub(crate) fn place_keys(shape: &mut Shape, keys: &[&[u8]]) -> Option<Vec<u32>> {
+    let (hasher, workers) = (shape.keys(), shape.workers);
+    let mut hashes: Vec<_> =
+        iter::zip(keys, 0u32..).map(|(key, at)| (hasher.hash(key), at)).collect();
+    let mut counts = vec![0u32; workers as usize];
+    let place = |&(hash, _): &(u32, u32)| {
+        let count = &mut counts[(hash % workers) as usize];
+        *count += 1;
+        (*count - 1).checked_mul(workers)?.checked_add(hash % workers)
+    };
+    let indices = hashes.iter().map(place).collect::<Option<_>>()?;
+    shape.slots = counts.iter().max()?.checked_mul(workers)?;
+    hashes.sort_unstable();
+    let has_twins = |alike: &mut [(u32, u32)]| {
+        alike.sort_unstable_by_key(|&(_, at)| keys[at as usize]);
+        alike.windows(2).any(|pair| keys[pair[0].1 as usize] == keys[pair[1].1 as usize])
+    };
+    (!hashes.chunk_by_mut(|a, b| a.0 == b.0).any(has_twins)).then_some(indices)
+}

@@ -1,0 +1,108 @@
+//! What a frozen kernel holds beside its slots, in a form that does not depend on its workers.
+
+use std::collections::HashMap;
+
+use warpring_core::raw::{Frame, RawAddr, ShardImage, Stamp};
+
+use super::{LiveKernel, SavedBuffer};
+use crate::backend::Executor;
+use crate::model::Error;
+
+pub(crate) struct Snapshot {
+    /// The latest timestamp that a worker has given out.
+    pub clock: Stamp,
+    pub buffers: Vec<SavedBuffer>,
+}
+
+/// A message on its way.
+pub(crate) struct Queued<'a> {
+    pub to: RawAddr,
+    pub frame: Frame,
+    pub bytes: &'a [u8],
+    /// Whether it is still in its sender's outbox, and so comes after all that its receiver has.
+    pub is_waiting: bool,
+}
+
+impl LiveKernel {
+    /// Also visits the kernel's messages: those of each mailbox before its `head`, and then those of
+    /// its inbox. The mailbox comes first, since it may hold restored messages of handlers.
+    /// `None` if the kernel has just ended.
+    ///
+    /// # Safety
+    ///
+    /// Every kernel of the runtime is frozen. The heads have been published, and if the kernel has a
+    /// stream, the gateways have taken it that far.
+    pub async unsafe fn snapshot(
+        &self,
+        executor: &Executor,
+        heads: &[u64],
+        mut each: impl FnMut(Queued<'_>),
+    ) -> Result<Option<Snapshot>, Error> {
+        let (plan, Some(memory)) = (&self.spec().plan, self.memory.upgrade()) else {
+            return Ok(None);
+        };
+        let shards = Vec::from([0..plan.shape.workers as usize * plan.route().part as usize; 1]);
+        let (mirror, mut shards) = executor.gather(memory.private.clone(), shards).await?;
+        // SAFETY: frozen workers write neither their shards nor any overflow page. Gateways do write
+        // mailboxes, but there the mirror is a copy.
+        let shards: Vec<_> =
+            ShardImage::all(plan, unsafe { mirror.read(shards.remove(0)) }).collect();
+        for ((worker, shard), &head) in (0..).zip(&shards).zip(heads) {
+            let (mut link, mut pages) = (shard.newest_page(), HashMap::new());
+            while link != 0 {
+                let (segment, address) = ShardImage::follow(link);
+                // SAFETY: as above.
+                let page = unsafe { executor.read_page(address) }.await?;
+                link = ShardImage::older_page(&page);
+                pages.insert(segment, page);
+            }
+            let mut queued = |frame: Frame, bytes: &[u8]| {
+                let to = RawAddr::new(
+                    self.id(),
+                    self.ports.index(worker, frame.actor),
+                    frame.generation,
+                );
+                each(Queued { to, frame, bytes, is_waiting: false });
+            };
+            match plan.shape.stream {
+                // SAFETY: the caller's promise.
+                0 => unsafe { self.ports.read_mailbox(worker, head, &mut queued) },
+                _ => shard.mail(head).for_each(|(frame, bytes)| queued(frame, bytes)),
+            }
+            shard
+                .inbox(|segment| pages.get(&segment).map(Vec::as_slice))
+                .for_each(|(frame, bytes)| queued(frame, bytes));
+            // SAFETY: the caller's promise.
+            for (entry, bytes) in shard.waiting(&unsafe { read_spill(executor, shard) }.await?) {
+                each(Queued { to: entry.receiver(), frame: entry.frame, bytes, is_waiting: true });
+            }
+        }
+        Ok(Some(Snapshot {
+            clock: shards.iter().map(|shard| shard.state().clock).max().unwrap_or_default(),
+            // SAFETY: the caller's promise.
+            buffers: unsafe { self.buffers.save(executor) }.await?,
+        }))
+    }
+}
+
+/// Copies of the pages of entries that a worker's outbox has taken.
+///
+/// # Safety
+///
+/// The worker is frozen.
+async unsafe fn read_spill(
+    executor: &Executor,
+    shard: &ShardImage<'_>,
+) -> Result<Vec<Vec<u8>>, Error> {
+    let (spill, mut pages) = (shard.spill(), Vec::new());
+    for address in spill.directories.into_iter().filter(|&address| address != 0) {
+        // SAFETY: the caller's promise.
+        let directory = unsafe { executor.read_page(address) }.await?;
+        for address in ShardImage::spill_links(&directory).take(spill.pages as usize - pages.len())
+        {
+            // SAFETY: as above.
+            pages.push(unsafe { executor.read_page(address) }.await?);
+        }
+    }
+    Ok(pages)
+}

@@ -1,0 +1,78 @@
+//! The types of a program.
+
+use std::collections::BTreeMap;
+
+use warpring_core::Fault;
+use warpring_core::raw::{ActorType, Actors, Form, Layout, Program, Verdict};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Catalog {
+    pub name: &'static str,
+    types: fn(u32) -> Option<ActorType>,
+}
+
+impl Catalog {
+    pub const fn of<P: Program>() -> Self {
+        Self { name: P::NAME, types: P::Actors::get }
+    }
+
+    /// The actor types and their positions. The first is the echo.
+    pub fn actors(&self) -> impl Iterator<Item = (u32, ActorType)> + use<> {
+        let types = self.types;
+        (0..).map_while(move |position| Some((position, types(position)?)))
+    }
+
+    /// The message type of any actor that has this fingerprint.
+    pub fn message(&self, fingerprint: u64) -> Option<&'static Layout> {
+        (self.actors().flat_map(|(_, actor)| actor.messages()))
+            .find(|layout| layout.fingerprint == fingerprint)
+    }
+
+    /// Each `T` of which a state, message, reply or event has a `Buffer<T>`.
+    pub fn elements(&self) -> Vec<&'static Layout> {
+        let types = |(_, actor): (u32, ActorType)| {
+            (0..).map_while(actor.handler).chain([[actor.state, actor.event]]).flatten()
+        };
+        buffer_elements(self.actors().flat_map(types))
+    }
+
+    /// The size of the largest thing that a handler can send.
+    pub fn largest_payload(&self) -> usize {
+        let largest =
+            |actor: ActorType| actor.sizes.message.max(actor.sizes.reply).max(actor.event.size);
+        self.actors().skip(1).map(|(_, actor)| largest(actor)).max().unwrap_or(0)
+    }
+
+    /// The most sends that a handler declares.
+    pub fn most_sends(&self) -> u32 {
+        self.actors().map(|(_, actor)| actor.sizes.sends).max().unwrap_or(0)
+    }
+
+    /// If a handler's fault is a refusal: what was refused, and the setting to raise.
+    #[cold]
+    pub fn explain(&self, verdict: Verdict) -> Option<String> {
+        let cause = verdict.cause();
+        let limit =
+            cause.limit().filter(|limit| Fault::from(limit.refusal()).code() == verdict.code())?;
+        let mut types =
+            self.actors().flat_map(|(_, actor)| actor.messages().chain([actor.event, actor.state]));
+        Some(match types.find(|layout| cause.names(layout.fingerprint)) {
+            Some(refused) => format!("its `{}` was refused: {limit}", refused.name),
+            None => format!("its send was refused: {limit}"),
+        })
+    }
+}
+
+/// Each `T` of which one of `types` has a `Buffer<T>`, once.
+pub(crate) fn buffer_elements(
+    types: impl Iterator<Item = &'static Layout>,
+) -> Vec<&'static Layout> {
+    let (mut unseen, mut elements) = (Vec::from_iter(types), BTreeMap::new());
+    while let Some(layout) = unseen.pop() {
+        if let (Form::Opaque, "Buffer", [element]) = (layout.form, layout.name, layout.fields) {
+            elements.insert(element.layout.fingerprint, element.layout);
+        }
+        unseen.extend(layout.fields.iter().map(|field| field.layout));
+    }
+    elements.into_values().collect()
+}

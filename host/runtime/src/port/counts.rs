@@ -1,0 +1,187 @@
+//! What the host can tell from the workers' counters.
+//!
+//! A worker shows that an entry exists before it shows that the message which made it is over, and
+//! before the entry can reach anyone. So whoever reads the ends first, and the starts afterwards,
+//! never finds too few things under way.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use warpring_core::raw::{Level, Outcome, Word};
+
+use super::{Port, Ports};
+use crate::model::{Histogram, Observation, Stats, Tier};
+
+impl Port {
+    #[inline(always)]
+    pub(super) fn sum(&self, words: &[Word]) -> u64 {
+        words.iter().map(|&word| self.read(word)).sum()
+    }
+
+    /// A count reaches the host in up to three ways, and the greatest is the latest.
+    fn count(&self, outcome: Outcome) -> u64 {
+        let early = self
+            .read(Word::early_count(outcome))
+            .max(self.express.counts[outcome.counter()].load(Relaxed));
+        early.max(self.read(Word::count(outcome)))
+    }
+
+    fn has_no_mail(&self) -> bool {
+        // Pairs with the store that clears the flag, after the last of the backlog was published.
+        !self.has_backlog.load(Acquire) && self.read(Word::TAIL) == self.read(Word::HEAD)
+    }
+
+    fn seems_quiet(&self) -> bool {
+        self.has_no_mail()
+            && self.read(Word::INBOX_TAIL) == self.read(Word::ARRIVED)
+            && self.sum(&[Word::DELIVERED, Word::REPORT_TAIL]) == self.read(Word::STAGED)
+    }
+}
+
+impl Ports {
+    fn total(&self, words: &[Word]) -> u64 {
+        self.ports.iter().map(|port| port.sum(words)).sum()
+    }
+
+    /// How many messages and reports have begun here. In a quiet runtime they add up to `ends`.
+    pub fn starts(&self) -> u64 {
+        self.total(&[Word::HEAD, Word::STAGED])
+    }
+
+    pub fn ends(&self) -> u64 {
+        self.total(&[Word::TAIL, Word::INBOX_TAIL, Word::REPORT_TAIL])
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.ports.iter().any(|port| port.has_backlog.load(Acquire))
+    }
+
+    /// Whether every message from the host has been taken.
+    pub fn has_no_mail(&self) -> bool {
+        self.ports.iter().all(Port::has_no_mail)
+    }
+
+    /// Whether each worker has taken this many messages from the host.
+    pub fn has_taken(&self, heads: &[u64]) -> bool {
+        self.ports.iter().zip(heads).all(|(port, &head)| port.read(Word::TAIL) >= head)
+    }
+
+    /// Whether the workers know of nothing to do. There may be news in their inboxes.
+    pub fn seems_quiet(&self) -> bool {
+        self.ports.iter().all(Port::seems_quiet)
+    }
+
+    /// Whether the workers of a closed kernel will never have anything to do.
+    pub fn is_drained(&self) -> bool {
+        self.ports.iter().all(|port| port.read(Word::SEALED) != 0 && port.seems_quiet())
+    }
+
+    /// While a worker is in a handler, a number that changes when that returns.
+    pub fn heartbeat(&self, worker: u32) -> Option<u64> {
+        let port = self.port(worker);
+        let beat = Some(port.read(Word::BEAT)).filter(|beat| beat % 2 == 1)?;
+        Some(Outcome::ALL.into_iter().fold(beat, |sum, outcome| sum + port.count(outcome)))
+    }
+
+    /// A number that grows as messages end, as rounds get on, and while the executor waits for its device.
+    pub fn progress(&self) -> u64 {
+        let stats = self.stats();
+        stats.handled
+            + stats.dead()
+            + self.round_progress()
+            + self.doorbell(0).executor.delays.load(Relaxed) as u64
+    }
+
+    /// How far the host has written the stream, and how far the gateways have taken it.
+    pub fn stream_position(&self) -> Option<[u64; 2]> {
+        self.stream().map(|stream| [stream.head(), stream.tail()])
+    }
+
+    pub fn stats(&self) -> Stats {
+        let count = |outcome| self.ports.iter().map(|port| port.count(outcome)).sum::<u64>();
+        let mut stats = Stats {
+            handled: count(Outcome::HANDLED),
+            faulted: count(Outcome::FAULTED),
+            panicked: count(Outcome::PANICKED),
+            stopped: count(Outcome::STOPPED),
+            terminated: count(Outcome::TERMINATED),
+            undeliverable: count(Outcome::UNDELIVERABLE),
+            ..Stats::default()
+        };
+        // A worker counts an arrival in its inbox when the step that saw it is over.
+        let ended = stats.handled + stats.dead();
+        stats.accepted =
+            (self.total(&[Word::HEAD, Word::ARRIVED]) + stats.undeliverable).max(ended);
+        match self.abandoned.get() {
+            None => stats.queued = stats.accepted - ended,
+            Some(_) => stats.lost = stats.accepted - ended,
+        }
+        stats
+    }
+
+    pub fn observation(&self) -> Option<Observation> {
+        let histogram = |first: u32| {
+            Histogram(std::array::from_fn(|bucket| {
+                self.total(&[Word::bucket(first + bucket as u32)])
+            }))
+        };
+        let depth = |port: &Port| {
+            let taken = port.sum(&[Word::TAIL, Word::INBOX_TAIL]);
+            port.sum(&[Word::HEAD, Word::ARRIVED]).saturating_sub(taken)
+        };
+        (self.spec.options.tier != Tier::Production).then(|| Observation {
+            depths: self.ports.iter().map(depth).collect(),
+            latency: histogram(0),
+            depth: histogram(Level::BUCKETS),
+        })
+    }
+}
+
+/// No warp can wake the host, or be woken by it, so the CUDA back end watches the counters.
+#[cfg(feature = "cuda")]
+impl Ports {
+    /// Whether the workers or the gateways are known to have something to do.
+    pub fn has_work(&self) -> bool {
+        use warpring_core::raw::{Command, Mode};
+
+        let has_work = |port: &Port| {
+            let (command, obeyed) =
+                (Command(port.read(Word::COMMAND)), Command(port.read(Word::OBEYED)));
+            let is_queued = || {
+                port.read(Word::TAIL) != port.read(Word::HEAD)
+                    || port.read(Word::INBOX_TAIL) != port.read(Word::ARRIVED)
+            };
+            // A worker that runs no rounds still answers an order to stop them.
+            let can_come_to_rest = command.mode() == Mode::Run
+                || !command.freezes() && port.read(Word::ROUND_LIMIT) == 0;
+            obeyed != if command.freezes() { command.with_request_of(obeyed) } else { command }
+                || command.seals() && port.read(Word::SEALED) == 0
+                || command.mode() != Mode::Hold && is_queued()
+                || !self.is_at_rest() && !command.seals() && can_come_to_rest
+        };
+        self.stream_position().is_some_and(|[head, tail]| head != tail)
+            || self.ports.iter().any(has_work)
+    }
+
+    /// Whether its handlers have sent anything, or been sent anything by others. A sweep for idle
+    /// actors is like that: the host cannot see whether it is over.
+    pub fn has_actor_traffic(&self) -> bool {
+        self.spec.kind.expiry().is_some()
+            || self.ports.iter().any(|port| port.sum(&[Word::STAGED, Word::ARRIVED]) != 0)
+    }
+
+    /// A number that changes with each word that a worker's step publishes last.
+    pub fn step_counter(&self, worker: u32) -> u64 {
+        self.port(worker).sum(&[
+            Word::TAIL,
+            Word::INBOX_TAIL,
+            Word::ARRIVED,
+            Word::DELIVERED,
+            Word::REPORT_HEAD,
+            Word::BEAT,
+            Word::LOG_HEAD,
+            Word::LOGS_DROPPED,
+            Word::SEALED,
+            Word::OBEYED,
+        ]) + self.round_progress()
+    }
+}

@@ -1,0 +1,100 @@
+//! What the handlers of a partition send and emit. None of it stays in their runtime.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use warpring_core::raw::{Entry, Kind, Outcome};
+
+use crate::model::Error;
+
+/// A message that a partition's handler has sent by key.
+#[derive(Debug)]
+pub struct Export {
+    /// The number of the kernel that it is for. A handler can name any number.
+    pub kernel: u32,
+    /// The fingerprint of its type.
+    pub message: u64,
+    /// Where the message is in [`Exports::bytes`], with its padding.
+    pub payload: Range<usize>,
+    /// Where the key is in those bytes.
+    pub key: Range<usize>,
+}
+
+/// What a partition's handlers have sent and emitted.
+#[derive(Debug, Default)]
+pub struct Exports {
+    /// The sends of one actor are in the order of sending.
+    pub sends: Vec<Export>,
+    /// The messages and keys of the sends.
+    pub bytes: Vec<u8>,
+    /// For each `ask` that was forwarded, by the name of its claim, the position in `sends`.
+    pub(crate) forwards: HashMap<(u32, u32), usize>,
+    /// How many events there are.
+    pub event_count: u32,
+    /// The events, one after another.
+    pub events: Vec<u8>,
+    /// The tells that were not handled.
+    pub dead: DeadLetters,
+}
+
+/// How many messages were not handled, and what became of the first.
+#[derive(Debug, Default)]
+pub struct DeadLetters {
+    /// How many there are.
+    pub count: u64,
+    /// The first one, in words.
+    pub first: String,
+}
+
+impl DeadLetters {
+    /// Counts some more. `describe` is called if they are the first.
+    pub fn add(&mut self, count: u64, describe: impl FnOnce() -> String) {
+        if self.count == 0 && count != 0 {
+            self.first = describe();
+        }
+        self.count += count;
+    }
+
+    /// Turns them into an error.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::DeadLetters`] if there are any.
+    pub fn into_result(self) -> Result<(), Error> {
+        let Self { count, first } = self;
+        if count == 0 { Ok(()) } else { Err(Error::DeadLetters { count, first }) }
+    }
+}
+
+impl Exports {
+    /// Takes a report if it is an event of this size, or a send by key. The worker finds no kernel for such a
+    /// send, and so reports it as undeliverable.
+    pub(super) fn take(&mut self, entry: &Entry, payload: &[u8], event_size: usize) -> bool {
+        if entry.kind == Kind::EVENT {
+            self.event_count += 1;
+            self.events.extend(&payload[..event_size]);
+            return true;
+        }
+        let (generation, length) = (entry.frame.generation as usize, entry.length as usize);
+        let is_send = entry.kind == Kind::DEAD
+            && entry.verdict().outcome() == Outcome::UNDELIVERABLE
+            && generation % 2 == 1
+            && generation <= length;
+        if is_send {
+            if entry.frame.flag.is_forwarded() {
+                let claim = (entry.home.worker, entry.frame.flag.ticket().cell());
+                self.forwards.insert(claim, self.sends.len());
+            }
+            let (start, key) = (self.bytes.len(), self.bytes.len() + (generation & !7));
+            self.bytes.extend(&payload[..length]);
+            let (kernel, message) = (entry.kernel, entry.fingerprint());
+            self.sends.push(Export {
+                kernel,
+                message,
+                payload: start..key,
+                key: key..start + length,
+            });
+        }
+        is_send
+    }
+}

@@ -1,0 +1,208 @@
+//! What the host does for handlers: it reads the workers' reports, and keeps the timers, the topics,
+//! the events, and the messages of those that wait for room.
+//!
+//! Nothing here waits for a worker or for the application, so a worker may safely wait for it. Whoever
+//! sees a worker step does this work, which makes it cost no thread of its own.
+//!
+//! Each service has its own lock. They are taken in this order: `standstill`, a port's for reading, `timers`
+//! or `topics`, a backlog's, a topic's members, a channel's.
+
+mod backlog;
+mod content;
+mod events;
+mod exports;
+mod heartbeat;
+mod members;
+mod notices;
+mod pacer;
+mod reports;
+mod rounds;
+mod snapshot;
+mod timers;
+mod topics;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use event_listener::Event;
+use warpring_core::HlcClock;
+use warpring_core::raw::{Quota, RawAddr, Stamp};
+
+use self::backlog::Backlog;
+use self::events::Events;
+pub use self::exports::{DeadLetters, Export, Exports};
+use self::notices::Notices;
+use self::pacer::Pacer;
+pub(crate) use self::rounds::Runs;
+pub(crate) use self::snapshot::{Publication, SavedTimer, Snapshot, Subscription};
+use self::timers::{Timers, TimersInFlight};
+pub(crate) use self::topics::key;
+use self::topics::{HostPublications, Topics};
+use crate::model::{Budget, Error, Timeline};
+use crate::port::Ports;
+use crate::util::lock::{Mutex, RwLock};
+
+/// The services of one runtime.
+pub(crate) struct Services {
+    /// No other runtime of the process has this number.
+    pub id: u64,
+    /// The clock of everything that the host sends.
+    pub clock: Arc<HlcClock>,
+    pub stall_timeout: Duration,
+    pub timeline: Arc<Timeline>,
+    pub notices: Notices,
+    budget: Arc<Budget>,
+    /// Held for reading while a message moves through the services, and for writing by whoever needs
+    /// them all to stand still.
+    standstill: RwLock<()>,
+    /// A kernel that has ended is here for as long as a handle may await a forwarded reply.
+    kernels: RwLock<BTreeMap<u32, Weak<KernelServices>>>,
+    timers: Mutex<Timers>,
+    topics: Mutex<Topics>,
+    host_publications: Arc<HostPublications>,
+    has_failed: AtomicBool,
+    is_shut: AtomicBool,
+    /// Wakes the tasks for timers and heartbeats, for an earlier timer or for the end.
+    changed: Event,
+}
+
+/// What the services keep for one kernel.
+pub(crate) struct KernelServices {
+    pub ports: Arc<Ports>,
+    pub all: Arc<Services>,
+    pub events: Arc<Events>,
+    /// If the kernel moves in rounds.
+    pub runs: Option<Runs>,
+    /// If the kernel is a partition.
+    pub exports: Option<Mutex<Exports>>,
+    /// Whether it takes timers and subscriptions.
+    is_open: AtomicBool,
+    /// One for each worker.
+    backlogs: Box<[Mutex<Backlog>]>,
+    publications: Arc<Pacer>,
+    /// Each timer that the host has set for it holds a clone.
+    host_timers: Arc<()>,
+    timers_in_flight: Mutex<TimersInFlight>,
+    /// The tags of the messages whose faults have been printed.
+    printed: Mutex<HashSet<u32>>,
+}
+
+impl Services {
+    pub fn new(stall_timeout: Duration, budget: Arc<Budget>, timeline: Arc<Timeline>) -> Arc<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self {
+            id: COUNT.fetch_add(1, Relaxed),
+            clock: Arc::new(HlcClock::new(0)),
+            stall_timeout,
+            timeline,
+            notices: Notices::default(),
+            budget,
+            standstill: RwLock::default(),
+            kernels: RwLock::default(),
+            timers: Mutex::default(),
+            topics: Mutex::default(),
+            host_publications: Arc::default(),
+            has_failed: AtomicBool::new(false),
+            is_shut: AtomicBool::new(false),
+            changed: Event::new(),
+        })
+    }
+
+    pub fn now(&self) -> Stamp {
+        self.clock.advance(Stamp::wall())
+    }
+
+    /// Starts to serve a kernel.
+    pub fn open(self: &Arc<Self>, ports: Arc<Ports>) -> Arc<KernelServices> {
+        let pacer = |quota| Pacer::new(&ports, quota, self);
+        let kernel = Arc::new(KernelServices {
+            all: Arc::clone(self),
+            events: Events::new(&ports, pacer(Quota::Events), Arc::clone(&self.budget)),
+            runs: Runs::new(&ports),
+            exports: ports.spec.kind.partition_of().map(|_| Mutex::default()),
+            is_open: AtomicBool::new(true),
+            backlogs: (0..ports.workers()).map(|_| Mutex::default()).collect(),
+            publications: pacer(Quota::Publications),
+            host_timers: Arc::default(),
+            timers_in_flight: Mutex::default(),
+            printed: Mutex::default(),
+            ports,
+        });
+        self.kernels.write().insert(kernel.ports.id, Arc::downgrade(&kernel));
+        kernel
+    }
+
+    fn kernel(&self, id: u32) -> Option<Arc<KernelServices>> {
+        self.kernels.read().get(&id)?.upgrade()
+    }
+
+    /// The kernel, if it takes timers and subscriptions.
+    fn open_kernel(&self, id: u32) -> Option<Arc<KernelServices>> {
+        self.kernel(id).filter(|kernel| kernel.is_open.load(Relaxed))
+    }
+
+    fn all_kernels(&self) -> Vec<Arc<KernelServices>> {
+        self.kernels.read().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Runs `look` while no message moves through the services.
+    pub fn while_still<T>(&self, look: impl FnOnce() -> T) -> T {
+        let _moving = self.standstill.write();
+        look()
+    }
+
+    /// Ends every feed and task.
+    pub fn shut_down(&self) {
+        self.is_shut.store(true, Relaxed);
+        self.notices.close();
+        self.topics.lock().close();
+        self.timeline.close();
+        self.changed.notify(usize::MAX);
+    }
+}
+
+impl KernelServices {
+    /// Ends the kernel's run, and its actors' timers and subscriptions. Its backlog is still delivered.
+    pub fn close(&self) {
+        self.is_open.store(false, Relaxed);
+        self.runs.iter().for_each(|runs| runs.fail(&Error::Stopped));
+        self.forget_all();
+    }
+
+    fn forget_all(&self) {
+        self.all.timers.lock().cancel_for_kernel(self.ports.id, |_| true);
+        self.all.topics.lock().forget_kernel(self.ports.id);
+    }
+
+    /// Ends the timers and subscriptions of an actor that has stopped.
+    pub fn forget(&self, actor: RawAddr) {
+        self.all.timers.lock().cancel_for_actor(actor, |_| true);
+        self.all.topics.lock().forget_actor(self, actor);
+    }
+
+    /// Like `close`, for a kernel whose workers will make no more room. Every `ask` on it fails.
+    pub fn abandon(&self, error: &Error) {
+        self.runs.iter().for_each(|runs| runs.fail(error));
+        self.close();
+        self.backlogs.iter().for_each(|backlog| drop(std::mem::take(&mut *backlog.lock())));
+        self.ports.fail_asks(error);
+        self.events.close();
+        // A kernel that has ended may still be owed replies that it left to this one's actors.
+        if !self.all.has_failed.swap(true, Relaxed) {
+            let kernels = self.all.all_kernels();
+            let ended = kernels.iter().filter(|kernel| kernel.ports.is_drained());
+            ended.for_each(|kernel| kernel.ports.fail_asks(error));
+        }
+    }
+}
+
+impl Drop for KernelServices {
+    fn drop(&mut self) {
+        if self.ports.is_in_own_process() {
+            self.all.kernels.write().remove(&self.ports.id);
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The host's side of a kernel's runs: what it has ordered, and what the worker has reported.
+//!
+//! A run is a limit on the number of rounds. To pause or cancel it is to order a limit of 0. The worker answers
+//! each order, once no further round will start under it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
+
+use event_listener::Event;
+use warpring_core::raw::{Entry, RoundRecord};
+
+use crate::model::{Error, Location, RoundError};
+use crate::port::{Order, Ports};
+use crate::util::decode;
+use crate::util::lock::Mutex;
+
+/// The rounds may be this far ahead of the reader of their reports.
+const WINDOW: u64 = 4096;
+
+/// A method that returns `true` or says so has made a new order, which needs a command to follow it.
+pub(crate) struct Runs {
+    ports: Arc<Ports>,
+    state: Mutex<State>,
+    /// Notified after each report, and whenever a run may have ended.
+    pub changed: Event,
+}
+
+struct State {
+    order: Order,
+    last: RoundRecord,
+    is_paused: bool,
+    run: Option<Run>,
+    /// Why no further run can start.
+    failure: Option<Error>,
+}
+
+/// A run lasts until its holder has let go of it.
+struct Run {
+    /// How many rounds are complete at its end, or 0 once it is cancelled.
+    target: u64,
+    /// The reports that its holder has yet to read, if that wants each.
+    unread: Option<VecDeque<RoundRecord>>,
+    is_over: bool,
+    /// What its holder is told after the reports.
+    error: Option<Error>,
+}
+
+impl State {
+    fn limit(&self) -> u64 {
+        let Some(run) = self.run.as_ref().filter(|run| !run.is_over && !self.is_paused) else {
+            return 0;
+        };
+        let read = |unread: &VecDeque<_>| self.last.number - unread.len() as u64;
+        run.unread.as_ref().map_or(run.target, |unread| run.target.min(read(unread) + WINDOW))
+    }
+
+    fn end_run(&mut self, error: Option<Error>) {
+        if let Some(run) = self.run.as_mut().filter(|run| !run.is_over) {
+            (run.is_over, run.error) = (true, error);
+        }
+    }
+}
+
+impl Runs {
+    pub(super) fn new(ports: &Arc<Ports>) -> Option<Self> {
+        let last = ports.spec.rounds.as_ref()?.last;
+        let state =
+            State { order: Order::default(), last, is_paused: false, run: None, failure: None };
+        Some(Self { ports: Arc::clone(ports), state: Mutex::new(state), changed: Event::new() })
+    }
+
+    fn order(&self, state: &mut State) {
+        state.order = Order { number: state.order.number + 1, limit: state.limit(), ..state.order };
+        self.ports.order_rounds(state.order);
+    }
+
+    pub(super) fn note_round(&self, payload: &[u8]) {
+        let state = &mut *self.state.lock();
+        state.last = decode(payload);
+        if let Some(unread) = state.run.as_mut().and_then(|run| run.unread.as_mut()) {
+            unread.push_back(state.last);
+        }
+    }
+
+    pub(super) fn note_rest(&self, entry: &Entry, location: impl FnOnce() -> Option<Location>) {
+        let (state, (order, is_asleep, failure)) = (&mut *self.state.lock(), entry.rest());
+        if failure.0 != 0 {
+            let error =
+                RoundError::new(&self.ports.spec.name, state.last.number, failure, location());
+            let error = state.failure.get_or_insert(Error::Round(Box::new(error))).clone();
+            state.end_run(Some(error));
+        } else if let Some(run) = state.run.as_ref().filter(|_| order == state.order.number) {
+            // A paused run has a limit of 0, and so the worker may not have looked at the messages yet.
+            let has_halted = state.last.is_finished != 0 || is_asleep && state.order.limit != 0;
+            if has_halted || state.last.number >= run.target {
+                state.last.is_asleep = is_asleep.into();
+                state.end_run(None);
+            }
+        }
+        self.ports.note_rest(order);
+    }
+
+    /// Ends the run, and refuses any other. It makes an order.
+    pub fn fail(&self, error: &Error) {
+        let mut state = self.state.lock();
+        state.failure.get_or_insert_with(|| error.clone());
+        state.end_run(Some(error.clone()));
+        self.order(&mut state);
+        drop(state);
+        self.changed.notify(usize::MAX);
+    }
+
+    /// Starts a run, and returns its number. It makes an order. It is pending until the last run's rounds
+    /// have all been reported.
+    pub fn start(&self, rounds: u64, reports_each: bool) -> Poll<Result<u64, Error>> {
+        let state = &mut *self.state.lock();
+        if let Some(failure) = &state.failure {
+            return Poll::Ready(Err(failure.clone()));
+        } else if state.run.as_ref().is_some_and(|run| !run.is_over || run.unread.is_some()) {
+            let name = &self.ports.spec.name;
+            return Poll::Ready(Err(Error::Invalid(format!(
+                "kernel {name:?} has a run already: wait for its end, or drop it"
+            ))));
+        } else if !self.ports.is_at_rest() || state.run.is_some() {
+            return Poll::Pending;
+        }
+        let (target, unread) =
+            (state.last.number.saturating_add(rounds), reports_each.then(VecDeque::new));
+        state.run = Some(Run { target, unread, is_over: false, error: None });
+        state.last.is_finished = 0;
+        (state.order.run, state.order.after) = (state.order.run + 1, self.ports.sent());
+        self.order(state);
+        Poll::Ready(Ok(state.order.run))
+    }
+
+    /// The next report or the error of the run with this number, or `None` after those. Also whether that has
+    /// made an order.
+    pub fn next(&self, number: u64) -> (Poll<Option<Result<RoundRecord, Error>>>, bool) {
+        let state = &mut *self.state.lock();
+        let Some(run) = state.run.as_mut().filter(|_| state.order.run == number) else {
+            return (Poll::Ready(None), false);
+        };
+        if let Some(record) = run.unread.as_mut().and_then(VecDeque::pop_front) {
+            let (limit, old) = (state.limit(), state.order.limit);
+            let is_reached = state.run.as_ref().is_some_and(|run| limit == run.target);
+            let extends = limit >= old.saturating_add(WINDOW / 2) || limit > old && is_reached;
+            if extends {
+                self.order(state);
+            }
+            return (Poll::Ready(Some(Ok(record))), extends);
+        } else if !run.is_over {
+            return (Poll::Pending, false);
+        }
+        // A holder that wants no other report gets the last.
+        let last = run.unread.is_none().then_some(Ok(state.last));
+        let item = run.error.take().map(Err).or(last);
+        state.run = None;
+        self.changed.notify(usize::MAX);
+        (Poll::Ready(item), false)
+    }
+
+    /// For the holder of the run with this number, when it lets go.
+    pub fn release(&self, number: u64) -> bool {
+        let state = &mut *self.state.lock();
+        let is_own = state.order.run == number && state.run.take().is_some();
+        if is_own {
+            self.order(state);
+            self.changed.notify(usize::MAX);
+        }
+        is_own
+    }
+
+    /// It makes an order.
+    pub fn cancel(&self) {
+        let state = &mut *self.state.lock();
+        state.run.iter_mut().for_each(|run| run.target = 0);
+        self.order(state);
+    }
+
+    /// It makes an order.
+    pub fn set_paused(&self, is_paused: bool) {
+        let state = &mut *self.state.lock();
+        (state.is_paused, state.order.after) = (is_paused, self.ports.sent());
+        self.order(state);
+    }
+
+    /// Whether the worker has answered the latest order, or that one lets rounds start again.
+    pub fn has_stopped(&self) -> bool {
+        let state = self.state.lock();
+        self.ports.is_at_rest() || state.order.limit != 0
+    }
+
+    /// The number of the latest order, if rounds are to run under it.
+    pub fn unfinished(&self) -> Option<u64> {
+        let order = self.state.lock().order;
+        (order.limit != 0 && !self.ports.is_at_rest()).then_some(order.number)
+    }
+
+    pub fn last(&self) -> RoundRecord {
+        self.state.lock().last
+    }
+
+    /// Fails if a round has.
+    pub fn check(&self) -> Result<(), Error> {
+        self.state
+            .lock()
+            .failure
+            .clone()
+            .filter(|error| matches!(error, Error::Round(_)))
+            .map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,196 @@
+//! Large arrays in a kernel's memory, as bytes.
+
+use std::sync::Arc;
+
+use warpring_core::raw::{Layout, RawAddr};
+
+use super::values::checked;
+use super::{AnyKernel, ForeignMemory, Loan};
+use crate::engine::Engine;
+use crate::kernel::NewBuffer;
+use crate::model::Error;
+
+/// A buffer's handle, and the fingerprint of its element.
+pub(crate) type BufferName = (RawAddr, u64);
+
+/// The calls on [buffers](crate::Kernel::shared_buffer). A buffer is named by its handle and the type of its element,
+/// and each call also fails if the bytes are not whole, valid elements.
+impl AnyKernel {
+    /// Copies elements into a new buffer. It is shared, unless it has the index of an owner.
+    pub async fn add_buffer(
+        &self,
+        owner: Option<u32>,
+        element: &Layout,
+        bytes: &[u8],
+    ) -> Result<RawAddr, Error> {
+        let bytes = checked(element, bytes, count(element, bytes.len())?)?;
+        self.add_valid_buffer(self.owner(owner)?, element, &bytes).await
+    }
+
+    /// Like [`add_buffer`](Self::add_buffer), with no copy. The element must have no padding and no invalid bytes.
+    pub async fn adopt(
+        &self,
+        owner: Option<u32>,
+        element: &Layout,
+        memory: ForeignMemory<u8>,
+    ) -> Result<RawAddr, Error> {
+        count(element, memory.size).and(check_plain(element))?;
+        self.adopt_as(self.owner(owner)?, element, memory).await
+    }
+
+    /// A copy of a buffer's elements.
+    pub async fn read_buffer(&self, buffer: RawAddr, element: &Layout) -> Result<Vec<u8>, Error> {
+        self.read_named((buffer, element.fingerprint), <[u8]>::to_vec).await
+    }
+
+    /// Replaces a buffer's elements from index `start` on.
+    pub async fn write_buffer(
+        &self,
+        buffer: RawAddr,
+        element: &Layout,
+        start: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let bytes = checked(element, bytes, count(element, bytes.len())?)?.into_owned();
+        let offset = start.saturating_mul(element.size);
+        self.write_named((buffer, element.fingerprint), offset, bytes).await
+    }
+
+    /// Frees a buffer.
+    pub async fn free_buffer(&self, buffer: RawAddr, element: &Layout) -> Result<(), Error> {
+        self.free_named((buffer, element.fingerprint)).await
+    }
+
+    /// Lends a buffer to other code, which may write any bytes to it. So the element must have no padding and no
+    /// invalid bytes.
+    pub async fn lend_buffer(&self, buffer: RawAddr, element: &Layout) -> Result<Loan<u8>, Error> {
+        check_plain(element)?;
+        self.lend_named((buffer, element.fingerprint)).await
+    }
+
+    /// Lends the views of a kernel in rounds. They too must have no padding and no invalid bytes.
+    pub async fn lend_views(&self) -> Result<Loan<u8>, Error> {
+        self.runs()?;
+        self.actor_type().rounds.iter().try_for_each(|types| check_plain(types.view))?;
+        self.lend_views_as().await
+    }
+}
+
+impl AnyKernel {
+    /// The address of the actor at an index, or the address that stands for no owner.
+    fn owner(&self, index: Option<u32>) -> Result<RawAddr, Error> {
+        match index {
+            None => Ok(RawAddr::default()),
+            Some(index) if index < self.actors() => Ok(RawAddr::new(self.number(), index, 0)),
+            Some(_) => Err(Error::NoSuchActor),
+        }
+    }
+
+    /// The bytes are valid elements.
+    pub(crate) async fn add_valid_buffer(
+        &self,
+        owner: RawAddr,
+        element: &Layout,
+        bytes: &[u8],
+    ) -> Result<RawAddr, Error> {
+        self.check_element(element)?;
+        let filled = self.pin.kernel.buffers.fill(&self.pin.engine.executor, &[bytes]).await?;
+        self.list_buffer(filled, (owner, element.fingerprint)).await
+    }
+
+    pub(crate) async fn adopt_as<T>(
+        &self,
+        owner: RawAddr,
+        element: &Layout,
+        memory: ForeignMemory<T>,
+    ) -> Result<RawAddr, Error> {
+        self.check_element(element)?;
+        let buffer = memory.into_buffer(&self.pin.engine, element.align).await?;
+        self.list_buffer(buffer, (owner, element.fingerprint)).await
+    }
+
+    fn check_element(&self, element: &Layout) -> Result<(), Error> {
+        self.ports().check()?;
+        // A checkpoint finds an element's layout through the program, to scrub and to validate it.
+        let is_own = |own: &&Layout| own.fingerprint == element.fingerprint;
+        if !element.is_plain && !self.pin.engine.program.catalog.elements().iter().any(is_own) {
+            return Err(Error::Invalid(format!(
+                "no handler could use this buffer: no state or message has a `Buffer<{}>`",
+                element.name
+            )));
+        }
+        Ok(())
+    }
+
+    async fn list_buffer(&self, buffer: NewBuffer, name: BufferName) -> Result<RawAddr, Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let add = async move |engine: Arc<Engine>| {
+            kernel.add_buffer(&engine.executor, buffer, name).await
+        };
+        self.pin.engine.with_freeze_lock(add).await
+    }
+
+    pub(crate) async fn read_named<T: Send + 'static>(
+        &self,
+        name: BufferName,
+        read: fn(&[u8]) -> T,
+    ) -> Result<T, Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let read =
+            async move |engine: Arc<Engine>| kernel.read_buffer(&engine.executor, name, read).await;
+        self.pin.engine.with_freeze_lock(read).await
+    }
+
+    /// The bytes are valid elements, and the offset is that of one.
+    pub(crate) async fn write_named(
+        &self,
+        name: BufferName,
+        offset: usize,
+        bytes: Vec<u8>,
+    ) -> Result<(), Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let write = async move |engine: Arc<Engine>| {
+            kernel.write_buffer(&engine.executor, name, offset, &bytes).await
+        };
+        self.pin.engine.with_freeze_lock(write).await
+    }
+
+    pub(crate) async fn free_named(&self, name: BufferName) -> Result<(), Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let free =
+            async move |engine: Arc<Engine>| kernel.free_buffer(&engine.executor, name).await;
+        self.pin.engine.with_freeze_lock(free).await
+    }
+
+    pub(crate) async fn lend_named<T: 'static>(&self, name: BufferName) -> Result<Loan<T>, Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let lend = async move |engine| Ok(Loan::new(kernel.lend_buffer(name).await?, engine));
+        self.pin.engine.with_freeze_lock(lend).await
+    }
+
+    pub(crate) async fn lend_views_as<T: 'static>(&self) -> Result<Loan<T>, Error> {
+        let kernel = Arc::clone(&self.pin.kernel);
+        let lend = async move |engine: Arc<Engine>| {
+            Ok(Loan::new(kernel.lend_views(&engine.executor).await?, engine))
+        };
+        self.pin.engine.with_freeze_lock(lend).await
+    }
+}
+
+/// Fails unless a buffer can hold this element. Returns how many of those `size` bytes are.
+fn count(element: &Layout, size: usize) -> Result<usize, Error> {
+    let count = size
+        .checked_div(element.size)
+        .filter(|count| count * element.size == size && element.align <= 128);
+    count.ok_or_else(|| Error::Invalid(format!("{size} bytes are no buffer of `{}`", element.name)))
+}
+
+fn check_plain(layout: &Layout) -> Result<(), Error> {
+    if layout.is_plain {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "memory of `{}` cannot be shared, since it has padding or not all bytes are values",
+        layout.name
+    )))
+}

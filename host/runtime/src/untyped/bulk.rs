@@ -1,0 +1,322 @@
+//! Many messages to many actors, with no future or allocation for each.
+//!
+//! Messages are taken from the caller's iterator in groups, sorted by channel, and published in one
+//! batch for each channel. The iterator and the callback never run under a lock.
+
+use std::collections::VecDeque;
+
+use futures_lite::future;
+
+use super::AnyKernel;
+use super::codec::{Answer, Codec};
+use super::naming::{Naming, Recipient};
+use crate::model::{AskError, Error, SendError};
+use crate::port::{Claim, Ports, Shortage, Turn};
+use crate::util::{Deadline, cooperate};
+
+/// How many messages to take at once: a full step for each worker, within a megabyte.
+fn group_size(ports: &Ports, bytes_each: usize) -> usize {
+    (256 * ports.workers() as usize).min((1 << 20) / bytes_each.max(64)).max(1)
+}
+
+/// A message that was taken from the iterator and not yet accepted.
+struct Staged<N: Naming, M> {
+    /// Its number in the input.
+    number: usize,
+    to: Recipient<N>,
+    message: M,
+}
+
+/// The messages of one call that wait to go into one channel.
+struct ChannelBatch<'a, N: Naming, M> {
+    staged: VecDeque<Staged<N, M>>,
+    turn: Turn<'a>,
+    /// What the first of `staged` waits for.
+    shortage: Shortage,
+}
+
+impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
+    fn all(ports: &'a Ports) -> Vec<Self> {
+        let batch = |channel| Self {
+            staged: VecDeque::new(),
+            turn: Turn::new(ports, channel),
+            shortage: Shortage::Cell,
+        };
+        (0..ports.channels() as u32).map(batch).collect()
+    }
+
+    /// Sends what fits, and returns how many did. With `claims`, they are asks.
+    #[inline]
+    fn submit(
+        &mut self,
+        codec: &impl Codec<Message = M>,
+        claims: Option<&mut VecDeque<(usize, Claim)>>,
+    ) -> Result<usize, SendError<()>> {
+        if self.staged.is_empty() {
+            return Ok(0);
+        }
+        let mut batch = self.turn.open()?;
+        let (stamp, staged) = (batch.stamp(), self.staged.make_contiguous());
+        let mut letters = (staged.iter_mut()).map(|item| {
+            (
+                item.number,
+                N::address(&mut item.to.rest, codec.encode(item.to.place, &mut item.message)),
+            )
+        });
+        let (sent, result) = match claims {
+            None => batch.tell_all(letters.map(|(_, letter)| letter), stamp),
+            Some(claims) => {
+                let before = claims.len();
+                let result = letters.try_for_each(|(number, letter)| {
+                    claims.push_back((number, batch.ask(letter, stamp, false)?));
+                    Ok(())
+                });
+                (claims.len() - before, result)
+            }
+        };
+        drop(batch);
+        self.shortage = result.err().unwrap_or(self.shortage);
+        if sent != 0 {
+            self.staged.drain(..sent);
+            self.turn.restart();
+        }
+        Ok(sent)
+    }
+
+    /// Waits until some room is kept for one of the batches that have messages left.
+    async fn wait(batches: &mut [Self]) {
+        let waiting = batches.iter_mut().filter(|batch| !batch.staged.is_empty());
+        let mut waits: Vec<_> = waiting
+            .map(|batch| Box::pin(batch.turn.wait(batch.shortage, batch.staged.len() as u32)))
+            .collect();
+        future::poll_fn(|context| {
+            let mut polls = waits.iter_mut().map(|wait| wait.as_mut().poll(context));
+            polls.find(std::task::Poll::is_ready).unwrap_or(std::task::Poll::Pending)
+        })
+        .await;
+    }
+}
+
+impl AnyKernel {
+    /// The body of every `tell_all`. The codec is for a message type that the kernel's actors accept.
+    pub(crate) async fn tell_each<N: Naming, C: Codec>(
+        &self,
+        codec: C,
+        messages: impl IntoIterator<Item = (N::Name, C::Message)>,
+    ) -> Result<(), SendError<Vec<(N::Name, C::Message)>>> {
+        let (ports, mut batches) = (self.ports(), ChannelBatch::all(self.ports()));
+        let (mut messages, group) = (messages.into_iter(), group_size(ports, codec.sizes()[0]));
+        loop {
+            cooperate(16).await;
+            let (mut taken, mut stray) = (0, None);
+            for (number, (name, message)) in messages.by_ref().take(group).enumerate() {
+                let to = match N::find(ports, name) {
+                    Ok(to) => to,
+                    Err(name) => {
+                        stray = Some((name, message));
+                        break;
+                    }
+                };
+                batches[ports.channel_of(to.place.0)].staged.push_back(Staged {
+                    number,
+                    to,
+                    message,
+                });
+                taken += 1;
+            }
+
+            let mut left = taken;
+            let mut submit = |batches: &mut [ChannelBatch<'_, N, C::Message>]| {
+                let sent = batches
+                    .iter_mut()
+                    .try_for_each(|batch| batch.submit(&codec, None).map(|sent| left -= sent));
+                (sent.is_err() || left == 0).then_some(sent)
+            };
+            let sent = loop {
+                match ports.spin(|| submit(&mut batches)) {
+                    Some(sent) => break sent,
+                    None => ChannelBatch::wait(&mut batches).await,
+                }
+            };
+            if let Err(refusal) = sent {
+                let mut unsent: Vec<_> =
+                    batches.into_iter().flat_map(|batch| batch.staged).collect();
+                unsent.sort_unstable_by_key(|item| item.number);
+                let unsent = unsent
+                    .into_iter()
+                    .map(|Staged { to, message, .. }| (N::name(ports, to), message));
+                return Err(refusal.of(unsent.chain(stray).collect()));
+            }
+            match stray {
+                Some(stray) => return Err(SendError::NoSuchActor(vec![stray])),
+                None if taken < group => return Ok(()),
+                None => {}
+            }
+        }
+    }
+
+    /// The body of every `ask_all`. The codec is for a message type that the kernel's actors accept.
+    pub(crate) async fn ask_each<N: Naming, C: Codec>(
+        &self,
+        codec: C,
+        messages: impl IntoIterator<Item = (N::Name, C::Message)>,
+        mut on_reply: impl FnMut(Answer<C>),
+    ) -> Result<(), Error> {
+        let group = group_size(self.ports(), codec.sizes().into_iter().sum());
+        let mut asks = Asks::<N, C>::new(self.ports(), codec);
+        let mut messages = Some(messages.into_iter());
+        loop {
+            let mut moved = false;
+            if asks.failure.is_none()
+                && asks.results.len() < 8 * group
+                && let Some(source) = &mut messages
+            {
+                cooperate(16).await;
+                let before = asks.results.len();
+                (source.take(group)).all(|(name, message)| asks.stage(name, message));
+                if asks.results.len() - before < group {
+                    messages = None;
+                }
+                moved = true;
+            }
+            if !asks.advance() && !moved {
+                if asks.results.is_empty() {
+                    return asks.failure.take().map_or(Ok(()), Err);
+                }
+                if !asks.wait(&mut Deadline::after(self.timeout)).await {
+                    asks.time_out();
+                }
+            }
+            while let Some(result) = asks.results.front_mut().and_then(Option::take) {
+                asks.results.pop_front();
+                asks.delivered += 1;
+                if let Err(AskError::NoRoom) = result {
+                    asks.failure.get_or_insert(AskError::<()>::NoRoom.into());
+                }
+                on_reply(result);
+            }
+        }
+    }
+}
+
+/// The messages of one `ask_all` that have been taken and not yet answered.
+struct Asks<'a, N: Naming, C: Codec> {
+    ports: &'a Ports,
+    codec: C,
+    /// Both have an element for each channel.
+    batches: Vec<ChannelBatch<'a, N, C::Message>>,
+    flying: Vec<VecDeque<(usize, Claim)>>,
+    /// In the order of the input. Replies are copied here as they come, so that no cell is held
+    /// while this waits for another: two calls could otherwise starve each other.
+    results: VecDeque<Option<Answer<C>>>,
+    /// The number of the first of `results`.
+    delivered: usize,
+    failure: Option<Error>,
+}
+
+impl<'a, N: Naming, C: Codec> Asks<'a, N, C> {
+    fn new(ports: &'a Ports, codec: C) -> Self {
+        Self {
+            ports,
+            codec,
+            batches: ChannelBatch::all(ports),
+            flying: (0..ports.channels()).map(|_| VecDeque::new()).collect(),
+            results: VecDeque::new(),
+            delivered: 0,
+            failure: None,
+        }
+    }
+
+    /// Returns `false` if there is no such actor.
+    #[inline]
+    fn stage(&mut self, name: N::Name, message: C::Message) -> bool {
+        let Ok(to) = N::find(self.ports, name) else {
+            let refusal = SendError::NoSuchActor(message);
+            self.results.push_back(Some(Err(AskError::Refused(refusal))));
+            self.failure = Some(Error::NoSuchActor);
+            return false;
+        };
+        let number = self.delivered + self.results.len();
+        self.batches[self.ports.channel_of(to.place.0)].staged.push_back(Staged {
+            number,
+            to,
+            message,
+        });
+        self.results.push_back(None);
+        true
+    }
+
+    /// Collects the replies that are there, and sends what fits. Returns whether anything moved.
+    fn advance(&mut self) -> bool {
+        let mut moved = false;
+        for channel in 0..self.flying.len() {
+            let flying = &mut self.flying[channel];
+            let mut answered = 0;
+            for (number, claim) in flying.iter() {
+                let Some(reply) = self.codec.reply(self.ports, claim, *number) else {
+                    break;
+                };
+                self.results[number - self.delivered] = Some(reply);
+                answered += 1;
+            }
+            if answered != 0 {
+                self.ports.give_back(flying.drain(..answered).map(|(_, claim)| claim));
+                moved = true;
+            }
+            match self.batches[channel].submit(&self.codec, Some(flying)) {
+                Ok(sent) => moved |= sent != 0,
+                Err(refusal) => {
+                    self.refuse(channel, refusal);
+                    self.failure.get_or_insert(refusal.into());
+                    moved = true;
+                }
+            }
+        }
+        if let Err(error) = self.ports.check() {
+            self.failure = Some(error);
+        }
+        moved
+    }
+
+    /// Waits until something can move, and returns `false` if the deadline comes first.
+    async fn wait(&mut self, deadline: &mut Deadline) -> bool {
+        let ports = self.ports;
+        if ports.spin(|| self.advance().then_some(())).is_some() {
+            return true;
+        }
+        let oldest: Vec<_> =
+            self.flying.iter().filter_map(|flying| Some(&flying.front()?.1)).collect();
+        let has_moved = deadline
+            .limit(future::or(ports.until_answered(&oldest), ChannelBatch::wait(&mut self.batches)))
+            .await;
+        has_moved.is_some() || self.advance()
+    }
+
+    fn refuse(&mut self, channel: usize, refusal: SendError<()>) {
+        for item in self.batches[channel].staged.drain(..) {
+            let error = AskError::Refused(refusal.of(item.message));
+            self.results[item.number - self.delivered] = Some(Err(error));
+        }
+    }
+
+    fn time_out(&mut self) {
+        self.failure = Some(Error::TimedOut);
+        (0..self.batches.len()).for_each(|channel| self.refuse(channel, SendError::Full(())));
+        self.abandon();
+        for result in &mut self.results {
+            result.get_or_insert(Err(AskError::TimedOut));
+        }
+    }
+
+    fn abandon(&mut self) {
+        for flying in &mut self.flying {
+            self.ports.give_back(flying.drain(..).map(|(_, claim)| claim));
+        }
+    }
+}
+
+impl<N: Naming, C: Codec> Drop for Asks<'_, N, C> {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

@@ -1,0 +1,238 @@
+//! Messages as bytes.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::marker::PhantomData;
+
+use warpring_core::Data;
+use warpring_core::raw::{Express, Layout};
+
+use super::AnyKernel;
+use super::codec::{Answer, Codec};
+use super::launch::no_such_message;
+use super::naming::{ByIndex, ByKeyBytes, Naming};
+use super::values::checked;
+use crate::model::{AskError, Error};
+use crate::port::{Claim, Ports, RawMessage};
+use crate::util::{Deadline, cooperate};
+
+/// Why a bulk call failed, and the position of the first message that did, if the failure is that of a message.
+pub type BulkError = (Error, Option<usize>);
+
+/// The bytes of one message: an array for the common sizes, which is copied as fast as a typed one, and else a slice.
+trait Payload<'a>: AsRef<[u8]> + TryFrom<&'a [u8], Error: Debug> + Sized {
+    #[inline(always)]
+    fn at(messages: &'a [u8], size: usize, position: usize) -> Self {
+        messages[position * size..][..size].try_into().expect("it was chosen by its size")
+    }
+}
+
+impl<'a> Payload<'a> for &'a [u8] {}
+impl<const N: usize> Payload<'_> for [u8; N] {}
+
+/// Evaluates `$call` with `$payload` as the type for messages of this size.
+macro_rules! by_size {
+    ($size:expr, $payload:ident => $call:expr) => {
+        match $size {
+            4 => {
+                type $payload<'a> = [u8; 4];
+                $call
+            }
+            8 => {
+                type $payload<'a> = [u8; 8];
+                $call
+            }
+            16 => {
+                type $payload<'a> = [u8; 16];
+                $call
+            }
+            _ => {
+                type $payload<'a> = &'a [u8];
+                $call
+            }
+        }
+    };
+}
+
+/// Checked messages of one type. Each reply goes to its place in `replies`.
+struct Bytes<'a, P> {
+    tag: u16,
+    types: [&'static Layout; 2],
+    replies: &'a mut [u8],
+    payload: PhantomData<fn(P)>,
+}
+
+/// Copies a reply from its cell.
+#[inline(always)]
+fn copy_reply<M>(layout: &Layout, cell: &[u8], reply: &mut [u8]) -> Result<(), AskError<M>> {
+    // A handler can forward the `ask` to one that replies with another type.
+    if !layout.accepts_any_bytes && layout.validate(&cell[..layout.size]).is_err() {
+        return Err(AskError::InvalidReply);
+    }
+    match reply.first_chunk_mut::<8>().zip(cell.first_chunk()).filter(|_| layout.size == 8) {
+        Some((reply, cell)) => *reply = *cell,
+        None => reply[..layout.size].copy_from_slice(&cell[..layout.size]),
+    }
+    Ok(())
+}
+
+impl<P: AsRef<[u8]>> Codec for Bytes<'_, P> {
+    type Message = P;
+    type Reply = ();
+
+    #[inline(always)]
+    fn sizes(&self) -> [usize; 2] {
+        self.types.map(|layout| layout.size)
+    }
+
+    #[inline(always)]
+    fn encode<'a>(&self, place: (u32, u32), message: &'a mut P) -> RawMessage<'a> {
+        RawMessage::of_bytes(place, 0, self.tag, P::as_ref(message))
+    }
+
+    #[inline(always)]
+    fn reply(&mut self, ports: &Ports, claim: &Claim, number: usize) -> Option<Answer<Self>> {
+        let ([_, layout], cell) = (self.types, ports.reply_bytes(claim)?);
+        Some(
+            cell.and_then(|cell| {
+                copy_reply(layout, cell, &mut self.replies[number * layout.size..])
+            }),
+        )
+    }
+}
+
+/// The receivers and the messages of one call, which have been checked.
+struct Call<'a> {
+    types: [&'static Layout; 2],
+    receivers: Cow<'a, [u8]>,
+    receiver_size: usize,
+    messages: Cow<'a, [u8]>,
+}
+
+impl Call<'_> {
+    #[inline(always)]
+    fn by_key<'a, P: Payload<'a>>(&'a self) -> impl Iterator<Item = (&'a [u8], P)> {
+        let (size, messages) = (self.types[0].size, &*self.messages);
+        let keys = self.receivers.chunks_exact(self.receiver_size).enumerate();
+        keys.map(move |(at, key)| (key, P::at(messages, size, at)))
+    }
+
+    #[inline(always)]
+    fn by_index<'a, P: Payload<'a>>(&'a self) -> impl Iterator<Item = (u32, P)> {
+        let (size, messages) = (self.types[0].size, &*self.messages);
+        let indices = self.receivers.as_chunks().0.iter().enumerate();
+        indices.map(move |(at, &index)| (u32::from_le_bytes(index), P::at(messages, size, at)))
+    }
+
+    fn codec<'a, P>(&self, tag: u16, replies: &'a mut [u8]) -> Bytes<'a, P> {
+        Bytes { tag, types: self.types, replies, payload: PhantomData }
+    }
+}
+
+/// A *receiver* is a key, or in a kernel without keys an index as a `u32`. Each call fails as its typed form does, and
+/// also if the tag is unknown, or the bytes are not as many valid messages as receivers.
+impl AnyKernel {
+    fn call<'a>(
+        &self,
+        tag: u16,
+        receivers: &'a [u8],
+        messages: &'a [u8],
+    ) -> Result<Call<'a>, Error> {
+        let types = (self.actor_type().handler)(tag.into()).ok_or_else(no_such_message)?;
+        let receiver = self.key.unwrap_or(u32::LAYOUT);
+        let count = receivers.len() / receiver.size;
+        let (receivers, messages) =
+            (checked(receiver, receivers, count)?, checked(types[0], messages, count)?);
+        Ok(Call { types, receivers, receiver_size: receiver.size, messages })
+    }
+
+    /// Sends one message, and waits for room but not for the handler.
+    pub async fn tell(&self, tag: u16, receiver: &[u8], message: &[u8]) -> Result<(), Error> {
+        self.send(tag, receiver, message, false).await.map(drop)
+    }
+
+    /// Sends one message, and waits for its reply.
+    pub async fn ask(&self, tag: u16, receiver: &[u8], message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.send(tag, receiver, message, true).await
+    }
+
+    /// Sends one message, and if it `is_ask` returns the reply.
+    async fn send(
+        &self,
+        tag: u16,
+        receiver: &[u8],
+        message: &[u8],
+        is_ask: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let (call, ports) = (self.call(tag, receiver, message)?, self.ports());
+        let ((mut key, message), [_, reply]) =
+            (call.by_key::<&[u8]>().next().ok_or(Error::NoSuchActor)?, call.types);
+        let is_small = message.len().max(reply.size) <= Express::MAX_SIZE;
+        let raw = |place| RawMessage { is_small, ..RawMessage::of_bytes(place, 0, tag, message) };
+        let raw = if self.key.is_some() {
+            let place = ByKeyBytes::find(ports, key).or(Err(Error::NoSuchActor))?.place;
+            ByKeyBytes::address(&mut key, raw(place))
+        } else {
+            let to = call
+                .by_index::<&[u8]>()
+                .next()
+                .and_then(|(index, _)| ByIndex::find(ports, index).ok());
+            raw(to.ok_or(Error::NoSuchActor)?.place)
+        };
+        cooperate(1).await;
+        if !is_ask {
+            return Ok(ports.tell(raw).await.map(|()| Vec::new())?);
+        }
+        let mut deadline = Deadline::after(self.timeout);
+        let read = |claim: &Claim| {
+            Some(ports.reply_bytes::<()>(claim)?.and_then(|cell| {
+                let mut bytes = vec![0; reply.size];
+                copy_reply(reply, cell, &mut bytes).map(|()| bytes)
+            }))
+        };
+        Ok(ports.collect_with(ports.ask(raw, &mut deadline).await?, &mut deadline, read).await?)
+    }
+
+    /// Sends each message to its receiver, and waits for room but not for the handlers.
+    pub async fn tell_all(&self, tag: u16, receivers: &[u8], messages: &[u8]) -> Result<(), Error> {
+        let call = self.call(tag, receivers, messages)?;
+        by_size!(call.types[0].size, P => {
+            let codec = call.codec::<P<'_>>(tag, &mut []);
+            match self.key {
+                Some(_) => Ok(self.tell_each::<ByKeyBytes<'_>, _>(codec, call.by_key()).await?),
+                None => Ok(self.tell_each::<ByIndex, _>(codec, call.by_index()).await?),
+            }
+        })
+    }
+
+    /// Asks each message of its receiver. A message that fails leaves its place in `replies` as it was.
+    pub async fn ask_all(
+        &self,
+        tag: u16,
+        receivers: &[u8],
+        messages: &[u8],
+        replies: &mut [u8],
+    ) -> Result<(), BulkError> {
+        let call = self.call(tag, receivers, messages).map_err(|error| (error, None))?;
+        if (call.receivers.len() / call.receiver_size).checked_mul(call.types[1].size)
+            != Some(replies.len())
+        {
+            return Err((Error::Invalid("the replies have the wrong size".into()), None));
+        }
+        let (mut number, mut first) = (0, None);
+        let sent = by_size!(call.types[0].size, P => {
+            let codec = call.codec::<P<'_>>(tag, replies);
+            let on_reply = |result: Result<(), AskError<_>>| {
+                if let Err(error) = result {
+                    first.get_or_insert_with(|| (error.into(), Some(number)));
+                }
+                number += 1;
+            };
+            match self.key {
+                Some(_) => self.ask_each::<ByKeyBytes<'_>, _>(codec, call.by_key(), on_reply).await,
+                None => self.ask_each::<ByIndex, _>(codec, call.by_index(), on_reply).await,
+            }
+        });
+        first.map_or(sent.map_err(|error| (error, None)), Err)
+    }
+}

@@ -1,0 +1,36 @@
+//! Checks of the bytes that a caller gives as values.
+
+use std::borrow::Cow;
+
+use warpring_core::raw::Layout;
+
+use crate::checkpoint::scrub;
+use crate::model::Error;
+
+/// Fails unless the bytes are `count` valid values of the type. Returns them in their canonical form.
+pub(super) fn checked<'a>(
+    layout: &Layout,
+    bytes: &'a [u8],
+    count: usize,
+) -> Result<Cow<'a, [u8]>, Error> {
+    check_size(layout, bytes, count)?;
+    let mut bytes = Cow::Borrowed(bytes);
+    if !layout.is_plain {
+        scrub(layout, bytes.to_mut()).map_err(Error::Invalid)?;
+    }
+    Ok(bytes)
+}
+
+/// Like [`checked`], for bytes that can be made canonical where they are.
+pub(super) fn check(layout: &Layout, bytes: &mut [u8], count: usize) -> Result<(), Error> {
+    check_size(layout, bytes, count)?;
+    scrub(layout, bytes).map_err(Error::Invalid)
+}
+
+fn check_size(layout: &Layout, bytes: &[u8], count: usize) -> Result<(), Error> {
+    if count.checked_mul(layout.size) == Some(bytes.len()) {
+        return Ok(());
+    }
+    let (size, name) = (bytes.len(), layout.name);
+    Err(Error::Invalid(format!("{size} bytes are not {count} values of `{name}`")))
+}
