@@ -1,79 +1,44 @@
-//! The kernel of `Series` actors, one for each key, which grows with the keys.
+//! The histories: one `Series` actor for each key, in this process or in a cluster.
 
 use anyhow::{Result, anyhow};
-use warpring::{AskError, Error, Kernel, LaunchOptions, Runtime};
-use warpring_actors::monitor::{Export, Observe, Series, Verdict};
+use warpring::{AskError, Error, KeyedKernel, LaunchOptions, Runtime};
+use warpring_actors::monitor::{Observe, Series, Verdict};
 
 use super::Options;
 use super::input::Row;
 
-/// The least number of actors. When the keys outgrow them, there are four times as many.
-const FIRST_ACTORS: u32 = 1 << 14;
+/// The kernel's name, which state files depend on.
+pub const KERNEL: &str = "series";
 
-pub struct Histories<'a> {
-    runtime: &'a Runtime,
-    kernel: Kernel<Series>,
+/// The histories in this process. An actor's key is the number that `Keys` gave to the key's text,
+/// because that text can be longer than the runtime's keys.
+pub type Local = KeyedKernel<Series, u32>;
+
+/// A memory budget with room for this many keys, so that only `--max-keys` refuses one.
+pub fn memory_budget(max_keys: u32) -> u64 {
+    /// About twice what an actor takes.
+    const BYTES_PER_KEY: u64 = 100;
+    (u64::from(max_keys) * BYTES_PER_KEY).max(1 << 30)
 }
 
-/// The name and the size of the kernel for this many keys. State files depend on both.
-fn kernel_for(keys: u32) -> (String, u32) {
-    let mut actors = FIRST_ACTORS;
-    while actors < keys {
-        actors = actors.saturating_mul(4);
-    }
-    (format!("series-{actors}"), actors)
+/// Launches the kernel, with these histories for the keys 0, 1 and so on.
+pub async fn launch(runtime: &Runtime, histories: Vec<Series>) -> Result<Local> {
+    Ok(runtime.launch_keyed_from(KERNEL, (0..).zip(histories), LaunchOptions::default()).await?)
 }
 
-impl<'a> Histories<'a> {
-    /// Launches actors for at least `keys` keys, of which the first ones start from `seed`.
-    pub async fn launch(runtime: &'a Runtime, keys: u32, seed: Vec<Series>) -> Result<Self> {
-        let (name, actors) = kernel_for(keys);
-        let kernel = runtime.launch_actors(&name, actors, LaunchOptions::default()).await?;
-        kernel.tell_all((0..).zip(seed)).await?;
-        Ok(Self { runtime, kernel })
-    }
-
-    /// Finds the actors of `keys` keys in a runtime that has been restored.
-    pub fn find(runtime: &'a Runtime, keys: u32) -> Result<Self> {
-        Ok(Self { runtime, kernel: runtime.kernel(&kernel_for(keys).0)? })
-    }
-
-    /// The histories of the first `keys` keys.
-    pub async fn export(&self, keys: u32) -> Result<Vec<Series>> {
-        let mut histories = Vec::with_capacity(keys as usize);
-        let exports = (0..keys).map(|index| (index, Export));
-        self.kernel.ask_all(exports, |history| histories.push(history)).await?;
-        Ok(histories.into_iter().collect::<Result<_, _>>()?)
-    }
-}
-
-impl Judge for Histories<'_> {
-    /// A kernel's size is fixed at launch, so this moves the histories to a larger one if need be.
-    async fn make_room(&mut self, keys: u32) -> Result<()> {
-        if keys > self.kernel.actors() {
-            let seed = self.export(self.kernel.actors()).await?;
-            // A restored kernel outlives its handles, so without this it would be in the next state
-            // file too.
-            self.kernel.drain().await?;
-            *self = Self::launch(self.runtime, keys, seed).await?;
-        }
-        Ok(())
-    }
-
-    async fn ask_all(
+impl Histories for Local {
+    async fn observe_all(
         &self,
         messages: impl Iterator<Item = (u32, Observe)>,
         on_reply: impl FnMut(Result<Verdict, AskError<Observe>>),
     ) -> Result<(), Error> {
-        self.kernel.ask_all(messages, on_reply).await
+        self.ask_all(messages, on_reply).await
     }
 }
 
-/// Where the histories are: in this process, or in a cluster.
-pub trait Judge {
-    async fn make_room(&mut self, keys: u32) -> Result<()>;
-
-    async fn ask_all(
+pub trait Histories {
+    /// Sends each message to the actor of its key's number, and passes on the replies in order.
+    async fn observe_all(
         &self,
         messages: impl Iterator<Item = (u32, Observe)>,
         on_reply: impl FnMut(Result<Verdict, AskError<Observe>>),
@@ -97,7 +62,7 @@ pub trait Judge {
                 Err(error) => outcome = Err(failure(row, error)),
             }
         };
-        let sent = self.ask_all(rows.iter().map(observe), on_reply).await;
+        let sent = self.observe_all(rows.iter().map(observe), on_reply).await;
         outcome.and(sent.map_err(Into::into))
     }
 }

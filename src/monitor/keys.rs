@@ -1,4 +1,4 @@
-//! Numbers the distinct keys from 0, in order of appearance. A key's number is its actor's index.
+//! Numbers the distinct keys from 0, in order of appearance. A key's number is its actor's key.
 
 use std::hash::{BuildHasher, Hasher};
 

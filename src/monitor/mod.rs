@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, ensure};
 use warpring::{Runtime, block_on};
 
-use self::histories::{Histories, Judge};
+use self::histories::Histories;
 use self::input::{Input, Row};
 use self::interrupt::Interrupt;
 use self::keys::Keys;
@@ -90,10 +90,14 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
 }
 
-/// Returns the summary.
+/// Watches the input with actors in this process, and returns the summary.
 fn run_here(options: &Options, interrupt: &Interrupt) -> Result<String> {
-    // One worker thread is enough to keep up with the thread that parses.
-    let runtime = Runtime::builder(PROGRAM).backend(options.backend.into()).threads(1).build()?;
+    let runtime = Runtime::builder(PROGRAM)
+        .backend(options.backend.into())
+        // One worker thread is enough to keep up with the thread that parses.
+        .threads(1)
+        .memory_budget(histories::memory_budget(options.max_keys))
+        .build()?;
     let summary = block_on(resume_and_watch(&runtime, options, interrupt));
     // A lost device is the cause of whatever else went wrong, so its error comes first.
     block_on(runtime.shutdown())?;
@@ -108,15 +112,15 @@ async fn resume_and_watch(
 ) -> Result<String> {
     let mut keys = Keys::new(options.max_keys);
     let Some(path) = &options.state else {
-        let mut histories = Histories::launch(runtime, 0, Vec::new()).await?;
-        return watch(options, &mut keys, &mut histories, None).await;
+        let histories = histories::launch(runtime, Vec::new()).await?;
+        return watch(options, &mut keys, &histories, None).await;
     };
     let state = State::new(path, options)?;
-    let mut histories = state.resume(runtime, &mut keys).await?;
+    let histories = state.resume(runtime, &mut keys).await?;
     let (resumed, path) = (keys.count(), path.display());
-    // A closed pipe normally ends the command quietly. Here the state was not saved, so this makes
-    // a new error that is reported.
-    let counts = (watch(options, &mut keys, &mut histories, Some(interrupt)).await)
+    // `main` ends quietly on the error of a closed pipe. Here the user must learn that the state
+    // was not saved, so this replaces the error with one of plain text.
+    let counts = (watch(options, &mut keys, &histories, Some(interrupt)).await)
         .map_err(|error| anyhow!("{error:#}\nnothing of this input was saved to {path}"))?;
     state.save(runtime, &keys).await?;
     let when = if interrupt.signal().is_some() { "interrupted, and " } else { "" };
@@ -128,7 +132,7 @@ async fn resume_and_watch(
 async fn watch(
     options: &Options,
     keys: &mut Keys,
-    histories: &mut impl Judge,
+    histories: &impl Histories,
     interrupt: Option<&Interrupt>,
 ) -> Result<String> {
     let (mut source, progress) = source::open(&options.file)?;
@@ -136,7 +140,7 @@ async fn watch(
         source = interrupt.watch(source)?;
     }
     let mut input = Input::open(source, options)?;
-    // Up to here there is nothing to save, and a signal may end the process.
+    // Until the header has arrived there is nothing to save, so signals are only caught from here.
     interrupt.map(Interrupt::catch).transpose()?;
     let is_interrupted = || interrupt.and_then(Interrupt::signal).is_some();
     let mut output = Output::start(options.format, progress)?;
@@ -144,12 +148,11 @@ async fn watch(
     loop {
         rows.clear();
         let read = input.take_buffered(keys, &mut rows);
-        histories.make_room(keys.count()).await?;
         let alert = |row: &Row, verdict: &_| Ok(output.alert(row, keys.text(row.key), verdict)?);
         let judged = histories.judge(&rows, options, alert).await;
         // The next read may block, and an error must come after the alerts that precede it.
         match output.flush() {
-            // Ctrl-C also ends the process that reads the alerts.
+            // Ctrl-C also ends the process that reads the alerts, which must not prevent the save.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe && is_interrupted() => {}
             flushed => flushed?,
         }

@@ -8,7 +8,7 @@ use warpring::{AskError, Error, PartitionedKernel};
 use warpring_actors::monitor::{Observe, Series, Verdict};
 use warpring_cluster::Cluster;
 
-use super::histories::Judge;
+use super::histories::Histories;
 use super::interrupt::Interrupt;
 use super::keys::Keys;
 use super::{Options, watch};
@@ -17,15 +17,12 @@ use crate::cluster::{SERIES, SeriesKey, block_on};
 
 struct Remote {
     kernel: PartitionedKernel<Series, SeriesKey>,
+    /// A random number that keeps the keys of this run apart from those of other runs.
     run: u64,
 }
 
-impl Judge for Remote {
-    async fn make_room(&mut self, _: u32) -> Result<()> {
-        Ok(())
-    }
-
-    async fn ask_all(
+impl Histories for Remote {
+    async fn observe_all(
         &self,
         messages: impl Iterator<Item = (u32, Observe)>,
         on_reply: impl FnMut(Result<Verdict, AskError<Observe>>),
@@ -36,19 +33,19 @@ impl Judge for Remote {
     }
 }
 
-/// Returns the summary.
+/// Watches the input with actors in the cluster, and returns the summary.
 pub fn run(options: &Options, interrupt: &Interrupt) -> Result<String> {
     block_on(async {
         let cluster = options.connection.connect(Cluster::builder()).await?;
         let status = cluster.status().await?;
         require_node(&status)?;
-        let mut remote = Remote {
+        let remote = Remote {
             kernel: cluster.keyed_kernel(SERIES).await?,
             run: RandomState::new().hash_one(0),
         };
         let mut keys = Keys::new(options.max_keys);
-        let counts = watch(options, &mut keys, &mut remote, Some(interrupt)).await;
-        // After a failure the cluster may be away, and the error should not wait for it.
+        let counts = watch(options, &mut keys, &remote, Some(interrupt)).await;
+        // After a failure the cluster may be unreachable, so a short timeout keeps the error prompt.
         let kernel =
             remote.kernel.with_timeout(Duration::from_secs(if counts.is_ok() { 30 } else { 2 }));
         let freed = kernel.stop_all((0..keys.count()).map(|key| [remote.run, key.into()])).await;

@@ -60,7 +60,7 @@ fn the_flights_with_other_settings() {
 }
 
 #[test]
-fn histories_survive_the_kernel_growing_twice() {
+fn histories_survive_while_the_kernel_grows() {
     let rows = generated(70_000, 3);
     assert!(
         check(rows.as_bytes(), "--key k --value v", 1, 2, "--sigma 1 --min-history 2") > 10_000

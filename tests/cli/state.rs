@@ -76,7 +76,7 @@ fn the_flights_in_two_halves_give_the_alerts_of_the_whole() {
 }
 
 #[test]
-fn the_keys_can_outgrow_a_resumed_kernel_which_is_then_not_saved_again() {
+fn a_resumed_kernel_takes_new_keys_and_saves_each_once() {
     let (text, arguments) = (generated(17_000, 3), "--key k --value v --min-history 2 --sigma 1");
     let grown_before = assert_halves_are_the_whole(&text, 50_000, arguments);
     let grown_after = assert_halves_are_the_whole(&text, 20_000, arguments);
@@ -91,6 +91,16 @@ fn keys_of_any_bytes_survive_and_the_summary_tells_of_the_state() {
     let second = state.feed([b"k,v\nnew,1\n".to_vec(), rows("99")].concat(), SHORT).ok();
     let summary = "5 rows used, 0 skipped, 5 keys, 4 alerts\nstate: resumed 4 keys, saved 5 to ";
     assert!(second.stderr.starts_with(summary), "{}", second.stderr);
+}
+
+#[test]
+fn long_keys_that_differ_in_their_last_byte_keep_their_own_histories() {
+    let (state, stem) = (State::new(), "x".repeat(1023));
+    let rows = |a, b| format!("{stem}a,{a}\n{stem}b,{b}\n");
+    state.feed(["k,v\n", &rows(1, 97), &rows(3, 99), &rows(5, 101)].concat(), SHORT).ok();
+    let second = state.feed(["k,v\n", &rows(99, 99)].concat(), SHORT).ok();
+    assert_eq!(second.counts(), "2 rows used, 0 skipped, 2 keys, 1 alerts");
+    assert!(second.stdout.contains(r#"xa","value":99.0,"mean":3.0"#), "{second:?}");
 }
 
 #[test]
@@ -172,7 +182,7 @@ fn a_state_of_the_first_release_resumes() {
     assert_eq!(state.feed(halves(flights(), 900).1, FLIGHT_COLUMNS).ok().alerts(900), expected);
 }
 
-/// The first release saved it after the rows of `earlier`, whose keys outgrew the first kernel.
+/// The first release saved it after the rows of `earlier`, in a kernel of 65,536 actors.
 #[test]
 fn a_grown_state_of_the_first_release_resumes() {
     let rows = |value| String::from_iter((0..16_500).map(|k| format!("{k},{}\n", value + k % 7)));
@@ -180,5 +190,13 @@ fn a_grown_state_of_the_first_release_resumes() {
     let whole = State::new().feed(format!("k,v\n{earlier}{later}"), SHORT).ok().alerts(0);
     assert_eq!(whole.len(), 16_500);
     let state = State::stored(include_bytes!("many-keys.state.gz"));
+    assert_eq!(state.feed(format!("k,v\n{later}"), SHORT).ok().alerts(3 * 16_500), whole);
+
+    // Saved in today's format, it has the same histories, and no longer the old kernel.
+    let state = State::stored(include_bytes!("many-keys.state.gz"));
+    let has_old_kernel = || state.bytes().windows(12).any(|name| name == b"series-65536");
+    assert!(has_old_kernel());
+    state.feed("k,v\n", SHORT).ok();
+    assert!(!has_old_kernel());
     assert_eq!(state.feed(format!("k,v\n{later}"), SHORT).ok().alerts(3 * 16_500), whole);
 }
