@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
+use warpring_input::csv::{Quoting, Record};
+use warpring_input::text::{excerpt, readable};
 
 use super::reader::Reader;
-use super::record::Record;
-use super::text::{excerpt, readable};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines are tried, not counting blank ones.
@@ -30,12 +30,13 @@ struct Candidate {
 }
 
 impl Header {
-    /// Consumes the header and all above it.
+    /// Consumes the header and the lines above it.
     pub fn find(reader: &mut Reader, key: &str, value: &str) -> Result<Self> {
+        let mut records = SEPARATORS.map(|separator| Record::new(separator, Quoting::Padded));
         let mut best = Candidate::default();
         let mut lines = 0;
         while lines < MAX_LINES && best.hits < 2 {
-            match next_line(reader, [key, value]).context("the header")? {
+            match next_line(reader, &mut records, [key, value]).context("the header")? {
                 Some(line) if line.rank() == (0, 0) => {}
                 Some(line) => {
                     lines += 1;
@@ -68,12 +69,17 @@ impl Candidate {
 }
 
 /// Consumes the next line, split at the separator that fits best, if the whole line has arrived.
-fn next_line(reader: &mut Reader, wanted: [&str; 2]) -> Result<Option<Candidate>> {
-    let (mut record, wanted) = (Record::default(), wanted.map(fold));
+/// `records` has one record for each of the [`SEPARATORS`].
+fn next_line(
+    reader: &mut Reader,
+    records: &mut [Record],
+    wanted: [&str; 2],
+) -> Result<Option<Candidate>> {
+    let wanted = wanted.map(fold);
     let (mut best, mut failure) = (None::<(Candidate, usize)>, None);
     let mut is_incomplete = false;
-    for separator in SEPARATORS {
-        match reader.peek(separator, &mut record) {
+    for (separator, record) in SEPARATORS.into_iter().zip(records) {
+        match reader.peek(record) {
             Ok(None) => is_incomplete = true,
             Ok(Some(length)) if record.is_blank() => {
                 reader.consume(length);

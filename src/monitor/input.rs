@@ -3,16 +3,17 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use warpring_input::csv::{Quoting, Record};
+use warpring_input::text::excerpt;
 
 use super::Options;
 use super::header::Header;
-use super::keys::Keys;
+use super::keys::{Keys, canonical};
 use super::number::Numbers;
 use super::reader::Reader;
-use super::record::Record;
-use super::text::{canonical, excerpt};
 
-/// A value may have these in any letter case. A key must match exactly, since `Na` could be one.
+/// The words for a missing field. A value matches them in any letter case, but a key only exactly,
+/// since `Na` could be a real key.
 const MISSING: [&str; 15] = [
     "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "\\N", "-", ".",
     "?",
@@ -44,20 +45,20 @@ impl Input {
         let mut reader = Reader::new(source);
         let header = Header::find(&mut reader, &options.key, &options.value)?;
         let numbers = Numbers::new(options.decimal, header.separator);
-        let record = Record::default();
+        let record = Record::new(header.separator, Quoting::Padded);
         Ok(Self { reader, header, record, width: None, numbers, used: 0, skipped: 0 })
     }
 
-    /// Waits for more input, once `take_buffered` has run dry. Returns `false` at its end.
+    /// Waits for more input, after `take_buffered`. Returns `false` if there is no more.
     pub fn fill(&mut self) -> Result<bool> {
         self.reader.fill().with_context(|| self.place())
     }
 
-    /// Appends the rows that can be had without blocking. On an error, those before it are there.
+    /// Appends the rows that have arrived, without blocking. On an error, it has appended those before.
     #[inline(never)]
     pub fn take_buffered(&mut self, keys: &mut Keys, rows: &mut Vec<Row>) -> Result<()> {
         let mut take = || -> Result<()> {
-            while let Some(length) = self.reader.peek(self.header.separator, &mut self.record)? {
+            while let Some(length) = self.reader.peek(&mut self.record)? {
                 self.reader.consume(length);
                 rows.extend(self.row(keys)?);
             }
@@ -104,8 +105,8 @@ impl Input {
         Ok(Some(Row { number: self.used + self.skipped, key, value }))
     }
 
-    /// The header, or else all rows, may end in spare separators. Any other difference in width
-    /// could be a separator inside a field, which would shift the columns.
+    /// Checks the number of fields. The header, or else all rows, may end in spare separators. Any
+    /// other difference is an error, since a separator inside a field would shift the columns.
     fn check_width(&mut self) -> Result<()> {
         let Header { names, key, value, .. } = &self.header;
         let found = self.record.width();

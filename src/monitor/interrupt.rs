@@ -8,11 +8,10 @@ use std::thread;
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
+use warpring_input::source::Source;
 
-use super::source::Source;
-
-/// How often a read that waits looks for a signal.
-const GLANCE: Duration = Duration::from_millis(50);
+/// How often a waiting read checks for a signal.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const CHUNK_SIZE: usize = 128 << 10;
 
 /// The latest signal that was caught, or 0.
@@ -32,8 +31,8 @@ impl Interrupt {
         Some(self.0.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
     }
 
-    /// The same bytes, with reads that fail once a signal has come. A read of a pipe cannot be
-    /// called off, so a thread does the waiting, and is left behind.
+    /// Wraps `source` so that its reads fail once a signal has come. A read of a pipe cannot be
+    /// cancelled, so another thread does the reading, and is never joined.
     pub fn watch(&self, source: Source) -> io::Result<Source> {
         let (sender, chunks) = mpsc::sync_channel(1);
         let mut source = BufReader::with_capacity(CHUNK_SIZE, source);
@@ -61,7 +60,7 @@ struct Watched {
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.fill_buf()?.is_empty() {
-            let next = self.chunks.recv_timeout(GLANCE);
+            let next = self.chunks.recv_timeout(POLL_INTERVAL);
             // Ctrl-C also ends the process that feeds the pipe, perhaps in the middle of a row.
             // Checking for the signal after the read keeps that half row from being taken as whole.
             if self.interrupt.signal().is_some() {

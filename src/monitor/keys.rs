@@ -1,12 +1,22 @@
 //! Numbers the distinct keys from 0, in order of appearance. A key's number is its actor's key.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 
 use anyhow::{Result, ensure};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use unicode_normalization::UnicodeNormalization;
 
 const MAX_KEY_SIZE: usize = 1024;
+
+/// The key without Unicode spaces around it and in form NFC, so that keys that look alike are equal.
+pub fn canonical(key: &[u8]) -> Cow<'_, [u8]> {
+    match str::from_utf8(key) {
+        Ok(text) if !text.is_ascii() => text.trim().nfc().collect::<String>().into_bytes().into(),
+        _ => key.into(),
+    }
+}
 
 pub struct Keys {
     table: HashTable<Entry>,

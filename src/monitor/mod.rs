@@ -8,12 +8,9 @@ mod keys;
 mod number;
 mod output;
 mod reader;
-mod record;
 #[cfg(feature = "cluster")]
 mod remote;
-pub mod source;
 mod state;
-pub mod text;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -21,6 +18,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use warpring::{Runtime, block_on};
+use warpring_input::source;
 
 use self::histories::Histories;
 use self::input::{Input, Row};

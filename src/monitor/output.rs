@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use indicatif::ProgressBar;
 use serde_json::json;
 use warpring_actors::monitor::Verdict;
+use warpring_input::text::{inert, readable};
 
 use super::input::Row;
-use super::text::{inert, readable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -84,13 +84,13 @@ impl Output {
 }
 
 impl Drop for Output {
-    /// A thread that reads ahead may still hold the bar.
+    /// Clears the progress bar, which would stay while the thread that reads ahead holds a copy.
     fn drop(&mut self) {
         self.progress.finish_and_clear();
     }
 }
 
-/// The widths are fixed, since a stream cannot be measured first.
+/// Writes one line of the table. The columns have fixed widths, since later rows are not yet known.
 fn table_line(
     out: &mut Vec<u8>,
     [row, key, value, mean, stddev, score]: [&dyn Display; 6],

@@ -1,11 +1,10 @@
-//! CSV records from a stream, in a way that lets the caller act before each blocking read.
+//! Buffers a stream of CSV records. Only `fill` blocks, so the caller can print its alerts first.
 
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-
-use super::record::Record;
+use warpring_input::csv::Record;
 
 const READ_SIZE: usize = 128 << 10;
 /// Without a limit, one stray quote would draw the rest of the input into memory.
@@ -25,7 +24,7 @@ impl Reader {
         Self { source, buffer: vec![0; MAX_RECORD_SIZE + 1].into(), unread: 0..0, at_end: false }
     }
 
-    /// Waits for more input, once `peek` has run dry. Returns `false` if it has all been consumed.
+    /// Waits for more input, after `peek` has returned `None`. Returns `false` if there is no more.
     pub fn fill(&mut self) -> Result<bool> {
         if self.at_end {
             return Ok(false);
@@ -40,18 +39,22 @@ impl Reader {
                 count => break count.context("cannot read the input")?,
             }
         };
-        self.unread = 0..kept + count;
         self.at_end = count == 0;
+        if self.at_end {
+            // The last record may have no line end of its own.
+            self.buffer[kept] = b'\n';
+        }
+        self.unread = 0..kept + count.max(1);
         Ok(true)
     }
 
     /// Splits the next record into `record` and returns its length, if it is all there.
-    #[inline(always)]
-    pub fn peek(&self, separator: u8, record: &mut Record) -> Result<Option<usize>> {
-        record.split(&self.buffer[self.unread.clone()], separator, self.at_end)
+    pub fn peek(&self, record: &mut Record) -> Result<Option<usize>> {
+        let length = record.split(&self.buffer[self.unread.clone()])?;
+        ensure!(length.is_some() || !self.at_end || self.unread.is_empty(), "a quote is left open");
+        Ok(length)
     }
 
-    #[inline]
     pub fn consume(&mut self, length: usize) {
         self.unread.start += length;
     }

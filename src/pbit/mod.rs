@@ -5,22 +5,22 @@ mod picture;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use warpring::{Backend, Runtime, block_on};
+use warpring_input::text::inert;
 use warpring_pbit::{self as pbit, Effort, MAX_EXACT_SPINS, Model, Rule};
 
 use self::input::Graph;
-use crate::monitor::text::inert;
 use crate::{BackendChoice, backend_line};
 
 /// A GPU's warp sweeps 32 replicas more slowly than a core does, so it wins only with many of them.
 const GPU_REPLICAS_PER_THREAD: usize = 128;
-/// The spin updates that a core makes while a GPU starts.
+/// A GPU only pays beyond the spin updates that a core makes in the time that the GPU takes to start.
 const GPU_UPDATES_PER_THREAD: f64 = 1e9;
 
 #[derive(Subcommand)]
@@ -138,12 +138,13 @@ fn parse_beta(text: &str) -> Result<f64> {
 }
 
 impl System {
-    /// The model. Up to `exact_spins` spins, the job does not round its weights.
+    /// Builds the model. It warns of edges lost to rounding only above `exact_spins` spins, since the
+    /// job does not round a smaller model.
     fn model(&self, reading: &input::Options, exact_spins: usize) -> Result<Model> {
         let Some(file) = &self.file else {
             return Ok(Model::torus(self.torus.unwrap_or_default())?);
         };
-        let graph = read(file, reading)?;
+        let graph = input::read(file, reading)?;
         if graph.model.spins() > exact_spins {
             warn_of_rounding(&graph, "The result leaves them out")?;
         }
@@ -151,15 +152,7 @@ impl System {
     }
 }
 
-fn read(file: &Path, reading: &input::Options) -> Result<Graph> {
-    let graph = input::read(file, reading)?;
-    for note in &graph.notes {
-        writeln!(io::stderr(), "note: {note}")?;
-    }
-    Ok(graph)
-}
-
-fn warn_of_rounding(Graph { model, vertices, .. }: &Graph, consequence: &str) -> Result<()> {
+fn warn_of_rounding(Graph { model, vertices }: &Graph, consequence: &str) -> Result<()> {
     let mut erased = model.erased_couplings();
     if let Some((first, second, weight)) = erased.next() {
         let ([first, second], count) =
@@ -196,7 +189,7 @@ impl Common {
             .device_share(1.0)
             .build()?;
 
-        // The bar draws on a terminal alone.
+        // The bar is hidden unless standard error is a terminal.
         let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")?;
         let bar = ProgressBar::new(1000).with_style(style).with_finish(ProgressFinish::AndClear);
         let fields = block_on(job(&runtime, &|done| bar.set_position((1000.0 * done) as u64)));
@@ -247,7 +240,7 @@ pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Maxcut { file, sweeps, replicas, common, reading } => {
             let (graph, effort) =
-                (read(&file, &reading)?, Effort { sweeps, replicas, seed: common.seed });
+                (input::read(&file, &reading)?, Effort { sweeps, replicas, seed: common.seed });
             warn_of_rounding(
                 &graph,
                 "They count only in a later pass, which holds the heavy edges fixed",

@@ -66,6 +66,7 @@ fn a_malformed_row_is_named() {
         ("k,v\na,1\nk,v\n", "row 2: it repeats the header"),
         ("k,v\na,1\n\"b,2\nc,3\n", "row 2: a quote is left open"),
         ("k,v\n\"a,1\n\"b,2\n", "row 1: a quote is left open"),
+        ("k,v\n\"a,1\n\"b\",2\n", "row 1: a quote is left open"),
     ] {
         monitor(content, SHORT).fails_with(&[message]);
     }

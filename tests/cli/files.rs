@@ -49,6 +49,7 @@ fn line_ends() {
         |text| text.replace('\n', "\r\n"),
         |text| text.replace('\n', "\r"),
         |text| text.trim_end().into(),
+        |text| fields(text, ",", |field| format!("\"{field}\"")).trim_end().into(),
     ]);
 }
 

@@ -9,8 +9,8 @@ use warpring::RoundOptions;
 use warpring_actors::rounds::graph::{Component, Distance, Hops, Label, Page};
 use warpring_actors::rounds::plain::{self, Rows};
 use warpring_core::rounds::Rounds;
+use warpring_input::graph::graphalytics;
 
-use super::graph_files::{self, Graph};
 use super::simulation::{Checks, Simulation};
 use crate::setup::Setup;
 
@@ -89,8 +89,8 @@ fn show_float(value: f64) -> String {
 
 pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let Options { algorithm, directed, iterations, checks, .. } = options;
-    let Graph { vertices, mut edges } =
-        graph_files::read(&options.vertices, &options.edges, algorithm == Algorithm::Sssp)?;
+    let (vertices, mut edges) =
+        graphalytics::read(&options.vertices, &options.edges, algorithm == Algorithm::Sssp)?;
     let source = options.source.map_or(Ok(0), |source| {
         let found = vertices.binary_search(&source).ok();
         found.with_context(|| {
@@ -145,7 +145,7 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
                 plain::page_rank(&mut ranks, &Rows::new(count, reversed), &links_out, iterations);
                 ranks
             };
-            // The two add in different orders.
+            // The actors and the plain program add in different orders, so their last bits differ.
             let agrees = |page: &Page, rank: f64| (page.rank / rank - 1.0).abs() < 1e-9;
             job.run((pages, options, Some(iterations)), |page| show_float(page.rank), plain, agrees)
                 .await

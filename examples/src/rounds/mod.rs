@@ -2,13 +2,11 @@
 
 mod circles;
 mod graph;
-mod graph_files;
 mod life;
 mod pictures;
 mod predators;
 mod rle;
 mod simulation;
-mod text;
 
 use std::io;
 

@@ -1,11 +1,10 @@
 //! The line that gives the numbers of vertices and edges, in each format that has one.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use warpring_pbit::Model;
 
-use super::Edge;
 use super::lines::Line;
-use crate::monitor::text::excerpt;
+use super::{Edge, MAX_EDGES, MAX_VERTICES};
+use crate::text::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -28,13 +27,13 @@ pub struct Counts {
 impl Counts {
     fn new(format: Format, line: &Line, vertices: &str, edges: &str) -> Result<Self> {
         let at_line = || format!("line {}", line.number);
-        let vertices = whole(vertices, "the header's number of vertices", 1, Model::MAX_SPINS);
-        let edges = whole(edges, "the header's number of edges", 0, Model::MAX_COUPLINGS);
+        let vertices = whole(vertices, "the header's number of vertices", 1, MAX_VERTICES);
+        let edges = whole(edges, "the header's number of edges", 0, MAX_EDGES);
         let (vertices, edges) = (vertices.with_context(at_line)?, edges.with_context(at_line)?);
         Ok(Self { format, line: line.number, vertices, edges })
     }
 
-    /// Some published files have a third word in this line.
+    /// Reads the line `vertices edges`. A third word is ignored, since some published files have one.
     pub fn plain(line: &Line) -> Result<Self> {
         let ([vertices, edges] | [vertices, edges, _]) = &line.fields[..] else {
             bail!(unexpected("vertices edges", line));
@@ -97,20 +96,21 @@ impl Counts {
     }
 }
 
-/// Whether a first line that could be an edge may as well be counts, perhaps of a damaged file: no
-/// vertex is above its first number, or its second is the number of edges and few vertices are.
+/// Whether a first line that could be an edge looks like the counts of a damaged file. It does if no
+/// vertex is above its first number, or if its second is the number of edges and few vertices are
+/// above its first.
 pub fn resembles_counts(line: &Line, edges: &[Edge]) -> bool {
     let [Ok(vertices), Ok(promised)] = [0, 1].map(|field| line.fields[field].parse::<u64>()) else {
         return false;
     };
     let above = edges.iter().flat_map(|edge| edge.ends).filter(|&end| end > vertices).count();
     let found = edges.len() as u64;
-    // Counts seldom have a third word, so with one they must also be those of a file cut short.
+    // A third word is more often a weight, so such a line only counts if edges seem to be missing.
     let is_plausible = line.fields.len() == 2 || promised >= found;
     vertices > 0 && (above == 0 && is_plausible || promised == found && 2 * above <= edges.len())
 }
 
-/// Returns whether the entries have values.
+/// Checks that a Matrix Market banner is that of a graph. Returns whether the entries have values.
 pub fn check_banner(banner: &[String]) -> Result<bool> {
     match Vec::from_iter(banner.iter().map(|word| &**word))[..] {
         [

@@ -1,17 +1,13 @@
 //! Reads a file's edges as they are listed, and decides what its first line is.
 
-use std::io::BufRead;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use warpring_pbit::Model;
 
-use super::Edge;
 use super::columns::{self, Columns};
 use super::counts::{self, Counts};
 use super::lines::{Line, Lines, Syntax, is_whole};
 use super::options::{Header, Numbering, Options};
 use super::vertices::{Names, plain_number};
-use crate::monitor::text::excerpt;
+use super::{Edge, MAX_EDGES};
 
 #[derive(Default)]
 pub struct Listing {
@@ -23,8 +19,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn read(text: impl BufRead, options: &Options) -> Result<Self> {
-        let (mut lines, mut listing) = (Lines::new(text), Self::default());
+    pub fn read(mut lines: Lines, options: &Options) -> Result<Self> {
+        let mut listing = Self::default();
         let has_names = options.vertices == Some(Numbering::Names);
         let first = (lines.first(has_names)?)
             .context("there is no edge and no line `vertices edges`: the file is empty")?;
@@ -50,7 +46,7 @@ impl Listing {
         Ok(listing)
     }
 
-    fn read_dimacs(&mut self, first: &Line, lines: &mut Lines<impl BufRead>) -> Result<()> {
+    fn read_dimacs(&mut self, first: &Line, lines: &mut Lines) -> Result<()> {
         self.counts = Some(Counts::dimacs(first)?);
         let (mut columns, mut has_vertex_weights) = (None, false);
         while let Some(line) = lines.next()? {
@@ -72,7 +68,7 @@ impl Listing {
     fn read_matrix_market(
         &mut self,
         first: &Line,
-        lines: &mut Lines<impl BufRead>,
+        lines: &mut Lines,
         options: &Options,
     ) -> Result<()> {
         let banner = lines.banner.take().unwrap_or_default();
@@ -102,7 +98,7 @@ impl Listing {
     fn read_after_numbers(
         &mut self,
         first: &Line,
-        lines: &mut Lines<impl BufRead>,
+        lines: &mut Lines,
         options: &Options,
     ) -> Result<()> {
         let (number, second) = (first.number, lines.next()?);
@@ -149,12 +145,7 @@ impl Listing {
     }
 
     /// Reads a file whose first line is the columns' names, or an edge.
-    fn read_table(
-        &mut self,
-        first: Line,
-        lines: &mut Lines<impl BufRead>,
-        options: &Options,
-    ) -> Result<()> {
+    fn read_table(&mut self, first: Line, lines: &mut Lines, options: &Options) -> Result<()> {
         let second = lines.next()?;
         let chooses_by_name = options.columns.iter().flatten().any(|column| !is_whole(column));
         let is_header = match options.header {
@@ -196,7 +187,7 @@ impl Listing {
         &mut self,
         edge: Option<Line>,
         columns: Option<Columns>,
-        lines: &mut Lines<impl BufRead>,
+        lines: &mut Lines,
         options: &Options,
     ) -> Result<Option<Columns>> {
         let Some(edge) = edge else { return Ok(columns) };
@@ -223,20 +214,16 @@ impl Listing {
     }
 
     fn push(&mut self, edge: Edge) -> Result<()> {
-        let most = Model::MAX_COUPLINGS;
-        ensure!(self.edges.len() < most, "line {}: there are more than {most} edges", edge.line);
+        let line = edge.line;
+        ensure!(self.edges.len() < MAX_EDGES, "line {line}: there are more than {MAX_EDGES} edges");
         self.edges.push(edge);
         Ok(())
     }
 
     fn edge(&mut self, line: &Line, columns: &Columns, syntax: Syntax) -> Result<Edge> {
-        let ([first, second], weight) = columns.pick(line)?;
-        let weight = weight.map_or(Ok(1.0), |weight| parse_weight(weight, syntax))?;
-        Ok(Edge {
-            ends: [self.names.key(first)?, self.names.key(second)?],
-            weight,
-            line: line.number,
-        })
+        let ([first, second], weight) = columns.read(line, syntax)?;
+        let ends = [self.names.key(first)?, self.names.key(second)?];
+        Ok(Edge { ends, weight: weight.unwrap_or(1.0), line: line.number })
     }
 }
 
@@ -245,17 +232,6 @@ fn edge_columns(edge: &Line, options: &Options) -> Result<Columns> {
         Some(chosen) => Columns::chosen(chosen, None),
         None => Columns::of_edge(edge),
     }
-}
-
-fn parse_weight(word: &str, syntax: Syntax) -> Result<f64> {
-    let mut number = word.replace('\u{2212}', "-");
-    // Spreadsheets write semicolons where the comma is the decimal mark.
-    if syntax == Syntax::Delimited(b';') {
-        number = number.replace(',', ".");
-    }
-    number.parse().map_err(|_| {
-        anyhow!("a weight must be a number such as -1.5 or 2e-3, not {}", excerpt(word.as_bytes()))
-    })
 }
 
 /// Reads a line that is an edge between two numbers and nothing else, several times faster than

@@ -1,9 +1,9 @@
-//! Finds the columns of an edge's vertices and weight.
+//! Finds the columns of an edge's vertices and weight, and reads them from a line.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::lines::Line;
-use crate::monitor::text::excerpt;
+use super::lines::{Line, Syntax};
+use crate::text::excerpt;
 
 /// The usual names of the vertices' columns, in lower case and with no spaces or punctuation.
 const ENDS: [[&str; 2]; 13] = [
@@ -50,7 +50,7 @@ impl Columns {
         Ok(Self::plain(0, width == 3))
     }
 
-    /// The columns that a header's names point to.
+    /// The columns of a file with a header, found by their names.
     pub fn of_header(header: &Line) -> Result<Self> {
         let (names, width) = (simple_names(header), header.fields.len());
         let unclear =
@@ -95,7 +95,7 @@ impl Columns {
     }
 
     /// A line's two vertices, and its weight.
-    pub fn pick<'a>(&self, line: &'a Line) -> Result<([&'a str; 2], Option<&'a str>)> {
+    pub fn read<'a>(&self, line: &'a Line, syntax: Syntax) -> Result<([&'a str; 2], Option<f64>)> {
         let field = |column: usize| {
             line.fields.get(column).map(|field| &**field).filter(|field| !field.is_empty())
         };
@@ -104,7 +104,8 @@ impl Columns {
             (Some(first), Some(second), None | Some(Some(_)))
                 if line.fields.len() <= self.width =>
             {
-                Ok(([first, second], weight.flatten()))
+                let weight = weight.flatten().map(|word| parse_weight(word, syntax));
+                Ok(([first, second], weight.transpose()?))
             }
             _ => {
                 let form = if self.weight.is_some() { "i j weight" } else { "i j" };
@@ -116,6 +117,17 @@ impl Columns {
             }
         }
     }
+}
+
+fn parse_weight(word: &str, syntax: Syntax) -> Result<f64> {
+    let mut number = word.replace('\u{2212}', "-");
+    // Spreadsheets write semicolons where the comma is the decimal mark.
+    if syntax == Syntax::Delimited(b';') {
+        number = number.replace(',', ".");
+    }
+    number.parse().map_err(|_| {
+        anyhow!("a weight must be a number such as -1.5 or 2e-3, not {}", excerpt(word.as_bytes()))
+    })
 }
 
 /// Whether the first line names the columns, or is an edge.

@@ -20,7 +20,7 @@ pub fn merge(
     let pair = |Edge { ends: [first, second], .. }: &Edge| (*first.min(second), *first.max(second));
     edges.sort_unstable_by_key(|edge| (pair(edge), edge.line));
     let groups = || edges.chunk_by(|a, b| pair(a) == pair(b));
-    // Each repeat, after the edge's first listing.
+    // Pairs of an edge's first listing and one of its repeats.
     let repeats = || groups().flat_map(|group| group[1..].iter().map(|again| (group[0], *again)));
     let earliest = |(_, again): &(Edge, Edge)| again.line;
 

@@ -1,14 +1,15 @@
 //! Splits a graph's text into lines of fields, and leaves out the comments.
 
-use std::io::BufRead;
+use std::io::{BufRead, BufReader};
 
 use anyhow::{Result, bail, ensure};
-use csv_core::{ReadFieldResult, ReaderBuilder};
 use memchr::memchr2;
 
-use crate::monitor::text::excerpt;
+use crate::csv::{Quoting, Record};
+use crate::source::Source;
+use crate::text::excerpt;
 
-pub const LONGEST_LINE: usize = 1 << 16;
+const LONGEST_LINE: usize = 1 << 16;
 
 /// A line that is neither blank nor a comment.
 pub struct Line {
@@ -23,7 +24,7 @@ impl Line {
     }
 }
 
-/// How fields are separated. The first line decides.
+/// How fields are separated, and comments marked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Syntax {
     /// Spaces or tabs between numbers. A comment may start anywhere, or be a line with the first
@@ -33,15 +34,18 @@ pub enum Syntax {
     Names,
     /// CSV with this delimiter.
     Delimited(u8),
+    /// Spaces, tabs or commas between numbers. A comment is a line that starts with `#` or `%`.
+    /// Lines have any length, and a CR is only a space.
+    Graphalytics,
 }
 
-pub struct Lines<R> {
-    text: R,
-    /// The present line, and its number.
+pub struct Lines {
+    text: BufReader<Source>,
+    /// The current line, and its number.
     pub bytes: Vec<u8>,
     pub number: u64,
     pub syntax: Syntax,
-    csv: csv_core::Reader,
+    csv: Record,
     /// How many fields the first line has.
     width: usize,
     /// The words of a Matrix Market banner, after the first and in lower case.
@@ -50,13 +54,14 @@ pub struct Lines<R> {
     pub is_snap: bool,
 }
 
-impl<R: BufRead> Lines<R> {
-    pub fn new(text: R) -> Self {
-        let (bytes, csv, syntax) = (Vec::new(), csv_core::Reader::new(), Syntax::Numbers);
+impl Lines {
+    pub fn new(text: Source, syntax: Syntax) -> Self {
+        let text = BufReader::with_capacity(LONGEST_LINE, text);
+        let (bytes, csv) = (Vec::new(), Record::new(b',', Quoting::Plain));
         Self { text, bytes, number: 0, syntax, csv, width: 0, banner: None, is_snap: false }
     }
 
-    /// Reads the first line, and from it the syntax. `has_names` says that any text may be a vertex.
+    /// Reads the first line, and sets the syntax to fit it. With `has_names`, any text may be a vertex.
     pub fn first(&mut self, has_names: bool) -> Result<Option<Line>> {
         // A line `c …` is a DIMACS comment, or an edge of the vertex `c`.
         let mut c_line = None;
@@ -85,7 +90,11 @@ impl<R: BufRead> Lines<R> {
                 );
             }
             if let Syntax::Delimited(delimiter) = syntax {
-                self.csv = ReaderBuilder::new().delimiter(delimiter).build();
+                self.csv = Record::new(delimiter, Quoting::Plain);
+                // A byte-order mark would hide the quote that opens the first field.
+                if text.starts_with('\u{feff}') {
+                    self.bytes.drain(..'\u{feff}'.len_utf8());
+                }
             }
             self.syntax = syntax;
             if let Some(line) = self.split()? {
@@ -123,15 +132,19 @@ impl<R: BufRead> Lines<R> {
         self.append_line()
     }
 
-    /// Reads up to LF, CRLF or CR.
+    /// Appends the next line to `bytes`, without its LF, CRLF or CR. Returns `false` at the end.
     fn append_line(&mut self) -> Result<bool> {
         let start = self.bytes.len();
+        let (other_end, longest) = match self.syntax {
+            Syntax::Graphalytics => (b'\n', usize::MAX),
+            _ => (b'\r', LONGEST_LINE),
+        };
         loop {
             let ready = self.text.fill_buf()?;
             if ready.is_empty() && self.bytes.len() == start {
                 return Ok(false);
             }
-            let end = memchr2(b'\n', b'\r', ready);
+            let end = memchr2(b'\n', other_end, ready);
             let (length, is_cr) =
                 (end.unwrap_or(ready.len()), end.is_some_and(|end| ready[end] == b'\r'));
             self.bytes.extend_from_slice(&ready[..length]);
@@ -140,10 +153,7 @@ impl<R: BufRead> Lines<R> {
                 self.text.consume(1);
             }
             let number = self.number + 1;
-            ensure!(
-                self.bytes.len() <= LONGEST_LINE,
-                "line {number} is over {LONGEST_LINE} bytes long"
-            );
+            ensure!(self.bytes.len() <= longest, "line {number} is over {longest} bytes long");
             if end.is_some() || length == 0 {
                 self.number = number;
                 return Ok(true);
@@ -151,7 +161,7 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// The present line's fields, unless it is blank or a comment.
+    /// The current line's fields, unless it is blank or a comment.
     pub fn split(&mut self) -> Result<Option<Line>> {
         let (number, text) = (self.number, String::from_utf8_lossy(&self.bytes));
         let starts_comment = |word: &str| word.starts_with(['#', '%']) || word.starts_with("//");
@@ -165,8 +175,14 @@ impl<R: BufRead> Lines<R> {
                 .take_while(|word| !starts_comment(word))
                 .map(From::from)
                 .collect(),
+            Syntax::Graphalytics if text.trim_start_matches(is_gap).starts_with(['#', '%']) => {
+                Vec::new()
+            }
+            Syntax::Graphalytics => {
+                words(&text.replace(',', " ")).into_iter().map(From::from).collect()
+            }
             Syntax::Delimited(delimiter) => {
-                // A row may start with a name such as `#rust`.
+                // A line with enough fields is a row, even if it starts with a name like `#rust`.
                 let is_row = text.split(char::from(delimiter)).count() >= self.width
                     && !text.starts_with("# ");
                 if starts_comment(text.trim_start()) && !is_row {
@@ -179,32 +195,23 @@ impl<R: BufRead> Lines<R> {
         Ok((!fields.is_empty()).then_some(Line { number, fields }))
     }
 
-    /// The CSV record that starts at the present line, less any empty fields at its end.
+    /// The CSV record that starts at the current line, less any empty fields at its end.
     fn record(&mut self) -> Result<Vec<String>> {
-        let (number, mut fields) = (self.number, Vec::<String>::new());
-        let (mut field, mut read, mut written) = (Vec::new(), 0, 0);
-        let mut is_over = self.bytes.is_empty();
-        self.bytes.push(b'\n');
-        while !is_over {
-            if read == self.bytes.len() {
-                // The line ended inside quotes.
-                let continues = self.append_line().unwrap_or(false);
-                ensure!(continues, "line {number}: a quote is opened and never closed");
-                self.bytes.push(b'\n');
+        let (number, mut last_line) = (self.number, 0);
+        loop {
+            self.bytes.push(b'\n');
+            // Inside quotes, only a line with another quote can end the record.
+            let may_end = last_line == 0 || self.bytes[last_line..].contains(&b'"');
+            if may_end && self.csv.split(&self.bytes)?.is_some() {
+                break;
             }
-            field.resize(self.bytes.len(), 0);
-            let (result, taken, given) =
-                self.csv.read_field(&self.bytes[read..], &mut field[written..]);
-            (read, written) = (read + taken, written + given);
-            if let ReadFieldResult::Field { record_end } = result {
-                let text = String::from_utf8_lossy(&field[..written]);
-                fields.push(text.trim_matches(is_gap).into());
-                (written, is_over) = (0, record_end);
-            }
+            last_line = self.bytes.len();
+            let continues = self.append_line().unwrap_or(false);
+            ensure!(continues, "line {number}: a quote is opened and never closed");
         }
-        fields.truncate(
-            fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1),
-        );
+        let trimmed = |field| String::from(String::from_utf8_lossy(field).trim_matches(is_gap));
+        let mut fields = Vec::from_iter(self.csv.fields().map(trimmed));
+        while fields.pop_if(|field| field.is_empty()).is_some() {}
         Ok(fields)
     }
 }
@@ -214,7 +221,7 @@ pub fn is_whole(word: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Some editors leave a byte-order mark inside a file, or an end-of-file mark after it.
+/// White space, or a byte-order mark or end-of-file mark that an editor has left in the text.
 fn is_gap(letter: char) -> bool {
     letter.is_whitespace() || matches!(letter, '\u{feff}' | '\x1a')
 }
@@ -227,8 +234,8 @@ fn before_comment(text: &str) -> &str {
     text.split(['#', '%']).next().and_then(|rest| rest.split("//").next()).unwrap_or("")
 }
 
-/// The delimiter that a line has outside quotes. A decimal comma or a name may add commas to a line
-/// that has another one.
+/// The delimiter that a line has outside quotes. The comma is tried last, because a line with
+/// another delimiter may have commas in its numbers or names.
 fn delimiter(text: &str) -> Option<u8> {
     let bare = String::from_iter(text.trim_matches(is_gap).split('"').step_by(2));
     b"\t;|,".iter().copied().find(|&delimiter| bare.contains(char::from(delimiter)))

@@ -1,16 +1,6 @@
-//! Bytes from the input, made fit to compare or to show.
+//! Shows bytes from the input as text that is safe to print.
 
 use std::borrow::Cow;
-
-use unicode_normalization::UnicodeNormalization;
-
-/// The form in which keys that look the same are equal, however accents and padding are encoded.
-pub fn canonical(key: &[u8]) -> Cow<'_, [u8]> {
-    match str::from_utf8(key) {
-        Ok(text) if !text.is_ascii() => text.trim().nfc().collect::<String>().into_bytes().into(),
-        _ => key.into(),
-    }
-}
 
 /// The bytes as text. Those that are not UTF-8 read `\xe9`, so that different keys look different.
 pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
@@ -20,7 +10,7 @@ pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
     })
 }
 
-/// The text with escapes for whatever would command a terminal, or reorder or break a line.
+/// The text with escapes for control characters, and for those that reorder or break a line.
 pub fn inert(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for letter in readable(bytes).chars() {

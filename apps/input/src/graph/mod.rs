@@ -1,40 +1,50 @@
-//! Reads a graph: an edge list with or without a header, CSV, DIMACS or Matrix Market.
+//! Reads a graph: an edge list, CSV, DIMACS, Matrix Market or LDBC Graphalytics.
 
 mod columns;
 mod counts;
+pub mod graphalytics;
 mod lines;
 mod listing;
 mod options;
 mod repeats;
 mod vertices;
 
-use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use warpring_pbit::Model;
 
 use self::counts::Format;
+use self::lines::{Lines, Syntax};
 use self::listing::Listing;
 pub use self::options::Options;
 use self::options::Repeats;
-use self::vertices::Vertices;
-use crate::monitor::source;
+pub use self::vertices::Vertices;
+use crate::source;
 
+/// The most vertices that [`read`] accepts.
+pub const MAX_VERTICES: usize = 1 << 22;
+/// The most edges that [`read`] accepts.
+pub const MAX_EDGES: usize = 1 << 26;
+
+/// An undirected graph with no edge from a vertex to itself.
 pub struct Graph {
-    pub model: Model,
+    /// What the file calls each vertex.
     pub vertices: Vertices,
-    /// The choices that the reading made, for the user to check.
+    /// The edges, in the file's order.
+    pub edges: Vec<Edge>,
+    /// The choices that the reader made where the file was unclear, for the user to check.
     pub notes: Vec<String>,
 }
 
+/// Reads a graph from one file, and finds the format from its content.
 pub fn read(path: &Path, options: &Options) -> Result<Graph> {
     let (text, _progress) = source::open(path)?;
-    Listing::read(BufReader::with_capacity(lines::LONGEST_LINE, text), options)
+    Listing::read(Lines::new(text, Syntax::Numbers), options)
         .and_then(|listing| graph(listing, options))
         .with_context(|| path.display().to_string())
 }
 
+/// Numbers the vertices, and deals with loops and repeated edges.
 fn graph(listing: Listing, options: &Options) -> Result<Graph> {
     let Listing { mut edges, names, counts, is_weighted, mut notes } = listing;
     let vertices = Vertices::assign(&mut edges, &names, counts.as_ref(), options.vertices)?;
@@ -57,22 +67,18 @@ fn graph(listing: Listing, options: &Options) -> Result<Graph> {
     let adds_up = format == Some(Format::Counted) && is_weighted;
     let repeats = options.repeats.or(adds_up.then_some(Repeats::Sum));
     notes.extend(repeats::merge(&mut edges, repeats, is_weighted)?);
-
-    let mut model = Model::new(vertices.count())?;
-    for edge in edges {
-        (model.couple(edge.ends[0] as usize, edge.ends[1] as usize, edge.weight))
-            .with_context(|| format!("line {}", edge.line))?;
-    }
-    Ok(Graph { model, vertices, notes })
+    Ok(Graph { vertices, edges, notes })
 }
 
-/// An edge as a line lists it.
+/// An edge, as one line of the file lists it.
 #[derive(Clone, Copy)]
-struct Edge {
-    /// First the vertices' keys from [`vertices::Names`], and then their spins.
-    ends: [u64; 2],
-    weight: f64,
-    line: u64,
+pub struct Edge {
+    /// The indices of its vertices. Until the whole file is read, their keys in `Names`.
+    pub ends: [u64; 2],
+    /// Its weight, or 1 if the file has none.
+    pub weight: f64,
+    /// The number of its line.
+    pub line: u64,
 }
 
 impl Edge {

@@ -1,4 +1,4 @@
-//! Gives each vertex of a file a spin, and keeps what the file calls it.
+//! Gives each vertex of a file an index, and keeps what the file calls it.
 
 use std::borrow::Cow;
 
@@ -6,13 +6,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashMapExt};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
-use warpring_pbit::Model;
 
-use super::Edge;
 use super::counts::{Counts, whole};
 use super::lines::is_whole;
 use super::options::Numbering;
-use crate::monitor::text::excerpt;
+use super::{Edge, MAX_VERTICES};
+use crate::text::excerpt;
 
 /// A vertex that is a [`plain_number`] is its own key. The keys of other texts count up from here.
 const FIRST_NAME: u64 = 1 << 63;
@@ -45,11 +44,7 @@ impl Names {
             !text.contains('\u{fffd}'),
             "the vertex {shown} is not UTF-8: save the file as UTF-8"
         );
-        ensure!(
-            self.texts.len() < Model::MAX_SPINS,
-            "there are more than {} vertices",
-            Model::MAX_SPINS
-        );
+        ensure!(self.texts.len() < MAX_VERTICES, "there are more than {MAX_VERTICES} vertices");
         let key = FIRST_NAME + self.texts.len() as u64;
         self.keys.insert(text.into(), key);
         self.texts.push(text.into());
@@ -69,8 +64,8 @@ impl Names {
         edges.iter().find(|edge| edge.ends.contains(key)).map(|edge| edge.line)
     }
 
-    /// The spin of a vertex, if there are `count` of them and they are numbered from `first`.
-    fn spin(&self, key: u64, first: usize, count: usize) -> Result<u64> {
+    /// The index of a vertex, if there are `count` of them and they are numbered from `first`.
+    fn index(&self, key: u64, first: usize, count: usize) -> Result<u64> {
         if (first as u64..(first + count) as u64).contains(&key) {
             return Ok(key - first as u64);
         }
@@ -91,7 +86,7 @@ impl Names {
     ) -> Result<()> {
         for edge in edges {
             for key in edge.ends {
-                (self.spin(key, first_number(numbering), counts.vertices))
+                (self.index(key, first_number(numbering), counts.vertices))
                     .with_context(|| format!("line {}", edge.line))?;
             }
         }
@@ -103,20 +98,19 @@ fn first_number(numbering: Option<Numbering>) -> usize {
     usize::from(numbering != Some(Numbering::From0))
 }
 
-/// What the file calls each spin.
+/// What the file calls the vertex at each index.
+#[allow(missing_docs, reason = "the comment on `Range` covers its fields")]
 pub enum Vertices {
-    Range {
-        first: usize,
-        count: usize,
-    },
-    /// In rising order.
+    /// The `count` whole numbers from `first` on.
+    Range { first: usize, count: usize },
+    /// Whole numbers, in rising order.
     Numbers(Vec<u64>),
-    /// In the order of their first edges.
+    /// Names, in the order in which they first occur.
     Names(Vec<String>),
 }
 
 impl Vertices {
-    /// Replaces the edges' keys with spins.
+    /// Replaces the edges' keys with indices.
     pub(super) fn assign(
         edges: &mut [Edge],
         names: &Names,
@@ -130,7 +124,7 @@ impl Vertices {
         let mut used = 0;
         for Edge { ends, line, .. } in edges {
             for end in ends {
-                *end = (names.spin(*end, first, promised.unwrap_or(Model::MAX_SPINS)))
+                *end = (names.index(*end, first, promised.unwrap_or(MAX_VERTICES)))
                     .with_context(|| format!("line {line}"))?;
                 used = used.max(*end as usize + 1);
             }
@@ -138,14 +132,14 @@ impl Vertices {
         Ok(Self::Range { first, count: promised.unwrap_or(used) })
     }
 
-    /// The vertices are those that the edges name.
+    /// Like `assign`, for a file whose vertices are just those that occur in its edges.
     fn assign_listed(edges: &mut [Edge], names: &Names, allows_any: bool) -> Result<Self> {
         // Each vertex's key, and the line where it first occurs.
-        let (mut listed, mut spins) = (Vec::new(), HashMap::new());
+        let (mut listed, mut indices) = (Vec::new(), HashMap::new());
         for edge in &*edges {
             for key in edge.ends {
-                if spins.insert(key, 0).is_none() {
-                    let (line, most) = (edge.line, Model::MAX_SPINS);
+                if indices.insert(key, 0).is_none() {
+                    let (line, most) = (edge.line, MAX_VERTICES);
                     ensure!(
                         listed.len() < most,
                         "line {line}: there are more than {most} vertices"
@@ -163,11 +157,12 @@ impl Vertices {
             }
             Self::Names(listed.iter().map(|&(key, _)| names.text(key).into()).collect())
         };
-        spins.extend(listed.iter().map(|&(key, _)| key).zip(0..));
-        edges.iter_mut().for_each(|edge| edge.ends = edge.ends.map(|key| spins[&key]));
+        indices.extend(listed.iter().map(|&(key, _)| key).zip(0..));
+        edges.iter_mut().for_each(|edge| edge.ends = edge.ends.map(|key| indices[&key]));
         Ok(vertices)
     }
 
+    /// How many vertices there are.
     pub fn count(&self) -> usize {
         match self {
             Self::Range { count, .. } => *count,
@@ -176,12 +171,12 @@ impl Vertices {
         }
     }
 
-    /// A spin's vertex, for a message.
-    pub fn quoted(&self, spin: usize) -> String {
+    /// The vertex at an index, for a message.
+    pub fn quoted(&self, index: usize) -> String {
         match self {
-            Self::Range { first, .. } => (first + spin).to_string(),
-            Self::Numbers(numbers) => numbers[spin].to_string(),
-            Self::Names(names) => excerpt(names[spin].as_bytes()),
+            Self::Range { first, .. } => (first + index).to_string(),
+            Self::Numbers(numbers) => numbers[index].to_string(),
+            Self::Names(names) => excerpt(names[index].as_bytes()),
         }
     }
 
@@ -189,14 +184,14 @@ impl Vertices {
     pub(super) fn lookalikes(&self) -> Option<String> {
         let Self::Names(names) = self else { return None };
         let mut seen = HashMap::new();
-        names.iter().enumerate().find_map(|(spin, name)| {
+        names.iter().enumerate().find_map(|(index, name)| {
             let folded = String::from_iter(name.trim_end_matches('.').nfkc()).to_lowercase();
-            let (other, own) = (self.quoted(seen.insert(folded, spin)?), self.quoted(spin));
+            let (other, own) = (self.quoted(seen.insert(folded, index)?), self.quoted(index));
             Some(format!("{other} and {own} look alike, but are read as two vertices"))
         })
     }
 
-    /// Each spin's vertex, unless they are simply 1, 2, 3 and so on.
+    /// The vertices as a JSON array, unless they are simply 1, 2, 3 and so on.
     pub fn list(&self) -> Option<Value> {
         match self {
             Self::Range { first: 1, .. } => None,
@@ -209,8 +204,8 @@ impl Vertices {
     }
 }
 
-/// A word among numbers is more often a slip, a missing value or a footer than a vertex. So is one
-/// number in two spellings, such as 7 and 07.
+/// Refuses a word among numbers, which is more often a typo, a missing value or a footer than a
+/// vertex. It also refuses one number in two spellings, such as 7 and 07.
 fn check_alike(listed: &[(u64, u64)], names: &Names) -> Result<()> {
     let (first, mut spellings) = (names.text(listed[0].0), HashMap::new());
     for &(key, line) in listed {

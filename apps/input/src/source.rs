@@ -9,9 +9,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+/// The text of an input. Bytes that are not valid UTF-8 pass through unchanged.
 pub type Source = Box<dyn Read + Send>;
 
-/// A smaller file is done before anyone could read a progress bar.
+/// The least size of a file that gets a progress bar. A smaller one is read too quickly.
 const LONG_FILE: u64 = 4 << 20;
 
 /// How other kinds of file begin, and what to do about each.
@@ -51,7 +52,7 @@ fn decode(bytes: impl Read + Send + 'static) -> Result<Source> {
     if let Some((_, kind)) = NOT_CSV.iter().find(|(magic, _)| start.starts_with(magic)) {
         bail!("it is {kind}");
     }
-    // A pipe may have delivered only one byte so far, and no text begins with this one.
+    // The first byte of gzip is enough: no text begins with it, and a pipe may have no more yet.
     let bytes: Source = match start {
         [0x1f, ..] => Box::new(MultiGzDecoder::new(bytes)),
         _ => Box::new(bytes),

@@ -1,8 +1,9 @@
-//! The flags that settle what a graph's file leaves open.
+//! The command-line options that say how to read an ambiguous file.
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
+/// How to read a file that is ambiguous.
 #[derive(Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Options {
