@@ -1,11 +1,10 @@
 //! Numbers the distinct keys from 0, in order of appearance. A key's number is its actor's key.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, Hasher};
 
 use anyhow::{Result, ensure};
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use indexmap::IndexSet;
 use unicode_normalization::UnicodeNormalization;
 
 const MAX_KEY_SIZE: usize = 1024;
@@ -19,63 +18,26 @@ pub fn canonical(key: &[u8]) -> Cow<'_, [u8]> {
 }
 
 pub struct Keys {
-    table: HashTable<Entry>,
-    hasher: RandomState,
-    /// The keys, one after another.
-    text: Vec<u8>,
-    /// Where each key starts in `text`, and where the last one ends.
-    bounds: Vec<usize>,
+    texts: IndexSet<Box<[u8]>, RandomState>,
     limit: u32,
-}
-
-/// An entry holds a sample of its key, so a short key is compared without a second cache miss.
-struct Entry {
-    sample: u64,
-    length: u32,
-    number: u32,
-}
-
-/// Some of a key's bytes, and all of them if there are at most eight.
-#[inline]
-fn sample(key: &[u8]) -> u64 {
-    match key.first_chunk().zip(key.last_chunk()) {
-        Some((first, last)) => {
-            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
-        }
-        None => key.iter().fold(0, |sample, &byte| sample << 8 | u64::from(byte)),
-    }
-}
-
-#[inline]
-fn hash(state: &RandomState, key: &[u8]) -> u64 {
-    let mut hasher = state.build_hasher();
-    hasher.write(key);
-    hasher.finish()
 }
 
 impl Keys {
     pub fn new(limit: u32) -> Self {
-        let (table, hasher, text) = Default::default();
-        Self { table, hasher, text, bounds: vec![0], limit }
+        Self { texts: IndexSet::default(), limit }
     }
 
     pub fn count(&self) -> u32 {
-        self.table.len() as u32
+        self.texts.len() as u32
     }
 
     pub fn text(&self, number: u32) -> &[u8] {
-        &self.text[self.bounds[number as usize]..self.bounds[number as usize + 1]]
+        &self.texts[number as usize]
     }
 
     /// The number of a key that has been added.
-    #[inline(always)]
     pub fn get(&self, key: &[u8]) -> Option<u32> {
-        let sample = sample(key);
-        let is_key = |entry: &Entry| {
-            (entry.sample, entry.length as usize) == (sample, key.len())
-                && (key.len() <= size_of_val(&sample) || self.text(entry.number) == key)
-        };
-        self.table.find(hash(&self.hasher, key), is_key).map(|entry| entry.number)
+        self.texts.get_index_of(key).map(|number| number as u32)
     }
 
     /// The key's number, which is the next one if the key is new.
@@ -89,13 +51,7 @@ impl Keys {
             number < self.limit,
             "there are more than {number} keys: check `--key`, or raise `--max-keys`"
         );
-        let Self { table, hasher, text, bounds, .. } = self;
-        text.extend_from_slice(key);
-        bounds.push(text.len());
-        let entry = Entry { sample: sample(key), length: key.len() as u32, number };
-        table.insert_unique(hash(hasher, key), entry, |entry| {
-            hash(hasher, &text[bounds[entry.number as usize]..][..entry.length as usize])
-        });
+        self.texts.insert(key.into());
         Ok(number)
     }
 }
