@@ -88,6 +88,15 @@ fn known_answers() {
     }
 }
 
+/// Unlike `warpring pbit`, the examples take spaces and commas in one file, and optional weights.
+fn loose_graph_files() {
+    let folder = files();
+    let long_comment = format!("%{}\n", "-".repeat(100_000));
+    fs::write(folder.path().join("v"), format!("{long_comment}3,\r\n02\r\n1")).unwrap();
+    fs::write(folder.path().join("e"), "\u{feff}1, 2 0.5\n2\r\t3\r\n3,3\n").unwrap();
+    assert_eq!(printed(&folder, &format!("graph bfs {GRAPH}"), None), "1 0\n2 1\n3 2\n");
+}
+
 fn bad_files() {
     let sssp = format!("graph sssp {GRAPH}");
     for (file, text, arguments, words) in [
@@ -125,7 +134,11 @@ fn main() -> ExitCode {
         ("circles", "circles --agents 1100 --rounds 2"),
         ("predators", "predators --prey 150 --predators 20 --rounds 4"),
     ];
-    let mut trials = vec![trial("known_answers", known_answers), trial("bad_files", bad_files)];
+    let mut trials = vec![
+        trial("known_answers", known_answers),
+        trial("loose_graph_files", loose_graph_files),
+        trial("bad_files", bad_files),
+    ];
     for (name, arguments) in graphs.into_iter().chain(others.map(|(name, it)| (name, it.into()))) {
         for (target, simulator) in [("cpu", None), ("sim", simulator.clone())] {
             let (arguments, is_absent) =
