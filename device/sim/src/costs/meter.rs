@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::pass::{Counter, Counts, Pass, Step};
+use super::pollers::{LINE, PolledLines, Pollers};
 use super::table;
 use crate::device::DEVICE;
 use crate::ptx::Program;
@@ -40,16 +41,23 @@ pub struct Meter {
     latest_load: u32,
     /// The sectors of host memory that a weak load finds in L1, and their levels.
     cached: HashMap<u64, u32>,
+    polled: PolledLines,
 }
 
 impl Meter {
     pub fn start(&mut self, program: &Program) {
         self.levels.resize(program.virtual_registers, 0);
-        (self.pass, self.entered) = (Pass::default(), 0);
+        (self.pass, self.entered, self.polled) = (Pass::default(), 0, PolledLines::default());
     }
 
     /// Notes that `lanes` have come to a mark. If that ends a pass, says whether the pass was idle.
-    pub fn mark(&mut self, program: &Program, mark: &Mark, lanes: u32) -> Option<bool> {
+    pub fn mark(
+        &mut self,
+        program: &Program,
+        mark: &Mark,
+        lanes: u32,
+        pollers: &mut Pollers,
+    ) -> Option<bool> {
         let pass = &mut self.pass;
         match mark {
             &Mark::Pass(role) => {
@@ -58,7 +66,7 @@ impl Meter {
                     self.entered |= lanes;
                     return None;
                 }
-                let was_idle = self.end_pass(program);
+                let was_idle = self.end_pass(program, pollers);
                 (self.entered, self.pass.role) = (lanes, role);
                 return was_idle;
             }
@@ -80,12 +88,12 @@ impl Meter {
     }
 
     /// Notes that the warp's last lane has exited.
-    pub fn finish(&mut self, program: &Program) {
+    pub fn finish(&mut self, program: &Program, pollers: &mut Pollers) {
         self.pass.is_last = true;
-        self.end_pass(program);
+        self.end_pass(program, pollers);
     }
 
-    fn end_pass(&mut self, program: &Program) -> Option<bool> {
+    fn end_pass(&mut self, program: &Program, pollers: &mut Pollers) -> Option<bool> {
         let mut pass = std::mem::take(&mut self.pass);
         (self.floor, self.highest_before_pass) = (self.highest, self.highest);
         self.cached.clear();
@@ -93,6 +101,10 @@ impl Meter {
             count_up_to_reply(&mut pass.counts);
         }
         (self.entered != 0).then(|| {
+            if pass.is_idle() && !pass.is_last {
+                pass.counts[Counter::PollersALine] =
+                    pollers.add(&mut self.polled, &pass.host_lines);
+            }
             table::record(&pass, program);
             pass.is_idle()
         })
@@ -158,6 +170,7 @@ impl Meter {
             if hit.is_none() {
                 fetched += 1;
                 self.cached.insert(sector, issued + 1);
+                self.pass.host_lines.push(sector * SECTOR / LINE);
             }
             level = level.max(hit.unwrap_or(issued + 1));
         }

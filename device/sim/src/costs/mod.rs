@@ -2,8 +2,10 @@
 
 mod meter;
 mod pass;
+mod pollers;
 mod table;
 mod traces;
 
 pub use meter::{Meter, Target};
+pub use pollers::Pollers;
 pub use table::{flush, prepare};

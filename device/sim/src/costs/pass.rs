@@ -27,6 +27,7 @@ counters! {
     HostReads = "host-reads",
     SerialHostReads = "serial-host-reads",
     HostBytesRead = "host-bytes-read",
+    PollersALine = "pollers-a-line",
     HostStores = "host-stores",
     BlockFences = "block-fences",
     DeviceFences = "device-fences",
@@ -85,6 +86,8 @@ pub struct Pass {
     /// How many lanes ran a handler for each type.
     pub calls: Vec<(MessageType, u64)>,
     pub counts: Counts,
+    /// The lines of host memory that it has read.
+    pub host_lines: Vec<u64>,
     /// Kept only under `WARPRING_SIM_TRACES`.
     pub steps: Vec<Step>,
 }

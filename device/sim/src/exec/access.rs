@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Code;
 use crate::code::Fault;
-use crate::costs::Target;
+use crate::costs::{Pollers, Target};
 use crate::memory::{AddressSpace, Home, Region, SLOT_BITS};
 use crate::ptx::program::{LOCAL_WINDOW, MAX_SHARED, SHARED_WINDOW, Space, WINDOW_SIZE};
 use crate::weak::{Access, Kind, Model};
@@ -24,6 +24,8 @@ pub struct Port<'a> {
     pub model: Option<Model<'a>>,
     /// Set by every write to global memory. The scheduler takes it as a sign of progress.
     pub wrote: bool,
+    /// Kept only while costs are counted.
+    pub pollers: Pollers,
 }
 
 /// The memory that belongs to a lane and its block.
@@ -137,7 +139,7 @@ fn in_slot(access: Access, slot: usize) -> Access {
 impl<'a> Port<'a> {
     pub fn new(memory: &'a AddressSpace, model: Option<Model<'a>>) -> Self {
         let regions = Regions { memory, cache: [const { None }; CACHED_REGIONS] };
-        Self { regions, model, wrote: false }
+        Self { regions, model, wrote: false, pollers: Pollers::default() }
     }
 
     /// Where an access would go. A bad address is left for the access itself to refuse.

@@ -67,7 +67,7 @@ impl Warp {
                 _ => {}
             }
             if let Some(mark) = &note.mark {
-                ended = self.meter.mark(program, mark, group);
+                ended = self.meter.mark(program, mark, group, &mut around.port.pollers);
             }
             let length = note.straight.max(1);
             for at in at..at + length as usize {
@@ -83,7 +83,7 @@ impl Warp {
             }
             used += length * group.count_ones();
             if self.live == 0 {
-                self.meter.finish(program);
+                self.meter.finish(program, &mut around.port.pollers);
             }
         }
         let sleep = |was_idle| self.idleness.sleep_after(was_idle, launch.resident_blocks());

@@ -190,6 +190,32 @@ fn marks_sort_the_passes() {
 }
 
 #[test]
+fn the_warps_that_read_one_line_of_host_memory_in_idle_passes_are_counted() {
+    // Six warps make each pass twice, in each of two launches. `%d0` is the warp's place in the memory.
+    let poll = |mark: &str, stride: u32, rest: &str| {
+        let place = format!("mov.u32 %r0, %ctaid.x;\nmad.wide.u32 %d0, %r0, {stride}, %arg;");
+        format!("\n// warpring-mark {mark}\n{place}\nld.relaxed.sys.u64 %d1, [%d0];\n{rest}")
+            .repeat(2)
+    };
+    // A line holds the places of four warps, then of one. The last passes are not idle.
+    let body = poll("pass", 32, "")
+        + "\nadd.u64 %arg, %arg, 256;"
+        + &poll("gateway", 128, "")
+        + &poll("gateway", 0, "st.u64 [data], 1;")
+        + PASS;
+    let counts = Counts::new();
+    counts.add(|| {
+        let kernel = kernel(".global .u64 data;", &body);
+        let host = get(|out| cuMemHostAlloc(out, 1024, 2));
+        let memory = get(|out| cuMemHostGetDevicePointer_v2(out, host, 0));
+        (0..2).for_each(|_| ok(launch(kernel, 6, 32, memory)));
+    });
+    for (kind, most) in [("idle", 4), ("gateway-idle", 1), ("gateway", 0)] {
+        assert_eq!(counts.row(&format!("{kind}   0"), "pollers-a-line")[3], most, "{kind}");
+    }
+}
+
+#[test]
 fn processes_add_to_one_file_even_if_they_exit_under_a_full_grid() {
     let counts = Counts::new();
     let body = format!(
