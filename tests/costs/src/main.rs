@@ -23,6 +23,7 @@ fn main() -> Outcome {
     block_on(async {
         match env::args().nth(1).as_deref() {
             Some("ask") => ask().await,
+            Some("spread-ask") => spread_ask().await,
             Some("relay") => relay().await,
             Some("burst") => burst().await,
             Some("bulk") => bulk().await,
@@ -58,6 +59,17 @@ async fn ask() -> Outcome {
     let actor = kernel.actor(0)?;
     for amount in 0..500 {
         actor.ask(Mix(amount)).await?;
+    }
+    Ok(())
+}
+
+/// Asks to random actors, of a kernel that has a full GPU's workers and gateways. Most of those are idle.
+async fn spread_ask() -> Outcome {
+    let runtime = runtime(PROGRAM)?;
+    let kernel = mixers(&runtime, ACTORS).await?;
+    for amount in 0..100u32 {
+        let (_, index) = draw(amount.wrapping_mul(0x9e37_79b9), ACTORS);
+        kernel.actor(index)?.ask(Mix(amount.into())).await?;
     }
     Ok(())
 }

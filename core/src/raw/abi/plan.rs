@@ -202,6 +202,7 @@ impl Plan {
                 payloads: shared
                     .add(payload_count as usize, actor.message.max(1).next_multiple_of(8))?,
                 state: private.add(count as usize, size_of::<GatewayState>())?,
+                relay: private.add(2, size_of::<u64>())?,
                 commands: Word::COMMAND.0 as u64,
                 shared_part,
                 mailbox: worker.mailbox,
@@ -443,6 +444,7 @@ impl Plan {
             units: shared + at.units,
             payloads: shared + at.payloads,
             state: private + at.state + u64::from(number) * size_of::<GatewayState>() as u64,
+            relay: private + at.relay,
             commands: shared + at.commands,
             number,
             ..at

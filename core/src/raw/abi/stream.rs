@@ -61,7 +61,7 @@ impl Unit {
         Self { control: number & !Self::HEADER, actor: index, data }
     }
 
-    /// The same, for a message whose bytes are at `place` in the array of payloads.
+    /// Message `number` of its worker's mailbox, whose bytes are at `place` in the array of payloads.
     #[inline(always)]
     pub const fn indirect(index: u32, number: u32, ticket: ReplyTicket, place: u32) -> Self {
         Self::inline(index, number, (ticket.0 as u64) << 32 | place as u64)
@@ -120,7 +120,8 @@ pub struct GatewayMap {
     pub payload_count: u32,
     pub(crate) number: u32,
     pub count: u32,
-    pub(crate) reserved: u64,
+    /// Two atomic words in device memory, in which the poller relays `HEAD` and `SIGNALS`.
+    pub(crate) relay: u64,
 }
 
 impl GatewayMap {
@@ -133,6 +134,12 @@ impl GatewayMap {
     /// Each gateway: how many of its own units it is done with.
     pub(crate) const PROGRESS: u32 = 16;
     pub(crate) const WORDS: u32 = Self::PROGRESS + Self::MAX_COUNT;
+
+    /// Whether this is the one gateway of its stream that polls the host's memory.
+    #[inline(always)]
+    pub(crate) const fn is_poller(&self) -> bool {
+        self.number == 0
+    }
 
     /// How many units the ring has.
     pub const fn units(&self) -> u64 {
@@ -155,7 +162,8 @@ pub struct GatewayState {
     /// How many of its own units it has done, and how many it has told the host of.
     pub(crate) progress: u64,
     pub(crate) shown: u64,
-    /// The host's two words, as last seen.
+    /// The latest head that it has acquired.
     pub(crate) head: u64,
+    /// The signals whose commands it has passed on.
     pub(crate) signals: u64,
 }

@@ -1,13 +1,25 @@
 //! Moves messages from the kernels' streams into mailboxes, and commands to the workers.
 //!
 //! The host keeps each mailbox's credit, so a gateway never waits, and a full mailbox blocks no other.
+//!
+//! Warps that poll one line of the host's memory slow each other down. So only a stream's first gateway,
+//! its *poller*, reads the host's head and signals. It relays them in device memory, where the stream's
+//! other gateways poll.
 
-use crate::raw::arch::{self, LANES, fence, host_acquire, host_fence};
+use crate::raw::arch::{self, LANES, acquire, fence, host_acquire, host_fence};
 use crate::raw::mem::Gateway;
 use crate::raw::{GatewayMap, GatewayState, Unit};
 
-/// A busy gateway shows its progress once in this many units, since that takes a host fence.
+/// A busy gateway shows its progress, looks for news and passes commands on once in this many units,
+/// since that takes a host fence, and for the poller a read of the host's memory.
 const SHOW_INTERVAL: u64 = 8 * Unit::BLOCK as u64;
+
+/// What the host has told a stream's gateways: see `GatewayMap::HEAD` and `GatewayMap::SIGNALS`.
+#[derive(Clone, Copy)]
+struct News {
+    head: u64,
+    signals: u64,
+}
 
 /// Makes one pass over every `stride`th map from `first` on. Returns whether any had work.
 ///
@@ -36,23 +48,55 @@ pub unsafe fn serve_streams(maps: &[GatewayMap], first: u32, stride: u32) -> boo
     worked
 }
 
-/// Whether a stream needs a visit. It reads the host's words only if it knows of nothing to do.
+/// Whether a stream needs a visit.
+///
+/// A gateway looks for news whenever it has shown all its progress. That includes a poller with a
+/// backlog, so the other gateways never wait for more than `SHOW_INTERVAL` of its units.
 #[inline(always)]
 fn poll(gateway: Gateway<'_>) -> bool {
     let (map, state) = (gateway.map, gateway.state().get());
-    let next = map.position(map.number, state.progress);
-    if next < state.head || state.shown != state.progress {
+    if state.shown != state.progress {
         return true;
     }
-    let signals = gateway.word(GatewayMap::SIGNALS).load();
-    // Pairs with the fence in `Stream::publish`: the units before this head are written.
-    let head = host_acquire!(gateway.word(GatewayMap::HEAD), "take-stream");
+    let News { head, signals } =
+        if map.is_poller() { poll_host(gateway) } else { poll_relay(gateway) };
     if head != state.head {
         gateway.state().set(GatewayState { head, ..state });
     }
-    next < head || signals != state.signals
+    map.position(map.number, state.progress) < head || signals != state.signals
 }
 
+/// Reads the host's words, and relays them if either has changed. Only the poller calls this.
+#[inline(always)]
+fn poll_host(gateway: Gateway<'_>) -> News {
+    let (relayed_head, relayed_signals) = (gateway.relayed_head(), gateway.relayed_signals());
+    let old = News { head: relayed_head.load(), signals: relayed_signals.load() };
+    // This load does not acquire, so that it crosses the bus together with the next one.
+    let mut signals = gateway.word(GatewayMap::SIGNALS).load();
+    // Pairs with the fence in `Stream::publish`: the units before this head are written.
+    let head = host_acquire!(gateway.word(GatewayMap::HEAD), "take-stream");
+    if signals != old.signals {
+        // Pairs with the fence in `Stream::signal`: the commands are written.
+        signals = host_acquire!(gateway.word(GatewayMap::SIGNALS), "take-signal");
+    }
+    if head != old.head || signals != old.signals {
+        // Pairs with the loads in `poll_relay` and `copy_commands`, and passes on what was just acquired.
+        fence!("relay-news");
+        relayed_head.store(head);
+        relayed_signals.store(signals);
+    }
+    News { head, signals }
+}
+
+/// Reads what the poller has relayed. The signals only decide on a visit, which acquires them.
+#[inline(always)]
+fn poll_relay(gateway: Gateway<'_>) -> News {
+    let signals = gateway.relayed_signals().load();
+    // Pairs with the fence in `poll_host`: the units before this head are written.
+    News { head: acquire!(gateway.relayed_head(), "take-relayed-head"), signals }
+}
+
+/// Copies one block, or else shows the gateway's progress and passes commands on.
 #[inline(always)]
 fn serve(gateway: Gateway<'_>) {
     let (map, mut state) = (gateway.map, gateway.state().get());
@@ -114,19 +158,20 @@ unsafe fn copy_block(gateway: Gateway<'_>, state: GatewayState) -> u64 {
     state.progress - u64::from(done) + u64::from(length)
 }
 
-/// Passes this gateway's share of the commands on, if any has changed. Returns the host's signals.
+/// Passes this gateway's share of the commands on, if the relayed signals are no longer those `seen`.
+/// Returns the relayed signals.
 #[inline(always)]
 fn copy_commands(gateway: Gateway<'_>, seen: u64) -> u64 {
-    // Pairs with the fence in `Stream::signal`.
-    let signals =
-        arch::from_leader(|| host_acquire!(gateway.word(GatewayMap::SIGNALS), "take-signal"));
+    // Pairs with the fence in `poll_host`: the commands are written.
+    let signals = arch::from_leader(|| acquire!(gateway.relayed_signals(), "take-relayed-signals"));
     if signals != seen {
         let map = gateway.map;
         let first = map.number * LANES + arch::lane();
         for worker in (first..map.route.workers).step_by((map.count * LANES) as usize) {
             let (command, copy) = gateway.command(worker);
             let command = command.load();
-            // It passes on what the host wrote before the command, such as a request.
+            // Pairs with the host's store of the command, and with the load in `attend`. It passes on
+            // what the host wrote before the command, such as a request.
             host_fence!("pass-command");
             copy.store(command);
         }

@@ -62,7 +62,21 @@ impl<'a> Gateway<'a> {
         unsafe { word(self.map, number) }
     }
 
-    /// One lane at a time may write it.
+    /// The poller's copy of the host's head, in device memory.
+    #[inline(always)]
+    pub fn relayed_head(self) -> AtomicWord<'a> {
+        // SAFETY: the plan laid out two words at `relay`, and gateways reach them only as atomic words.
+        unsafe { AtomicWord::at(self.map.relay) }
+    }
+
+    /// The poller's copy of the host's signals, in device memory.
+    #[inline(always)]
+    pub fn relayed_signals(self) -> AtomicWord<'a> {
+        // SAFETY: this is the second of the two atomic words that the plan laid out at `relay`.
+        unsafe { AtomicWord::at(self.map.relay + 8) }
+    }
+
+    /// What this gateway remembers between passes. One lane at a time may write it.
     #[inline(always)]
     pub fn state(self) -> Place<'a, GatewayState> {
         // SAFETY: the state is this warp's.
