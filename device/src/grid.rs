@@ -11,10 +11,11 @@ use warpring_core::raw::{
 use crate::ptx;
 use crate::warp::Warp;
 
-/// The longest pause between two passes of an idle warp. A gateway's is short, since every message
-/// from the host waits for it, and so is a helper's.
-const MAX_WORKER_PAUSE_NANOS: u32 = 1024;
-const MAX_GATEWAY_PAUSE_NANOS: u32 = 256;
+/// The longest pause that an idle warp asks for between two passes. An H200 sleeps for twice as long.
+/// There, this pause adds nothing measurable to an `ask`, and one of 1,024 ns adds 1.5 µs.
+const MAX_PAUSE_NANOS: u32 = 256;
+/// Each idle pass in a row lengthens the pause by this much.
+const PAUSE_STEP_NANOS: u32 = 16;
 
 /// Runs until the host says stop or the lease is over. Every warp makes at least one pass, so even the
 /// shortest lease makes progress.
@@ -41,11 +42,12 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
     }
 }
 
+/// Ends a pass. Unless it `worked`, the warp sleeps for a little longer than after the pass before.
 #[inline(always)]
-fn pause(idle_passes: &mut u32, worked: bool, longest: u32) {
-    *idle_passes = if worked { 0 } else { (*idle_passes + 1).min(longest / 16) };
+fn pause(nanos: &mut u32, worked: bool) {
+    *nanos = if worked { 0 } else { (*nanos + PAUSE_STEP_NANOS).min(MAX_PAUSE_NANOS) };
     if !worked {
-        ptx::sleep(16 * *idle_passes);
+        ptx::sleep(*nanos);
     }
 }
 
@@ -70,7 +72,7 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
     // SAFETY: the caller's promise.
     let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).worker_count) };
     let (count, mut number) = (maps.len() as u32, first);
-    let (is_only, mut idle_passes, mut worked) = (first + stride >= count, 0, false);
+    let (is_only, mut pause_nanos, mut worked) = (first + stride >= count, 0, false);
     'workers: while let Some(map) = maps.get(number as usize) {
         // SAFETY: the caller's promise.
         unsafe { warp.take_up(map, is_only) };
@@ -87,7 +89,7 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
                 if warp.is_dismissed() {
                     break 'workers;
                 }
-                pause(&mut idle_passes, core::mem::take(&mut worked), MAX_WORKER_PAUSE_NANOS);
+                pause(&mut pause_nanos, core::mem::take(&mut worked));
                 number = first;
             } else if warp.awaits_slots() {
                 break 'workers;
@@ -110,7 +112,7 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
 unsafe fn help_with_rounds<P: Program>(warp: Warp, grid: *const Grid) {
     // SAFETY: the caller's promise.
     let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).round_count) };
-    let mut idle_passes = 0;
+    let mut pause_nanos = 0;
     loop {
         arch::mark_pass();
         let mut worked = false;
@@ -127,7 +129,7 @@ unsafe fn help_with_rounds<P: Program>(warp: Warp, grid: *const Grid) {
         if warp.is_dismissed() {
             break;
         }
-        pause(&mut idle_passes, worked, MAX_GATEWAY_PAUSE_NANOS);
+        pause(&mut pause_nanos, worked);
     }
     arch::sync();
     warp.leave();
@@ -143,7 +145,7 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
     // SAFETY: the caller's promise.
     let (maps, stride): (&[GatewayMap], _) =
         unsafe { (table((*grid).gateways, (*grid).gateway_count), (*grid).gateway_warps as u32) };
-    let mut idle_passes = 0;
+    let mut pause_nanos = 0;
     loop {
         arch::mark_gateway();
         // SAFETY: the caller's promise.
@@ -151,7 +153,7 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
         if warp.is_dismissed() {
             break;
         }
-        pause(&mut idle_passes, worked, MAX_GATEWAY_PAUSE_NANOS);
+        pause(&mut pause_nanos, worked);
     }
     arch::sync();
     warp.leave();
@@ -181,7 +183,7 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
         offset_of!(GridState, budget_spent),
     ]
     .map(|offset| warp.word(offset));
-    let (others, mut idle_passes) = (u64::from(ptx::blocks() - 1), 0);
+    let (others, mut pause_nanos) = (u64::from(ptx::blocks() - 1), 0);
     if arch::is_leader() {
         host(offset_of!(Grid, has_started)).store(1);
     }
@@ -204,7 +206,7 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
         if is_last != 0 {
             break;
         }
-        pause(&mut idle_passes, worked, MAX_GATEWAY_PAUSE_NANOS);
+        pause(&mut pause_nanos, worked);
     }
     if arch::is_leader() {
         host(offset_of!(Grid, reasons)).store(leave.load());
