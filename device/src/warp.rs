@@ -313,6 +313,16 @@ unsafe impl Platform for Warp {
     }
 
     #[inline]
+    fn charge_page(&self) {
+        self.word(offset_of!(GridState, overdraft)).fetch_add(1);
+    }
+
+    #[inline]
+    fn refund_page(&self) {
+        self.word(offset_of!(GridState, overdraft)).fetch_add(u64::MAX);
+    }
+
+    #[inline]
     fn grow(&self) -> bool {
         self.dismiss(GridState::NO_SLOT);
         false

@@ -17,17 +17,15 @@ pub struct Grid {
     /// The device address of an array of `WorkerMap`, and its length.
     pub workers: u64,
     pub worker_count: u64,
-    /// The same for an array of `GatewayMap`.
+    /// The device address of an array of `GatewayMap`, and its length.
     pub gateways: u64,
     pub gateway_count: u64,
     pub gateway_warps: u64,
-    /// The same for the directory's table.
+    /// The device address of the directory's table, and its length.
     pub routes: u64,
     pub route_count: u64,
     /// The device address of the `GridState`.
     pub state: u64,
-    /// How many overflow pages the memory budget allows.
-    pub page_limit: u64,
     /// The host's wall clock at launch, in microseconds. The device's timer has no known epoch.
     pub wall_micros: u64,
     /// How long the grid may stay.
@@ -37,16 +35,18 @@ pub struct Grid {
     pub helper_warps: u64,
     /// How many launches there have been, with this one.
     pub launch_number: u64,
-    reserved: u64,
+    /// Keeps the words that the grid writes out of the cache line that it polls.
+    gap: [u64; 2],
     /// An atomic word that the grid sets to 1 once it runs.
     pub has_started: u64,
-    /// Atomic words that the grid writes as it leaves: its `GridState::leave`, and how many overflow
-    /// pages are in use.
+    /// Atomic words that the grid writes as it leaves: its `GridState::leave`, how many overflow pages
+    /// are in use, and its `GridState::overdraft`.
     pub reasons: u64,
     pub pages_used: u64,
+    pub overdraft: Overdraft,
 }
 
-assert_layout!(Grid: 152, align 8, signals @ 0, has_started @ 128);
+assert_layout!(Grid: 160, align 8, signals @ 0, has_started @ 128);
 
 impl Grid {
     /// The name of the kernel entry.
@@ -73,7 +73,7 @@ pub struct GridState {
     /// How many warps poll an express line.
     pub listeners: u64,
     /// What `WorkerMap::budget_spent` points at.
-    pub budget_spent: u64,
+    pub overdraft: Overdraft,
     gap: [u64; 12],
     pub pages: PagePool,
 }
@@ -89,6 +89,37 @@ impl GridState {
     pub const NO_SLOT: u64 = 8;
 }
 
+/// How far the GPU's memory budget is overdrawn, as a signed count of pages. Above 0, it is spent.
+///
+/// The host sets it before a launch, and a worker changes it as it charges or refunds a page. So a
+/// handler never acts on an old count. While the host's own budget is spent, the count has a large
+/// surcharge, which the status gateway adds and takes away.
+#[data]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overdraft(pub u64);
+
+impl Overdraft {
+    /// Far more than any count of pages.
+    const SURCHARGE: u64 = 1 << 62;
+
+    /// The count when `charged` pages are in use, of the `allowed` ones.
+    pub const fn new(charged: u64, allowed: u64, is_host_spent: bool) -> Self {
+        let surcharge = if is_host_spent { Self::SURCHARGE } else { 0 };
+        Self((charged + 1 + surcharge).wrapping_sub(allowed))
+    }
+
+    /// What to add, wrapping, so that the count has the surcharge only if `is_host_spent`.
+    #[inline(always)]
+    pub const fn correction(self, is_host_spent: bool) -> Option<u64> {
+        let has_surcharge = self.0.cast_signed() > (Self::SURCHARGE / 2).cast_signed();
+        match (has_surcharge, is_host_spent) {
+            (false, true) => Some(Self::SURCHARGE),
+            (true, false) => Some(Self::SURCHARGE.wrapping_neg()),
+            _ => None,
+        }
+    }
+}
+
 /// The atomic words of a pool of overflow pages: see `mem::pages`.
 #[data]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -98,4 +129,22 @@ pub struct PagePool {
     /// The list of the pages that were given back.
     pub free: u64,
     pub used: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Overdraft;
+
+    #[test]
+    fn an_overdraft_is_positive_while_either_budget_is_spent() {
+        let most = u64::MAX / crate::raw::PAGE_ALIGN as u64;
+        for (charged, allowed) in [(0, 0), (4, 5), (5, 5), (most, 0), (0, most)] {
+            for [before, after] in [[false, false], [false, true], [true, false], [true, true]] {
+                let old = Overdraft::new(charged, allowed, before);
+                let new = Overdraft(old.0.wrapping_add(old.correction(after).unwrap_or(0)));
+                assert_eq!(new, Overdraft::new(charged, allowed, after));
+                assert_eq!(new.0.cast_signed() > 0, after || charged >= allowed);
+            }
+        }
+    }
 }

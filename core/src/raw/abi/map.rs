@@ -42,7 +42,7 @@ pub struct WorkerMap {
     pub(crate) histograms: u64,
     /// The kernel's `RoundMap`, or 0 unless it moves in rounds.
     pub rounds: u64,
-    /// An atomic word in the executor's memory, which is not 0 while the memory budget is spent.
+    /// A signed atomic word in the executor's memory, which is above 0 while the memory budget is spent.
     pub budget_spent: u64,
 
     /// The actor type's position in its program.

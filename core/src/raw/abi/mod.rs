@@ -24,7 +24,7 @@ pub use entry::{Entry, Journal, Kind, LaneNotes, Posting, Quota, Site};
 pub use express::Express;
 pub(crate) use express::{Answer, Ask};
 pub use frame::{Flag, Frame, Outcome, Reply, ReplyTicket, TicketOwner, Verdict};
-pub use grid::{Grid, GridState, PagePool};
+pub use grid::{Grid, GridState, Overdraft, PagePool};
 pub use keys::{Expiry, Keys};
 pub use layers::{Growth, Layers};
 pub use layout::{Field, Form, Layout, hash_name};

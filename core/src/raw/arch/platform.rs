@@ -39,6 +39,13 @@ pub unsafe trait Platform {
     /// The page came from `take_page`, and nobody uses it any more.
     unsafe fn give_page(&self, page: u64);
 
+    /// Counts a page against the memory budget. Taking one does not, since a sender may lose the race
+    /// to link it, and such a page must not get anybody's send refused.
+    fn charge_page(&self);
+
+    /// Undoes one `charge_page`.
+    fn refund_page(&self);
+
     /// Has the host add the layers that kernels have asked for. Returns `false` if that, or more
     /// overflow pages, can only come once the executor has left. Else it is done, or refused.
     #[inline(always)]

@@ -106,6 +106,8 @@ impl<'a> Shard<'a> {
                         }
                         spare.older().store(next.0);
                         if link.swap_if(next.0, spare.0).is_ok() {
+                            // The worker cannot refund the page before the caller has filled its slot.
+                            pool.charge_page();
                             return Some(self.slots_of(spare));
                         }
                     }
@@ -167,7 +169,8 @@ impl<'a> Shard<'a> {
                     1.. => return Page::NONE,
                     0 if !is_empty => return page,
                     _ if link_after(*hint).swap_if(page.0, 0).is_ok() => {
-                        pool.give_page(page.address())
+                        pool.give_page(page.address());
+                        pool.refund_page();
                     }
                     // A sender has inserted a page in front of it.
                     _ => {}

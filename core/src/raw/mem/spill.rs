@@ -85,6 +85,7 @@ impl<'a> Worker<'a> {
             let Some(address) = platform.take_page() else {
                 return Spilled::Later;
             };
+            platform.charge_page();
             if self.directory(page).get() == 0 {
                 self.directory(page).set(address);
             } else {
@@ -107,13 +108,17 @@ impl<'a> Worker<'a> {
         self.spill_pages().set(pages.min(kept).into());
         // SAFETY: the pages are the pool's, and each is given back once, after its last use.
         unsafe {
-            (kept..pages).for_each(|page| platform.give_page(self.spill_link(page).get()));
+            let free = |page| {
+                platform.give_page(page);
+                platform.refund_page();
+            };
+            (kept..pages).for_each(|page| free(self.spill_link(page).get()));
             for number in kept.div_ceil(Spill::LINKS)..Spill::DIRECTORIES as u32 {
                 let link = self.directory(number * Spill::LINKS);
                 if link.get() == 0 {
                     break;
                 }
-                platform.give_page(link.get());
+                free(link.get());
                 link.set(0);
             }
         }

@@ -77,7 +77,7 @@ impl<'a> Worker<'a> {
     #[inline(always)]
     pub(crate) fn is_budget_spent(self) -> bool {
         // SAFETY: the promise made to `new`.
-        unsafe { AtomicWord::at(self.map.budget_spent) }.load() != 0
+        unsafe { AtomicWord::at(self.map.budget_spent) }.load().cast_signed() > 0
     }
 
     /// The bytes of a message in one of this worker's slots, or on its express line.

@@ -192,8 +192,8 @@ unsafe fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
     }
 }
 
-/// A lane that finds no page takes one from the pool until it sees another lane's, and those count
-/// against the budget. So the lanes with each inbox's first and last ticket go ahead of the others.
+/// Each lane that finds no page takes one from the pool and clears it, though only one can be linked.
+/// To spare that work, the lanes with each inbox's first and last ticket go ahead of the others.
 #[cold]
 #[inline(never)]
 fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {

@@ -3,6 +3,7 @@
 //! A default mailbox holds 4,096 of these messages, so most workloads have more than that waiting.
 
 use warpring::{Addr, FaultEvent, Kernel, LaunchOptions, Runtime};
+use warpring_core::raw::PAGE_SIZE;
 use warpring_suite_actors::{
     Act, Add, Counter, Defer, Flood, Get, Hop, Node, Relay, Scatter, Split, Spray,
 };
@@ -23,6 +24,7 @@ cases!(CASES on ALL:
     an_ask_is_answered_while_a_large_population_circulates,
     a_burst_gives_its_memory_back,
     a_sized_mailbox_refuses_unless_it_may_overflow,
+    senders_that_race_for_one_page_spend_one_page_of_the_budget,
     an_endless_flood_meets_the_budget_and_other_kernels_live,
 );
 
@@ -187,6 +189,26 @@ async fn a_sized_mailbox_refuses_unless_it_may_overflow(target: Target) -> Outco
         lossless(&runtime).await;
         assert_eq!(u64::from(counter.ask(Get).await?.expected[0]), taken);
     }
+    Ok(())
+}
+
+/// Each burst fills the sink's ring and one page. Four workers reach the end of the ring together, so
+/// each may prepare a page before it finds that another's has been linked.
+async fn senders_that_race_for_one_page_spend_one_page_of_the_budget(target: Target) -> Outcome {
+    const PAGE: u32 = 1024;
+    let runtime = target.builder().memory_budget(2 * PAGE_SIZE as u64).build()?;
+    let sink =
+        runtime.launch_actors::<Counter>("sink", 1, options().mailbox(32).overflow()).await?;
+    let (relays, bursts) = (relays(&runtime, sink.address(0)).await, target.size(50, 4));
+    for _ in 0..bursts {
+        sink.deactivate().await?;
+        relays.ask_all((0..PAGE).map(|turn| (turn % 4, Relay {})), Result::unwrap).await?;
+        let refused = Vec::from_iter(states(&relays).await.iter().map(|relay| relay.refused));
+        assert_eq!(refused, [0; 4]);
+        sink.activate().await?;
+        lossless(&runtime).await;
+    }
+    assert_eq!(sink.actor(0)?.ask(Get).await?.expected, [bursts * PAGE / 2; 4]);
     Ok(())
 }
 

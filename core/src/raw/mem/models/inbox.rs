@@ -9,7 +9,7 @@ use crate::raw::{Command, Mode, Shape, Word, WorkerState};
 
 const PAIR: Shape = Shape { workers: 2, ..SHAPE };
 
-/// Each sender's numbers came once, and in order, and every page is back.
+/// Each sender's numbers came once, and in order, and every page is back and refunded.
 fn assert_delivered(rig: &Rig, senders: &[core::ops::Range<u64>]) {
     let kept = rig.kept();
     for sent in senders {
@@ -17,7 +17,8 @@ fn assert_delivered(rig: &Rig, senders: &[core::ops::Range<u64>]) {
         assert!(own.eq(sent.clone()), "{kept:?}");
     }
     assert_eq!(kept.len(), senders.iter().cloned().flatten().count(), "{kept:?}");
-    assert_eq!(rig.pages().used(), 0);
+    let [charged, refunded] = rig.charges();
+    assert_eq!((rig.pages().used(), refunded), (0, charged));
 }
 
 #[test]
@@ -69,6 +70,22 @@ fn two_senders_share_a_page_or_insert_theirs_in_order() {
         rig.step(1);
         rig.finish([sender]);
         assert_delivered(&rig, &[0..3, 10..12]);
+    });
+}
+
+#[test]
+fn two_senders_that_race_for_one_page_are_charged_for_one() {
+    check(2, &[], || {
+        let rig = Rig::running(SHAPE);
+        rig.scatter(1, 0, 0..2);
+        rig.step(1);
+        rig.scatter(1, 1, 2..3);
+        rig.scatter(2, 0, 10..11);
+        let sender = rig.spawn(|rig| rig.steps(2, 1));
+        rig.step(1);
+        rig.finish([sender]);
+        assert_delivered(&rig, &[0..3, 10..11]);
+        assert_eq!(rig.charges(), [1, 1]);
     });
 }
 

@@ -3,6 +3,8 @@
 use core::ops::Range;
 use std::boxed::Box;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::vec::Vec;
 
 use loom::thread::JoinHandle;
@@ -108,6 +110,9 @@ pub struct Rig {
     pub gateways: Vec<GatewayMap>,
     /// Whether the workers poll their express lines.
     pub listens: bool,
+    /// How many pages have been charged, and how many refunded. `loom` does not see these.
+    charged: AtomicU64,
+    refunded: AtomicU64,
     /// The address of a `PagePool`, which the budget's flag and the express scratch follow.
     globals: u64,
     _memory: Box<[Block]>,
@@ -136,6 +141,8 @@ impl Rig {
             maps: (0..shape.workers).map(map).collect(),
             gateways: plan.gateways(bases).collect(),
             listens: false,
+            charged: AtomicU64::new(0),
+            refunded: AtomicU64::new(0),
             globals,
             _memory: memory,
         }
@@ -200,6 +207,11 @@ impl Rig {
     pub fn pages(&self) -> Pages<'_> {
         // SAFETY: `paused` made the pool.
         unsafe { Pages::at(self.globals) }
+    }
+
+    /// How many pages have been charged to the budget, and how many refunded.
+    pub fn charges(&self) -> [u64; 2] {
+        [self.charged.load(Relaxed), self.refunded.load(Relaxed)]
     }
 
     pub fn shared(&self, worker: usize) -> SharedPart<'_> {
@@ -272,6 +284,15 @@ unsafe impl Platform for Rig {
         overwrite(page);
         // SAFETY: the caller's promise is the same.
         unsafe { self.pages().give(page) };
+    }
+
+    fn charge_page(&self) {
+        self.charged.fetch_add(1, Relaxed);
+    }
+
+    fn refund_page(&self) {
+        let refunded = self.refunded.fetch_add(1, Relaxed);
+        assert!(refunded < self.charged.load(Relaxed), "a page was refunded before it was charged");
     }
 
     fn express_scratch(&self) -> Option<u64> {

@@ -56,8 +56,16 @@ impl PagePool {
             state.open.remove(&start);
         }
         state.free -= 1;
-        self.budget.charge(PAGE_SIZE);
         Some(start + (page * PAGE_SIZE) as u64)
+    }
+
+    /// Counts a page against the memory budget.
+    pub fn charge(&self) {
+        self.budget.charge(PAGE_SIZE);
+    }
+
+    pub fn refund(&self) {
+        self.budget.refund(PAGE_SIZE);
     }
 
     /// A copy of a page.
@@ -83,7 +91,6 @@ impl PagePool {
         };
         *free |= 1 << ((page - start) as usize / PAGE_SIZE);
         state.free += 1;
-        self.budget.refund(PAGE_SIZE);
         if *free == u64::MAX && state.free > 2 * PAGES {
             state.chunks.remove(&start);
             state.open.remove(&start);

@@ -202,6 +202,14 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
         unsafe { self.0.pages.give(page) };
     }
 
+    fn charge_page(&self) {
+        self.0.pages.charge();
+    }
+
+    fn refund_page(&self) {
+        self.0.pages.refund();
+    }
+
     #[inline(always)]
     unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
         let handler = || match AVX2 {

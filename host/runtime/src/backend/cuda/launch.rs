@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use warpring_core::raw::{GatewayMap, Grid, HostWord, Stamp};
+use warpring_core::raw::{GatewayMap, Grid, HostWord, Overdraft, Stamp};
 use zerocopy::IntoBytes;
 
 use super::exit::{self, Awake};
@@ -58,9 +58,10 @@ pub(super) struct Outcome {
     seen: Vec<Seen>,
     /// Whether a handler's message may have gone to some inbox.
     pub may_have_sent: bool,
-    /// Its `Grid::reasons` and `Grid::pages_used`.
+    /// The fields of these names in its `Grid`.
     pub reasons: u64,
     pub pages_used: u64,
+    pub overdraft: Overdraft,
 }
 
 impl Outcome {
@@ -110,7 +111,7 @@ impl Seen {
 }
 
 impl Launch<'_> {
-    /// Launches a grid with the tables and the page limit of `arguments`, and waits until it has left.
+    /// Launches a grid with the tables and the state of `arguments`, and waits until it has left.
     ///
     /// # Safety
     ///
@@ -137,7 +138,7 @@ impl Launch<'_> {
         let mut seen: Vec<_> = self.jobs.awake().map(Seen::new).collect();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
-        let [signals, has_started, reasons, pages_used] = unsafe {
+        let [signals, has_started, reasons, pages_used, overdraft] = unsafe {
             (block as &dyn Region)
                 .edit(0..size_of::<Grid>(), |to| to.copy_from_slice(arguments.as_bytes()));
             self.session.launch(warps, block.executor_address())?;
@@ -146,6 +147,7 @@ impl Launch<'_> {
                 offset_of!(Grid, has_started),
                 offset_of!(Grid, reasons),
                 offset_of!(Grid, pages_used),
+                offset_of!(Grid, overdraft),
             ]
             .map(|offset| HostWord::at(block.host_address() + offset as u64))
         };
@@ -197,6 +199,7 @@ impl Launch<'_> {
                         seen,
                         reasons: reasons.load(),
                         pages_used: pages_used.load(),
+                        overdraft: Overdraft(overdraft.load()),
                     });
                 }
             }

@@ -6,8 +6,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
-use warpring_core::raw::{Grid, GridState, PAGE_SIZE, Plan};
-use zerocopy::FromZeros;
+use warpring_core::raw::{Grid, GridState, Overdraft, PAGE_SIZE, Plan};
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::exit::Awake;
 use super::gpu_lock::{GpuGuard, GpuLock};
@@ -47,6 +47,8 @@ struct Service {
     pages: PageStore,
     /// How many pages the last grid left in use.
     pages_used: u64,
+    /// What the `GridState` holds while the grid is away.
+    overdraft: Overdraft,
     launches: u64,
     growing: GrowingKernels,
     device_budget: Arc<Budget>,
@@ -59,7 +61,7 @@ struct Service {
     is_unsettled: bool,
 }
 
-/// `ready` gets what the GPU holds, and the device address of the budget's flag.
+/// `ready` gets what the GPU holds, and the device address of the `Overdraft`.
 pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64), String>>) {
     let (gpu, awake, mut is_abandoned) = (GpuLock::of(setup.card.ordinal), Awake::new(), false);
     let lock =
@@ -89,7 +91,7 @@ pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64
     };
     drop(ready.send(Ok((
         capacity,
-        service.state.executor_address() + offset_of!(GridState, budget_spent) as u64,
+        service.state.executor_address() + offset_of!(GridState, overdraft) as u64,
     ))));
     service.serve(&gpu, &awake);
 }
@@ -111,6 +113,7 @@ impl Service {
             limits: Limits::new(&card, &config, session.resident_blocks),
             pages: PageStore::new(device_budget.setting()),
             pages_used: 0,
+            overdraft: Overdraft::default(),
             launches: 0,
             growing: GrowingKernels::default(),
             device_budget,
@@ -285,16 +288,22 @@ impl Service {
     /// The grid's argument, with its tables brought up to date.
     fn arguments(&mut self) -> Result<Grid, String> {
         let mut grid = Grid::new_zeroed();
-        (grid.state, grid.page_limit) = (self.state.executor_address(), self.page_limit());
+        grid.state = self.state.executor_address();
         self.launches += 1;
         grid.launch_number = self.launches;
         self.tables.upload(&self.session, &self.jobs, &mut grid)?;
         Ok(grid)
     }
 
-    /// How many overflow pages the budget allows, beside the kernels that have grown.
-    fn page_limit(&self) -> u64 {
-        self.pages.limit.saturating_sub(self.device_budget.used() / PAGE_SIZE as u64)
+    /// Tells the device how both memory budgets stand, so that a launch's first handlers know.
+    fn update_overdraft(&mut self) -> Result<(), String> {
+        // The pages get what the growing kernels have left.
+        let allowed = self.pages.limit.saturating_sub(self.device_budget.used() / PAGE_SIZE as u64);
+        let overdraft = Overdraft::new(self.pages_used, allowed, self.budget.is_spent());
+        if std::mem::replace(&mut self.overdraft, overdraft) == overdraft {
+            return Ok(());
+        }
+        self.session.upload(&self.state, offset_of!(GridState, overdraft), overdraft.as_bytes())
     }
 
     fn grow_kernels(&mut self, was_asked: bool) -> Result<(), String> {
@@ -311,6 +320,7 @@ impl Service {
     fn launch(&mut self, lock: &GpuGuard, awake: &Awake) -> Result<(), String> {
         // Memory may have been freed for a kernel that was refused.
         self.grow_kernels(false)?;
+        self.update_overdraft()?;
         let arguments = self.arguments()?;
         let Self { session, shared, jobs, limits, budget, .. } = self;
         // SAFETY: the tables are these jobs', and the two blocks are this thread's alone.
@@ -329,7 +339,7 @@ impl Service {
             // many in turn would need a launch for each message.
             jobs.park(|kernel| outcome.was_idle(kernel));
         }
-        self.pages_used = outcome.pages_used;
+        (self.pages_used, self.overdraft) = (outcome.pages_used, outcome.overdraft);
         if outcome.reasons & GridState::NO_SLOT != 0 {
             self.grow_kernels(true)?;
         }
