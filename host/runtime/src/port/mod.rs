@@ -72,7 +72,7 @@ pub(crate) struct Ports {
     process: Process,
     /// Why the runtime gave up on the executor, if it did before the kernel ended.
     abandoned: OnceLock<Error>,
-    /// The same, even if the kernel had ended: no more replies will come.
+    /// Why no more replies will come. It is set even if the kernel had ended.
     unanswerable: OnceLock<Error>,
     waiters: CachePadded<Waiters>,
     /// Futures that wait for any step or change of state.
@@ -92,6 +92,8 @@ struct Port {
     has_backlog: AtomicBool,
     /// Askers that wait for their reply.
     askers: Mutex<Slab<(ReplyTicket, Option<Waker>)>>,
+    /// Whether `askers` has any. It is only a hint, which spares the lock.
+    has_askers: AtomicBool,
     express: replies::ExpressLine,
     /// How many of its asks were forwarded, and have since been answered.
     late_answers: AtomicU64,
@@ -139,6 +141,7 @@ impl Ports {
             doorbell,
             has_backlog: AtomicBool::new(false),
             askers: Mutex::default(),
+            has_askers: AtomicBool::new(false),
             express: replies::ExpressLine::default(),
             late_answers: AtomicU64::new(0),
             control: Mutex::default(),

@@ -6,6 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use warpring_core::Data;
+use warpring_core::raw::ReplyTicket;
 
 use super::channel::Sender;
 use super::queue::WaitQueue;
@@ -13,8 +14,15 @@ use super::{Claim, Port, Ports, Priority, RawMessage, Shortage};
 use crate::model::{AskError, SendError};
 use crate::util::{Deadline, Spin, background, sleep};
 
-/// Longer than a round trip to either back end, and short enough to spend inside a `poll`.
+/// How long a future spins before it parks. This is far longer than a round trip to a CPU worker, and
+/// short enough to spend inside a `poll`.
 const SPIN: Duration = Duration::from_micros(20);
+/// How long an asker spins for a GPU's reply: about ten times a kernel's launch and synchronization. An
+/// asker that parks may wait as long again for the service thread, which naps.
+const GPU_SPIN: Duration = Duration::from_micros(80);
+/// With this many futures parked on a GPU's kernel, an asker parks at once. Else one thread that starts
+/// very many asks would spin for each in turn.
+const GPU_CROWD: usize = 16;
 /// An asker spins this much longer for a thread that is waking up. To sleep too would double the wait.
 const WAKE_UP: Duration = Duration::from_micros(60);
 
@@ -34,10 +42,21 @@ impl Drop for Asking<'_> {
 /// An entry in a port's `askers`.
 struct Asker<'a>(&'a Port, usize);
 
+impl<'a> Asker<'a> {
+    fn enter(port: &'a Port, ticket: ReplyTicket) -> Self {
+        let mut askers = port.askers.lock();
+        port.has_askers.store(true, Relaxed);
+        Self(port, askers.insert((ticket, None)))
+    }
+}
+
 impl Drop for Asker<'_> {
     fn drop(&mut self) {
-        let entry = self.0.askers.lock().remove(self.1);
-        drop(entry);
+        let mut askers = self.0.askers.lock();
+        let entry = askers.remove(self.1);
+        self.0.has_askers.store(!askers.is_empty(), Relaxed);
+        // Dropping a waker may run any code, so the lock goes first.
+        drop((askers, entry));
     }
 }
 
@@ -161,6 +180,17 @@ impl Ports {
         }
     }
 
+    /// Wakes the parked askers whose replies are there, in a cell or on an express line. On the GPU a
+    /// reply comes long before the status of its step. An asker that this misses is woken by that status.
+    #[cfg(feature = "cuda")]
+    pub fn wake_answered(&self) {
+        if self.is_awaited() {
+            (0..self.workers())
+                .filter(|&worker| self.port(worker).has_askers.load(Relaxed))
+                .for_each(|worker| self.wake_askers(worker));
+        }
+    }
+
     fn wake_askers(&self, worker: u32) {
         let wakes_all = self.unanswerable.get().is_some();
         let ready = |(_, (ticket, waker)): (_, &mut (_, Option<Waker>))| {
@@ -252,11 +282,29 @@ impl Ports {
     /// Repeats `check` for a moment. If others are parked already, the kernel is slow or busy, and
     /// that would not pay.
     #[inline(always)]
-    pub fn spin<T>(&self, mut check: impl FnMut() -> Option<T>) -> Option<T> {
-        let mut spin = Spin::new(SPIN);
+    pub fn spin<T>(&self, check: impl FnMut() -> Option<T>) -> Option<T> {
+        self.spin_within(SPIN, 1, check)
+    }
+
+    /// Repeats `check` for as long as a reply is worth spinning for on this back end.
+    #[inline(always)]
+    pub fn spin_for_reply<T>(&self, check: impl FnMut() -> Option<T>) -> Option<T> {
+        let (time, crowd) = if self.stream.is_some() { (GPU_SPIN, GPU_CROWD) } else { (SPIN, 1) };
+        self.spin_within(time, crowd, check)
+    }
+
+    /// Repeats `check` until it gives a value, `time` is over, or a `crowd` of futures is parked.
+    #[inline(always)]
+    fn spin_within<T>(
+        &self,
+        time: Duration,
+        crowd: usize,
+        mut check: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let mut spin = Spin::new(time);
         loop {
             let result = check();
-            if result.is_some() || self.is_awaited() || !spin.again() {
+            if result.is_some() || self.waiters.count() >= crowd || !spin.again() {
                 return result;
             }
         }
@@ -295,7 +343,7 @@ impl Ports {
         }
     }
 
-    /// Has `push` add a letter to a batch, and waits for room until the deadline.
+    /// Has `push` add a message to a batch, and waits for room until the deadline.
     #[inline(always)]
     async fn send<T>(
         &self,
@@ -369,7 +417,7 @@ impl Ports {
         self.collect_with(claim, deadline, |claim| self.reply(claim)).await
     }
 
-    /// The same, for a reply that `read` gives once it is there.
+    /// Waits until `read` gives the reply to a claim, and gives the claim back.
     #[inline(always)]
     pub async fn collect_with<R, M>(
         &self,
@@ -379,7 +427,7 @@ impl Ports {
     ) -> Result<R, AskError<M>> {
         let mut asking = Asking(self, None);
         let claim = &*asking.1.insert(claim);
-        if let Some(reply) = self.spin(|| read(claim)) {
+        if let Some(reply) = self.spin_for_reply(|| read(claim)) {
             return reply;
         }
         if let Some(reply) = self.spin_through_wake_up(claim.worker, || read(claim)) {
@@ -402,10 +450,7 @@ impl Ports {
     /// Repeats `check` when one of the claims may have been answered, until it gives a value.
     async fn park_on<T>(&self, claims: &[&Claim], check: impl Fn() -> Option<T>) -> T {
         let waiting = self.waiters.enter();
-        let enter = |claim: &&Claim| {
-            let port = self.port(claim.worker);
-            Asker(port, port.askers.lock().insert((claim.ticket, None)))
-        };
+        let enter = |claim: &&Claim| Asker::enter(self.port(claim.worker), claim.ticket);
         let entries: Vec<_> = claims.iter().map(enter).collect();
         poll_fn(|context| {
             for Asker(port, key) in &entries {

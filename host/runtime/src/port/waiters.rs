@@ -22,8 +22,13 @@ impl Waiters {
 
     /// Only a hint, unless a fence or a lock orders it after the caller's change.
     #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub fn any(&self) -> bool {
-        self.0.load(Relaxed) != 0
+        self.count() != 0
     }
 
     /// Whether anybody may be waiting for a change that the caller has just made.

@@ -18,8 +18,9 @@ use super::probe::Card;
 use super::service::fail;
 use super::session::{Block, Session};
 use super::{Job, Shared};
+use crate::backend::Observer;
 use crate::model::{Budget, Config, Trace};
-use crate::port::Region;
+use crate::port::{Ports, Region};
 
 /// How long the grid stays with nothing to do.
 const IDLE: Duration = Duration::from_millis(5);
@@ -98,7 +99,7 @@ struct Seen {
 }
 
 impl Seen {
-    fn new(Job { ports, .. }: &Job) -> Self {
+    fn new(ports: &Ports) -> Self {
         let counts = [ports.starts(), ports.ends()];
         Self {
             kernel: ports.id,
@@ -107,6 +108,27 @@ impl Seen {
             counters: (0..ports.workers()).map(|worker| ports.step_counter(worker)).collect(),
             stream: None,
         }
+    }
+
+    /// Wakes the askers that have their replies, and tells the observer of each worker whose status is
+    /// new. Returns whether any was.
+    fn update(&mut self, ports: &Ports, observer: &dyn Observer) -> bool {
+        ports.wake_answered();
+        let tail = ports.stream_position().map(|[_, tail]| tail);
+        let wakes_all = tail != self.stream && ports.take_stream_wait();
+        if wakes_all {
+            self.stream = tail;
+        }
+        let mut moved = false;
+        for (worker, counter) in (0..).zip(&mut self.counters) {
+            let has_stepped = std::mem::replace(counter, ports.step_counter(worker)) != *counter;
+            if has_stepped || wakes_all {
+                observer.stepped(worker);
+            }
+            moved |= has_stepped;
+        }
+        self.has_stepped |= moved;
+        moved
     }
 }
 
@@ -135,7 +157,7 @@ impl Launch<'_> {
             (1 + arguments.gateway_warps + arguments.helper_warps + workers) as u32,
             SystemTime::now(),
         );
-        let mut seen: Vec<_> = self.jobs.awake().map(Seen::new).collect();
+        let mut seen: Vec<_> = self.jobs.awake().map(|job| Seen::new(&job.ports)).collect();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
         let [signals, has_started, reasons, pages_used, overdraft] = unsafe {
@@ -254,21 +276,11 @@ impl Launch<'_> {
     fn poll_workers(&self, seen: &mut [Seen]) -> bool {
         let mut moved = false;
         for (Job { ports, observer, .. }, seen) in self.jobs.awake().zip(seen) {
-            let tail = ports.stream_position().map(|[_, tail]| tail);
-            let wakes_all = tail != seen.stream && ports.take_stream_wait();
-            if wakes_all {
-                seen.stream = tail;
-            }
-            for (worker, counter) in (0..).zip(&mut seen.counters) {
-                let has_stepped =
-                    std::mem::replace(counter, ports.step_counter(worker)) != *counter;
-                if has_stepped || wakes_all {
-                    observer.stepped(worker);
-                }
-                seen.has_stepped |= has_stepped;
-                moved |= has_stepped;
-            }
+            moved |= seen.update(ports, &**observer);
         }
         moved
     }
 }
+
+#[cfg(test)]
+mod tests;
