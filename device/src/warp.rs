@@ -4,8 +4,8 @@ use core::mem::offset_of;
 use core::ptr::with_exposed_provenance_mut;
 
 use warpring_core::raw::{
-    AtomicWord, Directory, Express, Grid, GridState, Level, Pages, Platform, RoundMemory, Site,
-    Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
+    AtomicWord, ByWarp, Directory, Executor, Express, Grid, GridState, Level, Pages, Platform,
+    RoundMemory, Site, Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
 };
 
 use crate::ptx;
@@ -361,10 +361,8 @@ unsafe impl Platform for Warp {
             });
         }
     }
+}
 
-    /// The panic handler finds the site by itself.
-    #[inline(always)]
-    unsafe fn guard<T>(&self, _: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
-        Some(handler())
-    }
+impl Executor for Warp {
+    type Method = ByWarp;
 }

@@ -3,13 +3,14 @@
 //! A list is a nest of pairs, `(A, (B, ()))`. The traits over them are sealed, so the sizes that
 //! memory is planned from are the compiler's own, and the macros expand to safe code.
 
+use super::handler::TypedWorker;
+use super::mem::StateView;
 use super::rounds::{Helper, Task};
-use super::step::{Batch, Step, Stepper};
+use super::step::{Batch, Executor, Step, Stepper};
 use super::{
     BufferEntry, Entry, Expiry, Express, Field, GatewayMap, GatewayState, Grid, GridState, Journal,
-    LaneNotes, Layout, Line, Platform, Posting, Record, Reply, Request, RoundMemory, RoundTypes,
-    ShardHeader, Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload,
-    write_payload,
+    LaneNotes, Layout, Line, Posting, Record, Reply, Request, RoundMemory, RoundTypes, ShardHeader,
+    Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload, write_payload,
 };
 use crate::{Actor, Context, Data, Fault, Handler};
 
@@ -248,7 +249,7 @@ pub trait Actors: sealed::Sealed {
     ///
     /// The worker's actors are of that type.
     #[doc(hidden)]
-    unsafe fn run<'a, P: Platform>(
+    unsafe fn run<'a, P: Executor>(
         position: u32,
         stepper: &mut Stepper<'a, P>,
         batch: Batch<'a>,
@@ -262,10 +263,11 @@ pub trait Actors: sealed::Sealed {
 /// The worker was planned for the program's type at its `actor_type`, and for `P`. Every lane of the
 /// executor makes this call.
 #[inline(always)]
-pub unsafe fn step<'a, G: Program, P: Platform>(worker: Worker<'a>, platform: &'a P) -> Step {
-    // SAFETY: the caller's promise.
+pub unsafe fn step<'a, G: Program, P: Executor>(worker: Worker<'a>, platform: &'a P) -> Step {
+    // SAFETY: every lane makes this one view of the state, and then runs the same step. The map's `actor_type` is the
+    // position of the type that the worker was planned for.
     unsafe {
-        let mut stepper = Stepper::new(worker, platform);
+        let mut stepper = Stepper::new(StateView::new(worker, platform), platform);
         let position = || worker.map.actor_type;
         match const { G::Actors::HAS_ROUNDS } {
             true => stepper.step_between_rounds(
@@ -306,7 +308,7 @@ impl Actors for () {
     }
 
     #[inline(always)]
-    unsafe fn run<'a, P: Platform>(_: u32, _: &mut Stepper<'a, P>, _: Batch<'a>) -> bool {
+    unsafe fn run<'a, P: Executor>(_: u32, _: &mut Stepper<'a, P>, _: Batch<'a>) -> bool {
         true
     }
 }
@@ -339,7 +341,7 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn run<'a, P: Platform>(
+    unsafe fn run<'a, P: Executor>(
         position: u32,
         stepper: &mut Stepper<'a, P>,
         batch: Batch<'a>,
@@ -347,7 +349,7 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
         // SAFETY: the caller's promise is about the type at `position`, which is the one called.
         unsafe {
             match position.checked_sub(1) {
-                None => stepper.run::<A>(batch),
+                None => stepper.run(TypedWorker::<A>::new(stepper.worker()), batch),
                 Some(position) => Rest::run(position, stepper, batch),
             }
         }

@@ -50,7 +50,7 @@ pub use mem::{
 pub(crate) use mem::{Draft, Label};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
-pub use step::Step;
+pub use step::{ByThread, ByWarp, Executor, Step};
 pub use tag::Tag;
 
 pub use crate::addr::RawAddr;

@@ -95,7 +95,7 @@ impl GridState {
 /// handler never acts on an old count. While the host's own budget is spent, the count has a large
 /// surcharge, which the status gateway adds and takes away.
 #[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Overdraft(pub u64);
 
 impl Overdraft {

@@ -7,7 +7,7 @@ use crate::raw::{Level, Site, Stamp};
 /// # Safety
 ///
 /// `take_page` gives `PAGE_SIZE` bytes, aligned to `PAGE_ALIGN`, that every worker can reach and
-/// nothing else uses until `give_page`. `express_scratch` and `state_copy` are as they say.
+/// nothing else uses until `give_page`. `express_scratch` and `state_copy` give memory that only this executor uses.
 pub unsafe trait Platform {
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
@@ -74,13 +74,12 @@ pub unsafe trait Platform {
     #[inline(always)]
     fn expect_asks(&self) {}
 
-    /// Runs handlers. If one panics, this records where in `site`, and then either ends the lane or
-    /// returns `None`.
-    ///
-    /// # Safety
-    ///
-    /// `site` is this lane's element of the worker's array of sites.
-    unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T>;
+    /// Runs handlers, and returns the place of a panic in one. A platform that cannot unwind keeps this default: its
+    /// panic handler records the place in the lane's site, and ends the lane.
+    #[inline(always)]
+    fn guard<T>(&self, handlers: impl FnOnce() -> T) -> Result<T, Site> {
+        Ok(handlers())
+    }
 
     /// The address of the executor's own copy of the worker's state, if it works on one.
     #[inline(always)]

@@ -9,6 +9,7 @@
 //! which can fail, and which it can undo.
 
 use super::{Ring, Shard};
+use crate::raw::arch::{self, LANES};
 use crate::raw::{Flag, Platform, TicketOwner};
 
 /// The queue word has the tickets in its upper half, and below them the seal and the depth.
@@ -151,15 +152,19 @@ impl<'a> Shard<'a> {
         InboxWord(self.queue().fetch_add(SEALED))
     }
 
-    /// Marks the ring's slot of a ticket that the worker has read from a page. Without that, the
-    /// slot's flag from two laps ago would look new on the next lap.
+    /// Marks the ring's slots of `count` tickets from `first` on, which the worker may have read from a page. Without
+    /// that, a slot's flag from two laps ago would look new on the next lap. Every lane calls this.
     ///
     /// # Safety
     ///
-    /// The caller is the worker. It has read the ticket's message, and has not given it back.
-    #[inline]
-    pub unsafe fn skip(self, ticket: u32) {
-        let ring = self.inbox();
-        ring.flag(ticket).store(Flag::lap(ticket, self.route.inbox_mask));
+    /// The caller is the worker. It has read those tickets' messages, and has not given them back.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn skip(self, first: u32, count: u32) {
+        arch::sync();
+        for offset in (arch::lane()..count).step_by(LANES as usize) {
+            let ticket = first.wrapping_add(offset);
+            self.inbox().flag(ticket).store(Flag::lap(ticket, self.route.inbox_mask));
+        }
     }
 }

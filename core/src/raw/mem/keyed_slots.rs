@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use super::place::{Payload, Place, copy_words, element};
 use super::{Message, Shard, Slot, Worker};
 use crate::raw::arch::{self, LANES};
-use crate::raw::{Expiry, Frame, LaneNotes, Layers, ReplyTicket, Stamp};
+use crate::raw::{Expiry, Flag, Frame, LaneNotes, Layers, Stamp};
 
 impl Shard<'_> {
     /// Lists the slot of an actor that has stopped. Lanes may do so side by side.
@@ -131,6 +131,15 @@ impl<'a> Worker<'a> {
         if shard.has_slot(position) { unsafe { shard.generation(shard.row(position)) } } else { 1 }
     }
 
+    /// When the actor at this position last got a message by key, if the shard has that slot and its actors expire.
+    /// One lane at a time may write it, while no handler runs.
+    #[inline(always)]
+    pub(crate) fn last_used(self, position: u32) -> Option<Place<'a, Stamp>> {
+        let shard = self.shard();
+        // SAFETY: the slot exists. Only its worker uses this field, and the generation is not needed for it.
+        shard.has_slot(position).then(|| unsafe { shard.found(position, 0) }.last_used()).flatten()
+    }
+
     /// Starts a new actor in a keyed slot whose actor has stopped, and returns its generation.
     ///
     /// # Safety
@@ -142,21 +151,20 @@ impl<'a> Worker<'a> {
         unsafe { Slot::revived(self.shard(), position) }.generation
     }
 
-    /// Writes the reply to a `Flag::READ`.
-    ///
-    /// # Safety
-    ///
-    /// The ticket came with this lane's message, and the state is that of a keyed slot which the caller holds.
-    /// Only the host sends such a message: as an `ask`, to a partition, and never on the express line.
+    /// Answers a message that has the tag `Flag::READ` with the state of its actor, if there is one.
     #[inline(always)]
-    pub(crate) unsafe fn reply_with_state(self, ticket: ReplyTicket, state: Option<*mut u8>) {
-        // SAFETY: the caller's promise. A partition's cells have room for a word and a state, and a record's
-        // state is aligned and padded to 8.
+    pub(crate) fn answer_read(self, message: Message<'a>, actor: Option<&Slot<'a>>) {
+        if message.flag.tag() != Flag::READ {
+            return;
+        }
+        // SAFETY: only the host sends this tag: as an `ask`, to a partition, and never on the express line. A
+        // partition's cells have room for a word and a state, and a keyed state is aligned and padded to 8.
         unsafe {
-            let reply = self.shared().cells().cell(ticket).payload().as_ptr().addr() as u64;
-            Place::at(reply).set(u64::from(state.is_some()));
-            if let Some(state) = state {
-                copy_words(state.addr() as u64, reply + 8, self.map.route.state_size);
+            let reply =
+                self.shared().cells().cell(message.flag.ticket()).payload().as_ptr().addr() as u64;
+            Place::at(reply).set(u64::from(actor.is_some()));
+            if let Some(actor) = actor {
+                copy_words(actor.state().addr() as u64, reply + 8, self.map.route.state_size);
             }
         }
     }

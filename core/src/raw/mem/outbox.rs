@@ -10,7 +10,7 @@ use core::num::NonZeroU64;
 
 use super::mailbox::{flag_of, write_frame};
 use super::place::{Payload, Place, copy_words, element, pointer};
-use super::{Draft, InboxWord, Label, Ring, StateView, TicketCounts, Worker};
+use super::{Draft, InboxWord, Label, Ring, StateView, Worker};
 use crate::raw::arch::{self, LANES, fence, host_acquire};
 use crate::raw::{Entry, Flag, Frame, Kind, Plain, Platform, Posting, TicketOwner, Word};
 
@@ -83,6 +83,18 @@ impl<'a> Worker<'a> {
             // SAFETY: only a spawn makes such an entry, and it is used up here.
             let slot = unsafe { shard.spawned(entry.receiver()) };
             if succeeded { slot.admit() } else { slot.vacate() }
+        }
+    }
+
+    /// Gives back the room in a bounded inbox that an entry of this lane's holds, for a message that is not to leave.
+    #[inline]
+    pub(crate) fn release_hold(self, number: u32) {
+        let place = self.entry(number).0;
+        let entry = place.get();
+        if let Some(shard) = self.find(entry.kernel).filter(|_| entry.kind == Kind::HELD) {
+            place.set(Entry { kind: Kind::NONE, ..entry });
+            // SAFETY: a `HELD` entry has added one to that inbox's depth, and it is used up here.
+            unsafe { shard.sibling(entry.worker).give_back(1) };
         }
     }
 }
@@ -183,17 +195,23 @@ impl<'a> Outgoing<'a> {
         self.advance(slots.lap(ticket) as u32 | length, slots.slot(ticket));
     }
 
-    /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter.
+    /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter. `drawn` gives the
+    /// next ticket for an inbox's key, if tickets were drawn ahead.
+    ///
     /// Returns the receiver's inbox key if that overflows, else that of one which slows the receiver, or 0.
     #[inline(always)]
-    pub fn draw(&mut self, ticket_counts: &mut TicketCounts<'_>, platform: &impl Platform) -> u64 {
+    pub fn draw(
+        &mut self,
+        drawn: impl FnOnce(u64) -> Option<InboxWord>,
+        platform: &impl Platform,
+    ) -> u64 {
         let is_ready = self.kind().is_ready();
         let key = if is_ready { self.inbox_key() } else { 0 };
         let (inbox, lanes) =
             (if is_ready { self.worker.find_shard(key) } else { None }, arch::peers(key));
         let (rank, mut first, mut congestion) = (arch::rank(lanes), InboxWord(0), 0);
         if let Some(inbox) = inbox.filter(|_| rank == 0) {
-            (first, congestion) = match ticket_counts.take(key) {
+            (first, congestion) = match drawn(key) {
                 Some(drawn) => (drawn, 0),
                 None => inbox.draw_and_wake(lanes.count_ones(), platform, 0),
             };

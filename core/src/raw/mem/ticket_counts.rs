@@ -1,13 +1,12 @@
-//! How a lone lane draws all its tickets for one inbox with one atomic, as a warp's lanes do together.
+//! How a thread draws all its tickets for one inbox with one atomic, as a warp's lanes do together.
 
 use super::outbox::Outgoing;
 use super::{InboxWord, Ring, Worker};
 use crate::raw::Platform;
-use crate::raw::arch::LANES;
 
 /// How many inboxes it can count for. Each has one place, by its key. If two want the same, the
 /// second's tickets are drawn one at a time.
-const PLACES: usize = if LANES == 1 { 16 } else { 0 };
+const PLACES: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct TicketCounts<'a> {
@@ -25,14 +24,14 @@ struct InboxCount<'a> {
     count: u32,
     /// What the next message would have read, had it drawn its own ticket.
     next: u64,
-    /// If all its tickets are in the ring: that, and how long a message it takes.
+    /// The ring and the size of its largest message, if all the tickets have their slots there.
     ring: Option<(Ring<'a>, u32)>,
 }
 
 impl<'a> TicketCounts<'a> {
     #[inline(always)]
     fn place(inbox: u64) -> usize {
-        ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) as usize % 16
+        ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) as usize % PLACES
     }
 
     /// The first pass: counts a message.
@@ -80,7 +79,7 @@ impl<'a> TicketCounts<'a> {
 
     /// The next of the tickets that were drawn for this inbox, if any were.
     #[inline(always)]
-    pub(super) fn take(&mut self, inbox: u64) -> Option<InboxWord> {
+    pub fn take(&mut self, inbox: u64) -> Option<InboxWord> {
         let counted =
             self.inboxes.get_mut(Self::place(inbox)).filter(|counted| counted.inbox == inbox)?;
         let next = InboxWord(counted.next);
@@ -90,7 +89,7 @@ impl<'a> TicketCounts<'a> {
 
     /// Gives a message that was counted its slot. The counts are complete.
     #[inline(always)]
-    pub fn assign(&mut self, message: &mut Outgoing<'_>) {
+    pub fn assign<'o>(&mut self, mut message: Outgoing<'o>) -> Outgoing<'o> {
         if message.kind().is_ready()
             && let inbox = message.inbox_key()
             && let Some(&InboxCount { ring: Some((ring, room)), .. }) =
@@ -99,5 +98,6 @@ impl<'a> TicketCounts<'a> {
         {
             message.assign(ring, room, draw.ticket());
         }
+        message
     }
 }

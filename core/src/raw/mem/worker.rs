@@ -1,7 +1,7 @@
 //! One worker's memory, as its executor sees it.
 
 use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
-use super::{Directory, Message, Ring, Shard, SharedPart, Slot};
+use super::{Cell, Directory, Message, Ring, Shard, SharedPart, Slot};
 use crate::Number;
 use crate::raw::arch::{self, host_acquire};
 use crate::raw::{Express, Journal, Line, RawAddr, Site, Word, WorkerMap};
@@ -98,12 +98,27 @@ impl<'a> Worker<'a> {
 
     /// Where a panic in a lane's handler is recorded.
     #[inline(always)]
-    pub(crate) fn site(self, lane: u32) -> *mut Site {
+    fn site(self, lane: u32) -> *mut Site {
         pointer(element(
             self.map.sites,
             if lane < arch::LANES { lane } else { 0 },
             size_of::<Site>() as u32,
         ))
+    }
+
+    /// Records where this lane's handler has panicked.
+    #[inline]
+    pub(crate) fn record_panic(self, site: Site) {
+        // SAFETY: each lane has a site of its own, which only `take_site` reads, when no handler runs.
+        unsafe { self.site(arch::lane()).write(site) };
+    }
+
+    /// The cell for the reply to one of this worker's messages, if the host has asked it directly. The reply to a
+    /// forwarded `ask` is a report.
+    #[inline(always)]
+    pub(crate) fn cell_of(self, message: Message<'a>) -> Option<Cell<'a>> {
+        // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
+        message.has_cell().then(|| unsafe { self.shared().cells().cell(message.flag.ticket()) })
     }
 
     /// Moves the site of a lane's panic into a payload, if there was one. No handler is running.

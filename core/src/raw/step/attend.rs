@@ -1,7 +1,7 @@
 //! What makes a step more than routine: commands and requests from the host, the end of a kernel,
 //! overflow pages, expiry, and sources that are closed.
 
-use super::{Queue, expiry, pressure, rounds};
+use super::{Executor, Queue, expiry, pressure, rounds};
 use crate::raw::arch::{self, acquire, fence};
 use crate::raw::mem::StateView;
 use crate::raw::{Command, Mode, Platform, Source, Status};
@@ -23,7 +23,7 @@ pub(super) enum Attention {
 /// decides how many registers the whole grid takes.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 #[cfg_attr(not(target_arch = "nvptx64"), cold, inline(never))]
-pub(super) fn attend(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
+pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Attention {
     // A batch that a panic broke is finished first, under the command that it began with.
     if state.unfinished != 0 {
         return Attention::Waiting;
@@ -38,8 +38,7 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Platform) -> Atte
         }
     }
     if command.has_request_after(old) {
-        // SAFETY: the leader has acquired that command, and no handler is running.
-        state.out_of_line(|state| unsafe { serve_request(state, platform) });
+        state.out_of_line(|state| serve_request(state, platform));
     }
     let obeyed = state.out_of_line(|state| obey(state, command));
     state.out_of_line(|state| tend_pages(state, platform));
@@ -49,15 +48,13 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Platform) -> Atte
     obeyed.max(swept).max(state.out_of_line(|state| open(state, platform)))
 }
 
-/// # Safety
-///
-/// As for `Worker::serve_request`, on the leader.
+/// Spawns or stops the actor that a new command asks for.
 #[cold]
 #[inline(never)]
-unsafe fn serve_request(mut state: StateView<'_>, platform: &impl Platform) {
+fn serve_request(mut state: StateView<'_>, platform: &impl Platform) {
     let worker = state.worker;
     state.update(|_| {
-        // SAFETY: the caller's promise.
+        // SAFETY: this runs on the leader, which `attend` has had acquire the command, while the other lanes wait.
         unsafe { worker.serve_request() };
         if worker.shard().awaits_layers() {
             platform.grow();

@@ -3,31 +3,27 @@
 //! The host gives the workers a new command at intervals, which starts a *sweep* over their slots. A
 //! sweep takes many steps, and leaves every other one to the handlers.
 
-use super::Queue;
 use super::attend::Attention;
+use super::{Executor, Method, Queue};
 use crate::raw::arch::{self, LANES};
-use crate::raw::mem::{Slot, StateView};
+use crate::raw::mem::StateView;
 use crate::raw::{Entry, Flag, Kind, Platform, RawAddr, ReplyTicket, Source, Stamp, Worker};
 
-/// How many slots each lane looks at in one step.
-const SLOTS_PER_STEP: u32 = if LANES == 1 { 4096 } else { 16 };
-
-/// Whether an actor has had no message by key for as long as its kernel allows.
+/// Whether an actor whose last message by key came at `last_used` has been idle for as long as its kernel allows.
 #[inline]
-pub(super) fn is_idle(worker: Worker<'_>, actor: &Slot<'_>, now: Stamp) -> bool {
-    worker.expiry().zip(actor.last_used()).is_some_and(|((expiry, _), last_used)| {
-        now.micros().saturating_sub(last_used.get().micros()) >= expiry.idle_micros
-    })
+pub(super) fn is_idle(worker: Worker<'_>, last_used: Stamp, now: Stamp) -> bool {
+    let idle = now.micros().saturating_sub(last_used.micros());
+    worker.expiry().is_some_and(|(expiry, _)| idle >= expiry.idle_micros)
 }
 
 /// Starts a sweep if one is due, and takes a step of one that is under way. No handler is running.
 #[inline(always)]
-pub(super) fn sweep(state: &mut StateView<'_>, platform: &impl Platform) -> Attention {
+pub(super) fn sweep<P: Executor>(state: &mut StateView<'_>, platform: &P) -> Attention {
     let (room, now) = match state.out_of_line(|state| begin_step(state, platform)) {
         Ok(step) => step,
         Err(attention) => return attention,
     };
-    for _ in 0..SLOTS_PER_STEP {
+    for _ in 0..P::Method::SWEEP_LENGTH {
         if state.sweep_left == 0 || state.postings == room {
             break;
         }
@@ -101,8 +97,8 @@ fn visit_slots(mut state: StateView<'_>, room: u32, now: Stamp) {
 /// Whether the actor at this position is idle, and the inbox has room for its last message.
 #[inline(always)]
 fn is_to_expire(worker: Worker<'_>, position: u32, now: Stamp) -> bool {
-    // SAFETY: no handler is running, and each lane has its own position.
-    let actor = unsafe { worker.living(position, worker.generation(position)) };
-    actor.is_some_and(|actor| is_idle(worker, &actor, now))
+    let is_alive = worker.generation(position) & 1 == 0 && !worker.shard().have_all_stopped();
+    is_alive
+        && worker.last_used(position).is_some_and(|last_used| is_idle(worker, last_used.get(), now))
         && (worker.map.route.is_bounded == 0 || worker.shard().hold(1).is_ok())
 }

@@ -6,76 +6,59 @@
 //! A message that waits for room in a kernel that this one feeds, and a report that finds the ring
 //! full, stay in the outbox with all that follow of their kind. So does one that waits for a page.
 
-use super::{Stepper, pressure};
+use super::{Executor, Method, Stepper, pressure};
 use crate::raw::arch::{self, LANES, fence};
-use crate::raw::mem::{InboxWord, NoRoom, Outgoing, ReportRing, StateView, TicketCounts};
+use crate::raw::mem::{InboxWord, NoRoom, Outgoing, ReportRing, StateView};
 use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Source, Status, Worker};
 
 /// About how many waiting messages a step looks at, when a handler has sent very many.
 const FRONT: u32 = 256;
 
-/// The position of the first lane's posting in each round over `end` postings.
+/// Cuts `end` postings into groups of one for each lane, and gives the position of each group's first.
 #[inline(always)]
-fn rounds(end: u32) -> impl Iterator<Item = u32> {
+pub(super) fn groups(end: u32) -> impl Iterator<Item = u32> {
     let next = move |first: &u32| Some(first + LANES).filter(|&next| next < end);
     core::iter::successors(Some(0), next)
 }
 
-/// Where the step's messages are once they have their tickets.
-#[cfg_attr(
-    not(target_arch = "nvptx64"),
-    expect(
-        clippy::large_enum_variant,
-        reason = "a CPU has only the large one, and a step has no heap"
-    )
-)]
-enum Drawn<'a> {
-    /// Each lane holds at most one message, which has its slot. The postings are not updated, so the step must
-    /// empty their list. A fence empties a GPU's cache, so each pass over them would wait for memory twice.
-    InLanes(Outgoing<'a>),
-    InPostings(TicketCounts<'a>),
+/// What became of the outbox in one step.
+#[derive(Debug)]
+pub struct Sent {
+    /// The inbox's word when its slots were freed. Only the leader has it, and only if the step read the inbox.
+    pub(super) inbox: Option<InboxWord>,
+    /// How many messages went, and how many postings the outbox is left with.
+    pub(super) delivered: u32,
+    pub(super) left: u32,
 }
 
-impl<'a, P: Platform> Stepper<'a, P> {
+impl<'a, P: Executor> Stepper<'a, P> {
     /// Returns whether the step did anything, which is certain if it `worked` before this.
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
         let (worker, end) = (self.state.worker, self.state.postings);
-        let read = if self.source == Source::INBOX { self.taken } else { 0 };
-        if read != 0 && self.state.page != 0 {
-            // SAFETY: the step has read these tickets, and gives them back below.
-            unsafe { skip_ring_slots(worker, self.first, read) };
+        if self.inbox_reads() != 0 && self.state.page != 0 {
+            // SAFETY: the step has read these tickets, and only gives them back in `free_slots`, below.
+            unsafe { worker.shard().skip(self.first, self.taken) };
         }
         self.state.show(Status::STARTS);
-        let (mut delivered, mut left) = (0, 0);
-        let queue = match end {
-            0 => self.free_slots(read),
-            _ => {
-                let queue;
-                match self.draw_tickets(end) {
-                    Drawn::InLanes(message) => {
-                        queue = self.free_slots(read);
-                        delivered = deliver_from_lanes(&message);
-                    }
-                    Drawn::InPostings(mut ticket_counts) => {
-                        queue = self.free_slots(read);
-                        let reported = self.state.status.report_head;
-                        (delivered, left) = self.deliver(end, &mut ticket_counts);
-                        worked |= self.state.status.report_head != reported;
-                    }
-                }
-                if self.state.deferred[1] != 0 {
-                    left = self.state.out_of_line(|state| take_deferred(state, left));
-                }
-                worked |= delivered != 0;
-                queue
+        let Sent { inbox, delivered, left } = if end == 0 {
+            Sent { inbox: self.free_slots(), delivered: 0, left: 0 }
+        } else {
+            if worker.map.feeds_any() {
+                self.state.out_of_line(|state| admit_waiting(state));
             }
+            let mut sent = P::Method::send(self, end, &mut worked);
+            if self.state.deferred[1] != 0 {
+                sent.left = self.state.out_of_line(|state| take_deferred(state, sent.left));
+            }
+            worked |= sent.delivered != 0;
+            sent
         };
         if worked {
             self.state.update(|state| {
-                if let Some(queue) = queue.filter(|_| state.is_sealed == 0) {
-                    state.status.note_arrivals(queue.ticket());
+                if let Some(inbox) = inbox.filter(|_| state.is_sealed == 0) {
+                    state.status.note_arrivals(inbox.ticket());
                 }
                 state.status.delivered += u64::from(delivered);
                 state.status.beat = (state.status.beat | 1) + 1;
@@ -86,109 +69,77 @@ impl<'a, P: Platform> Stepper<'a, P> {
         worked
     }
 
-    /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
+    /// How many messages the step has taken from the inbox.
     #[inline(always)]
-    fn free_slots(&self, read: u32) -> Option<InboxWord> {
+    fn inbox_reads(&self) -> u32 {
+        if self.source == Source::INBOX { self.taken } else { 0 }
+    }
+
+    /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
+    /// A step calls this once, between drawing its tickets and filling their slots.
+    #[inline(always)]
+    pub(super) fn free_slots(&self) -> Option<InboxWord> {
         // This fence orders the step's reads before their slots are freed, and the draws, which showed
         // that the new slots are free, before those are written.
         arch::sync();
         fence!("free-and-take-slots");
         arch::sync();
-        let shard = self.state.worker.shard();
-        // SAFETY: the step read this many before the fence, and only the leader gives them back.
+        let (shard, read) = (self.state.worker.shard(), self.inbox_reads());
+        // SAFETY: the step read this many before the fence, and only the leader gives them back, once.
         (read != 0 && arch::is_leader()).then(|| unsafe { shard.give_back(read) })
     }
 
+    /// Draws a ticket for each of the first `end` postings that is ready. `drawn` is as for [`Outgoing::draw`], and so
+    /// is the result.
     #[inline(always)]
-    fn draw_tickets(&mut self, end: u32) -> Drawn<'a> {
-        let (worker, platform) = (self.state.worker, self.platform);
-        if worker.map.feeds_any() {
-            self.state.out_of_line(|state| admit_waiting(state));
-        }
-        let (mut ticket_counts, mut congestion) = (TicketCounts::default(), 0);
-        if LANES > 1 && end <= LANES {
-            let mut message = worker.outgoing(0, end);
-            congestion = message.draw(&mut ticket_counts, platform);
-            if !arch::any(congestion != 0 || !(message.has_slot() || message.is_gone())) {
-                return Drawn::InLanes(message);
-            }
+    pub(super) fn draw_each(
+        &self,
+        end: u32,
+        mut drawn: impl FnMut(u64) -> Option<InboxWord>,
+    ) -> u64 {
+        let mut congestion = 0;
+        for first in groups(end) {
+            let mut message = self.state.worker.outgoing(first, end);
+            congestion = congestion.max(message.draw(&mut drawn, self.platform));
             message.save();
-        } else {
-            if LANES == 1 && end > 1 {
-                rounds(end).for_each(|first| ticket_counts.count(&worker.outgoing(first, end)));
-                congestion = ticket_counts.draw(worker, platform);
-            }
-            if !ticket_counts.is_complete() {
-                for first in rounds(end) {
-                    let mut message = worker.outgoing(first, end);
-                    congestion = congestion.max(message.draw(&mut ticket_counts, platform));
-                    message.save();
-                    // It orders two lanes' draws from one inbox.
-                    arch::sync();
-                }
-            }
+            // It orders two lanes' draws from one inbox.
+            arch::sync();
         }
-        if arch::any(congestion != 0) {
-            self.state.out_of_line(|state| pressure::note_congestion(state, platform, congestion));
-        }
-        Drawn::InPostings(ticket_counts)
+        congestion
     }
 
-    /// Fills the slots and sets their flags. Returns how many messages went, and how many postings the
-    /// outbox is left with.
+    /// Slows the host's messages down if any lane's draw has met an inbox that overflows.
     #[inline(always)]
-    fn deliver(&mut self, end: u32, ticket_counts: &mut TicketCounts<'_>) -> (u32, u32) {
-        let (worker, platform) = (self.state.worker, self.platform);
-        let (mut delivered, mut has_others) = (0, false);
-        for first in rounds(end) {
-            let mut message = worker.outgoing(first, end);
-            if ticket_counts.is_complete() {
-                ticket_counts.assign(&mut message);
-            } else if arch::any(message.needs_page()) {
-                find_page(worker, platform, first, end);
-                message = worker.outgoing(first, end);
-            }
-            message.fill();
-            has_others |= !message.has_slot() && !message.is_gone();
-            // A fence costs a lone lane nothing, and the slot is in its cache now.
-            if LANES == 1 {
-                fence!("fill-slot");
-                delivered += u32::from(message.set_flag());
-            }
+    pub(super) fn note_congestion(&mut self, inbox_key: u64) {
+        if arch::any(inbox_key != 0) {
+            let platform = self.platform;
+            self.state.out_of_line(|state| pressure::note_congestion(state, platform, inbox_key));
         }
-        let left =
-            if arch::any(has_others) { self.state.out_of_line(|state| report(state)) } else { 0 };
-        // Pairs with the load in `Ring::peek`. It also comes before the count of reports.
-        arch::sync();
-        fence!("fill-slot");
-        if LANES > 1 {
-            delivered =
-                rounds(end).map(|first| arch::count(worker.outgoing(first, end).set_flag())).sum();
-        }
-        (delivered, left)
     }
-}
 
-/// Fills this lane's slot, if it has one, and sets its flag. Returns how many lanes had one.
-#[inline(always)]
-fn deliver_from_lanes(message: &Outgoing<'_>) -> u32 {
-    let flag = message.fill();
-    // Pairs with the load in `Ring::peek`.
-    arch::sync();
-    fence!("fill-slot");
-    arch::count(flag.set())
-}
+    /// This lane's posting among those from `first` on. If its ticket was beyond the ring, it has looked for a page.
+    #[inline(always)]
+    pub(super) fn with_page(&self, first: u32, end: u32) -> Outgoing<'a> {
+        let worker = self.state.worker;
+        let message = worker.outgoing(first, end);
+        if !arch::any(message.needs_page()) {
+            return message;
+        }
+        find_page(worker, self.platform, first, end);
+        worker.outgoing(first, end)
+    }
 
-/// # Safety
-///
-/// As for `Shard::skip`, for `count` tickets from `first` on.
-#[cold]
-#[inline(never)]
-unsafe fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
-    arch::sync();
-    for offset in (arch::lane()..count).step_by(LANES as usize) {
-        // SAFETY: the caller's promise.
-        unsafe { worker.shard().skip(first.wrapping_add(offset)) };
+    /// Sends the host its reports, if any lane `has_others` than messages with a slot. Sets `worked` if a report went.
+    /// Returns how many postings the outbox keeps.
+    #[inline(always)]
+    pub(super) fn send_reports(&mut self, has_others: bool, worked: &mut bool) -> u32 {
+        if !arch::any(has_others) {
+            return 0;
+        }
+        let before = self.state.status.report_head;
+        let left = self.state.out_of_line(|state| report(state));
+        *worked |= self.state.status.report_head != before;
+        left
     }
 }
 
@@ -197,14 +148,12 @@ unsafe fn skip_ring_slots(worker: Worker<'_>, first: u32, count: u32) {
 #[cold]
 #[inline(never)]
 fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {
-    if LANES > 1 {
-        let message = worker.outgoing(first, end);
-        let lanes = arch::peers(if message.needs_page() { message.inbox_key() } else { 0 });
-        if arch::rank(lanes) == 0 || arch::rank(lanes) + 1 == lanes.count_ones() {
-            message.find_page(platform);
-        }
-        arch::sync();
+    let message = worker.outgoing(first, end);
+    let lanes = arch::peers(if message.needs_page() { message.inbox_key() } else { 0 });
+    if arch::rank(lanes) == 0 || arch::rank(lanes) + 1 == lanes.count_ones() {
+        message.find_page(platform);
     }
+    arch::sync();
     worker.outgoing(first, end).find_page(platform);
 }
 
@@ -219,7 +168,7 @@ fn admit_waiting(state: StateView<'_>) {
     if state.command.freezes() {
         return;
     }
-    for first in rounds(end) {
+    for first in groups(end) {
         let message = worker.outgoing(first, end);
         let is_waiting = message.kind() == Kind::WAITING;
         let key = if is_waiting { message.inbox_key() } else { 0 };
@@ -271,7 +220,7 @@ fn turn_of(entry: Entry) -> u32 {
 /// Gives each waiting message its turn, unless it has one.
 #[inline(always)]
 fn note_turns(worker: Worker<'_>, end: u32) {
-    for message in rounds(end).map(|first| worker.outgoing(first, end)) {
+    for message in groups(end).map(|first| worker.outgoing(first, end)) {
         if message.kind() == Kind::WAITING
             && let mut entry = message.entry().get()
             && turn_of(entry) == 0
@@ -290,7 +239,7 @@ fn note_turns(worker: Worker<'_>, end: u32) {
 fn report(mut state: StateView<'_>) -> u32 {
     let (worker, end, mut ring) = (state.worker, state.postings, ReportRing::open(&state));
     let (mut undeliverable, mut is_paced, mut waits, mut stays) = (0, false, false, false);
-    for first in rounds(end) {
+    for first in groups(end) {
         let mut outgoing = worker.outgoing(first, end);
         let kind = outgoing.kind();
         let is_undeliverable = kind == Kind::DEAD

@@ -4,7 +4,7 @@
 //! The batch then runs as any other. No slot changes its key meanwhile. If an actor stops, and a later
 //! message of the batch has its key, the batch waits while a new one starts in the same slot.
 
-use super::{Stepper, expiry};
+use super::{Executor, Stepper, expiry};
 use crate::raw::arch;
 use crate::raw::mem::{Message, StateView};
 use crate::raw::{Flag, Journal, Mode, Outcome, Platform, Stamp, Verdict, Worker};
@@ -12,7 +12,7 @@ use crate::raw::{Flag, Journal, Mode, Outcome, Platform, Stamp, Verdict, Worker}
 /// The receiver of a message whose actor could not be started. No actor has an odd generation.
 const NOBODY: [u32; 2] = [0, 1];
 
-impl<'a, P: Platform> Stepper<'a, P> {
+impl<'a, P: Executor> Stepper<'a, P> {
     /// Notes the receiver of each of the first `length` messages. Returns how many of those can be
     /// handled now. The others wait for the kernel to grow.
     #[inline(always)]
@@ -109,12 +109,12 @@ fn note_uses(state: StateView<'_>, message: Message<'_>, length: u32, now: Stamp
             takes_part && generation & 1 == 0 && worker.generation(position) == generation;
         let rivals = arch::peers(if is_alive { position.into() } else { u64::MAX });
         arch::sync();
-        // SAFETY: the actor is alive, no handler is running, and one lane has each position.
-        let actor = (is_alive && arch::rank(rivals) == 0)
-            .then(|| unsafe { worker.found(position, generation) });
+        // Of the lanes that have the same actor, the first acts for all.
+        let last_used = worker.last_used(position).filter(|_| is_alive && arch::rank(rivals) == 0);
         if !is_last {
-            actor.and_then(|actor| actor.last_used()).inspect(|last_used| last_used.set(now));
-        } else if takes_part && !actor.is_some_and(|actor| expiry::is_idle(worker, &actor, now)) {
+            last_used.inspect(|last_used| last_used.set(now));
+        } else if takes_part && !last_used.is_some_and(|it| expiry::is_idle(worker, it.get(), now))
+        {
             receiver.set(NOBODY);
         }
     }
@@ -128,10 +128,7 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
     let is_empty = receiver == NOBODY || worker.generation(receiver[0]) & 1 != 0;
     let is_by_key = worker.map.route.keys.offset(frame.generation).is_some();
     if frame.flag.is_expiry() || is_by_key && is_empty && frame.flag.tag() >= Flag::READ {
-        if frame.flag.tag() == Flag::READ {
-            // SAFETY: the flag is that of this lane's message.
-            unsafe { worker.reply_with_state(frame.flag.ticket(), None) };
-        }
+        worker.answer_read(message, None);
         (Verdict::HANDLED, 0)
     } else if !is_by_key || worker.shard().have_all_stopped() {
         (Verdict::of(Outcome::STOPPED), 0)

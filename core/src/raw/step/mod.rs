@@ -3,18 +3,22 @@
 //! A step polls, runs batches of one message a lane, empties the outbox, and publishes once. It never
 //! blocks, and all that it keeps is in memory, so an executor can leave after any step.
 //!
+//! This file has the skeleton. What a thread and a warp do differently is behind [`Method`]: how a step takes its
+//! batches, and how its sends go out.
+//!
 //! What every message needs is inlined into one lean path. All else is in functions marked `#[cold]`,
 //! which are not inlined, and are shared by all actor types. On the GPU a few are only `#[inline]`, so
 //! that LLVM optimizes them alone first. Else it keeps their locals in registers around the whole loop.
 //!
 //! | file | job |
 //! | --- | --- |
+//! | `thread.rs`, `warp.rs` | The two methods. Both are made of the parts below. |
 //! | `attend.rs` | Commands, requests, and whatever else makes a step more than routine. |
 //! | `queue.rs` | The next messages of the mailbox or the inbox. |
-//! | `batch.rs` | The order, clock and replies of a batch. |
+//! | `batch.rs` | The clock, counts and replies of a batch. |
 //! | `keyed.rs`, `expiry.rs` | From a key to its actor, and the end of idle ones. |
 //! | `extra_sends.rs` | A larger outbox, for a handler that sends to many. |
-//! | `deliver.rs` | One lane's call of one handler. |
+//! | `deliver.rs` | One message, from its turn at its actor to its end. |
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
 //! | `flush.rs` | From the outbox to other inboxes and to the host. |
 //! | `pressure.rs` | Slows the host's messages down when queues grow. |
@@ -33,12 +37,49 @@ mod pressure;
 mod queue;
 pub(super) mod rounds;
 mod settle;
+mod thread;
+mod warp;
 
 use self::attend::Attention;
+use self::flush::Sent;
 use self::queue::Queue;
+pub use self::thread::ByThread;
+pub use self::warp::ByWarp;
 use super::arch;
+use super::handler::TypedWorker;
 use super::mem::{Message, Scratch, StateView};
-use super::{Level, Platform, Source, Stamp, Worker};
+use super::{Level, Messages, Platform, Source, Stamp, Worker};
+use crate::Actor;
+
+/// A platform that steps workers.
+pub trait Executor: Platform {
+    /// [`ByThread`] or [`ByWarp`].
+    type Method: Method;
+}
+
+/// What a thread and a warp do differently in a step. Every lane makes each call.
+pub trait Method {
+    /// How many slots each lane looks at, in one step of a sweep for idle actors.
+    const SWEEP_LENGTH: u32;
+
+    /// Runs the handlers of `batch`, and of any further batches that the step takes. Returns `false` if one is left
+    /// unfinished.
+    fn run<'a, A: Actor, P: Executor>(
+        stepper: &mut Stepper<'a, P>,
+        actors: TypedWorker<'a, A>,
+        batch: Batch<'a>,
+    ) -> bool;
+
+    /// Ends a step that has left a batch unfinished.
+    fn after_unfinished<P: Executor>(stepper: &mut Stepper<'_, P>) -> Step;
+
+    /// Sends the outbox's first `end` postings on their way, and frees the inbox's slots that the step has read. It
+    /// sets `worked` if a report has gone to the host.
+    fn send<P: Executor>(stepper: &mut Stepper<'_, P>, end: u32, worked: &mut bool) -> Sent;
+
+    /// When the message at `position` began and ended, in a step that has handled `taken` in `took` microseconds.
+    fn span(took: u64, position: u32, taken: u32) -> [u64; 2];
+}
 
 /// What a step did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +89,7 @@ pub enum Step {
     Blocked,
     /// It took a few tells from the host, which led to nothing that anybody could be waiting for.
     Trickled,
-    /// It published something else, or was asked to yield.
+    /// It made any other progress, or was asked to yield.
     Worked,
     /// A panic ended a lane, or a handler needs memory that only the host can add. The lanes must leave,
     /// and a whole warp's next step finishes the batch.
@@ -63,7 +104,7 @@ const MAX_STREAK: u32 = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
     length: u32,
-    /// This lane's.
+    /// The message that this lane handles.
     message: Message<'a>,
     /// Where the message is, if it came by the express line.
     express: Option<Scratch<'a>>,
@@ -88,18 +129,15 @@ pub struct Stepper<'a, P> {
     handled: u32,
     postings: u32,
     clock: Stamp,
+    /// Whether any of them was an `ask`. Only a thread keeps track of that.
     has_ask: bool,
 }
 
-impl<'a, P: Platform> Stepper<'a, P> {
-    /// # Safety
-    ///
-    /// The worker was planned for `P`, and every lane of the executor makes this call.
+impl<'a, P: Executor> Stepper<'a, P> {
     #[inline(always)]
-    pub(super) unsafe fn new(worker: Worker<'a>, platform: &'a P) -> Self {
+    pub(super) fn new(state: StateView<'a>, platform: &'a P) -> Self {
         Self {
-            // SAFETY: this is the step's one view, and its lanes all run the same code.
-            state: unsafe { StateView::new(worker, platform) },
+            state,
             platform,
             source: Source::NONE,
             first: 0,
@@ -110,6 +148,22 @@ impl<'a, P: Platform> Stepper<'a, P> {
             clock: Stamp::ZERO,
             has_ask: false,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn worker(&self) -> Worker<'a> {
+        self.state.worker
+    }
+
+    /// Runs the step's handlers, from `batch` on. Returns `false` if a batch is left unfinished.
+    #[inline(always)]
+    pub(super) fn run<A: Actor>(&mut self, actors: TypedWorker<'a, A>, batch: Batch<'a>) -> bool {
+        if batch.express.is_some() && !A::Messages::fits_express(batch.message.flag.tag()) {
+            // Only an `Accepts` that was written by hand gets here. The stream's copy is on its way.
+            return true;
+        }
+        self.clock = self.state.clock;
+        P::Method::run(self, actors, batch)
     }
 
     /// Like [`step`](Self::step), in a program that has actors which move in rounds.
@@ -161,7 +215,7 @@ impl<'a, P: Platform> Stepper<'a, P> {
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
             if !platform.should_yield(0, false) && !run(self, batch) {
-                return if arch::LANES > 1 && self.unblock() { Step::Worked } else { Step::Broken };
+                return P::Method::after_unfinished(self);
             }
             if self.level() != Level::PRODUCTION {
                 let (source, taken, postings) = (self.source, self.taken, self.postings);

@@ -1,9 +1,9 @@
 //! What the instrumented tiers add to a step. Its cost is for each step, not for each message.
 
-use super::Queue;
+use super::{Executor, Method, Queue};
 use crate::raw::arch::{self, LANES, host_acquire};
 use crate::raw::mem::{Message, StateView};
-use crate::raw::{Entry, Flag, Kind, Level, Platform, RawAddr, ReplyTicket, Source, Stamp, Word};
+use crate::raw::{Entry, Flag, Kind, Level, RawAddr, ReplyTicket, Source, Stamp, Word};
 
 /// One message in this many is traced, and one in each of a worker's first steps.
 const TRACE_INTERVAL: u64 = 4096;
@@ -23,9 +23,9 @@ pub(super) fn room_to_record(state: StateView<'_>) -> u32 {
 /// Picks one of the step's `taken` messages at random, and lets it stand for them all. The step began
 /// at `began`, and has listed `postings` entries. Returns how many this adds.
 #[inline(never)]
-pub(super) fn observe(
+pub(super) fn observe<P: Executor>(
     state: StateView<'_>,
-    platform: &impl Platform,
+    platform: &P,
     source: Source,
     (taken, postings): (u32, u32),
     began: Stamp,
@@ -41,13 +41,9 @@ pub(super) fn observe(
         if samples { Queue::of(&state, source).peek(&state, offset) } else { Message::NONE };
     if message.is_some() {
         let frame = message.frame();
-        // Lanes run side by side. On one lane, each message gets an equal share of the time.
         let (began, took) =
             (began.micros(), platform.wall().micros().saturating_sub(began.micros()));
-        let span = match LANES {
-            1 => [offset, offset + 1].map(|done| began + took * u64::from(done) / u64::from(taken)),
-            _ => [began, began + took],
-        };
+        let span = P::Method::span(took, offset, taken).map(|micros| began + micros);
         let mail = worker.shared().word(Word::HEAD).load().saturating_sub(status.mailbox_tail);
         let depth = (mail + u64::from(worker.shard().look().depth())).max(taken.into());
         let bucket = |value: u64| (u64::BITS - value.leading_zeros()).min(Level::BUCKETS - 1);

@@ -4,44 +4,43 @@
 //! The work is in several small functions. On the GPU, a callee's registers come on
 //! top of its caller's, and the greatest sum decides how many warps fit.
 
-use super::deliver::Delivery;
+use crate::Actor;
 use crate::raw::arch;
+use crate::raw::handler::{Delivery, Turn};
 use crate::raw::mem::Message;
 use crate::raw::{
     Action, Entry, Flag, Journal, Kind, Outcome, ReplyTicket, Site, Stamp, Verdict, Worker,
 };
 
-impl<'a> Delivery<'a> {
-    /// Returns the journal with all that done. A panic may be in the site of this lane or of the
-    /// `sites - 1` after it.
-    ///
-    /// # Safety
-    ///
-    /// No other lane is at the message's actor, and this has not been done for the message before.
-    #[inline(always)]
-    pub(super) unsafe fn settle(&self, journal: Journal, sites: u32) -> Journal {
-        let Self { worker, message, frame, now, first_entry, .. } = *self;
-        let (verdict, outcome, mut flags) =
-            (journal.verdict, journal.verdict.outcome(), journal.flags());
-        let mut kept = keep_entries(worker, first_entry, journal);
-        // SAFETY: the caller's promise. Each of the outcomes that use the slot found the actor alive.
-        let actor = || unsafe { worker.found(frame.actor, frame.generation) };
-        if outcome == Outcome::HANDLED && flags & Journal::STOPS != 0 {
-            actor().vacate();
-            report_stop(worker, message, now, first_entry + kept);
-            kept += 1;
-        } else if outcome != Outcome::HANDLED {
-            flags &= Journal::LOGGED | Journal::GROWS;
-            if outcome == Outcome::PANICKED || outcome == Outcome::FAULTED {
-                let action = actor().supervise(outcome == Outcome::PANICKED, now);
-                report_fault(worker, message, now, first_entry + kept, (verdict, action), sites);
-                kept += 1;
-            }
-            report_death(worker, message, now, first_entry + kept, verdict);
+/// Does all that for a message whose journal is not yet settled, and returns the settled journal.
+#[inline(always)]
+pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
+    turn: &Turn<'_, '_, A, MAY_GROW>,
+    journal: Journal,
+) -> Journal {
+    let Delivery { worker, message, frame, now, first_entry, .. } = **turn;
+    let (verdict, outcome, mut flags) =
+        (journal.verdict, journal.verdict.outcome(), journal.flags());
+    let mut kept = keep_entries(worker, first_entry, journal);
+    // SAFETY: it is this lane's turn at the actor. A message only stops it, faults or panics after finding it alive,
+    // and only this function empties its slot, once for each message.
+    let actor = || unsafe { worker.found(frame.actor, frame.generation) };
+    if outcome == Outcome::HANDLED && flags & Journal::STOPS != 0 {
+        actor().vacate();
+        report_stop(worker, message, now, first_entry + kept);
+        kept += 1;
+    } else if outcome != Outcome::HANDLED {
+        flags &= Journal::LOGGED | Journal::GROWS;
+        if outcome == Outcome::PANICKED || outcome == Outcome::FAULTED {
+            let action = actor().supervise(outcome == Outcome::PANICKED, now);
+            let lanes = Turn::<A, MAY_GROW>::LANES.count() as u32;
+            report_fault(worker, message, now, first_entry + kept, (verdict, action), lanes);
             kept += 1;
         }
-        Journal::new(verdict, kept, flags | Journal::SETTLED)
+        report_death(worker, message, now, first_entry + kept, verdict);
+        kept += 1;
     }
+    Journal::new(verdict, kept, flags | Journal::SETTLED)
 }
 
 /// Undoes the entries that are not to leave, and closes the others up. Returns how many those are.
@@ -80,9 +79,8 @@ fn conclude(worker: Worker<'_>, number: u32, succeeded: bool, flags: u32) -> boo
         worker.shard().used(quota).fetch_add(u64::MAX);
     } else if entry.kind == Kind::SPAWN {
         worker.conclude_spawn(number, succeeded);
-    } else if let Some(shard) = worker.find(entry.kernel).filter(|_| entry.kind == Kind::HELD) {
-        // SAFETY: a `HELD` entry has room for one message there, and this one is dropped.
-        unsafe { shard.sibling(entry.worker).give_back(1) };
+    } else {
+        worker.release_hold(number);
     }
     false
 }
@@ -121,11 +119,11 @@ fn report_fault<'a>(
     now: Stamp,
     entry: u32,
     (verdict, action): (Verdict, Action),
-    sites: u32,
+    team_size: u32,
 ) {
     let (place, payload) = worker.entry(entry);
     // Any lane of a team may be the one that panicked. The lowest is reported.
-    let lanes = (arch::lane()..arch::lane() + sites).rev();
+    let lanes = (arch::lane()..arch::lane() + team_size).rev();
     let has_site = lanes.fold(false, |found, lane| worker.take_site(lane, payload) | found);
     let length = if has_site { size_of::<Site>() as u32 } else { 0 };
     let report = about(worker, message, now).report(Kind::FAULT, length, verdict);

@@ -298,8 +298,8 @@ unsafe impl Platform for Rig {
     fn express_scratch(&self) -> Option<u64> {
         self.listens.then_some(self.globals + 128)
     }
+}
 
-    unsafe fn guard<T>(&self, _: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
-        Some(handler())
-    }
+impl Executor for Rig {
+    type Method = ByThread;
 }

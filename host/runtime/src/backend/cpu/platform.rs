@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
-use warpring_core::raw::{Level, Platform, Program, ShardHeader, Site, Stamp, Step, Worker, step};
+use warpring_core::raw::{ByThread, Executor, Level, Platform, Program, ShardHeader, Site, Stamp, Step, Worker, step};
 
 use super::helper::{self, Help, ToWake};
 use super::pages::PagePool;
@@ -211,7 +211,7 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
     }
 
     #[inline(always)]
-    unsafe fn guard<T>(&self, site: *mut Site, handler: impl FnOnce() -> T) -> Option<T> {
+    fn guard<T>(&self, handler: impl FnOnce() -> T) -> Result<T, Site> {
         let handler = || match AVX2 {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: this runs inside `avx2`.
@@ -219,8 +219,10 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
             _ => handler(),
         };
         // The step sees to it that no message reaches a state that a panic left half written.
-        // SAFETY: the site is this lane's.
-        let record = |payload| unsafe { site.write(after_panic(payload)) };
-        panic::catch_unwind(AssertUnwindSafe(handler)).map_err(record).ok()
+        panic::catch_unwind(AssertUnwindSafe(handler)).map_err(after_panic)
     }
+}
+
+impl<const LEVEL: u32, const AVX2: bool> Executor for Lane<'_, LEVEL, AVX2> {
+    type Method = ByThread;
 }

@@ -1,0 +1,268 @@
+//! The right to call a handler, as a chain of types. Each proves one more condition, so that the step needs no `unsafe`.
+//!
+//! | type | proves |
+//! | --- | --- |
+//! | [`TypedWorker`] | The worker's actors are `A`s, so its slots and cells were sized for `A`'s messages and replies. |
+//! | [`Turn`] | No other lane is at the message's actor, except for the lanes of its team. |
+//! | [`Receiver`] | That actor is alive. |
+
+use core::marker::PhantomData;
+use core::ops::Deref;
+
+use super::{Delivery, OutboxWriter, Outlet};
+use crate::raw::arch::{self, Lanes};
+use crate::raw::mem::{Payload, Recording, Slot};
+use crate::raw::{Cause, Journal, Kind, Messages, Outcome, RawAddr, Verdict, Worker};
+use crate::team::HeldBuffers;
+use crate::{Actor, Context, Data, Fault};
+
+/// A worker whose actors are `A`s. Without `MAY_GROW`, its kernel has a fixed number of slots and no keys.
+#[derive(Debug)]
+pub struct TypedWorker<'a, A, const MAY_GROW: bool = true>(Worker<'a>, PhantomData<fn(A)>);
+
+impl<A, const MAY_GROW: bool> Clone for TypedWorker<'_, A, MAY_GROW> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A, const MAY_GROW: bool> Copy for TypedWorker<'_, A, MAY_GROW> {}
+
+impl<'a, A: Actor> TypedWorker<'a, A> {
+    /// # Safety
+    ///
+    /// The worker's kernel was planned for `A`.
+    #[inline(always)]
+    pub(crate) unsafe fn new(worker: Worker<'a>) -> Self {
+        Self(worker, PhantomData)
+    }
+
+    /// The same worker, if its kernel cannot grow.
+    #[inline(always)]
+    pub(crate) fn fixed(self) -> Option<TypedWorker<'a, A, false>> {
+        (!self.0.map.route.layers.grows()).then_some(TypedWorker(self.0, PhantomData))
+    }
+}
+
+impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
+    #[inline(always)]
+    pub(crate) fn untyped(self) -> Worker<'a> {
+        self.0
+    }
+
+    /// Puts the messages of a batch in line for their actors. Every lane calls this, and those that have a message
+    /// of their own are busy. A team's lanes all pass their leader's message, and only the leader is busy.
+    #[inline(always)]
+    pub(crate) fn line_up(self, delivery: Delivery<'a>, is_busy: bool) -> Turns<'a, A, MAY_GROW> {
+        let rivals = arch::peers(if is_busy { delivery.frame.actor.into() } else { u64::MAX });
+        let (own, delivery) = (arch::rank(rivals), Delivery { worker: self.0, ..delivery });
+        Turns { delivery, is_busy, own, current: 0, actor: PhantomData }
+    }
+}
+
+/// One lane's place in line. Lanes whose messages are for the same actor take turns, in the order of the messages.
+pub(crate) struct Turns<'a, A, const MAY_GROW: bool> {
+    delivery: Delivery<'a>,
+    is_busy: bool,
+    /// The number of this lane's turn, and of the one that all lanes are at.
+    own: u32,
+    current: u32,
+    actor: PhantomData<fn(A)>,
+}
+
+impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
+    #[inline(always)]
+    pub fn is_own(&self) -> bool {
+        self.own == self.current
+    }
+
+    #[inline(always)]
+    pub fn is_waiting(&self) -> bool {
+        self.own > self.current
+    }
+
+    /// Every lane calls this. Those whose turn it is run `work`, and all then wait for each other.
+    #[inline(always)]
+    pub fn take(&self, work: impl FnOnce(Turn<'_, 'a, A, MAY_GROW>)) {
+        let mut delivery = self.delivery;
+        let is_team = Lanes::new(A::Messages::TEAM).are_many();
+        if delivery.message.is_some() && (is_team || self.is_busy && self.is_own()) {
+            // Most batches have one turn. This keeps LLVM from moving work ahead of the loop over the turns.
+            delivery.message = delivery.message.opaque();
+            delivery.frame.flag = delivery.message.flag;
+            work(Turn { delivery, turn: PhantomData });
+        }
+        arch::sync();
+    }
+
+    /// Goes on to the next turn. Every lane calls this.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.current += 1;
+    }
+}
+
+/// A message whose lane, or whose team, has its actor to itself for `'t`.
+pub(crate) struct Turn<'t, 'a, A, const MAY_GROW: bool> {
+    delivery: Delivery<'a>,
+    turn: PhantomData<(&'t (), fn(A))>,
+}
+
+impl<'a, A, const MAY_GROW: bool> Deref for Turn<'_, 'a, A, MAY_GROW> {
+    type Target = Delivery<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Delivery<'a> {
+        &self.delivery
+    }
+}
+
+impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
+    /// The lanes that run the handler.
+    pub const LANES: Lanes = Lanes::new(A::Messages::TEAM);
+
+    #[inline(always)]
+    pub fn record_in(&mut self, recording: Option<Recording>) {
+        self.delivery.recording = recording;
+    }
+
+    /// The message's actor, if it is alive. In a team, only the leader finds it: see [`share`](Self::share).
+    #[inline(always)]
+    pub fn receiver(&self) -> Option<Receiver<'_, 'a, A, MAY_GROW>> {
+        let Delivery { worker, frame, express, .. } = self.delivery;
+        // The express line has less room than a slot.
+        let fits = express.is_none() || A::Messages::fits_express(frame.flag.tag());
+        if Self::LANES.own() != 0 || !fits {
+            return None;
+        }
+        // SAFETY: no other lane has this position during the turn, and `MAY_GROW` is the typed worker's.
+        let slot = unsafe { worker.living_in::<MAY_GROW>(frame.actor, frame.generation) }?;
+        Some(Receiver { delivery: &self.delivery, slot, actor: PhantomData })
+    }
+
+    /// Gives every lane of a team the receiver that its leader passes. A lone lane gets its own back.
+    #[inline(always)]
+    pub fn share<'r>(
+        &'r self,
+        found: Option<Receiver<'r, 'a, A, MAY_GROW>>,
+    ) -> Option<Receiver<'r, 'a, A, MAY_GROW>> {
+        if !Self::LANES.are_many() {
+            return found;
+        }
+        arch::sync();
+        let Delivery { worker, frame, .. } = self.delivery;
+        // SAFETY: the leader has found the actor alive, and the team's lanes only use it through `with_state`.
+        let slot = arch::any(found.is_some())
+            .then(|| unsafe { worker.found(frame.actor, frame.generation) })?;
+        Some(Receiver { delivery: &self.delivery, slot, actor: PhantomData })
+    }
+}
+
+/// A living `A` actor, and the message whose turn it is.
+pub(crate) struct Receiver<'r, 'a, A, const MAY_GROW: bool> {
+    delivery: &'r Delivery<'a>,
+    slot: Slot<'a>,
+    actor: PhantomData<fn(A)>,
+}
+
+impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
+    #[inline(always)]
+    pub fn slot(&self) -> &Slot<'a> {
+        &self.slot
+    }
+
+    /// How many sends the handler wants beyond its `SENDS`.
+    #[inline(always)]
+    pub fn extra_sends(&self) -> u32 {
+        let Delivery { message, frame, .. } = self.delivery;
+        // SAFETY: the state is an `A`, and the message lies where there is room for the type of its tag.
+        unsafe {
+            self.slot.with_state(Lanes::ONE, |state: &mut A| {
+                A::Messages::extra_sends(frame.flag.tag(), state, message.as_ptr())
+            })
+        }
+    }
+
+    /// Where the reply goes, and how many entries of the outbox that takes.
+    #[inline(always)]
+    fn reply_place(&self) -> (Payload<'a>, u32) {
+        let Delivery { worker, message, express, first_entry, .. } = *self.delivery;
+        if !message.flag.ticket().is_ask() {
+            (Payload::NONE, 0)
+        } else if let Some(scratch) = express {
+            (scratch.reply(), 0)
+        } else if let Some(cell) = worker.cell_of(message) {
+            (cell.payload(), 0)
+        } else {
+            let ((entry, payload), length) =
+                (worker.entry(first_entry), A::Messages::REPLY_SIZE as u32);
+            entry.set(self.delivery.report(Kind::REPLY, length, Verdict::HANDLED));
+            // Only an envelope can be too large for an entry, and nobody can forward one.
+            (if length <= payload.room() { payload } else { Payload::NONE }, 1)
+        }
+    }
+
+    /// Runs the handler with room for this many extra sends, and returns the journal that it leaves. Every lane of a
+    /// team calls this.
+    #[inline(always)]
+    pub fn handle(self, extra_sends: u32) -> Journal {
+        let Delivery { worker, message, frame, now, first_entry, recording, .. } = *self.delivery;
+        let lanes = Lanes::new(A::Messages::TEAM);
+        let leads = lanes.own() == 0;
+        let (reply, staged) = if leads { self.reply_place() } else { (Payload::NONE, 0) };
+        let stops = if MAY_GROW && frame.flag.is_expiry() { Journal::STOPS } else { 0 };
+        let writer = OutboxWriter {
+            worker,
+            journal: Journal::new(Verdict::of(Outcome::PANICKED), staged, stops),
+            first: first_entry,
+            limit: staged,
+            extra_sends,
+            extras_used: 0,
+            now,
+            ticket: frame.flag.ticket(),
+            home: message.home(),
+            recording,
+            lanes,
+            refusal: Cause::NONE,
+            lane: PhantomData,
+        };
+        let index = self.delivery.address().index;
+        let mut context = Context {
+            address: RawAddr::new(worker.map.route.known_as, index, frame.generation),
+            worker: worker.map.number,
+            now,
+            sent: frame.stamp,
+            event: A::Event::LAYOUT.fingerprint,
+            held_buffers: HeldBuffers::NONE,
+            outlet: Outlet::Live(writer),
+        };
+        // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, `receiver` has
+        // checked those of the express line, and `reply_place` an entry's.
+        let result = unsafe {
+            self.slot.with_state(
+                lanes,
+                #[inline(always)]
+                |state: &mut A| {
+                    A::Messages::handle(
+                        frame.flag.tag(),
+                        state,
+                        message.as_ptr(),
+                        reply.as_ptr(),
+                        &mut context,
+                    )
+                },
+            )
+        };
+        let Outlet::Live(writer) = &context.outlet else {
+            return worker.journal().get();
+        };
+        let faulted = |fault: Fault| Verdict::faulted(fault.code(), writer.refusal);
+        let verdict = result.map_or_else(faulted, |()| Verdict::HANDLED);
+        let journal = Journal::new(verdict, writer.journal.staged(), writer.journal.flags());
+        if let Some(recording) = recording.filter(|_| leads) {
+            recording.end(worker, &self.slot, reply, journal, (first_entry, staged != 0));
+        }
+        journal
+    }
+}
