@@ -281,7 +281,7 @@ impl<'a, N: Naming, C: Codec> Asks<'a, N, C> {
     /// Waits until something can move, and returns `false` if the deadline comes first.
     async fn wait(&mut self, deadline: &mut Deadline) -> bool {
         let ports = self.ports;
-        if ports.spin(|| self.advance().then_some(())).is_some() {
+        if ports.spin_for_reply(|| self.advance().then_some(())).is_some() {
             return true;
         }
         let oldest: Vec<_> =

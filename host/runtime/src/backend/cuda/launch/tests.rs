@@ -13,7 +13,9 @@ use warpring_core::raw::{EchoOnly, Outcome, ReplyTicket, SharedPart, Stamp, Verd
 
 use super::Seen;
 use crate::backend::{Observer, memory};
-use crate::model::{AskError, Catalog, Error, ExecutorLimits, KernelSpec, Settings};
+use crate::model::{
+    AskError, Catalog, Error, ExecutorLimits, KernelSpec, Kind, Options, Request, Spawning,
+};
 use crate::port::{Claim, Doorbell, Ports, RawMessage, Region};
 use crate::util::Deadline;
 
@@ -31,8 +33,10 @@ fn kernel() -> (Arc<Ports>, Arc<dyn Region>) {
         queue_bytes: usize::MAX,
         budget: 0,
     };
-    let settings = Settings { mailbox: Some(32), ..Settings::default() };
-    let spec = KernelSpec::new("asked", (catalog, position, actor), (1, settings), gpu, |_| Ok(()));
+    let kind = Kind::Indexed { spawning: Spawning::default(), has_own_states: false };
+    let options = Options { mailbox: Some(32), ..Options::default() };
+    let request = Request { actor, position, actors: 1, kind, options };
+    let spec = KernelSpec::new("asked", catalog, request, None, gpu, |_| Ok(()));
     let spec = Arc::new(spec.unwrap());
     let shared: Arc<dyn Region> =
         Arc::new(MmapRaw::from(memory::map(spec.plan.shared_size()).unwrap()));
