@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex_lite::Regex;
 use warpring::Backend::{Cpu, Cuda};
 use warpring::bench::{self, Baseline, Settings, Workload};
+use warpring_input::source;
 
 use self::progress::Progress;
 use crate::BackendChoice;
@@ -110,8 +110,7 @@ fn parse_percent(text: &str) -> Result<f64> {
 fn read_baseline(path: &Path) -> Result<Baseline> {
     const LIMIT: u64 = 64 << 20;
     let mut json = String::new();
-    let mut text = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-    (&mut text).take(LIMIT).read_to_string(&mut json)?;
+    source::open(path)?.0.take(LIMIT).read_to_string(&mut json)?;
     ensure!((json.len() as u64) < LIMIT, "it is too large for a benchmark report");
     Ok(Baseline::from_json(&json)?)
 }
