@@ -56,7 +56,7 @@ fn pause(nanos: &mut u32, worked: bool) {
 /// The address is that of an array of this length, which stays unchanged until the grid has left.
 #[inline(always)]
 unsafe fn table<T>(address: u64, length: u64) -> &'static [T] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the array is valid and unchanged for as long as any warp runs.
     unsafe {
         core::slice::from_raw_parts(with_exposed_provenance(address as usize), length as usize)
     }
@@ -69,12 +69,12 @@ unsafe fn table<T>(address: u64, length: u64) -> &'static [T] {
 /// As for `run`, and no other warp has these workers.
 #[inline(always)]
 unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the host keeps the grid and its table of workers unchanged until the grid has left.
     let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).worker_count) };
     let (count, mut number) = (maps.len() as u32, first);
     let (is_only, mut pause_nanos, mut worked) = (first + stride >= count, 0, false);
     'workers: while let Some(map) = maps.get(number as usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: every lane is here, between steps, and no other warp has this worker.
         unsafe { warp.take_up(map, is_only) };
         loop {
             arch::mark_pass();
@@ -110,14 +110,14 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
 /// As for `run`.
 #[inline(always)]
 unsafe fn help_with_rounds<P: Program>(warp: Warp, grid: *const Grid) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the workers with rounds are the first of the table, which the host keeps unchanged.
     let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).round_count) };
     let mut pause_nanos = 0;
     loop {
         arch::mark_pass();
         let mut worked = false;
         for map in maps {
-            // SAFETY: the caller's promise.
+            // SAFETY: every lane is here, between tasks, and the map is that of a worker of `P`.
             worked |= unsafe {
                 warp.set_helping(map);
                 RoundMemory::of(map).is_some_and(
@@ -142,13 +142,13 @@ unsafe fn help_with_rounds<P: Program>(warp: Warp, grid: *const Grid) {
 /// As for `run`, and no other warp has this number.
 #[inline(always)]
 unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the host keeps the grid and its table of gateways unchanged until the grid has left.
     let (maps, stride): (&[GatewayMap], _) =
         unsafe { (table((*grid).gateways, (*grid).gateway_count), (*grid).gateway_warps as u32) };
     let mut pause_nanos = 0;
     loop {
         arch::mark_gateway();
-        // SAFETY: the caller's promise.
+        // SAFETY: every lane is here, and each gateway warp has its own number below the stride.
         let worked = unsafe { serve_streams(maps, number, stride) };
         if warp.is_dismissed() {
             break;
@@ -195,7 +195,7 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
             }
             have_all_left(left, others).into()
         });
-        // SAFETY: the caller's promise.
+        // SAFETY: every lane is here, this is the one status gateway, and the maps are the grid's.
         let worked = unsafe { publish_status(maps) };
         if is_last != 0 {
             break;

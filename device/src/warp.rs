@@ -181,7 +181,7 @@ impl Warp {
     /// `take_up` was called, and is not called again while the worker is used.
     #[inline(always)]
     pub unsafe fn worker(self) -> Worker<'static> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `take_up` copied a valid map, which stays until its next call. `start` wrote the directory.
         unsafe { Worker::new(&(*shared()).map, &(*shared()).directory) }
     }
 

@@ -29,7 +29,7 @@ struct News {
 /// requirements of `Gateway::new`.
 #[inline(always)]
 pub unsafe fn serve_streams(maps: &[GatewayMap], first: u32, stride: u32) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for each map, and this warp alone serves those that it picks.
     let gateway = |number: u32| maps.get(number as usize).map(|map| unsafe { Gateway::new(map) });
     let (mut start, mut worked) = (first, false);
     while (start as usize) < maps.len() {

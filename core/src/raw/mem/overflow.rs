@@ -125,7 +125,7 @@ impl<'a> Shard<'a> {
     unsafe fn clear(self, address: u64, ticket: u32) -> Page {
         let segment = u64::from(ticket >> self.route.page_shift) & 0xFF_FFFF;
         let page = Page((address / PAGE_ALIGN as u64) << 24 | segment);
-        // SAFETY: the caller's promise.
+        // SAFETY: the page is the caller's, and is in no list yet.
         let slots = unsafe { self.slots_of(page) };
         (0..1 << self.route.page_shift).for_each(|slot| slots.flag(slot).store(0));
         page

@@ -205,7 +205,7 @@ impl<'a> Stream<'a> {
     /// A message's unit meets the requirements of `Gateway::new`, and its ticket those of `Worker::new`.
     #[inline(always)]
     pub unsafe fn write(self, position: u64, unit: Unit) {
-        // SAFETY: the caller's promise.
+        // SAFETY: no gateway reads the unit, since it is beyond the head and its last lap is done with.
         unsafe { Place::at(unit_address(self.0, position)) }.set(unit);
     }
 

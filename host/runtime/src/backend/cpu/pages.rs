@@ -77,7 +77,7 @@ impl PagePool {
         let state = self.state.lock();
         let (start, (chunk, _)) = state.chunks.range(..=page).next_back()?;
         let offset = (page - start) as usize;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps writers away from the page, and the lock keeps its chunk mapped.
         Some(unsafe { (chunk as &dyn Region).read(offset..offset + PAGE_SIZE) }.to_vec())
     }
 
