@@ -89,25 +89,25 @@ impl Target {
     }
 }
 
-/// Waits until `condition` holds. The time limit of the process ends a wait that never does.
+/// Waits until `condition` holds. If it never does, the test's time limit ends the process.
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     while !condition() {
         std::thread::sleep(Duration::from_micros(200));
     }
 }
 
-/// Waits until nothing is under way.
+/// Waits until every message has been handled.
 pub async fn quiet(runtime: &Runtime) {
     runtime.quiescence(Duration::MAX).await.unwrap();
 }
 
-/// Waits until nothing is under way, and checks that there has been no dead letter.
+/// Waits until every message has been handled, and checks that there has been no dead letter.
 pub async fn lossless(runtime: &Runtime) {
     runtime.quiescence_without_loss(Duration::MAX).await.unwrap();
 }
 
 /// Runs the current case again in a new process, with these variables, checks that it succeeds, and
-/// returns what it wrote to stderr. In that process this returns `None`.
+/// returns what it wrote to stderr. The new process gets `None`, and so goes on to the case's body.
 pub fn run_again(variables: &[(&str, &str)]) -> Option<String> {
     if env::var_os(AGAIN).is_some() {
         return None;
@@ -182,6 +182,10 @@ fn run_child(name: &str, target: Target, shows_output: bool) -> Result<(), Faile
     }
     if target == Target::Sim {
         command.env("LD_LIBRARY_PATH", env::var("WARPRING_SIM_DIR")?);
+        // The race checker and delayed stores are on, unless the environment turns them off.
+        for check in ["WARPRING_SIM_RACES", "WARPRING_SIM_DELAY"] {
+            command.env(check, env::var_os(check).unwrap_or("1".into()));
+        }
     }
     let (started, mut child) = (Instant::now(), command.spawn()?);
     let verdict = match child.wait_timeout(Duration::from_secs(seconds))? {
