@@ -7,31 +7,21 @@ use std::sync::LazyLock;
 
 use crate::home::{self, CHECKOUT, PACKAGED};
 
-const LIBRARIES: [&str; 6] = [
-    "warpring",
-    "warpring-build",
-    "warpring-core",
-    "warpring-device",
-    "warpring-macros",
-    "warpring-ptx",
-];
-
 static WORKSPACE: LazyLock<PathBuf> = LazyLock::new(|| {
     let workspace = home::fresh_path("workspace");
     fs::create_dir(&workspace).unwrap();
     home::pin_versions(&workspace);
-    let mut manifest =
-        String::from("[workspace]\nmembers = [\"bank\"]\nresolver = \"3\"\n[patch.crates-io]\n");
-    let stem = PACKAGED.file_name().unwrap().to_str().unwrap();
-    for name in LIBRARIES {
-        let folder = PACKAGED.with_file_name(stem.replace("warpring-cli", name));
-        manifest += &format!("{name} = {{ path = {folder:?} }}\n");
-    }
-    fs::write(workspace.join("Cargo.toml"), manifest).unwrap();
+    // `scripts/package` wrote a patch for each library, with a path from the folder that holds them.
+    let crates = PACKAGED.parent().unwrap();
+    let packaged = fs::read_to_string(crates.join("Cargo.toml")).unwrap();
+    let (_, patches) = packaged.split_once("[patch.crates-io]").unwrap();
+    let patches = patches.replace("path = \"", &format!("path = \"{}/", crates.display()));
+    let manifest = "[workspace]\nmembers = [\"bank\"]\nresolver = \"3\"\n[patch.crates-io]";
+    fs::write(workspace.join("Cargo.toml"), format!("{manifest}{patches}")).unwrap();
     workspace
 });
 
-/// Leaves equal files alone, so that cargo builds only what differs.
+/// Copies a folder. It leaves equal files alone, so that cargo builds only what differs.
 fn copy(from: &Path, to: &Path) {
     if from.is_dir() {
         fs::create_dir_all(to).unwrap();
@@ -44,7 +34,7 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// The project, held by one test at a time.
+/// The copy of `bank/`. One test has it at a time, so that all share one build of the libraries.
 pub struct Project {
     _lock: File,
 }
