@@ -38,7 +38,7 @@ impl Newcomer {
             }
             (other, _) => panic!("a newcomer does not have `{other}`"),
         };
-        // The project's own settings must be enough.
+        // The project's `.cargo/config.toml` must set this variable itself.
         succeed(command.env_remove("CUDA_LIBRARY_PATH")).0
     }
 
@@ -69,8 +69,8 @@ fn repository() -> (String, String) {
     (url, git("rev-parse HEAD").trim_end().into())
 }
 
-/// `cargo install` takes a Git source never to change, and so would use another commit's crates from
-/// a target folder that an earlier run has left.
+/// Removes what an earlier run built from another commit. `cargo install` assumes that a Git source
+/// never changes, and would use those crates again.
 fn forget_other_commits(commit: &str) {
     let stamp = HOME.join("installed commit");
     if fs::read_to_string(&stamp).is_ok_and(|installed| installed != commit) {
@@ -92,7 +92,13 @@ fn from_git_to_a_project_that_passes_its_tests_and_runs_on_the_simulator() {
     let no_cuda = HOME.join("no cuda");
     fs::create_dir_all(no_cuda.join("lib64")).unwrap();
     let mut install = cargo(&HOME, "install --locked warpring-cli --features cuda --git");
-    let user = Newcomer::after(install.arg(&url).env("CUDA_LIBRARY_PATH", no_cuda), "git");
+    install.arg(&url).env("CUDA_LIBRARY_PATH", no_cuda);
+    // The checkout optimizes this package for its own tests. That takes long, and without overflow
+    // checks its device code would need a second build of `core`.
+    for setting in ["opt-level=0", "overflow-checks=true"] {
+        install.arg(format!("--config=profile.dev.package.warpring-pbit.{setting}"));
+    }
+    let user = Newcomer::after(&mut install, "git");
 
     let mut simulated = command(&user.warpring, &HOME);
     let (devices, _) = succeed(simulated.arg("sim").arg(&user.warpring).arg("devices"));
@@ -106,7 +112,7 @@ fn from_git_to_a_project_that_passes_its_tests_and_runs_on_the_simulator() {
     assert!(user.types("cargo test --features ptx").contains("every_layout ... ok"));
     let output = user.types("warpring sim cargo run --features cuda");
     assert!(output.starts_with(ON_THE_SIMULATOR) && output.ends_with("balance: 100\n"), "{output}");
-    // The checkout's own `rustfmt.toml` reaches this folder.
+    // This folder is inside the checkout, so undo the setting of the checkout's `rustfmt.toml`.
     assert_eq!(user.types("cargo fmt --check -- --config use_small_heuristics=Default"), "");
 }
 
