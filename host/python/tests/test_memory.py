@@ -3,6 +3,7 @@ import weakref
 
 import numpy as np
 import pytest
+import torch_check
 from bank import DataError, Double, LentError, NotFoundError, Plate, Probe, Runtime, TimedOutError
 
 
@@ -101,7 +102,4 @@ def test_rounds_agree_with_numpy(runtime):
 
 
 def test_pytorch_shares_memory():
-    pytest.importorskip("torch", reason="PyTorch is not installed")
-    from torch_check import check
-
-    check("cpu")
+    torch_check.check("cpu")
