@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use super::{Engine, Registry};
 use crate::model::Error;
-use crate::util::{Deadline, cooperate};
+use crate::util::{Deadline, Spin, cooperate};
+
+/// How long `quiescence` spins before it sleeps. The shortest sleep takes about as long.
+const SPIN: Duration = Duration::from_micros(50);
 
 impl Engine {
     /// Whether, at some moment during this call, nothing was under way.
@@ -28,11 +31,17 @@ impl Engine {
     pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
         cooperate(16).await;
         let mut quiet = Ok(false);
-        let is_over = || {
+        let mut is_over = || {
             quiet = self.registry().and_then(|registry| self.is_quiet(&registry));
             quiet != Ok(false)
         };
-        Deadline::after(timeout).poll(is_over).await;
+        let mut spin = Spin::new(SPIN.min(timeout));
+        while !is_over() {
+            if !spin.again() {
+                Deadline::after(timeout).poll(is_over).await;
+                break;
+            }
+        }
         if quiet? { Ok(()) } else { Err(Error::TimedOut) }
     }
 
