@@ -8,7 +8,9 @@ use std::mem::offset_of;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
-use warpring_core::raw::{ByThread, Executor, Level, Platform, Program, ShardHeader, Site, Stamp, Step, Worker, step};
+use warpring_core::raw::{
+    ByThread, Executor, Level, Platform, Program, ShardHeader, Site, Stamp, Step, Worker, step,
+};
 
 use super::helper::{self, Help, ToWake};
 use super::pages::PagePool;
