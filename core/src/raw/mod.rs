@@ -10,7 +10,7 @@
 //! | `arch` | All that differs by target. |
 //! | `mem` | Typed views of that memory, with the lock-free protocols. |
 //! | `handler` | What is behind a handler's `Context`. |
-//! | `rounds` | The work of a round, which every executor helps with. |
+//! | `rounds` | All that a kernel in rounds adds: its memory, its barrier and its stages. |
 //! | `step` | The worker step. |
 //! | `gateway` | The warps that move data between the host and the workers of a GPU. |
 //!
@@ -44,12 +44,17 @@ pub use gateway::{count_as_left, have_all_left, publish_status, serve_streams};
 pub use handler::Replay;
 pub(crate) use handler::{Operation, Outlet, Sending};
 pub use mem::{
-    AtomicWord, Cell, Cells, Directory, HostWord, Pages, RoundMemory, SharedPart, Worker,
-    read_payload, write_payload,
+    AtomicWord, Cell, Cells, Directory, HostWord, Pages, SharedPart, Worker, read_payload,
+    write_payload,
 };
 pub(crate) use mem::{Draft, Label};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
+pub use rounds::layout::{
+    BLOCK, BlockFlag, Failure, PanicRecord, Part, Piece, RoundMap, RoundOrders, RoundRecord,
+    RoundShape, RoundState, RoundTypes, RoundsOf, Signal, SpaceKind, SpaceTypes,
+};
+pub use rounds::memory::RoundMemory;
 pub use step::{ByThread, ByWarp, Executor, Step};
 pub use tag::Tag;
 

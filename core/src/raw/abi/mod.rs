@@ -12,7 +12,6 @@ mod limit;
 mod map;
 mod plan;
 mod record;
-mod rounds;
 mod route;
 mod rules;
 mod spill;
@@ -30,13 +29,10 @@ pub use layers::{Growth, Layers};
 pub use layout::{Field, Form, Layout, hash_name};
 pub use limit::{Cause, Limit};
 pub use map::WorkerMap;
+pub(crate) use plan::LINE;
 pub(crate) use plan::PAGE_HEADER;
 pub use plan::{PAGE_ALIGN, PAGE_SIZE, Plan, Shape, Sizes};
 pub use record::{Level, Parts, Record};
-pub use rounds::{
-    BLOCK, BlockFlag, Failure, PanicRecord, Part, Piece, RoundMap, RoundOrders, RoundRecord,
-    RoundShape, RoundState, RoundTypes, RoundsOf, Signal, SpaceKind, SpaceTypes,
-};
 pub use route::{Route, ShardHeader};
 pub use rules::{Action, Rules};
 pub use spill::{Grant, Spill};

@@ -16,7 +16,7 @@ use super::{
 use crate::raw::Line;
 
 /// The span that keeps two writers out of each other's cache, adjacent-line prefetch included.
-pub(super) const LINE: usize = 128;
+pub(crate) const LINE: usize = 128;
 
 /// The size of an overflow page. It holds 1,024 messages of 8 bytes, and four of the largest.
 pub const PAGE_SIZE: usize = if cfg!(test) { PAGE_HEADER + 128 } else { 44 << 10 };

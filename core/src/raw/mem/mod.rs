@@ -1,4 +1,4 @@
-//! Typed views of a kernel's memory. All of the core's pointer arithmetic is here.
+//! Typed views of a kernel's memory. The core's pointer arithmetic is here, except for that of rounds.
 //!
 //! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its
 //! methods keep every access within that memory. Each file also holds one protocol, which decides
@@ -22,7 +22,6 @@ mod pages;
 mod place;
 mod record;
 mod replies;
-mod round_memory;
 mod shard;
 mod shared;
 mod slots;
@@ -30,7 +29,6 @@ mod spill;
 mod state;
 mod status;
 mod stream;
-mod tasks;
 mod ticket_counts;
 mod worker;
 
@@ -46,12 +44,10 @@ pub(crate) use mailbox::{Message, Ring};
 pub(crate) use outbox::{Outgoing, ReportRing};
 pub(crate) use overflow::Page;
 pub use pages::Pages;
-pub(crate) use place::Payload;
 pub use place::{AtomicWord, HostWord, read_payload, write_payload};
+pub(crate) use place::{Payload, Place, element, pointer};
 pub(crate) use record::Recording;
 pub use replies::{Cell, Cells};
-pub(crate) use round_memory::{Array, Flags};
-pub use round_memory::{GridPlace, RoundMemory};
 pub(crate) use shard::Shard;
 pub use shared::SharedPart;
 #[cfg(not(target_arch = "nvptx64"))]

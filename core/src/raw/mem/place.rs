@@ -9,12 +9,12 @@ use crate::raw::{Bytes, Plain, Posting, arch, write_canonical};
 
 /// The address of element `index` of an array.
 #[inline(always)]
-pub(super) fn element(base: u64, index: u32, size: u32) -> u64 {
+pub(crate) fn element(base: u64, index: u32, size: u32) -> u64 {
     base.wrapping_add(u64::from(index) * u64::from(size))
 }
 
 #[inline(always)]
-pub(super) fn pointer<T>(address: u64) -> *mut T {
+pub(crate) fn pointer<T>(address: u64) -> *mut T {
     with_exposed_provenance_mut(address as usize)
 }
 
@@ -28,7 +28,7 @@ impl<T: Plain> Place<'_, T> {
     /// The address is valid and aligned for a `T`. While the place is used, nobody else writes it,
     /// and if it is written, nobody else reads it.
     #[inline(always)]
-    pub(super) unsafe fn at(address: u64) -> Self {
+    pub(crate) unsafe fn at(address: u64) -> Self {
         Self(pointer(address), PhantomData)
     }
 
@@ -163,7 +163,7 @@ impl Payload<'_> {
     ///
     /// As for `Place::at`, for `room` bytes. The address and `room` are multiples of 8.
     #[inline(always)]
-    pub(super) unsafe fn at(address: u64, room: u32) -> Self {
+    pub(crate) unsafe fn at(address: u64, room: u32) -> Self {
         Self { address, room, memory: PhantomData }
     }
 

@@ -9,7 +9,7 @@ use crate::raw::{Line, Word, WorkerMap};
 
 /// A map whose shared addresses are known to be valid.
 #[derive(Clone, Copy, Debug)]
-pub struct SharedPart<'a>(pub(super) &'a WorkerMap);
+pub struct SharedPart<'a>(pub(crate) &'a WorkerMap);
 
 impl<'a> SharedPart<'a> {
     /// # Safety

@@ -6,10 +6,10 @@
 use core::ops::Range;
 
 use super::blocks::Block;
+use super::memory::Array;
 use super::row::{Columns, for_numbers};
 use super::{Helper, Scene, Stage, Tally};
 use crate::raw::arch;
-use crate::raw::mem::Array;
 use crate::raw::{Part, Piece};
 use crate::rounds::{Combine, Push, Vertex};
 

@@ -1,6 +1,6 @@
-//! The work of a round, which every executor helps with.
+//! All that a kernel in rounds adds to the runtime. Every executor helps with the work of a round.
 //!
-//! A phase is a series of stages, with a barrier after each: see `mem::tasks`. A stage's *items* are blocks
+//! A phase is a series of stages, with a barrier after each: see `tasks.rs`. A stage's *items* are blocks
 //! of 1,024, or pieces of a vertex's edges. Most phases have only the stage `Run`.
 //!
 //! | stage | when | an item | which it writes |
@@ -18,6 +18,9 @@
 //!
 //! | file | job |
 //! | --- | --- |
+//! | `layout.rs`, `memory.rs` | The records and arrays that rounds need, and typed views of them. |
+//! | `tasks.rs` | The barrier, and whose turn it is at the actors. |
+//! | `worker.rs` | The worker's part: it takes the host's orders, and reports. |
 //! | `schedule.rs` | From one stage to the next, and the end of a round. |
 //! | `scene.rs` | One call of one handler. |
 //! | `blocks.rs` | The actors of a block, awake and asleep. |
@@ -29,24 +32,27 @@ mod births;
 mod blocks;
 mod graph;
 mod grid;
+pub(super) mod layout;
+pub(super) mod memory;
 mod nearby;
 mod row;
 mod scene;
 mod schedule;
+mod tasks;
+pub(super) mod worker;
 
 pub(crate) use self::blocks::run_by_index;
 pub use self::graph::GraphPlace;
 pub(crate) use self::graph::work_on_graph;
 pub(crate) use self::grid::run_on_grid;
+pub use self::memory::GridPlace;
+use self::memory::RoundMemory;
 pub(crate) use self::nearby::work_nearby;
 pub use self::nearby::{NearbyPlace, Sighting};
 pub(crate) use self::scene::{Fate, World};
 pub use self::scene::{Scene, Tally};
 pub use self::schedule::Stage;
-pub(crate) use self::schedule::hand_over;
 use super::arch::{self, LANES};
-pub use super::mem::GridPlace;
-use super::mem::RoundMemory;
 use super::{Signal, Stamp, Word};
 use crate::rounds::{Rounds, Space};
 

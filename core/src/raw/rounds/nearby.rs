@@ -7,11 +7,11 @@
 
 use core::ops::Range;
 
+use super::memory::{Array, RoundMemory};
 use super::row::{Columns, for_bits, for_numbers, prefix_sums};
 use super::scene::Fate;
 use super::{Helper, Scene, Stage, Tally};
 use crate::raw::arch::{self, LANES};
-use crate::raw::mem::{Array, RoundMemory};
 use crate::raw::{BLOCK, Part, RoundShape, zeroed};
 use crate::rounds::{Located, Neighbour};
 

@@ -1,9 +1,9 @@
 //! What a task works on, and one call of one handler.
 
 use super::Helper;
+use super::memory::{Array, Flags, RoundMemory};
 use super::row::{Columns, meet};
 use crate::raw::arch;
-use crate::raw::mem::{Array, Flags, RoundMemory};
 use crate::raw::{BLOCK, Failure, Part, RoundState, Signal, SpaceKind, zeroed};
 use crate::rounds::{Combine, Push, Round, Rounds, Space};
 

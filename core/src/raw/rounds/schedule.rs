@@ -1,9 +1,9 @@
 //! From one stage to the next. Whoever has finished a stage's last task does this, alone.
 
+use super::memory::RoundMemory;
 use super::row::{Columns, for_numbers, meet, prefix_sums};
 use super::{Helper, Tally};
 use crate::raw::arch::{self, LANES};
-use crate::raw::mem::RoundMemory;
 use crate::raw::{BLOCK, Failure, Part, RoundRecord, RoundState, Signal, SpaceKind, Stamp};
 use crate::rounds::{Combine, Rounds, Space};
 

@@ -1,9 +1,10 @@
 //! What makes a step more than routine: commands and requests from the host, the end of a kernel,
 //! overflow pages, expiry, and sources that are closed.
 
-use super::{Executor, Queue, expiry, pressure, rounds};
+use super::{Executor, Queue, expiry, pressure};
 use crate::raw::arch::{self, acquire, fence};
 use crate::raw::mem::StateView;
+use crate::raw::rounds::worker::has_reported_all;
 use crate::raw::{Command, Mode, Platform, Source, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,7 +157,7 @@ fn acknowledgements(state: &StateView<'_>) -> (u64, Command) {
     let status = &state.status;
     let is_drained = state.is_sealed != 0
         && status.inbox_tail == status.arrived
-        && state.worker.rounds().is_none_or(rounds::has_reported_all);
+        && state.worker.rounds().is_none_or(has_reported_all);
     let has_no_pages = state.has_spill == 0 && !arch::any(state.worker.shard().has_pages());
     // A checkpoint finds a message that waits for room in the outbox, but no other entry.
     let must_leave = |first| {

@@ -22,7 +22,6 @@
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
 //! | `flush.rs` | From the outbox to other inboxes and to the host. |
 //! | `pressure.rs` | Slows the host's messages down when queues grow. |
-//! | `rounds.rs` | Takes turns at the actors with the helpers that run their rounds. |
 //! | `observe.rs` | What the instrumented tiers add. |
 
 mod attend;
@@ -35,7 +34,6 @@ mod keyed;
 mod observe;
 mod pressure;
 mod queue;
-pub(super) mod rounds;
 mod settle;
 mod thread;
 mod warp;
@@ -48,6 +46,7 @@ pub use self::warp::ByWarp;
 use super::arch;
 use super::handler::TypedWorker;
 use super::mem::{Message, Scratch, StateView};
+use super::rounds::worker as rounds;
 use super::{Level, Messages, Platform, Source, Stamp, Worker};
 use crate::Actor;
 
@@ -182,12 +181,12 @@ impl<'a, P: Executor> Stepper<'a, P> {
             }
         }
         let step = self.step(run);
-        match worker.rounds() {
-            Some(memory) => {
-                self.state.out_of_line(|state| rounds::after_step(state, memory, platform, step))
-            }
-            None => step,
-        }
+        let (memory, was_idle) =
+            (worker.rounds().filter(|_| step != Step::Broken), step <= Step::Blocked);
+        let worked = memory.is_some_and(|memory| {
+            self.state.out_of_line(|state| rounds::after_step(state, memory, platform, was_idle))
+        });
+        if worked { Step::Worked } else { step }
     }
 
     /// `run` calls [`run`](Self::run) for the worker's actor type.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use event_listener::Event;
-use warpring_core::raw::{Entry, RoundRecord};
+use warpring_core::raw::{Entry, Failure, RoundRecord};
 
 use crate::model::{Error, Location, RoundError};
 use crate::port::{Order, Ports};
@@ -85,9 +85,9 @@ impl Runs {
 
     pub(super) fn note_rest(&self, entry: &Entry, location: impl FnOnce() -> Option<Location>) {
         let (state, (order, is_asleep, failure)) = (&mut *self.state.lock(), entry.rest());
-        if failure.0 != 0 {
-            let error =
-                RoundError::new(&self.ports.spec.name, state.last.number, failure, location());
+        if failure != 0 {
+            let (name, failure) = (&self.ports.spec.name, Failure(failure));
+            let error = RoundError::new(name, state.last.number, failure, location());
             let error = state.failure.get_or_insert(Error::Round(Box::new(error))).clone();
             state.end_run(Some(error));
         } else if let Some(run) = state.run.as_ref().filter(|_| order == state.order.number) {

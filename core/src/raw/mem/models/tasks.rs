@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use zerocopy::FromZeros;
 
-use super::super::RoundMemory;
 use super::super::place::pointer;
 use super::{check, spawn};
 use crate::prelude::*;
+use crate::raw::RoundMemory;
 use crate::raw::arch::fence;
-use crate::raw::step::rounds::take_order;
+use crate::raw::rounds::worker::take_order;
 use crate::raw::{Command, Part, RoundMap, RoundShape, RoundsOf, Signal, Word, WorkerMap};
 use crate::rounds::{Round, Rounds};
 

@@ -4,9 +4,10 @@ use core::marker::PhantomData;
 use core::mem::offset_of;
 use core::ops::Range;
 
-use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer, write_payload};
-use super::{SharedPart, Worker};
 use crate::Data;
+use crate::raw::mem::{
+    AtomicWord, HostWord, Payload, Place, SharedPart, Worker, element, pointer, write_payload,
+};
 use crate::raw::{
     BLOCK, BlockFlag, Part, RoundMap, RoundOrders, RoundRecord, RoundShape, RoundState, Signal,
     Word, WorkerMap, arch,

@@ -7,9 +7,7 @@ use core::marker::PhantomData;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::plan::LINE;
-use super::{Command, Field, Layout, Site};
-use crate::raw::Stamp;
+use crate::raw::{Command, Field, LINE, Layout, Site, Stamp};
 use crate::rounds::{Combine, Rounds, Space};
 use crate::{Data, data};
 
@@ -289,7 +287,7 @@ impl RoundMap {
     }
 }
 
-/// An atomic word through which a kernel's worker and its helpers work together: see `mem::tasks`.
+/// An atomic word through which a kernel's worker and its helpers work together: see `tasks.rs`.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
     /// 1 while the helpers have the actors, and 0 while the worker has.

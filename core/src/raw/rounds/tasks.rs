@@ -9,15 +9,15 @@
 
 use core::mem::offset_of;
 
-use super::RoundMemory;
-use super::place::{Payload, Place, element, pointer};
+use super::memory::RoundMemory;
 use crate::raw::arch::{self, acquire, fence};
+use crate::raw::mem::{AtomicWord, Payload, Place, element, pointer};
 use crate::raw::{Failure, PanicRecord, Part, Signal, Site};
 
 impl<'a> RoundMemory<'a> {
     /// A cursor is the end of its share's tasks, above the next that is free.
     #[inline(always)]
-    fn cursor(self, share: u32) -> super::AtomicWord<'a> {
+    fn cursor(self, share: u32) -> AtomicWord<'a> {
         self.signal_line(Signal::COUNT + share)
     }
 

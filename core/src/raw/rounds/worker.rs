@@ -3,10 +3,10 @@
 //! It asks the helpers for them when it has a message or a command. With them, it takes the host's order,
 //! reports the rounds that have run, and hands them over again.
 
-use super::Step;
+use super::memory::RoundMemory;
+use super::schedule::hand_over;
 use crate::raw::arch::{self, LANES, host_acquire};
-use crate::raw::mem::{Payload, RoundMemory, StateView};
-use crate::raw::rounds::hand_over;
+use crate::raw::mem::{Payload, StateView};
 use crate::raw::{
     Entry, Failure, Flag, Kind, Mode, Platform, RawAddr, ReplyTicket, RoundOrders, Signal, Stamp,
     Word,
@@ -14,7 +14,7 @@ use crate::raw::{
 
 /// Whether the worker has its actors. If it has not and `has_news`, it asks for them.
 #[inline(never)]
-pub(super) fn has_actors(
+pub(crate) fn has_actors(
     memory: RoundMemory<'_>,
     platform: &impl Platform,
     has_news: bool,
@@ -26,21 +26,21 @@ pub(super) fn has_actors(
     has_actors
 }
 
-/// Follows each step in which the worker had its actors. Returns what the step comes to with this.
+/// Follows each complete step in which the worker had its actors. It `was_idle` if that step made no progress.
+/// Returns whether the worker has reported rounds or handed its actors over.
 #[inline(never)]
-pub(super) fn after_step(
+pub(crate) fn after_step(
     mut state: StateView<'_>,
     memory: RoundMemory<'_>,
     platform: &impl Platform,
-    step: Step,
-) -> Step {
-    if step == Step::Broken
-        || state.unfinished != 0
+    was_idle: bool,
+) -> bool {
+    if state.unfinished != 0
         || state.postings != 0
         || state.command.freezes()
         || state.status.sealed != 0
     {
-        return step;
+        return false;
     }
     if memory.orders().get().command != state.command {
         state.update(|state| take_order(memory, state.command));
@@ -57,28 +57,27 @@ pub(super) fn after_step(
     if rounds.number != orders.reported || rests && orders.rested != orders.order {
         let rest = (rests && orders.rested != orders.order).then_some((failure, is_asleep));
         report(state, memory, (orders, rounds.number), rest);
-        return Step::Worked;
+        return true;
     }
     let now = Stamp(arch::broadcast(platform.wall().0, 0));
     let may_run = state.command.mode() == Mode::Run
         && state.is_sealed == 0
         && state.status.obeyed == state.command;
     // A wall clock that was set back must not keep the rounds waiting.
-    let is_served = step <= Step::Blocked
-        || now > rounds.time
-        || rounds.time.micros() - now.micros() > 60_000_000;
+    let is_served =
+        was_idle || now > rounds.time || rounds.time.micros() - now.micros() > 60_000_000;
     if rests || !(may_run && is_ready && is_served) {
-        return step;
+        return false;
     }
     (rounds.limit, rounds.time) = (orders.limit, now);
     hand_over(memory, rounds);
     platform.wake_helpers();
-    Step::Worked
+    true
 }
 
 /// Whether the host has been sent word of each round, which it must before the kernel may end.
 #[inline(always)]
-pub(super) fn has_reported_all(memory: RoundMemory<'_>) -> bool {
+pub(crate) fn has_reported_all(memory: RoundMemory<'_>) -> bool {
     memory.state().get().number == memory.orders().get().reported
 }
 
