@@ -40,7 +40,7 @@ scalars!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64, ());
 unsafe impl Bytes for bool {
     #[inline]
     unsafe fn is_value(bytes: *const u8) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: `bytes` points to one initialized byte.
         unsafe { bytes.read() <= 1 }
     }
 }
@@ -53,13 +53,13 @@ impl Data for bool {
 unsafe impl<T: Data, const N: usize> Bytes for [T; N] {
     #[inline]
     unsafe fn copy_live(from: *const u8, to: *mut u8) {
-        // SAFETY: the caller's promise covers all `N` elements.
+        // SAFETY: `from` points to `N` consecutive values, and `to` to as many writable zeros elsewhere.
         unsafe { copy_live_elements::<T>(from, to, N) };
     }
 
     #[inline]
     unsafe fn is_value(bytes: *const u8) -> bool {
-        // SAFETY: as above.
+        // SAFETY: `bytes` points to the bytes of `N` consecutive elements.
         unsafe { are_valid::<T>(bytes, N) }
     }
 }

@@ -26,7 +26,8 @@ const PAUSE_STEP_NANOS: u32 = 16;
 /// names are valid until it has left, and each worker meets the requirements of `step` for `P`.
 #[inline(always)]
 pub unsafe fn run<P: Program>(grid: *mut Grid) {
-    // SAFETY: the caller's promise. The host writes none of these fields during a launch.
+    // SAFETY: the grid is valid until it has left, and the host writes none of these fields during
+    // a launch. Each block is one warp, whose number gives it a role and a share of its own.
     unsafe {
         let (warp, gateways) = (Warp::start(grid), (*grid).gateway_warps as u32);
         let helpers = if const { P::Actors::HAS_ROUNDS } { (*grid).helper_warps as u32 } else { 0 };
@@ -78,7 +79,8 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
         unsafe { warp.take_up(map, is_only) };
         loop {
             arch::mark_pass();
-            // SAFETY: the caller's promise, and the worker was just taken up.
+            // SAFETY: every lane is here, and the worker was just taken up. It was planned for `P`,
+            // and no other warp has it.
             match unsafe { step::<P, _>(warp.worker(), &warp) } {
                 Step::Idle | Step::Blocked => worked |= warp.idle(),
                 Step::Trickled | Step::Worked => worked = true,
@@ -166,7 +168,8 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
 /// As for `run`, and one warp makes this call.
 #[inline(always)]
 unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
-    // SAFETY: the caller's promise, and each word that `host` is given is an atomic one.
+    // SAFETY: the grid and its table of workers stay valid, and the host writes none of the fields
+    // that are read here. Each word that `host` is given is an atomic one.
     let (maps, lease, host) = unsafe {
         let host = |offset: usize| HostWord::at((grid.expose_provenance() + offset) as u64);
         (table::<WorkerMap>((*grid).workers, (*grid).worker_count), (*grid).lease_nanos, host)

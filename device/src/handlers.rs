@@ -26,7 +26,7 @@ impl<A: Actor, Rest: Handlers> Handlers for (A, Rest) {
         fn opaque<T>() -> *mut T {
             black_box(null_mut())
         }
-        // SAFETY: the caller's promise is that this does not run.
+        // SAFETY: this code is only compiled, and never runs, so the null pointers are never followed.
         unsafe {
             if const { A::Messages::TEAM == TEAM } {
                 let (tag, state, context) = (black_box(0), &mut *opaque(), &mut *opaque());

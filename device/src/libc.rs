@@ -22,6 +22,6 @@ unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) ->
 /// As for `memcmp`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: both pointers are readable for `length` bytes.
     unsafe { memcmp(left, right, length) }
 }

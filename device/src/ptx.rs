@@ -61,7 +61,7 @@ pub fn shared() -> *mut u8 {
 #[inline(always)]
 pub unsafe fn claim(word: *mut u32) -> bool {
     let old: u32;
-    // SAFETY: the caller's promise.
+    // SAFETY: the word is valid, and every access to it meanwhile is this atomic exchange.
     unsafe { asm!("atom.relaxed.cta.exch.b32 {}, [{}], 1;", lateout(reg32) old, in(reg64) word) };
     old == 0
 }

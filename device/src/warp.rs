@@ -83,7 +83,8 @@ impl Warp {
     pub unsafe fn start(grid: *const Grid) -> Self {
         let shared = shared();
         if arch::is_leader() {
-            // SAFETY: the caller's promise, and the host writes none of these during a launch.
+            // SAFETY: only the leader writes the shared memory here. The grid and its table of routes are
+            // valid until it has left, and the host writes none of these during a launch.
             unsafe {
                 (*shared).directory = Directory::new((*grid).routes, (*grid).route_count as u32);
                 ((*shared).grid, (*shared).wall_micros) = ((*grid).state, (*grid).wall_micros);
@@ -157,7 +158,8 @@ impl Warp {
     #[inline(always)]
     pub unsafe fn take_up(self, map: *const WorkerMap, may_listen: bool) {
         let shared = shared();
-        // SAFETY: the caller's promise. Each copy ends with a barrier.
+        // SAFETY: every lane is here, between steps, and only this warp has the two workers. Each
+        // copy ends with a barrier.
         unsafe {
             arch::sync();
             if (*shared).home != 0 {
@@ -221,8 +223,8 @@ impl Warp {
     /// If the calling lane is in a task of a round: its kernel, and the actor whose code it last began.
     #[inline]
     pub fn task(self) -> Option<(RoundMemory<'static>, u32)> {
-        // SAFETY: `start` wrote `helping`, and the promise made to `set_helping`. No code of the application
-        // runs before `set_blamed`.
+        // SAFETY: `helping` is null from `start`, or a map whose regions are valid and seeded. No code of the
+        // application runs before `set_blamed`.
         unsafe {
             let memory = RoundMemory::of((*shared()).helping.as_ref()?)?;
             Some((
@@ -308,7 +310,7 @@ unsafe impl Platform for Warp {
 
     #[inline]
     unsafe fn give_page(&self, page: u64) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the page came from this pool through `take_page`, and nobody uses it any more.
         unsafe { self.pages().give(page) };
     }
 

@@ -172,7 +172,8 @@ unsafe impl<T: Data, const N: usize> Bytes for FixedRing<T, N> {
     #[inline]
     unsafe fn copy_live(from: *const u8, to: *mut u8) {
         let slot = |number: usize| offset_of!(Self, items) + number * size_of::<T>();
-        // SAFETY: the caller's promise. The length and the start come first, and neither is over `N`.
+        // SAFETY: `from` is a ring, whose length and start come first and are at most `N`. `to` is
+        // as large, and lies apart.
         unsafe {
             let [len, start] = from.cast::<[u32; 2]>().read_unaligned().map(|word| word as usize);
             let count = len.min(N - start);
@@ -184,7 +185,8 @@ unsafe impl<T: Data, const N: usize> Bytes for FixedRing<T, N> {
 
     #[inline]
     unsafe fn is_value(bytes: *const u8) -> bool {
-        // SAFETY: the caller's promise. Even the unused slots are `T`s.
+        // SAFETY: `bytes` is as large as a ring, which begins with its length and start. Even the
+        // unused slots are `T`s.
         unsafe {
             let [len, start] = bytes.cast::<[u32; 2]>().read_unaligned().map(|word| word as usize);
             len <= N && start < N.max(1) && are_valid::<T>(bytes.add(offset_of!(Self, items)), N)

@@ -97,13 +97,14 @@ impl<const N: usize> FixedString<N> {
 unsafe impl<const N: usize> Bytes for FixedString<N> {
     #[inline]
     unsafe fn copy_live(from: *const u8, to: *mut u8) {
-        // SAFETY: the caller's promise, and `repr(transparent)`.
+        // SAFETY: the type is `repr(transparent)`, so `from` points to a vector of bytes, and `to`
+        // to zeros of its size.
         unsafe { FixedVec::<u8, N>::copy_live(from, to) };
     }
 
     #[inline]
     unsafe fn is_value(bytes: *const u8) -> bool {
-        // SAFETY: the caller's promise. The text follows its length, which is checked first.
+        // SAFETY: `bytes` is as large as the string. The text follows its length, which is checked against `N` first.
         unsafe {
             let len = bytes.cast::<u32>().read_unaligned() as usize;
             len <= N

@@ -178,7 +178,7 @@ unsafe impl<T: Data, const N: usize> Bytes for FixedVec<T, N> {
     #[inline]
     unsafe fn copy_live(from: *const u8, to: *mut u8) {
         let items = offset_of!(Self, items);
-        // SAFETY: the caller's promise. The length comes first, and is at most `N`.
+        // SAFETY: `from` is a vector, whose length comes first and is at most `N`. `to` is as large, and lies apart.
         unsafe {
             let len = from.cast::<u32>().read_unaligned();
             to.cast::<u32>().write_unaligned(len);
@@ -188,7 +188,7 @@ unsafe impl<T: Data, const N: usize> Bytes for FixedVec<T, N> {
 
     #[inline]
     unsafe fn is_value(bytes: *const u8) -> bool {
-        // SAFETY: the caller's promise. Even the unused slots are `T`s.
+        // SAFETY: `bytes` is as large as a vector, which begins with its length. Even the unused slots are `T`s.
         unsafe {
             bytes.cast::<u32>().read_unaligned() as usize <= N
                 && are_valid::<T>(bytes.add(offset_of!(Self, items)), N)

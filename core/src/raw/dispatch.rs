@@ -122,7 +122,8 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
 
     #[inline(always)]
     unsafe fn extra_sends(tag: u32, actor: &A, message: *const u8) -> u32 {
-        // SAFETY: the caller's promise is about the type at `tag`.
+        // SAFETY: `message` is aligned and readable for the type at `tag`: `M` for 0, and else that
+        // at `tag - 1` in `Rest`.
         unsafe {
             match tag.checked_sub(1) {
                 Some(tag) => Rest::extra_sends(tag, actor, message),
@@ -140,15 +141,15 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
         context: &mut Context<'_>,
     ) -> Result<(), Fault> {
         if let Some(tag) = tag.checked_sub(1) {
-            // SAFETY: the caller's promise is about the type at `tag`, which is the one called.
+            // SAFETY: `message` and `reply` suit the type that the tag names, which is one position earlier in `Rest`.
             return unsafe { Rest::handle(tag, actor, message, reply, context) };
         }
         context.outlet.allow(A::SENDS);
         arch::mark_message::<A, M>();
-        // SAFETY: the caller's promise.
+        // SAFETY: the tag is 0, so `message` holds an `M`, aligned to 8 and readable up to a multiple of 8.
         let value = actor.handle(unsafe { read_payload::<M>(message) }, context)?;
         if !reply.is_null() {
-            // SAFETY: as above.
+            // SAFETY: the tag is 0 and `reply` is not null, so it is aligned to 8 and writable for the reply to an `M`.
             unsafe { write_payload(reply, value) };
         }
         Ok(())
@@ -290,7 +291,7 @@ pub unsafe fn step<'a, G: Program, P: Executor>(worker: Worker<'a>, platform: &'
 /// this call, and the helper is one for this kernel.
 #[inline(always)]
 pub unsafe fn help<G: Program>(memory: RoundMemory<'_>, helper: &impl Helper) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: every lane is here, and the task goes only to the type at `actor_type`, which the kernel was planned for.
     let task =
         const { G::Actors::HAS_ROUNDS }.then(|| unsafe { Task::claim(memory, helper) }).flatten();
     let Some(task) = task else {
@@ -346,7 +347,8 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
         stepper: &mut Stepper<'a, P>,
         batch: Batch<'a>,
     ) -> bool {
-        // SAFETY: the caller's promise is about the type at `position`, which is the one called.
+        // SAFETY: the worker's actors are of the type at `position`: `A` for 0, and else that at
+        // `position - 1` in `Rest`.
         unsafe {
             match position.checked_sub(1) {
                 None => stepper.run(TypedWorker::<A>::new(stepper.worker()), batch),

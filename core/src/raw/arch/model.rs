@@ -91,7 +91,7 @@ pub(crate) fn across_the_bus() {
 ///
 /// The word is valid until the model's last access to shared memory.
 pub(crate) unsafe fn read_and_watch(word: *const u64) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the word is valid until the model's last access, and `loom` runs one thread at a time.
     let value = unsafe { read(word) };
     memory().watched.borrow_mut().push((word, value));
     value
@@ -102,7 +102,7 @@ pub(crate) unsafe fn read_and_watch(word: *const u64) -> u64 {
 fn memory() -> Rc<Memory> {
     let memory = MEMORY.with_borrow(Option::clone).expect("shared memory is only used in a model");
     for (word, last) in memory.watched.borrow_mut().iter_mut() {
-        // SAFETY: the promise made to `read_and_watch`.
+        // SAFETY: a watched word is valid until the model's last access, and `loom` runs one thread at a time.
         let value = unsafe { word.read() };
         if core::mem::replace(last, value) != value {
             memory.cells.at(word.addr() / 8).with_mut(|_| ());

@@ -308,7 +308,7 @@ pub fn sqrt(value: f64) -> f64 {
 #[inline(always)]
 pub fn sqrtf(value: f32) -> f32 {
     let root;
-    // SAFETY: as in `sqrt`.
+    // SAFETY: the instruction uses only these two registers.
     unsafe { asm!("sqrt.rn.f32 {}, {};", out(reg32) root, in(reg32) value, options(pure, nomem)) };
     root
 }

@@ -107,6 +107,6 @@ pub fn sqrt(value: f64) -> f64 {
 #[inline(always)]
 pub fn sqrtf(value: f32) -> f32 {
     use core::arch::x86_64::{_mm_cvtss_f32, _mm_set_ss, _mm_sqrt_ss};
-    // SAFETY: as in `sqrt`.
+    // SAFETY: every x86-64 processor has SSE.
     unsafe { _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss(value))) }
 }

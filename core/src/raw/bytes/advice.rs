@@ -30,13 +30,13 @@ macro_rules! advice {
 
                 #[inline(always)]
                 unsafe fn copy_field(from: *const u8, to: *mut u8, offset: usize) {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: at `offset`, `from` has a `T`, and `to` has writable zeros for one.
                     unsafe { crate::raw::copy_live_elements::<T>(from.add(offset), to.add(offset), 1) };
                 }
 
                 #[inline(always)]
                 unsafe fn is_field_valid(bytes: *const u8, offset: usize) -> bool {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: at `offset`, `bytes` has as many bytes as a `T`.
                     unsafe { crate::raw::are_valid::<T>(bytes.add(offset), 1) }
                 }
             }

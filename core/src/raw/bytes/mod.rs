@@ -29,7 +29,7 @@ pub unsafe trait Bytes: Sized + Send + Sync + 'static {
     /// `from` points to a value, and `to` to as many writable zeros elsewhere. Neither needs alignment.
     #[inline(always)]
     unsafe fn copy_live(from: *const u8, to: *mut u8) {
-        // SAFETY: the caller's promise.
+        // SAFETY: both pointers are valid for the size of `Self`, and the two ranges do not overlap.
         unsafe { to.copy_from_nonoverlapping(from, size_of::<Self>()) };
     }
 
@@ -63,7 +63,7 @@ pub const fn zeroed<T: Bytes>() -> T {
 /// As for that, for each of them.
 #[inline(always)]
 pub(crate) unsafe fn copy_live_elements<T: Data>(from: *const u8, to: *mut u8, count: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `from` points to `count` values, and `to` to as many writable zeros elsewhere.
     unsafe {
         if const { T::LAYOUT.is_plain } {
             to.copy_from_nonoverlapping(from, count * size_of::<T>());
@@ -82,7 +82,7 @@ pub(crate) unsafe fn copy_live_elements<T: Data>(from: *const u8, to: *mut u8, c
 /// As for that, for each of them.
 #[inline(always)]
 pub(crate) unsafe fn are_valid<T: Data>(bytes: *const u8, count: usize) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: `bytes` covers `count` values, and each index is below that.
     let is_value = |index| unsafe { T::is_value(bytes.add(index * size_of::<T>())) };
     (const { T::LAYOUT.accepts_any_bytes }) || (0..count).all(is_value)
 }
@@ -94,7 +94,7 @@ pub(crate) unsafe fn are_valid<T: Data>(bytes: *const u8, count: usize) -> bool 
 /// `to` is writable for the size of `T`, and does not overlap the value. It needs no alignment.
 #[inline(always)]
 pub unsafe fn write_canonical<T: Data>(to: *mut u8, value: &T) {
-    // SAFETY: the caller's promise. A plain value overwrites every byte, so it needs no zeros.
+    // SAFETY: `to` has room for a `T` apart from `value`. A plain value overwrites every byte, so it needs no zeros.
     unsafe {
         if const { !T::LAYOUT.is_plain } {
             to.write_bytes(0, size_of::<T>());

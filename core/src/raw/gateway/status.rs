@@ -26,7 +26,7 @@ pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
             next += LANES as usize;
             maps.get(next - LANES as usize)
         });
-        // SAFETY: the caller's promise, and each lane takes its own workers.
+        // SAFETY: each map's memory is valid, only this warp publishes statuses, and each lane takes its own workers.
         maps.map(|map| unsafe { StatusView::new(map) })
     };
     // Every step changes its beat, which is among the ends.

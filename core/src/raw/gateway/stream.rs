@@ -136,7 +136,8 @@ unsafe fn copy_block(gateway: Gateway<'_>, state: GatewayState) -> u64 {
     let (map, lane) = (gateway.map, arch::lane());
     let done = (state.progress % u64::from(Unit::BLOCK)) as u32;
     let start = map.position(map.number, state.progress) - u64::from(done);
-    // SAFETY: the caller's promise, and a block has a unit for each lane.
+    // SAFETY: this warp acquired the head, and has not shown its current block as done. A block has
+    // a unit for each lane.
     let unit = unsafe { gateway.unit(start + u64::from(lane), state.head) };
     let length = arch::count(unit.is_some());
 

@@ -41,7 +41,7 @@ impl<'a> Directory<'a> {
             if route.kernel == 0 {
                 return None;
             } else if route.kernel == kernel {
-                // SAFETY: the promise made to `new`.
+                // SAFETY: the private region of each kernel in the table is valid for `'a`, and begins with shard 0.
                 return Some(unsafe { Shard::new(route, 0, route.base) });
             }
             place = place.wrapping_add(1);

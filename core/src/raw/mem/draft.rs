@@ -70,7 +70,7 @@ impl Draft<'_> {
     /// least 256.
     #[inline(always)]
     pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry, label: Label) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: `place` points to an entry that nobody else uses, so it is writable and not null.
         unsafe {
             core::hint::assert_unchecked(!place.is_null());
             arch::write_pairs::<_, 4>(place, label.on(entry, room));
@@ -82,7 +82,7 @@ impl Draft<'_> {
     #[inline(always)]
     pub fn label(&self, label: Label) {
         if !self.place.is_null() {
-            // SAFETY: the promise made to `new`.
+            // SAFETY: a place that is not null is an entry that only this draft uses, and `new` has written it.
             unsafe { arch::write(self.place, label.on(arch::read(self.place), self.room)) };
         }
     }
@@ -92,7 +92,8 @@ impl Draft<'_> {
     pub fn fill_with_key<M: Data, K: Data>(self, message: M, key: K) {
         let offset = size_of::<M>().next_multiple_of(8);
         if !self.place.is_null() && fits((offset + size_of::<K>()) as u32, self.room) {
-            // SAFETY: the promise made to `new`.
+            // SAFETY: the `room` bytes after the entry are this draft's. The key ends within them,
+            // and starts at a multiple of 8.
             unsafe { write_payload(self.place.add(1).cast::<u8>().add(offset), key) };
         }
         self.fill(message);
@@ -102,7 +103,8 @@ impl Draft<'_> {
     #[inline(always)]
     pub fn fill<M: Data>(self, message: M) {
         if !self.place.is_null() && fits(size_of::<M>() as u32, self.room) {
-            // SAFETY: the promise made to `new`.
+            // SAFETY: the `room` bytes after the entry are this draft's and are aligned to 8, and
+            // the message fits in them.
             unsafe { write_payload(self.place.add(1).cast(), message) };
         }
     }

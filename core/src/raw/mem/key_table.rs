@@ -36,7 +36,7 @@ impl Key {
     #[inline(always)]
     fn equals(self, other: Self, keys: &Keys) -> bool {
         if keys.size == 8 {
-            // SAFETY: as in `words`.
+            // SAFETY: both keys are one aligned word, which nobody writes meanwhile.
             return unsafe { Place::<u64>::at(self.0).get() == Place::at(other.0).get() };
         }
         self.words(keys).zip(other.words(keys)).all(|(a, b)| a == b)
@@ -78,7 +78,7 @@ impl<'a> KeyTable<'a> {
     #[inline(always)]
     fn address(self, place: u32) -> u64 {
         let (place, shift) = (place & self.mask, self.shard.route.layers.entry_shift);
-        // SAFETY: as in `entry`.
+        // SAFETY: the kernel has the layers for `mask + 1` entries, and the place is cut to the mask.
         element(unsafe { self.shard.chunk(place >> shift) }, place & !(u32::MAX << shift), 4)
     }
 
@@ -87,7 +87,7 @@ impl<'a> KeyTable<'a> {
     /// The slot at this position has been used.
     #[inline(always)]
     unsafe fn key_at(self, position: u32) -> Key {
-        // SAFETY: the caller's promise.
+        // SAFETY: a kernel with a key table grows, and the layer of a slot that has been used exists.
         Key(unsafe { self.shard.record(position) }.field(Layers::KEY, 0))
     }
 
@@ -99,7 +99,7 @@ impl<'a> KeyTable<'a> {
     #[inline]
     unsafe fn hash_at(self, position: u32) -> u32 {
         let route = self.shard.route;
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot has been used, so it exists and holds a key.
         route.locate(route.keys.hash_words(unsafe { self.key_at(position) }.words(&route.keys))).1
     }
 
@@ -178,7 +178,7 @@ impl<'a> KeyTable<'a> {
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline)]
     unsafe fn remove(self, position: u32) {
-        // SAFETY: the caller's promise, and an entry names a slot that has been used.
+        // SAFETY: the slot to remove has been used, and so has every slot that an entry names.
         let home = |position| unsafe { self.hash_at(position) };
         let mut gap = home(position);
         while self.entry(gap).get() & self.mask != position + 1 {
@@ -211,8 +211,8 @@ impl<'a> KeyTable<'a> {
         may_create: bool,
     ) -> Option<u32> {
         let (shard, keys) = (self.shard, &self.shard.route.keys);
-        // SAFETY: the caller's promise. Each position is from the table, from the list of stopped
-        // actors, or is checked.
+        // SAFETY: no other lane is using the table or a slot. Each position is from the table, from
+        // the list of stopped actors, or is checked.
         unsafe {
             let found = self.find(hash, key);
             let position = if !may_create {

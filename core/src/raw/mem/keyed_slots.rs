@@ -18,7 +18,7 @@ impl Shard<'_> {
     /// The slot is the caller's.
     #[inline]
     pub(super) unsafe fn push_stopped(self, position: u32) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot exists and no other lane has it. A keyed slot has a link, which is an atomic word.
         unsafe {
             let link = self.link(position);
             if arch::load32(link) == 0 {
@@ -37,7 +37,7 @@ impl Shard<'_> {
     pub(super) unsafe fn pop_stopped(self) -> Option<u32> {
         loop {
             let position = (self.vacant().load() as u32).checked_sub(1)?;
-            // SAFETY: the caller's promise, and a slot that is listed exists.
+            // SAFETY: a slot that is listed exists, and no other lane is using its link.
             unsafe {
                 let link = self.link(position);
                 self.vacant().store(u64::from(arch::load32(link) - 1));
@@ -59,8 +59,8 @@ impl<'a> Slot<'a> {
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline)]
     pub(super) unsafe fn revived(shard: Shard<'a>, position: u32) -> Self {
-        // SAFETY: the caller's promise. A keyed kernel has the first state, and both that and a
-        // record's state are aligned and padded to 8.
+        // SAFETY: the slot exists, and no other lane has it. A keyed kernel has the first state,
+        // and both that and a record's state are aligned and padded to 8.
         unsafe {
             let (route, row) = (shard.route, shard.row(position));
             let mut generation = shard.generation(row);
@@ -147,7 +147,7 @@ impl<'a> Worker<'a> {
     /// The position is from the key table, and no other lane is at that slot.
     #[inline]
     pub(crate) unsafe fn revive(self, position: u32) -> u32 {
-        // SAFETY: the caller's promise.
+        // SAFETY: a slot that the key table names has its key, and no other lane is at this one.
         unsafe { Slot::revived(self.shard(), position) }.generation
     }
 

@@ -45,7 +45,7 @@ impl Shard<'_> {
     #[inline(always)]
     pub(super) unsafe fn chunk(self, layer: u32) -> u64 {
         let own = u64::from(self.number) * self.route.layers.chunk_size;
-        // SAFETY: the caller's promise.
+        // SAFETY: the kernel has this layer, so its number is below the limit.
         self.route.base.wrapping_add(unsafe { self.layer(layer) }) + own
     }
 
@@ -71,7 +71,7 @@ impl Shard<'_> {
     #[inline(always)]
     pub(super) unsafe fn row(self, position: u32) -> Row {
         if self.route.layers.grows() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the kernel grows, as just checked, and the shard has a slot at this position.
             unsafe { self.record(position) }
         } else {
             self.element(position)
@@ -104,7 +104,7 @@ impl Shard<'_> {
     #[inline(always)]
     pub(super) unsafe fn record(self, position: u32) -> Row {
         let layers = &self.route.layers;
-        // SAFETY: the caller's promise.
+        // SAFETY: the shard has a slot at this position, so the kernel has the layer that holds it.
         let chunk = unsafe { self.chunk(position >> layers.slot_shift) };
         Row { base: chunk + layers.record(0, position), number: 0, flip: 1 }
     }

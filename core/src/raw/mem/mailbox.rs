@@ -88,7 +88,7 @@ pub(super) unsafe fn flag_of<'a>(slot: u64) -> AtomicWord<'a> {
 /// `slot` is the address of a slot's frame, which is the caller's to fill.
 #[inline(always)]
 pub(super) unsafe fn write_frame(slot: u64, frame: &Frame) {
-    // SAFETY: the caller's promise. The first two fields are written as one word.
+    // SAFETY: `slot` is an aligned frame that only the caller is using. The first two fields are written as one word.
     unsafe {
         Place::at(slot).set(u64::from(frame.generation) << 32 | u64::from(frame.actor));
         Place::at(slot + offset_of!(Frame, stamp) as u64).set(frame.stamp);
@@ -150,7 +150,7 @@ impl<'a> Message<'a> {
     pub fn frame(self) -> Frame {
         let (mut actor, mut stamp) = (0u64, Stamp::ZERO);
         if self.is_some() {
-            // SAFETY: the promise made to `at`.
+            // SAFETY: a slot that is not 0 is a frame, which nobody writes during `'a`.
             unsafe {
                 actor = Place::at(self.slot).get();
                 stamp = Place::at(self.slot + offset_of!(Frame, stamp) as u64).get();
@@ -162,7 +162,7 @@ impl<'a> Message<'a> {
     /// Whose ticket it carries, if that is another worker's.
     #[inline(always)]
     pub fn home(self) -> Option<TicketOwner> {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: this runs only for a forwarded message, whose frame has a `TicketOwner` before it that nobody writes.
         let read = || unsafe { Place::at(self.slot - size_of::<TicketOwner>() as u64) }.get();
         self.flag.is_forwarded().then(read)
     }
@@ -177,7 +177,7 @@ impl<'a> Message<'a> {
     /// The slot has `room` bytes after its frame, a multiple of 8.
     #[inline(always)]
     pub(super) unsafe fn payload(self, room: u32) -> Payload<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot has `room` bytes after its frame, which nobody writes during `'a`. `NONE` gets no bytes.
         unsafe {
             Payload::at(
                 self.slot + size_of::<Frame>() as u64,

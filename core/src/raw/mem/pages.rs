@@ -80,7 +80,8 @@ impl Pages<'_> {
     pub unsafe fn give(self, page: u64) {
         let mut seen = self.free.load();
         loop {
-            // SAFETY: the caller's promise.
+            // SAFETY: the page is one of the pool's, and nobody uses it any more. The pool only
+            // accesses its link atomically.
             unsafe { AtomicWord::at(page + LINK) }.store((seen >> COUNT_BITS) * PAGE_ALIGN as u64);
             match self.relink(seen, page) {
                 Ok(()) => break,

@@ -34,13 +34,13 @@ impl<T: Plain> Place<'_, T> {
 
     #[inline(always)]
     pub fn get(&self) -> T {
-        // SAFETY: the promise made to `at`. Any bytes are a `T`.
+        // SAFETY: the place is valid and aligned, and nobody else writes it. Any bytes are a `T`.
         unsafe { arch::read(self.0) }
     }
 
     #[inline(always)]
     pub fn set(&self, value: T) {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the place is valid and aligned, and nobody else reads or writes it meanwhile.
         unsafe { arch::write(self.0, value) };
     }
 }
@@ -48,7 +48,7 @@ impl<T: Plain> Place<'_, T> {
 impl Place<'_, Posting> {
     #[inline(always)]
     pub fn set_whole(&self, posting: Posting) {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the place is valid and aligned for a posting, and nobody else reads or writes it meanwhile.
         unsafe { arch::write_pairs::<_, 1>(self.0, posting) };
     }
 }
@@ -73,34 +73,34 @@ impl AtomicWord<'_> {
 
     #[inline(always)]
     pub fn load(self) -> u64 {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and is only accessed atomically.
         unsafe { arch::load(self.0) }
     }
 
     #[inline(always)]
     pub fn store(self, value: u64) {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and is only accessed atomically.
         unsafe { arch::store(self.0, value) };
     }
 
     /// Wraps, and returns the old value.
     #[inline(always)]
     pub fn fetch_add(self, value: u64) -> u64 {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and is only accessed atomically.
         unsafe { arch::add(self.0, value) }
     }
 
     /// Returns the old value.
     #[inline(always)]
     pub fn fetch_max(self, value: u64) -> u64 {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and is only accessed atomically.
         unsafe { arch::max(self.0, value) }
     }
 
     /// Replaces `expected`, or returns what is there instead. It acquires and releases.
     #[inline(always)]
     pub fn swap_if(self, expected: u64, new: u64) -> Result<(), u64> {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and is only accessed atomically.
         let old = unsafe { arch::swap_if(self.0, expected, new) };
         if old == expected { Ok(()) } else { Err(old) }
     }
@@ -136,13 +136,13 @@ impl HostWord<'_> {
 
     #[inline(always)]
     pub fn load(self) -> u64 {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and both the host and the executor only access it atomically.
         unsafe { arch::host_load(self.0) }
     }
 
     #[inline(always)]
     pub fn store(self, value: u64) {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: the word is valid and aligned, and both the host and the executor only access it atomically.
         unsafe { arch::host_store(self.0, value) };
     }
 }
@@ -193,7 +193,8 @@ pub(super) unsafe fn copy_words(from: u64, to: u64, length: u32) {
     // No payload is long enough to wrap, which `div_ceil` would allow for.
     let words = (length.wrapping_add(7) / 8) as usize;
     let (from, to) = (pointer::<u64>(from), pointer::<u64>(to));
-    // SAFETY: the caller's promise. Most payloads are short, and a call would cost more than they.
+    // SAFETY: both ranges are aligned, apart, and `words` long. Most payloads are short, and a call
+    // would cost more than they.
     unsafe {
         let copy = |word: usize| arch::write(to.add(word), arch::read(from.add(word)));
         match words {
@@ -214,7 +215,7 @@ pub(super) unsafe fn copy_words(from: u64, to: u64, length: u32) {
 /// Both pointers are valid for `length` bytes, and do not overlap.
 #[inline(always)]
 pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, length: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: both pointers are valid for `length` bytes, and the two ranges do not overlap.
     unsafe {
         match arch::LANES {
             1 => to.copy_from_nonoverlapping(from, length as usize),
@@ -256,7 +257,8 @@ pub unsafe fn read_payload<T: Bytes>(payload: *const u8) -> T {
 /// `payload` is aligned to 8, and is writable for the size of `T`.
 #[inline(always)]
 pub unsafe fn write_payload<T: Data>(payload: *mut u8, value: T) {
-    // SAFETY: as in `read_payload`. Only the value is written, so no padding makes bytes undefined.
+    // SAFETY: `payload` is aligned to 8 and has room for a `T`. A type that needs more is written
+    // unaligned. Only the value is written, so no padding makes bytes undefined.
     unsafe {
         if const { !T::LAYOUT.is_plain } {
             core::hint::assert_unchecked(payload.addr().is_multiple_of(8));

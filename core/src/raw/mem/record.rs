@@ -22,14 +22,14 @@ impl Worker<'_> {
 impl Recording {
     #[inline]
     fn record<'a>(self) -> Place<'a, Record> {
-        // SAFETY: the promise made to `recording`.
+        // SAFETY: the address is that of a record which the host is done with, and which no other lane has.
         unsafe { Place::at(self.0.get()) }
     }
 
     /// The part between two of the map's offsets.
     #[inline]
     fn part<'a>(self, start: u32, end: u32) -> Payload<'a> {
-        // SAFETY: as in `record`.
+        // SAFETY: only this lane has the record, and the map's offsets are multiples of 8 within it.
         unsafe { Payload::at(self.0.get() + u64::from(start), end - start) }
     }
 

@@ -66,7 +66,7 @@ impl<'a> Cell<'a> {
 
     #[inline(always)]
     pub(crate) fn payload(&self) -> Payload<'a> {
-        // SAFETY: as in `stamp`.
+        // SAFETY: `room` bytes follow the cell's `Reply`, and the ticket gives the cell to one side at a time.
         unsafe { Payload::at(self.address + size_of::<Reply>() as u64, self.room) }
     }
 

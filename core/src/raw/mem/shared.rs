@@ -35,7 +35,7 @@ impl<'a> SharedPart<'a> {
 
     #[inline(always)]
     pub fn cells(self) -> Cells<'a> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the map's shared region outlives `'a`.
         unsafe { Cells::new(self.0) }
     }
 
@@ -123,7 +123,8 @@ mod host {
         /// The mailbox is in the shared region, and the slot is not freed while this is used.
         pub unsafe fn mail(self, number: u32) -> Option<(Frame, &'a [u8])> {
             let (map, mask) = (self.0, self.0.mailbox_mask);
-            // SAFETY: the caller's promise, and every slot has room for the largest message.
+            // SAFETY: the plan laid this ring out, and the slot stays filled while it is used. It
+            // has room for the largest message.
             unsafe {
                 let message =
                     Ring::new(map.mailbox, mask, map.mailbox_slot_size, mask).peek(number)?;
@@ -145,7 +146,7 @@ mod host {
         /// If the state does not fit.
         pub unsafe fn set_request(self, actor: RawAddr, state: &[u8]) {
             assert!(state.len() <= self.0.request_size as usize);
-            // SAFETY: the caller's promise, and the assertion.
+            // SAFETY: no worker or other thread is using the request, and the state fits in the bytes that follow it.
             unsafe {
                 Place::at(self.0.request).set(Request { actor });
                 let to = pointer::<u8>(self.0.request + size_of::<Request>() as u64);
@@ -157,7 +158,7 @@ mod host {
         ///
         /// As for `set_request`.
         pub unsafe fn request(self) -> Request {
-            // SAFETY: the caller's promise.
+            // SAFETY: the request is the host's, so no worker writes it, and no other thread uses it.
             unsafe { Place::at(self.0.request) }.get()
         }
 
@@ -168,7 +169,8 @@ mod host {
         /// `number` is from `REPORT_TAIL` up to `REPORT_HEAD`, and the tail stays while this is used.
         pub unsafe fn report(self, number: u64) -> (&'a Entry, &'a [u8]) {
             let address = self.report_address(number);
-            // SAFETY: the caller's promise, and the length is cut to the place.
+            // SAFETY: the worker has written this report, and leaves it alone until the tail moves.
+            // The length is cut to the place.
             unsafe {
                 let entry = &*pointer::<Entry>(address);
                 let length = entry.length.min(self.0.payload_size()) as usize;
@@ -180,7 +182,7 @@ mod host {
         ///
         /// `number` is from `LOG_TAIL` up to `LOG_HEAD`, and the tail stays while this is used.
         pub unsafe fn line(self, number: u64) -> &'a Line {
-            // SAFETY: the caller's promise.
+            // SAFETY: the worker has written this line, and leaves it alone until the tail moves.
             unsafe { &*pointer(self.line_address(number)) }
         }
 
@@ -192,7 +194,8 @@ mod host {
         /// this is used.
         pub unsafe fn record(self, number: u64) -> &'a [u128] {
             let length = self.0.parts.end as usize / size_of::<u128>();
-            // SAFETY: the caller's promise. A record's address and size are multiples of 16.
+            // SAFETY: the worker has written this record, and leaves it alone until `CHECKED`
+            // moves. Its address and size are multiples of 16.
             unsafe { from_raw_parts(pointer(self.record_address(number)), length) }
         }
     }

@@ -20,7 +20,7 @@ impl<'a> Shard<'a> {
     #[inline(always)]
     pub(super) fn set_generation(self, row: Row, generation: u32) {
         let stored = generation ^ row.flip;
-        // SAFETY: as in `generation`.
+        // SAFETY: a row is only made for a slot that exists, and a generation is atomic.
         unsafe { arch::store32(pointer(row.field(self.route.generations, 4)), stored) };
     }
 
@@ -31,7 +31,7 @@ impl<'a> Shard<'a> {
     /// The shard has a slot at this position.
     #[inline]
     pub(super) unsafe fn link(self, position: u32) -> *mut u32 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the shard has a slot at this position.
         pointer(unsafe { self.row(position) }.field(self.route.links, 4))
     }
 
@@ -64,7 +64,7 @@ impl<'a> Shard<'a> {
     /// The slot is the caller's.
     #[inline(always)]
     pub(super) unsafe fn clear_supervision(self, row: Row, epoch: u64) {
-        // SAFETY: the caller's promise, and a field that has an offset is there.
+        // SAFETY: nobody else is using the slot, and a field that has an offset is there.
         unsafe {
             if self.route.restarts != 0 {
                 Place::at(row.field(self.route.restarts, 8)).set(0u64);
@@ -149,7 +149,7 @@ impl<'a> Shard<'a> {
     #[inline]
     pub(super) unsafe fn spawned(self, actor: RawAddr) -> Slot<'a> {
         let (number, position) = self.route.locate(actor.index);
-        // SAFETY: the caller's promise.
+        // SAFETY: `spawn` took this slot off its shard's list, and it is the caller's until it is admitted or vacated.
         unsafe { self.sibling(number).found(position, actor.generation) }
     }
 
@@ -164,7 +164,7 @@ impl<'a> Shard<'a> {
         position: u32,
         generation: u32,
     ) -> Option<Slot<'a>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the position is below the map's `slots`, and `MAY_GROW` is only false for a fixed kernel.
         let row = unsafe { self.find_row::<MAY_GROW>(position) }?;
         let slot = Slot { shard: self, row, position, generation };
         if self.generation(slot.row) != generation || generation & 1 != 0 {
@@ -185,7 +185,7 @@ impl<'a> Shard<'a> {
     /// As for `living`, and the slot has not been vacated since.
     #[inline(always)]
     pub(super) unsafe fn found(self, position: u32, generation: u32) -> Slot<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller has found a slot at this position, and a shard never loses one.
         Slot { shard: self, row: unsafe { self.row(position) }, position, generation }
     }
 }
@@ -225,7 +225,8 @@ impl Slot<'_> {
             let result = handler(&mut copy);
             lanes.meet();
             if lanes.own() == 0 {
-                // SAFETY: as above.
+                // SAFETY: the state is an `A`. Every lane has taken its copy before they met, and
+                // only the leader writes.
                 unsafe { state.write(copy) };
             }
             return result;

@@ -45,7 +45,7 @@ impl<'a> Worker<'a> {
     #[inline]
     unsafe fn spill_link(self, page: u32) -> Place<'a, u64> {
         let links = self.directory(page).get() + PAGE_HEADER as u64;
-        // SAFETY: the caller's promise, and a directory has that many links.
+        // SAFETY: the directory page has been taken and is this worker's. It has `LINKS` links after its header.
         unsafe { Place::at(element(links, page % Spill::LINKS, 8)) }
     }
 

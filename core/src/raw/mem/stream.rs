@@ -58,7 +58,7 @@ impl<'a> Gateway<'a> {
 
     #[inline(always)]
     pub fn word(self, number: u32) -> HostWord<'a> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the shared region of a gateway's map is valid for `'a`.
         unsafe { word(self.map, number) }
     }
 
@@ -102,8 +102,8 @@ impl<'a> Gateway<'a> {
     /// shown to the host as done.
     #[inline(always)]
     pub unsafe fn unit(self, position: u64, head: u64) -> Option<Unit> {
-        // SAFETY: the caller's promise. The host does not write a unit between publishing it and this
-        // gateway's progress past its block.
+        // SAFETY: the acquired head shows that the unit is written. The host does not write it
+        // again until this gateway's progress is past its block.
         (position < head).then(|| unsafe { Place::at(unit_address(self.map, position)) }.get())
     }
 
@@ -181,7 +181,7 @@ impl<'a> Stream<'a> {
     }
 
     fn word(self, number: u32) -> HostWord<'a> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the shared region of a stream's map is valid for `'a`.
         unsafe { word(self.0, number) }
     }
 
@@ -221,7 +221,7 @@ impl<'a> Stream<'a> {
         let offset = first.len().next_multiple_of(8);
         assert!(offset + second.len() <= self.0.route.message_size as usize);
         let to = super::place::pointer::<u8>(payload_address(self.0, place));
-        // SAFETY: the caller's promise, and the assertion.
+        // SAFETY: no gateway or other writer is using this payload, and the assertion shows that both parts fit in it.
         unsafe {
             to.copy_from_nonoverlapping(first.as_ptr(), first.len());
             to.add(offset).copy_from_nonoverlapping(second.as_ptr(), second.len());

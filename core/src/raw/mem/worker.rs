@@ -35,7 +35,7 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     pub(crate) fn shard(self) -> Shard<'a> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the map gives this worker's own shard, in a private region that was seeded and is valid for `'a`.
         unsafe { Shard::new(&self.map.route, self.map.number, self.map.shard) }
     }
 
@@ -76,7 +76,7 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     pub(crate) fn is_budget_spent(self) -> bool {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: a worker's map has a valid `budget_spent`, which is an atomic word.
         unsafe { AtomicWord::at(self.map.budget_spent) }.load().cast_signed() > 0
     }
 
@@ -142,7 +142,7 @@ impl<'a> Worker<'a> {
     /// No other lane has a slot at this position while this one does.
     #[inline(always)]
     pub(crate) unsafe fn living(self, position: u32, generation: u32) -> Option<Slot<'a>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no other lane has a slot at this position, and `MAY_GROW` suits any kernel.
         unsafe { self.living_in::<true>(position, generation) }
     }
 
@@ -158,7 +158,7 @@ impl<'a> Worker<'a> {
         if position >= self.map.slots {
             return None;
         }
-        // SAFETY: the position is checked, and the rest is the caller's promise.
+        // SAFETY: the position is checked, and no other lane has it. `MAY_GROW` is only false for a fixed kernel.
         unsafe { self.shard().living::<MAY_GROW>(position, generation) }
     }
 
@@ -169,7 +169,7 @@ impl<'a> Worker<'a> {
     /// As for `living`, and the slot has not been vacated since.
     #[inline(always)]
     pub(crate) unsafe fn found(self, position: u32, generation: u32) -> Slot<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `living` found this actor, its slot has not been vacated since, and no other lane has it.
         unsafe { self.shard().found(position, generation) }
     }
 
@@ -180,7 +180,8 @@ impl<'a> Worker<'a> {
     /// That is so.
     #[inline]
     pub(crate) unsafe fn key_of(self, index: u32) -> Payload<'a> {
-        // SAFETY: the caller's promise. The generation is not used.
+        // SAFETY: the actor's handler is running on this lane, so its slot is alive and held. The
+        // generation is not used.
         unsafe { self.found(self.map.route.locate(index).1, 0) }.key()
     }
 

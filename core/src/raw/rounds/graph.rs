@@ -64,7 +64,8 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
     /// The graph has such an edge, and nobody writes its value meanwhile.
     #[inline(always)]
     unsafe fn read(&self, edge: u32) -> (&'a A::Edge, &'a A::View, u32) {
-        // SAFETY: the caller's promise. Nobody writes a target, and the host has checked that each is a slot.
+        // SAFETY: the edge exists, and nobody writes its value or any target. The host has checked
+        // that each target is a slot.
         unsafe {
             let target = *self.targets.lend_unchecked(edge);
             (
@@ -80,7 +81,7 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
     /// As for `read`.
     #[inline(always)]
     unsafe fn gather(&self, state: &A, edge: u32) -> A::Gathered {
-        // SAFETY: the caller's promise.
+        // SAFETY: the graph has this edge, and nobody writes its value meanwhile.
         let (value, view, _) = unsafe { self.read(edge) };
         state.gather(value, view)
     }
@@ -90,7 +91,7 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
     /// As for `read`.
     #[inline(always)]
     unsafe fn scatter(&self, state: &A, edge: u32, tally: &mut Tally) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the graph has this edge, and nobody writes its value meanwhile.
         let (value, view, target) = unsafe { self.read(edge) };
         if let Some(push) = state.scatter(value, view) {
             self.scene.world.push(target, push.encode());
@@ -145,7 +146,7 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
                         }
                     },
                 );
-                // SAFETY: as above, and nobody writes a target.
+                // SAFETY: a vertex's edges are its own in this stage, and nobody writes a target.
                 let (targets, edges) = unsafe {
                     (self.targets.slice(range.clone()), self.values.slice_mut(range.clone()))
                 };
@@ -165,7 +166,8 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
                         #[inline(always)]
                         || {
                             for edge in range {
-                                // SAFETY: as above, and the handler has returned.
+                                // SAFETY: the host has checked the offsets. The edges are this
+                                // vertex's own, and its handler has returned.
                                 unsafe { self.scatter(state, edge, tally) };
                             }
                         },
@@ -220,7 +222,7 @@ impl<'a, A: Vertex, H: Helper> Edges<'_, 'a, A, H> {
                     range.len() as u32,
                     #[inline(always)]
                     |at| {
-                        // SAFETY: as in `gather_piece`.
+                        // SAFETY: the edge is the piece's, and no task of this stage writes a state or an edge.
                         unsafe { self.scatter(scene.states.lend(vertex), range.start + at, tally) };
                     },
                 );

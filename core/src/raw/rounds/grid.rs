@@ -46,7 +46,8 @@ pub(crate) fn run_on_grid<A: Rounds<Space = Grid>>(
                 (index, inner),
                 #[inline(always)]
                 |actor, at| {
-                    // SAFETY: as above, and the column is one of the `inner` that follow the first.
+                    // SAFETY: a grid has a view for each place, and these `inner` columns lie
+                    // between the first and the last.
                     let place = unsafe { GridPlace::new::<true>(views, sides, [column + at, row]) };
                     scene.call(actor, place, nothing, tally)
                 },

@@ -68,7 +68,7 @@ impl<'a, T> Array<'a, T> {
     /// Nobody writes these elements while the slice is used.
     #[inline(always)]
     pub unsafe fn slice(self, range: Range<u32>) -> &'a [T] {
-        // SAFETY: the caller's promise, and the range is cut to the array.
+        // SAFETY: the range is cut to the array, and nobody writes its elements while the slice is used.
         unsafe { &*self.range(range) }
     }
 
@@ -77,7 +77,7 @@ impl<'a, T> Array<'a, T> {
     /// Nobody else uses these elements while the slice is used.
     #[inline(always)]
     pub unsafe fn slice_mut(self, range: Range<u32>) -> &'a mut [T] {
-        // SAFETY: as in `slice`.
+        // SAFETY: the range is cut to the array, and nobody else uses its elements while the slice is used.
         unsafe { &mut *self.range(range) }
     }
 
@@ -86,7 +86,7 @@ impl<'a, T> Array<'a, T> {
     /// As for `slice`.
     #[inline(always)]
     pub unsafe fn lend(self, index: u32) -> &'a T {
-        // SAFETY: the caller's promise, and the element is in the array.
+        // SAFETY: the index is cut to the array, and nobody writes the element while it is lent.
         unsafe { &*self.at(index) }
     }
 
@@ -95,7 +95,7 @@ impl<'a, T> Array<'a, T> {
     /// As for `slice`, and the index is in the array.
     #[inline(always)]
     pub unsafe fn lend_unchecked(self, index: u32) -> &'a T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the index is in the array, and nobody writes the element while it is lent.
         unsafe { &*pointer(element(self.address, index, size_of::<T>() as u32)) }
     }
 
@@ -104,7 +104,7 @@ impl<'a, T> Array<'a, T> {
     /// As for `slice_mut`.
     #[inline(always)]
     pub unsafe fn lend_mut(self, index: u32) -> &'a mut T {
-        // SAFETY: as in `lend`.
+        // SAFETY: the index is cut to the array, and nobody else uses the element while it is lent.
         unsafe { &mut *self.at(index) }
     }
 }
@@ -119,13 +119,13 @@ impl Array<'_, u32> {
 
     #[inline(always)]
     pub fn store(self, index: u32, value: u32) {
-        // SAFETY: as in `load`.
+        // SAFETY: the index is cut to the array, and helpers that share a word in a stage only access it atomically.
         unsafe { arch::store32(self.at(index), value) };
     }
 
     #[inline(always)]
     pub fn fetch_add(self, index: u32, value: u32) -> u32 {
-        // SAFETY: as in `load`.
+        // SAFETY: the index is cut to the array, and helpers that share a word in a stage only access it atomically.
         unsafe { arch::add32(self.at(index), value) }
     }
 
@@ -137,13 +137,13 @@ impl Array<'_, u32> {
 
     #[inline(always)]
     pub fn set_bit(self, number: u32) {
-        // SAFETY: as in `load`.
+        // SAFETY: the index is cut to the array, and helpers that share a word in a stage only access it atomically.
         unsafe { arch::or32(self.at(number / 32), 1 << (number % 32)) };
     }
 
     #[inline(always)]
     pub fn clear_bit(self, number: u32) {
-        // SAFETY: as in `load`.
+        // SAFETY: the index is cut to the array, and helpers that share a word in a stage only access it atomically.
         unsafe { arch::and32(self.at(number / 32), !(1 << (number % 32))) };
     }
 }
@@ -175,7 +175,7 @@ impl<'a> RoundMemory<'a> {
     /// The map's regions are valid for `'a`, and were seeded.
     #[inline(always)]
     pub unsafe fn of(worker: &'a WorkerMap) -> Option<Self> {
-        // SAFETY: the caller's promise, and only the seed writes the map.
+        // SAFETY: a `rounds` that is not 0 is a `RoundMap` in a region that is valid for `'a`. Only the seed writes it.
         (worker.rounds != 0).then(|| Self { worker, map: unsafe { &*pointer(worker.rounds) } })
     }
 
@@ -344,7 +344,7 @@ impl<'a> Worker<'a> {
     /// `None` unless its kernel moves in rounds.
     #[inline(always)]
     pub(crate) fn rounds(self) -> Option<RoundMemory<'a>> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: a worker's regions are valid for `'a`, and were seeded.
         unsafe { RoundMemory::of(self.map) }
     }
 }
@@ -381,7 +381,7 @@ impl<'a, V: Copy> GridPlace<'a, V> {
             if y != 0 { -width } else { (height - 1) * width },
             if y != height - 1 { width } else { (1 - height) * width },
         ];
-        // SAFETY: the caller's promise.
+        // SAFETY: the coordinates are within the sides, and `views` has an element for each place.
         let own = unsafe { views.as_ptr().offset(y * width + x) };
         Self { coordinates: [column as u32, row as u32], sides, own, steps, views: PhantomData }
     }

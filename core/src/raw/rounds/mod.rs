@@ -113,7 +113,7 @@ impl<'a, H: Helper> Task<'a, H> {
     #[inline(always)]
     fn work<A: Rounds>(&self, tally: &mut Tally) {
         let state = self.memory.state().get();
-        // SAFETY: the promise made to `claim`, and the scene ends with the task.
+        // SAFETY: a task only goes to its kernel's own actor type, which is `A`, and the scene ends with the task.
         let scene = unsafe { Scene::<A, H>::new(self.memory, self.helper, &state) };
         let (stage, first) = (Stage::of(state.stage), self.number * state.task_size);
         for item in first..state.items.min(first + state.task_size) {
@@ -161,7 +161,7 @@ impl<A, H: Helper> Visitor<A> for Task<'_, H> {
         let Some(ran) = memory.finish_task(tasks, ran) else {
             return;
         };
-        // SAFETY: the promise made to `claim`, and the stage is over.
+        // SAFETY: the kernel's actors are `A`s, and every lane of this helper has just finished the stage's last task.
         let advance = || unsafe { schedule::advance::<A, H>(memory, helper, ran) };
         if !helper.guard(advance) {
             memory.hand_back();

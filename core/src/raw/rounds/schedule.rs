@@ -120,7 +120,7 @@ pub(super) unsafe fn advance<A: Rounds, H: Helper>(memory: RoundMemory<'_>, help
     let next = if has_failed() {
         None
     } else {
-        // SAFETY: the caller's promise.
+        // SAFETY: the kernel's actors are `A`s, and all lanes of the helper that finished the stage take this branch.
         unsafe { next_stage::<A>(memory, helper, &mut state, ran) }
     };
     let Some(stage) = next else {
@@ -167,7 +167,7 @@ unsafe fn next_stage<A: Rounds>(
         () if has_pieces && space.gathered.size != 0 => Stage::Gather,
         () => Stage::Run,
     };
-    // SAFETY: the caller's promise, and no task is running.
+    // SAFETY: both parts were laid out for `A`, and no task is running that could write the settings.
     let (totals, settings) = unsafe {
         (
             memory.array::<A::Total>(Part::Totals),

@@ -162,7 +162,7 @@ pub(crate) fn copies(bytes: u32, within_device: bool) -> Result<Prepared, String
         sample.moved(u64::from(bytes) * if within_device { 2 } else { 1 });
         if sample.is_last() {
             words.iter().for_each(|word| word.store(0, Relaxed));
-            // SAFETY: as above.
+            // SAFETY: `target` and the pinned words are this session's, and both have `count` words.
             unsafe { session.download(target, words) }?;
             session.synchronize()?;
             for (word, value) in words.iter().zip(pattern()) {

@@ -33,7 +33,7 @@ impl Array {
 
     fn read(self, session: &Session) -> Result<Vec<u64>, String> {
         let pinned = session.words(self.host);
-        // SAFETY: as in `write`.
+        // SAFETY: `new` gave both sides the same size.
         unsafe { session.download(self.device, pinned) }?;
         session.synchronize()?;
         Ok(pinned.iter().map(|word| word.load(Relaxed)).collect())

@@ -116,7 +116,8 @@ impl Session {
     /// As for [`upload`](Self::upload).
     pub unsafe fn download(&self, from: u64, words: &[AtomicU64]) -> Result<(), String> {
         let (to, size) = (words.as_ptr().cast_mut().cast(), size_of_val(words));
-        // SAFETY: as in `upload`, and atomics may be written through a shared reference.
+        // SAFETY: both ranges are this session's, and outlive the stream's work. Atomics may be
+        // written through a shared reference.
         let queued = unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, size, self.stream) };
         check("cannot copy from the GPU", queued)
     }

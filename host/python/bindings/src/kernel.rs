@@ -46,7 +46,7 @@ impl Array {
     unsafe fn bytes_mut(&mut self) -> &mut [u8] {
         match self.0.len_bytes() {
             0 => &mut [],
-            // SAFETY: the buffer is this many bytes in a row, and the caller's promise.
+            // SAFETY: the buffer is this many writable bytes in a row, and nothing else uses it meanwhile.
             size => unsafe { std::slice::from_raw_parts_mut(self.0.buf_ptr().cast(), size) },
         }
     }

@@ -40,7 +40,7 @@ unsafe impl Region for MmapRaw {
 /// A small mapping, until it is dropped.
 struct Reusable(Option<MmapRaw>);
 
-// SAFETY: as for the mapping.
+// SAFETY: its mapping is aligned to a page, and it keeps that until it is dropped.
 unsafe impl Region for Reusable {
     fn host_address(&self) -> u64 {
         self.0.as_ref().map_or(0, Region::host_address)

@@ -154,7 +154,8 @@ impl Executor {
                 let (card, guard) = (gpu.card.clone(), std::mem::ManuallyDrop::new(guard));
                 let waited =
                     crate::util::background::on_own_thread("warpring-wait", async move || {
-                        // SAFETY: the caller's promise.
+                        // SAFETY: the stream is one of the primary context of this GPU, and lasts
+                        // until the wait is over.
                         unsafe {
                             cuda::wait_for_others(
                                 &card,
@@ -205,7 +206,7 @@ impl Executor {
         offset: usize,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: no step that could touch this part of the region is running.
         each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
@@ -231,7 +232,7 @@ impl Executor {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Error> {
         let (mirror, mut ranges) = self.gather(region, Vec::from([range; 1])).await?;
-        // SAFETY: the caller's promise.
+        // SAFETY: nothing writes this part of the region meanwhile, and a copy of it is this call's own.
         Ok(read(unsafe { mirror.read(ranges.remove(0)) }))
     }
 
@@ -241,7 +242,7 @@ impl Executor {
     ///
     /// Nothing writes it meanwhile.
     pub async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: nothing writes the page while it is copied.
         each!(self, executor => unsafe { executor.read_page(page) }.await)
     }
 

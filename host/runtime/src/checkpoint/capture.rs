@@ -63,7 +63,7 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
             Some(snapshot) => {
                 clock = clock.max(snapshot.clock);
                 cut.add_buffers(kernel.id(), snapshot);
-                // SAFETY: as above.
+                // SAFETY: every kernel is frozen until `_thaw` is dropped.
                 unsafe { cut.add_slots(kernel, engine) }.await?;
                 cut.add_services(kernel.id(), services);
             }
@@ -238,7 +238,7 @@ impl Cut {
             return Ok(());
         };
         let store = |slot: Slot<'_>| slots::store(stored, slot, now);
-        // SAFETY: the caller's promise.
+        // SAFETY: every kernel is frozen, so no worker writes or fills these slots.
         let Some(restarts) =
             unsafe { kernel.read_slots(&engine.executor, 0..u32::MAX, store) }.await?
         else {
@@ -246,7 +246,7 @@ impl Cut {
             return Ok(());
         };
         (stored.all_stopped, stored.restarts) = (restarts.all_stopped, restarts.record);
-        // SAFETY: the caller's promise.
+        // SAFETY: the kernel is frozen, and `capture` has read its reports since.
         let data = unsafe { kernel.round_data(&engine.executor) }.await?;
         stored.rounds =
             data.zip(kernel.spec().actor.rounds).map(|(data, types)| rounds::store(data, &types));

@@ -132,7 +132,7 @@ impl Buffers {
         block: Option<Block>,
     ) -> Result<(), Error> {
         let entry = BufferEntry { address: block.as_ref().map_or(0, Block::address), ..entry };
-        // SAFETY: the caller's promise.
+        // SAFETY: no handler of the kernel is running to read the table, and the freeze lock keeps other writers away.
         unsafe {
             let region = self.reserve(executor, number + 1).await?;
             executor.upload(&region, number * size_of::<BufferEntry>(), entry.as_bytes()).await?;
@@ -187,7 +187,8 @@ impl Buffers {
                 );
             }
             let size = block.as_ref().map_or(0, |block| block.range.len() as u64);
-            // SAFETY: the caller's promise.
+            // SAFETY: a kernel that has never been told to run has no handler running, and the
+            // caller holds the freeze lock.
             unsafe { self.set(executor, number, BufferEntry { size, ..entry }, block) }.await?;
         }
         Ok(())

@@ -51,7 +51,7 @@ impl LiveKernel {
             let (mut link, mut pages) = (shard.newest_page(), HashMap::new());
             while link != 0 {
                 let (segment, address) = ShardImage::follow(link);
-                // SAFETY: as above.
+                // SAFETY: every worker is frozen, so none writes an overflow page.
                 let page = unsafe { executor.read_page(address) }.await?;
                 link = ShardImage::older_page(&page);
                 pages.insert(segment, page);
@@ -65,21 +65,21 @@ impl LiveKernel {
                 each(Queued { to, frame, bytes, is_waiting: false });
             };
             match plan.shape.stream {
-                // SAFETY: the caller's promise.
+                // SAFETY: the worker is frozen, and its head has been published.
                 0 => unsafe { self.ports.read_mailbox(worker, head, &mut queued) },
                 _ => shard.mail(head).for_each(|(frame, bytes)| queued(frame, bytes)),
             }
             shard
                 .inbox(|segment| pages.get(&segment).map(Vec::as_slice))
                 .for_each(|(frame, bytes)| queued(frame, bytes));
-            // SAFETY: the caller's promise.
+            // SAFETY: every worker is frozen, this shard's among them.
             for (entry, bytes) in shard.waiting(&unsafe { read_spill(executor, shard) }.await?) {
                 each(Queued { to: entry.receiver(), frame: entry.frame, bytes, is_waiting: true });
             }
         }
         Ok(Some(Snapshot {
             clock: shards.iter().map(|shard| shard.state().clock).max().unwrap_or_default(),
-            // SAFETY: the caller's promise.
+            // SAFETY: the kernel's workers are frozen.
             buffers: unsafe { self.buffers.save(executor) }.await?,
         }))
     }
@@ -96,11 +96,11 @@ async unsafe fn read_spill(
 ) -> Result<Vec<Vec<u8>>, Error> {
     let (spill, mut pages) = (shard.spill(), Vec::new());
     for address in spill.directories.into_iter().filter(|&address| address != 0) {
-        // SAFETY: the caller's promise.
+        // SAFETY: only this worker writes its directory pages, and it is frozen.
         let directory = unsafe { executor.read_page(address) }.await?;
         for address in ShardImage::spill_links(&directory).take(spill.pages as usize - pages.len())
         {
-            // SAFETY: as above.
+            // SAFETY: only this worker writes its pages of entries, and it is frozen.
             pages.push(unsafe { executor.read_page(address) }.await?);
         }
     }

@@ -322,7 +322,8 @@ impl SendBatch<'_> {
                 (self.ports.port(self.worker).shared(), self.sender.credits[0]);
             let mut first = self.first.take();
             for letter in letters.by_ref().take((limit - head) as usize) {
-                // SAFETY: as in `write`.
+                // SAFETY: the lock makes this the only writer, the credit says that the slot has
+                // been read, and a tell has no ticket.
                 let slot = unsafe {
                     shared.fill_mailbox(
                         head as u32,
@@ -424,10 +425,11 @@ impl SendBatch<'_> {
         if sender.touched.last() != Some(&worker) && sender.touched.len() < sender.credits.len() {
             sender.touched.push(worker);
         }
-        // SAFETY: the same message goes into the stream, just below.
+        // SAFETY: this message also goes into the stream, with this number, just below.
         let is_offered = may_offer && unsafe { ports.offer(worker, number, frame, parts) };
         let run = Run { tag, generation, stamp, words: 0, is_offered };
-        // SAFETY: as for a mailbox, and `reserve` found room in the stream too.
+        // SAFETY: `reserve` found room in the stream, and the credit says that the slot has been
+        // read. A ticket was just taken from this kernel's cells.
         unsafe {
             writer.push(stream, run, (ports.index(worker, position), number as u32), ticket, parts)
         };

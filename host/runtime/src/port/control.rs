@@ -80,7 +80,7 @@ impl Ports {
         control.current = std::iter::from_fn(|| control.waiting.pop_front())
             .find(|next| Arc::strong_count(next) > 1);
         if let Some(next) = &control.current {
-            // SAFETY: as above.
+            // SAFETY: the worker has served every request, and the lock keeps other threads away.
             unsafe { port.shared().set_request(next.actor, &next.state) };
             control.command = control.command.with_new_request();
             port.shared().word(Word::COMMAND).store(control.command.0);

@@ -32,7 +32,7 @@ impl dyn Region {
     ///
     /// The offset is that of an atomic word.
     pub unsafe fn word(&self, offset: usize) -> AtomicWord<'_> {
-        // SAFETY: the range is checked, and the rest is the caller's promise.
+        // SAFETY: the range is checked, and the word there is aligned and only accessed atomically.
         unsafe { AtomicWord::at(self.range(offset..offset + 8).expose_provenance() as u64) }
     }
 
@@ -40,7 +40,7 @@ impl dyn Region {
     ///
     /// Nothing writes these bytes while the slice is used.
     pub unsafe fn read(&self, range: Range<usize>) -> &[u8] {
-        // SAFETY: the range is checked, and the rest is the caller's promise.
+        // SAFETY: the range is checked, and nothing writes it while the slice is used.
         unsafe { &*self.range(range) }
     }
 
@@ -48,7 +48,7 @@ impl dyn Region {
     ///
     /// Nothing else reads or writes these bytes meanwhile.
     pub unsafe fn edit<T>(&self, range: Range<usize>, edit: impl FnOnce(&mut [u8]) -> T) -> T {
-        // SAFETY: as in `read`.
+        // SAFETY: the range is checked, and nothing else reads or writes it during `edit`.
         edit(unsafe { &mut *self.range(range) })
     }
 }

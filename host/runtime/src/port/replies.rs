@@ -133,7 +133,8 @@ impl Port {
         let cell = unsafe { self.shared().cells().cell(ticket) };
         if let Some(reply) = self.shared().express_reply(number as u32) {
             self.express.counts[reply.verdict.outcome().counter()].fetch_max(reply.count, Relaxed);
-            // SAFETY: as above.
+            // SAFETY: the worker has replied on the line, so it leaves the cell alone, and the lock
+            // keeps other threads away.
             unsafe { cell.answer_with(reply.verdict, reply.stamp, &reply.bytes) };
         } else if cell.answer().is_none() {
             return false;
@@ -167,7 +168,8 @@ impl Ports {
         port.express.cell.store(ticket.cell() + 1, Release);
         // The message is counted before it can end.
         port.shared().word(Word::HEAD).store(number + 1);
-        // SAFETY: the caller's promise.
+        // SAFETY: the message also goes to the mailbox, as message `number`. The line is free, and
+        // this thread has its lock.
         unsafe { port.shared().offer(number as u32, frame, message) };
         true
     }
@@ -196,7 +198,7 @@ impl Ports {
         {
             return None;
         }
-        // SAFETY: the caller's promise, and this only reads.
+        // SAFETY: the ticket is an `ask`'s for this worker, and its cell is not reused meanwhile. This only reads.
         unsafe { port.shared().cells().cell(ticket) }.answer()
     }
 

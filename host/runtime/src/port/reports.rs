@@ -78,7 +78,7 @@ impl Ports {
         let port = self.port(worker);
         let _reading = port.reading.lock();
         let (head, dropped) = (port.read(Word::LOG_HEAD), port.read(Word::LOGS_DROPPED));
-        // SAFETY: as in `read_reports`.
+        // SAFETY: each number is between the two counts, and the lock keeps the tail where it is.
         (port.read(Word::LOG_TAIL)..head)
             .for_each(|number| each(unsafe { port.shared().line(number) }));
         let missed = dropped - port.read(Word::DROPS_SEEN);
@@ -92,7 +92,8 @@ impl Ports {
         let port = self.port(worker);
         let _checking = port.checking.lock();
         let taken = port.sum(&[Word::TAIL, Word::INBOX_TAIL]);
-        // SAFETY: as in `read_reports`.
+        // SAFETY: each number is from `CHECKED` up to the count of messages taken, and the lock
+        // keeps `CHECKED` where it is.
         (port.read(Word::CHECKED)..taken)
             .for_each(|number| each(number, unsafe { port.shared().record(number) }));
         port.shared().word(Word::CHECKED).store(taken);

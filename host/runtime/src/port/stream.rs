@@ -76,7 +76,8 @@ impl StreamWriter {
         let is_inline = parts[0].len() <= 8 && parts[1].is_empty() && !ticket.is_ask();
         let run =
             Run { words: if is_inline { 0 } else { length.div_ceil(8).max(1) as u32 }, ..run };
-        // SAFETY: the caller's promise. The channel's lock makes this the only writer.
+        // SAFETY: the stream has room for the headers, the unit and the payload, and the mailbox's
+        // slot is free. The channel's lock makes this the only writer.
         unsafe {
             if self.run != Some(run) || self.head.is_multiple_of(BLOCK) {
                 self.begin(stream, run);
@@ -108,7 +109,8 @@ impl StreamWriter {
             if self.head.is_multiple_of(BLOCK) {
                 self.payloads_at[self.block(self.head)] = self.payloads;
             }
-            // SAFETY: the caller's promise.
+            // SAFETY: the stream has room for two units, and this writes at most two. `&mut self`
+            // makes it the only writer.
             unsafe { stream.write(self.head, Unit::header(run)) };
             self.head += 1;
             if !self.head.is_multiple_of(BLOCK) {

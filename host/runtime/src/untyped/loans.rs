@@ -74,7 +74,8 @@ impl<T> Loan<T> {
         mut self,
         stream: *mut c_void,
     ) -> impl Future<Output = Result<(), Error>> + use<T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the stream is one of the GPU's primary context, outlasts the wait, and is the
+        // only one that uses the memory.
         unsafe { self.end(Some(stream.expose_provenance())) }
     }
 
@@ -83,7 +84,7 @@ impl<T> Loan<T> {
     /// As for `give_back_after`, if there is a stream.
     unsafe fn end(&mut self, stream: Option<usize>) -> future::Boxed<Result<(), Error>> {
         match self.lent.take().zip(self.engine.check().ok()) {
-            // SAFETY: the caller's promise.
+            // SAFETY: a stream that is given is one of the GPU's primary context, and lasts until the wait is over.
             Some((lent, ())) => unsafe { self.engine.executor.after_others(stream, lent) },
             None => Box::pin(future::ready(self.engine.check())),
         }
@@ -166,7 +167,8 @@ impl<T> ForeignMemory<T> {
             is_on_host: engine.executor.gpu().is_none(),
             _owner: owner,
         });
-        // SAFETY: the promise made to `after`.
+        // SAFETY: only `after` sets a stream, which is one of the GPU's primary context and lasts
+        // until the wait is over.
         unsafe { engine.executor.after_others(stream, Arc::clone(&region)) }.await?;
         Ok(NewBuffer::foreign(region))
     }
@@ -185,7 +187,7 @@ struct Foreign {
     _owner: Owner,
 }
 
-// SAFETY: the promise made to `ForeignMemory::new`, and `into_buffer` has checked the alignment.
+// SAFETY: the memory holds valid values for as long as `_owner` lives, and `into_buffer` has checked the alignment.
 unsafe impl Region for Foreign {
     fn host_address(&self) -> u64 {
         if self.is_on_host { self.address } else { 0 }

@@ -57,7 +57,7 @@ struct Ring<T> {
 
 // SAFETY: the cursors give each slot to one end at a time, so items only move between threads.
 unsafe impl<T: Send> Sync for Ring<T> {}
-// SAFETY: as above.
+// SAFETY: the ring owns its slots, so sending it only moves its items to another thread.
 unsafe impl<T: Send> Send for Ring<T> {}
 
 impl<T> Ring<T> {

@@ -41,13 +41,13 @@ unsafe impl GlobalAlloc for Counting {
         ALLOCATIONS.fetch_add(1, Relaxed);
         ALLOCATED_BYTES.fetch_add(layout.size(), Relaxed);
         LIVE_BYTES.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: `GlobalAlloc` requires that the layout's size is not zero.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the pointer came from `alloc` with this layout, and so from the system's allocator.
         unsafe { System.dealloc(pointer, layout) }
     }
 }

@@ -48,7 +48,7 @@ fn an_ask_on_the_express_line_and_in_the_mailbox_is_handled_once() {
         let rig = rig.start();
         // Each word of a line can be read early or late, so only its last word races here.
         let (shared, last) = (rig.shared(0), rig.shared(0).word_after(Word::EXPRESS_ASK, 15));
-        // SAFETY: the same message goes to the mailbox below.
+        // SAFETY: this message also goes to the mailbox, as message 0, below.
         unsafe { shared.offer(0, frame::<Keep>(ticket), [Keep(7).as_bytes(), &[]]) };
         let word = last.load();
         last.store(0);

@@ -282,7 +282,7 @@ unsafe impl Platform for Rig {
 
     unsafe fn give_page(&self, page: u64) {
         overwrite(page);
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the page came from this pool through `take_page`, and nobody uses it any more.
         unsafe { self.pages().give(page) };
     }
 

@@ -28,11 +28,11 @@ fn change_status(rig: &Rig, change: impl FnOnce(&mut Status)) {
 unsafe fn race(rig: &Arc<Rig>, place: *const u64, tail: Word) -> bool {
     let (words, worker) =
         ([0, 1, 2].map(|word| place.wrapping_add(word)), rig.spawn(|rig| rig.steps(0, 1)));
-    // SAFETY: the caller's promise.
+    // SAFETY: the three words are in the rig's memory, which lasts as long as the model.
     let old = words.map(|word| unsafe { arch::read_and_watch(word) });
     rig.write(0, tail, 1);
     rig.finish([worker]);
-    // SAFETY: as above.
+    // SAFETY: the three words are in the rig's memory, and the worker's thread has ended.
     old != words.map(|word| unsafe { arch::read(word) })
 }
 

@@ -82,7 +82,7 @@ fn each_task_runs_once_and_sees_the_stage_before() {
         };
         let helpers = [0, 1].map(|share| {
             let kernel = Arc::clone(&kernel);
-            // SAFETY: as above.
+            // SAFETY: `kernel` has laid that memory out, and this thread's `Arc` keeps it.
             spawn(move || help(unsafe { RoundMemory::of(&kernel.worker) }.unwrap(), share))
         });
         views.set(2, 10);
@@ -110,7 +110,7 @@ fn an_order_s_limit_is_never_read_without_its_run() {
                 memory.host_word(word).store(1);
             }
         });
-        // SAFETY: as above.
+        // SAFETY: `kernel` has laid that memory out, and outlives this view.
         let memory = unsafe { RoundMemory::of(&kernel.worker) }.unwrap();
         take_order(memory, Command::default());
         let read = memory.orders().get();

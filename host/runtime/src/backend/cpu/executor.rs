@@ -219,7 +219,8 @@ impl<'a> Executor<'a> {
     fn help(&self) -> bool {
         let (to_wake, mut has_helped) = (&self.thread.to_wake, false);
         for job in &self.with_rounds {
-            // SAFETY: as in `step`.
+            // SAFETY: the job keeps its memory, which `allocate` prepared for this actor type.
+            // `choose` found that the processor can run the instance.
             has_helped |= unsafe {
                 RoundMemory::of(&job.maps[0])
                     .is_some_and(|memory| (self.steps.help)(memory, self.number, to_wake))

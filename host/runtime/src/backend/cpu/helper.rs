@@ -27,7 +27,7 @@ pub(super) unsafe fn portable<P: Program>(
     to_wake: &ToWake,
 ) -> bool {
     let blamed = Cell::new(Failure::NOBODY);
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the kernel was planned for `P`, this helper is made for its memory, and a thread has only one lane.
     unsafe { help::<P>(memory, &Thread::<false> { memory, number: thread, to_wake, blamed }) }
 }
 
@@ -42,7 +42,7 @@ pub(super) unsafe fn avx2<P: Program>(
     to_wake: &ToWake,
 ) -> bool {
     let blamed = Cell::new(Failure::NOBODY);
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the kernel was planned for `P`, this helper is made for its memory, and a thread has only one lane.
     unsafe { help::<P>(memory, &Thread::<true> { memory, number: thread, to_wake, blamed }) }
 }
 

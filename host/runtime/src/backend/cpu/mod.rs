@@ -176,7 +176,7 @@ impl Pool {
         offset: usize,
         bytes: &[u8],
     ) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no step that could touch this part of the region is running.
         unsafe { region.edit(offset..offset + bytes.len(), |to| to.copy_from_slice(bytes)) };
         Ok(())
     }
@@ -193,7 +193,7 @@ impl Pool {
     ///
     /// As for `Executor::read_page`.
     pub(super) async unsafe fn read_page(&self, page: u64) -> Result<Vec<u8>, Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: nothing writes the page while it is copied.
         unsafe { self.shared.pages.read(page) }.ok_or(Error::Stopped)
     }
 

@@ -131,7 +131,7 @@ impl Steps {
 ///
 /// As for `step`.
 unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the worker was planned for its type in `P` and for a thread, which has only one lane.
     unsafe { step::<P, _>(worker, &Lane::<LEVEL, false>(thread)) }
 }
 
@@ -141,7 +141,7 @@ unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Th
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the worker was planned for its type in `P` and for a thread, which has only one lane.
     unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread)) }
 }
 
@@ -200,7 +200,7 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
     }
 
     unsafe fn give_page(&self, page: u64) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the page came from this pool through `take_page`, and nobody uses it any more.
         unsafe { self.0.pages.give(page) };
     }
 

@@ -60,7 +60,7 @@ pub(super) unsafe fn wait_for_others(
     let _awake = exit::Awake::new();
     // It may write to the driver's memory as it drops, which is before the process is let exit.
     let _guard = guard;
-    // SAFETY: the caller's promise.
+    // SAFETY: the device's context is current while this runs, and the stream is one of that context's.
     let wait = |()| unsafe {
         let result = match stream {
             Some(stream) => {
@@ -157,7 +157,7 @@ struct Allocation {
     shared: Arc<Shared>,
 }
 
-// SAFETY: as for its block.
+// SAFETY: the addresses and the size are those of its block, which it keeps until it is dropped.
 unsafe impl Region for Allocation {
     fn host_address(&self) -> u64 {
         self.block.as_ref().map_or(0, Region::host_address)

@@ -179,7 +179,7 @@ impl Session {
         bytes: &mut [u8],
     ) -> Result<(), String> {
         let from = address_in(region, offset, bytes.len());
-        // SAFETY: as in `upload`.
+        // SAFETY: both ranges are valid until the copy is over, which `copy` waits for.
         self.copy(false, bytes.len(), || unsafe {
             sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), self.stream)
         })
