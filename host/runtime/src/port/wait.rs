@@ -184,7 +184,8 @@ impl Ports {
     /// reply comes long before the status of its step. An asker that this misses is woken by that status.
     #[cfg(feature = "cuda")]
     pub fn wake_answered(&self) {
-        if self.is_awaited() {
+        // To look at a whole crowd's cells each time would hold up the wake-ups of other kernels.
+        if self.is_awaited() && self.waiters.count() <= GPU_CROWD {
             (0..self.workers())
                 .filter(|&worker| self.port(worker).has_askers.load(Relaxed))
                 .for_each(|worker| self.wake_askers(worker));
