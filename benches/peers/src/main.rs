@@ -27,12 +27,15 @@ Usage: warpring-peers [--json] [--ours] [--filter TEXT]...
 /// A row's name, the speedup that it aims at, and its set-up.
 type Row = (&'static str, f64, fn() -> Contest);
 
-const ROWS: [Row; 13] = [
+const ROWS: [Row; 14] = [
     ("ring across threads, 64 B, single", 1.0, rings::single),
     ("ring across threads, 64 B, batched", 1.0, rings::batched),
     ("envelope enqueue and dequeue, 256 B", 1.5, kernels::envelopes),
     ("ask across threads, p50", 10.0, || Contest::new(41, ours::ask(), actors::ask)),
     ("ask against a bare ping-pong, p50", 0.33, || Contest::new(201, ours::ask(), floor::ask)),
+    ("tell and quiescence against ask, p50", 0.05, || {
+        Contest::new(41, ours::tell_and_quiescence(), || vec![("Warpring's ask", ours::ask())])
+    }),
     ("single tell across threads", 10.0, || Contest::new(31, ours::tell(), actors::tell)),
     ("bulk tell to 100,000 actors", 40.0, || Contest::new(7, ours::bulk(), actors::bulk)),
     ("bulk ask by key, 100,000 actors", 15.0, || {

@@ -65,6 +65,21 @@ pub fn ask() -> Sampler {
     })
 }
 
+pub fn tell_and_quiescence() -> Sampler {
+    on_counters(1, async |runtime, counters, total| {
+        let (counter, mut times) = (counters.actor(0).unwrap(), Vec::with_capacity(ASKS as usize));
+        for amount in 1..=ASKS {
+            *total += amount;
+            let start = Instant::now();
+            counter.tell(Add(amount)).await.unwrap();
+            runtime.quiescence(Duration::from_secs(30)).await.unwrap();
+            times.push(each(start, 1));
+        }
+        check_all(counters, *total).await;
+        median(times)
+    })
+}
+
 pub fn tell() -> Sampler {
     on_counters(1, async |_, counters, total| {
         let counter = counters.actor(0).unwrap();
