@@ -219,7 +219,7 @@ impl Posting {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Journal {
-    /// `PANICKED` while the handler runs, so that a lane that never returns leaves the truth.
+    /// `PANICKED` while the handler runs, because a lane that panics cannot write it.
     pub(crate) verdict: Verdict,
     /// The flags, above the number of entries in use. They are one word since a processor stalls on
     /// a load that spans two recent stores.

@@ -108,7 +108,7 @@ impl<'a> Outlet<'a> {
             Self::Live(writer) if writer.lanes.are_many() => perform_once(writer, op, label),
             Self::Live(writer) => writer.perform(op, label),
             #[cfg(not(target_arch = "nvptx64"))]
-            Self::Replay(replayer) => replayer.perform(op, label),
+            Self::Replay(replayer) => replayer.perform(&(op, label)),
         }
     }
 }

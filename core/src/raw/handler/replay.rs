@@ -51,7 +51,9 @@ impl<'a> Replayer<'a> {
         *self.stops = true;
     }
 
-    pub fn perform(&mut self, op: Operation<'_>, label: Label) -> Result<Granted<'a>, Limit> {
+    /// The arguments come as a new pair, so that a handler only writes them to memory on its way here.
+    #[cold]
+    pub fn perform(&mut self, &(op, label): &(Operation<'_>, Label)) -> Result<Granted<'a>, Limit> {
         if *self.next >= self.limit {
             return Err(Limit::Sends);
         } else if let Some(left @ 1..) = self.refusals.get_mut(*self.next as usize) {

@@ -138,7 +138,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         }
         // SAFETY: no other lane has this position during the turn, and `MAY_GROW` is the typed worker's.
         let slot = unsafe { worker.living_in::<MAY_GROW>(frame.actor, frame.generation) }?;
-        Some(Receiver { delivery: &self.delivery, slot, actor: PhantomData })
+        Some(Receiver { delivery: self.delivery, slot, turn: PhantomData })
     }
 
     /// Gives every lane of a team the receiver that its leader passes. A lone lane gets its own back.
@@ -155,15 +155,16 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         // SAFETY: the leader has found the actor alive, and the team's lanes only use it through `with_state`.
         let slot = arch::any(found.is_some())
             .then(|| unsafe { worker.found(frame.actor, frame.generation) })?;
-        Some(Receiver { delivery: &self.delivery, slot, actor: PhantomData })
+        Some(Receiver { delivery: self.delivery, slot, turn: PhantomData })
     }
 }
 
 /// A living `A` actor, and the message whose turn it is.
 pub(crate) struct Receiver<'r, 'a, A, const MAY_GROW: bool> {
-    delivery: &'r Delivery<'a>,
+    /// A copy, since a reference would keep the turn in memory, where it costs a thread half its speed.
+    delivery: Delivery<'a>,
     slot: Slot<'a>,
-    actor: PhantomData<fn(A)>,
+    turn: PhantomData<(&'r (), fn(A))>,
 }
 
 impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
@@ -187,7 +188,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
     /// Where the reply goes, and how many entries of the outbox that takes.
     #[inline(always)]
     fn reply_place(&self) -> (Payload<'a>, u32) {
-        let Delivery { worker, message, express, first_entry, .. } = *self.delivery;
+        let Delivery { worker, message, express, first_entry, .. } = self.delivery;
         if !message.flag.ticket().is_ask() {
             (Payload::NONE, 0)
         } else if let Some(scratch) = express {
@@ -207,7 +208,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
     /// team calls this.
     #[inline(always)]
     pub fn handle(self, extra_sends: u32) -> Journal {
-        let Delivery { worker, message, frame, now, first_entry, recording, .. } = *self.delivery;
+        let Delivery { worker, message, frame, now, first_entry, recording, .. } = self.delivery;
         let lanes = Lanes::new(A::Messages::TEAM);
         let leads = lanes.own() == 0;
         let (reply, staged) = if leads { self.reply_place() } else { (Payload::NONE, 0) };
@@ -227,7 +228,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
             refusal: Cause::NONE,
             lane: PhantomData,
         };
-        let index = self.delivery.address().index;
+        let (index, slot) = (self.delivery.address().index, self.slot);
         let mut context = Context {
             address: RawAddr::new(worker.map.route.known_as, index, frame.generation),
             worker: worker.map.number,
@@ -240,7 +241,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
         // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, `receiver` has
         // checked those of the express line, and `reply_place` an entry's.
         let result = unsafe {
-            self.slot.with_state(
+            slot.with_state(
                 lanes,
                 #[inline(always)]
                 |state: &mut A| {
@@ -261,7 +262,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
         let verdict = result.map_or_else(faulted, |()| Verdict::HANDLED);
         let journal = Journal::new(verdict, writer.journal.staged(), writer.journal.flags());
         if let Some(recording) = recording.filter(|_| leads) {
-            recording.end(worker, &self.slot, reply, journal, (first_entry, staged != 0));
+            recording.end(worker, &slot, reply, journal, (first_entry, staged != 0));
         }
         journal
     }

@@ -122,7 +122,7 @@ impl PendingFlag<'_> {
         // Without `opaque`, LLVM copies that fence into both branches on the slot, which splits the warp.
         let slot = arch::opaque(self.0);
         if slot != 0 {
-            // SAFETY: as in `Outgoing::fill`.
+            // SAFETY: the ticket makes the slot this lane's until this store, and its kernel cannot end before that.
             unsafe { flag_of(slot) }.store(self.1.0);
         }
         slot != 0
@@ -291,15 +291,21 @@ impl<'a> Outgoing<'a> {
     /// Hands a slot that `fill` filled to its worker, and lists the message as gone. Returns whether
     /// there was one.
     #[inline(always)]
-    pub fn set_flag(mut self) -> bool {
+    pub fn set_flag(self) -> bool {
         let has_slot = self.has_slot();
         if has_slot {
-            // SAFETY: as in `fill`.
+            // SAFETY: the ticket makes the slot this lane's until this store, and its kernel cannot end before that.
             unsafe { flag_of(self.posting.place) }.store(self.flag().0);
-            self.advance(Posting::GONE, 0);
-            self.save();
+            self.forget();
         }
         has_slot
+    }
+
+    /// Lists a message that has left as gone.
+    #[inline(always)]
+    pub fn forget(mut self) {
+        self.advance(Posting::GONE, 0);
+        self.save();
     }
 
     /// Every lane calls this. The reports that fit are copied into the ring, in their order. Returns

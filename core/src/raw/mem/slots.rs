@@ -178,11 +178,11 @@ impl<'a> Shard<'a> {
         (self.route.epochs == 0 || slot.follow_epoch()).then_some(slot)
     }
 
-    /// The slot of an actor that `living` found.
+    /// The slot at a position, with no look at its generation.
     ///
     /// # Safety
     ///
-    /// As for `living`, and the slot has not been vacated since.
+    /// The shard has this slot. The caller only touches its state and generation while no other lane does.
     #[inline(always)]
     pub(super) unsafe fn found(self, position: u32, generation: u32) -> Slot<'a> {
         // SAFETY: the caller has found a slot at this position, and a shard never loses one.

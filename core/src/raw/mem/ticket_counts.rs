@@ -34,20 +34,23 @@ impl<'a> TicketCounts<'a> {
         ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) as usize % PLACES
     }
 
-    /// The first pass: counts a message.
-    #[inline(always)]
-    pub fn count(&mut self, message: &Outgoing<'_>) {
-        if !message.kind().is_ready() {
-            return;
-        }
-        let inbox = message.inbox_key();
-        match self.inboxes.get_mut(Self::place(inbox)) {
-            Some(counted) if counted.inbox == inbox => counted.count += 1,
-            Some(counted) if counted.inbox == 0 => {
-                (counted.inbox, counted.count) = (inbox, 1);
-                self.used |= 1 << Self::place(inbox);
+    /// Counts the messages among the outbox's first `end` postings that are ready, by their inboxes.
+    #[inline(never)]
+    pub fn count(&mut self, worker: Worker<'_>, end: u32) {
+        for position in 0..end {
+            let message = worker.outgoing(position, end);
+            if !message.kind().is_ready() {
+                continue;
             }
-            _ => self.has_exception = true,
+            let inbox = message.inbox_key();
+            match self.inboxes.get_mut(Self::place(inbox)) {
+                Some(counted) if counted.inbox == inbox => counted.count += 1,
+                Some(counted) if counted.inbox == 0 => {
+                    (counted.inbox, counted.count) = (inbox, 1);
+                    self.used |= 1 << Self::place(inbox);
+                }
+                _ => self.has_exception = true,
+            }
         }
     }
 
@@ -91,12 +94,11 @@ impl<'a> TicketCounts<'a> {
     #[inline(always)]
     pub fn assign<'o>(&mut self, mut message: Outgoing<'o>) -> Outgoing<'o> {
         if message.kind().is_ready()
-            && let inbox = message.inbox_key()
-            && let Some(&InboxCount { ring: Some((ring, room)), .. }) =
-                self.inboxes.get(Self::place(inbox))
-            && let Some(draw) = self.take(inbox)
+            && let Some(InboxCount { ring: Some((ring, room)), next, .. }) =
+                self.inboxes.get_mut(Self::place(message.inbox_key()))
         {
-            message.assign(ring, room, draw.ticket());
+            message.assign(*ring, *room, InboxWord(*next).ticket());
+            *next = InboxWord(*next).after(1).0;
         }
         message
     }

@@ -28,6 +28,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         mut turn: Turn<'_, 'a, A, MAY_GROW>,
         length: u32,
         journal: Journal,
+        discards: bool,
     ) -> Journal {
         let (state, mut number) = (&self.state, 0);
         if self.level() == Level::CHECKED {
@@ -37,7 +38,13 @@ impl<'a, P: Executor> Stepper<'a, P> {
             // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
             turn.record_in(unsafe { state.worker.recording(number) });
         }
-        deliver::deliver(turn, journal, state.command.mode() == Mode::Discard, number)
+        deliver::deliver(turn, journal, discards, number)
+    }
+
+    /// Whether the kernel is being terminated, so that its messages become dead letters.
+    #[inline(always)]
+    pub(super) fn discards(&self) -> bool {
+        self.state.command.mode() == Mode::Discard
     }
 
     /// Counts a batch of `length` whose messages have all ended, lists their sends, and replies. In a batch that

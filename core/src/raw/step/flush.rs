@@ -31,24 +31,29 @@ pub struct Sent {
     pub(super) left: u32,
 }
 
+/// How many messages a step has taken from the inbox. Freeing their slots uses this up, so that it happens once.
+#[derive(Debug)]
+pub struct Reads(u32);
+
 impl<'a, P: Executor> Stepper<'a, P> {
     /// Returns whether the step did anything, which is certain if it `worked` before this.
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
         let (worker, end) = (self.state.worker, self.state.postings);
-        if self.inbox_reads() != 0 && self.state.page != 0 {
+        let reads = Reads(if self.source == Source::INBOX { self.taken } else { 0 });
+        if reads.0 != 0 && self.state.page != 0 {
             // SAFETY: the step has read these tickets, and only gives them back in `free_slots`, below.
             unsafe { worker.shard().skip(self.first, self.taken) };
         }
         self.state.show(Status::STARTS);
         let Sent { inbox, delivered, left } = if end == 0 {
-            Sent { inbox: self.free_slots(), delivered: 0, left: 0 }
+            Sent { inbox: self.free_slots(reads), delivered: 0, left: 0 }
         } else {
             if worker.map.feeds_any() {
                 self.state.out_of_line(|state| admit_waiting(state));
             }
-            let mut sent = P::Method::send(self, end, &mut worked);
+            let mut sent = P::Method::send(self, end, reads, &mut worked);
             if self.state.deferred[1] != 0 {
                 sent.left = self.state.out_of_line(|state| take_deferred(state, sent.left));
             }
@@ -69,22 +74,16 @@ impl<'a, P: Executor> Stepper<'a, P> {
         worked
     }
 
-    /// How many messages the step has taken from the inbox.
-    #[inline(always)]
-    fn inbox_reads(&self) -> u32 {
-        if self.source == Source::INBOX { self.taken } else { 0 }
-    }
-
     /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
-    /// A step calls this once, between drawing its tickets and filling their slots.
+    /// A step calls this between drawing its tickets and filling their slots.
     #[inline(always)]
-    pub(super) fn free_slots(&self) -> Option<InboxWord> {
+    pub(super) fn free_slots(&self, Reads(read): Reads) -> Option<InboxWord> {
         // This fence orders the step's reads before their slots are freed, and the draws, which showed
         // that the new slots are free, before those are written.
         arch::sync();
         fence!("free-and-take-slots");
         arch::sync();
-        let (shard, read) = (self.state.worker.shard(), self.inbox_reads());
+        let shard = self.state.worker.shard();
         // SAFETY: the step read this many before the fence, and only the leader gives them back, once.
         (read != 0 && arch::is_leader()).then(|| unsafe { shard.give_back(read) })
     }

@@ -6,8 +6,8 @@
 //! This file has the skeleton. What a thread and a warp do differently is behind [`Method`]: how a step takes its
 //! batches, and how its sends go out.
 //!
-//! What every message needs is inlined into one lean path. All else is in functions marked `#[cold]`,
-//! which are not inlined, and are shared by all actor types. On the GPU a few are only `#[inline]`, so
+//! What every message needs is inlined into one lean path. All else is in functions
+//! that are not inlined, and are shared by all actor types. On the GPU a few are only `#[inline]`, so
 //! that LLVM optimizes them alone first. Else it keeps their locals in registers around the whole loop.
 //!
 //! | file | job |
@@ -39,7 +39,7 @@ mod thread;
 mod warp;
 
 use self::attend::Attention;
-use self::flush::Sent;
+use self::flush::{Reads, Sent};
 use self::queue::Queue;
 pub use self::thread::ByThread;
 pub use self::warp::ByWarp;
@@ -74,7 +74,12 @@ pub trait Method {
 
     /// Sends the outbox's first `end` postings on their way, and frees the inbox's slots that the step has read. It
     /// sets `worked` if a report has gone to the host.
-    fn send<P: Executor>(stepper: &mut Stepper<'_, P>, end: u32, worked: &mut bool) -> Sent;
+    fn send<P: Executor>(
+        stepper: &mut Stepper<'_, P>,
+        end: u32,
+        reads: Reads,
+        worked: &mut bool,
+    ) -> Sent;
 
     /// When the message at `position` began and ended, in a step that has handled `taken` in `took` microseconds.
     fn span(took: u64, position: u32, taken: u32) -> [u64; 2];

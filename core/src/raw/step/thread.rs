@@ -2,13 +2,13 @@
 //!
 //! A panic unwinds to the loop over the messages, which goes on at once from the journal.
 
-use super::flush::Sent;
+use super::flush::{Reads, Sent};
 use super::{Batch, Executor, Method, Queue, Step, Stepper};
 use crate::Actor;
 use crate::raw::arch::{LANES, fence};
 use crate::raw::handler::{Delivery, TypedWorker};
 use crate::raw::mem::{Outgoing, TicketCounts};
-use crate::raw::{Level, Messages, Plan, Source, Stamp};
+use crate::raw::{Level, Messages, Plan, Source, Stamp, Worker};
 
 /// States are prefetched if a worker's take more bytes than this.
 const CACHED: usize = 64 << 10;
@@ -37,14 +37,18 @@ impl Method for ByThread {
         let (platform, mut is_resumed) = (stepper.platform, false);
         let wall = platform.wall();
         stepper.state.show_busy();
-        // A fixed kernel has a copy of the loop without what layers and keys need. The Checked tier is slow anyway.
-        let fixed = actors.fixed().filter(|_| P::LEVEL != Level::CHECKED);
+        stepper.clock = stepper.clock.max(wall);
+        // A fixed kernel has a lean copy of the loop, without what layers, keys and the rare cases need.
+        let mut fixed =
+            actors.fixed().filter(|_| P::LEVEL != Level::CHECKED && !stepper.discards());
         loop {
             let ended = platform.guard(
                 #[inline(always)]
                 || match fixed {
-                    Some(fixed) => run_messages(stepper, fixed, batch, wall, is_resumed),
-                    None => run_messages(stepper, actors, batch, wall, is_resumed),
+                    Some(fixed) => run_messages(stepper, fixed, batch, wall, false, false),
+                    None => {
+                        run_messages(stepper, actors, batch, wall, is_resumed, stepper.discards())
+                    }
                 },
             );
             match ended {
@@ -55,7 +59,7 @@ impl Method for ByThread {
                 Err(site) => actors.untyped().record_panic(site),
             }
             batch = Queue::of(&stepper.state, stepper.source).batch(&stepper.state, stepper.taken);
-            is_resumed = true;
+            (fixed, is_resumed) = (None, true);
         }
     }
 
@@ -66,33 +70,30 @@ impl Method for ByThread {
     }
 
     #[inline(always)]
-    fn send<P: Executor>(stepper: &mut Stepper<'_, P>, end: u32, worked: &mut bool) -> Sent {
-        let (worker, mut counts, mut congestion) =
-            (stepper.state.worker, TicketCounts::default(), 0);
-        if end > 1 {
-            (0..end).for_each(|position| counts.count(&worker.outgoing(position, end)));
+    fn send<P: Executor>(
+        stepper: &mut Stepper<'_, P>,
+        end: u32,
+        reads: Reads,
+        worked: &mut bool,
+    ) -> Sent {
+        let (worker, mut table, mut congestion) = (stepper.state.worker, None, 0);
+        // A lone message draws its own ticket, which is cheaper than clearing the table.
+        let mut counts = (end > 1).then(|| table.insert(TicketCounts::default()));
+        if let Some(counts) = &mut counts {
+            counts.count(worker, end);
             congestion = counts.draw(worker, stepper.platform);
         }
-        if !counts.is_complete() {
-            congestion = congestion.max(stepper.draw_each(end, |inbox| counts.take(inbox)));
+        if !counts.as_ref().is_some_and(|counts| counts.is_complete()) {
+            let drawn = |inbox| counts.as_mut()?.take(inbox);
+            congestion = congestion.max(stepper.draw_each(end, drawn));
         }
         stepper.note_congestion(congestion);
 
-        let (inbox, mut delivered, mut has_others) = (stepper.free_slots(), 0, false);
-        // A fence costs a thread nothing, so each flag is set while its slot is in the cache.
-        let mut deliver = |message: Outgoing<'_>| {
-            message.fill();
-            has_others |= !message.has_slot() && !message.is_gone();
-            // Pairs with the load in `Ring::peek`.
-            fence!("fill-slot");
-            delivered += u32::from(message.set_flag());
+        let inbox = stepper.free_slots(reads);
+        let (delivered, has_others) = match counts.filter(|counts| counts.is_complete()) {
+            Some(counts) => deliver_counted(worker, end, counts),
+            None => deliver_each(end, |position| stepper.with_page(position, end)),
         };
-        for position in 0..end {
-            deliver(match counts.is_complete() {
-                true => counts.assign(worker.outgoing(position, end)),
-                false => stepper.with_page(position, end),
-            });
-        }
         let left = stepper.send_reports(has_others, worked);
         // It orders the reports before their count, which the host acquires.
         fence!("fill-slot");
@@ -106,6 +107,33 @@ impl Method for ByThread {
     }
 }
 
+/// Fills the slot of each of `end` postings that has one, and sets its flag. Returns how many those were, and whether
+/// any other posting is left.
+#[inline(always)]
+fn deliver_each<'a>(end: u32, mut posting: impl FnMut(u32) -> Outgoing<'a>) -> (u32, bool) {
+    let (mut delivered, mut has_others) = (0, false);
+    for position in 0..end {
+        let message = posting(position);
+        if !message.has_slot() {
+            has_others |= !message.is_gone();
+            continue;
+        }
+        let flag = message.fill();
+        // Pairs with the load in `Ring::peek`. It costs a thread nothing, so the flag is set while its slot is cached.
+        fence!("fill-slot");
+        delivered += u32::from(flag.set());
+        message.forget();
+    }
+    (delivered, has_others)
+}
+
+/// Delivers the messages whose tickets have all been drawn. As a function of its own, it keeps the worker's map in
+/// registers.
+#[inline(never)]
+fn deliver_counted(worker: Worker<'_>, end: u32, counts: &mut TicketCounts<'_>) -> (u32, bool) {
+    deliver_each(end, |position| counts.assign(worker.outgoing(position, end)))
+}
+
 /// Runs `batch` and the messages that follow it in its source. Returns `false` if one is left pending.
 #[inline(always)]
 fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
@@ -114,6 +142,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     mut batch: Batch<'a>,
     wall: Stamp,
     mut is_resumed: bool,
+    discards: bool,
 ) -> bool {
     let (worker, queue) = (actors.untyped(), Queue::of(&stepper.state, stepper.source));
     let is_keyed = MAY_GROW && worker.is_keyed();
@@ -147,7 +176,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         if is_keyed && !is_resumed {
             stepper.find_receivers(batch.message, 1, wall);
         }
-        if !run_message(stepper, actors, batch, wall, core::mem::take(&mut is_resumed)) {
+        if !run_message(stepper, actors, batch, core::mem::take(&mut is_resumed), discards) {
             return false;
         }
         if batch.message.flag.ticket().is_ask() {
@@ -169,24 +198,27 @@ fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     stepper: &mut Stepper<'a, P>,
     actors: TypedWorker<'a, A, MAY_GROW>,
     Batch { message, express, .. }: Batch<'a>,
-    wall: Stamp,
     is_resumed: bool,
+    discards: bool,
 ) -> bool {
     let worker = actors.untyped();
     let frame = if MAY_GROW { worker.frame_of(message, 0) } else { message.frame() };
-    let (now, first_entry) =
-        (stepper.tick(frame.stamp.max(wall), 1), stepper.first_entry::<A>(is_resumed));
+    let (now, first_entry) = (stepper.tick(frame.stamp, 1), stepper.first_entry::<A>(is_resumed));
     let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
     let mut journal = stepper.first_journal(is_resumed);
     actors.line_up(delivery, true).take(
         #[inline(always)]
-        |turn| journal = stepper.take_turn(turn, 1, journal),
+        |turn| journal = stepper.take_turn(turn, 1, journal, discards),
     );
-    if journal.is_pending() {
+    if journal.is_plain() {
+        stepper.end_batch::<A>(delivery, journal, 1, true);
+    } else if journal.is_pending() {
+        core::hint::cold_path();
         worker.journal().set(journal);
         return false;
+    } else {
+        stepper.end_batch::<A>(delivery, journal, 1, false);
     }
-    stepper.end_batch::<A>(delivery, journal, 1, journal.is_plain());
     true
 }
 

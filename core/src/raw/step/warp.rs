@@ -3,7 +3,7 @@
 //! A panic ends its lane, and the grid then leaves. So all that the batch needs to go on is in memory before any
 //! handler runs, and the next launch finishes it.
 
-use super::flush::{Sent, groups};
+use super::flush::{Reads, Sent, groups};
 use super::{Batch, Executor, Method, Step, Stepper};
 use crate::Actor;
 use crate::raw::arch::{self, ALL_LANES, LANES, fence};
@@ -49,7 +49,12 @@ impl Method for ByWarp {
     }
 
     #[inline(always)]
-    fn send<P: Executor>(stepper: &mut Stepper<'_, P>, end: u32, worked: &mut bool) -> Sent {
+    fn send<P: Executor>(
+        stepper: &mut Stepper<'_, P>,
+        end: u32,
+        reads: Reads,
+        worked: &mut bool,
+    ) -> Sent {
         let worker = stepper.state.worker;
         let congestion = if end <= LANES {
             // A fence empties the GPU's cache, so each pass over the postings would wait for memory again. With at most
@@ -57,7 +62,7 @@ impl Method for ByWarp {
             let mut message = worker.outgoing(0, end);
             let congestion = message.draw(|_| None, stepper.platform);
             if !arch::any(congestion != 0 || !(message.has_slot() || message.is_gone())) {
-                let inbox = stepper.free_slots();
+                let inbox = stepper.free_slots(reads);
                 let flag = message.fill();
                 publish_slots();
                 return Sent { inbox, delivered: arch::count(flag.set()), left: 0 };
@@ -69,7 +74,7 @@ impl Method for ByWarp {
         };
         stepper.note_congestion(congestion);
 
-        let (inbox, mut has_others) = (stepper.free_slots(), false);
+        let (inbox, mut has_others) = (stepper.free_slots(reads), false);
         for first in groups(end) {
             let message = stepper.with_page(first, end);
             message.fill();
@@ -124,7 +129,7 @@ fn run_batch<'a, A: Actor, P: Executor>(
     let is_plain = loop {
         turns.take(
             #[inline(always)]
-            |turn| journal = stepper.take_turn(turn, length, journal),
+            |turn| journal = stepper.take_turn(turn, length, journal, stepper.discards()),
         );
         // One vote settles the usual batch, in which each handler succeeds and sends at most once.
         let is_plain = message.is_some() & journal.is_plain() & !turns.is_waiting();

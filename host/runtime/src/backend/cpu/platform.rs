@@ -35,6 +35,8 @@ pub(crate) struct Thread {
     began: Cell<u64>,
     /// Whether a recent step took a tick of that clock for a few messages.
     is_slow: Cell<bool>,
+    /// After how many messages the current step reads that clock again.
+    next_reading: Cell<u32>,
 }
 
 impl Thread {
@@ -47,6 +49,7 @@ impl Thread {
             growing: BTreeMap::new(),
             began: Cell::new(0),
             is_slow: Cell::new(false),
+            next_reading: Cell::new(0),
         }
     }
 
@@ -79,6 +82,8 @@ impl Thread {
         if is_up || done >= CLOCK_STRIDE {
             self.is_slow.set(done <= CLOCK_STRIDE && is_up);
         }
+        let stride = if done == 0 || self.is_slow.get() { 1 } else { CLOCK_STRIDE };
+        self.next_reading.set((done + 1).next_multiple_of(stride));
         is_up
     }
 }
@@ -132,7 +137,7 @@ impl Steps {
 /// As for `step`.
 unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
     // SAFETY: the worker was planned for its type in `P` and for a thread, which has only one lane.
-    unsafe { step::<P, _>(worker, &Lane::<LEVEL, false>(thread)) }
+    unsafe { step::<P, _>(worker, &Lane::<LEVEL, false>(thread, &thread.bell)) }
 }
 
 /// # Safety
@@ -142,7 +147,7 @@ unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Th
 #[target_feature(enable = "avx2")]
 unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
     // SAFETY: the worker was planned for its type in `P` and for a thread, which has only one lane.
-    unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread)) }
+    unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread, &thread.bell)) }
 }
 
 /// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features. A
@@ -154,8 +159,8 @@ pub(super) fn with_avx2<T>(handler: impl FnOnce() -> T) -> T {
     handler()
 }
 
-/// Only `avx2` makes one with `AVX2` set.
-struct Lane<'a, const LEVEL: u32, const AVX2: bool>(&'a Thread);
+/// A thread and its bell, which is looked at for every message. Only `avx2` makes one with `AVX2` set.
+struct Lane<'a, const LEVEL: u32, const AVX2: bool>(&'a Thread, &'a ExecutorBell);
 
 // SAFETY: the pages are the pool's, and there is no express line.
 unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX2> {
@@ -172,10 +177,8 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
     /// acquired its next message, so it sees that call if the message could name the kernel.
     #[inline(always)]
     fn should_yield(&self, done: u32, is_awaited: bool) -> bool {
-        let reads_clock = done % CLOCK_STRIDE <= u32::from(done < CLOCK_STRIDE)
-            || is_awaited
-            || self.0.is_slow.get();
-        self.0.bell.is_called() || reads_clock && self.0.is_time_up(done)
+        let reads_clock = done == 0 || done >= self.0.next_reading.get() || is_awaited;
+        self.1.is_called() || reads_clock && self.0.is_time_up(done)
     }
 
     #[inline]
