@@ -1,4 +1,4 @@
-//! Versions 1 to 4 of the checkpoint format, as `docs/checkpoints.md` describes them.
+//! Versions 1 to 4 of the checkpoint format, as `docs/checkpoint-format.md` describes them.
 //!
 //! These types are the format: Borsh writes their fields in order. None may ever change.
 
