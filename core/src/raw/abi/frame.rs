@@ -74,6 +74,12 @@ impl Flag {
         self.0 & Self::FORWARDED != 0
     }
 
+    /// Whether the message is an `ask` whose reply goes straight to the host.
+    #[inline(always)]
+    pub(crate) const fn has_cell(self) -> bool {
+        self.ticket().is_ask() && !self.is_forwarded()
+    }
+
     /// Says that the host also put the message on the worker's express line.
     #[inline(always)]
     pub const fn offered(self, is_offered: bool) -> Self {

@@ -7,7 +7,6 @@ use crate::raw::{Entry, Frame, Kind, RawAddr, Stamp, Verdict, Worker};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Delivery<'a> {
     pub worker: Worker<'a>,
-    /// It is from one of that worker's own queues, which the calls of its handler rely on.
     pub message: Message<'a>,
     /// The message's frame, with its actor's position in place of a key's hash.
     pub frame: Frame,

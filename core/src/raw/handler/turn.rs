@@ -1,4 +1,4 @@
-//! The right to call a handler, as a chain of types. Each proves one more condition, so that the step needs no `unsafe`.
+//! The right to call a handler, as a chain of types. Each proves one more condition.
 //!
 //! | type | proves |
 //! | --- | --- |
@@ -51,20 +51,27 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
         self.0
     }
 
-    /// Puts the messages of a batch in line for their actors. Every lane calls this, and those that have a message
-    /// of their own are busy. A team's lanes all pass their leader's message, and only the leader is busy.
+    /// Puts the messages of a batch in line for their actors. Every lane calls this.
+    ///
+    /// # Safety
+    ///
+    /// The message is from one of this worker's queues, and if it came by the express line, its type fits there. Lanes
+    /// that are not busy have no message, except that a team's lanes all pass that of their leader, who alone is busy.
     #[inline(always)]
-    pub(crate) fn line_up(self, delivery: Delivery<'a>, is_busy: bool) -> Turns<'a, A, MAY_GROW> {
+    pub(crate) unsafe fn line_up(
+        self,
+        delivery: Delivery<'a>,
+        is_busy: bool,
+    ) -> Turns<'a, A, MAY_GROW> {
         let rivals = arch::peers(if is_busy { delivery.frame.actor.into() } else { u64::MAX });
         let (own, delivery) = (arch::rank(rivals), Delivery { worker: self.0, ..delivery });
-        Turns { delivery, is_busy, own, current: 0, actor: PhantomData }
+        Turns { delivery, own, current: 0, actor: PhantomData }
     }
 }
 
 /// One lane's place in line. Lanes whose messages are for the same actor take turns, in the order of the messages.
 pub(crate) struct Turns<'a, A, const MAY_GROW: bool> {
     delivery: Delivery<'a>,
-    is_busy: bool,
     /// The number of this lane's turn, and of the one that all lanes are at.
     own: u32,
     current: u32,
@@ -87,7 +94,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
     pub fn take(&self, work: impl FnOnce(Turn<'_, 'a, A, MAY_GROW>)) {
         let mut delivery = self.delivery;
         let is_team = Lanes::new(A::Messages::TEAM).are_many();
-        if delivery.message.is_some() && (is_team || self.is_busy && self.is_own()) {
+        if delivery.message.is_some() && (is_team || self.is_own()) {
             // Most batches have one turn. This keeps LLVM from moving work ahead of the loop over the turns.
             delivery.message = delivery.message.opaque();
             delivery.frame.flag = delivery.message.flag;
@@ -129,24 +136,19 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
 
     /// The message's actor, if it is alive. In a team, only the leader finds it: see [`share`](Self::share).
     #[inline(always)]
-    pub fn receiver(&self) -> Option<Receiver<'_, 'a, A, MAY_GROW>> {
-        let Delivery { worker, frame, express, .. } = self.delivery;
-        // The express line has less room than a slot.
-        let fits = express.is_none() || A::Messages::fits_express(frame.flag.tag());
-        if Self::LANES.own() != 0 || !fits {
+    pub fn receiver(&self) -> Option<Receiver<'_, 'a>> {
+        let Delivery { worker, frame, .. } = self.delivery;
+        if Self::LANES.own() != 0 {
             return None;
         }
         // SAFETY: no other lane has this position during the turn, and `MAY_GROW` is the typed worker's.
         let slot = unsafe { worker.living_in::<MAY_GROW>(frame.actor, frame.generation) }?;
-        Some(Receiver { delivery: self.delivery, slot, turn: PhantomData })
+        Some(Receiver(slot, PhantomData))
     }
 
     /// Gives every lane of a team the receiver that its leader passes. A lone lane gets its own back.
     #[inline(always)]
-    pub fn share<'r>(
-        &'r self,
-        found: Option<Receiver<'r, 'a, A, MAY_GROW>>,
-    ) -> Option<Receiver<'r, 'a, A, MAY_GROW>> {
+    pub fn share<'r>(&'r self, found: Option<Receiver<'r, 'a>>) -> Option<Receiver<'r, 'a>> {
         if !Self::LANES.are_many() {
             return found;
         }
@@ -155,31 +157,16 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         // SAFETY: the leader has found the actor alive, and the team's lanes only use it through `with_state`.
         let slot = arch::any(found.is_some())
             .then(|| unsafe { worker.found(frame.actor, frame.generation) })?;
-        Some(Receiver { delivery: self.delivery, slot, turn: PhantomData })
-    }
-}
-
-/// A living `A` actor, and the message whose turn it is.
-pub(crate) struct Receiver<'r, 'a, A, const MAY_GROW: bool> {
-    /// A copy, since a reference would keep the turn in memory, where it costs a thread half its speed.
-    delivery: Delivery<'a>,
-    slot: Slot<'a>,
-    turn: PhantomData<(&'r (), fn(A))>,
-}
-
-impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
-    #[inline(always)]
-    pub fn slot(&self) -> &Slot<'a> {
-        &self.slot
+        Some(Receiver(slot, PhantomData))
     }
 
     /// How many sends the handler wants beyond its `SENDS`.
     #[inline(always)]
-    pub fn extra_sends(&self) -> u32 {
+    pub fn extra_sends(&self, actor: &Receiver<'_, 'a>) -> u32 {
         let Delivery { message, frame, .. } = self.delivery;
         // SAFETY: the state is an `A`, and the message lies where there is room for the type of its tag.
         unsafe {
-            self.slot.with_state(Lanes::ONE, |state: &mut A| {
+            actor.0.with_state(Lanes::ONE, |state: &mut A| {
                 A::Messages::extra_sends(frame.flag.tag(), state, message.as_ptr())
             })
         }
@@ -193,8 +180,9 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
             (Payload::NONE, 0)
         } else if let Some(scratch) = express {
             (scratch.reply(), 0)
-        } else if let Some(cell) = worker.cell_of(message) {
-            (cell.payload(), 0)
+        } else if message.flag.has_cell() {
+            // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
+            (unsafe { worker.shared().cells().cell(message.flag.ticket()) }.payload(), 0)
         } else {
             let ((entry, payload), length) =
                 (worker.entry(first_entry), A::Messages::REPLY_SIZE as u32);
@@ -207,7 +195,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
     /// Runs the handler with room for this many extra sends, and returns the journal that it leaves. Every lane of a
     /// team calls this.
     #[inline(always)]
-    pub fn handle(self, extra_sends: u32) -> Journal {
+    pub fn handle(&self, Receiver(slot, _): Receiver<'_, 'a>, extra_sends: u32) -> Journal {
         let Delivery { worker, message, frame, now, first_entry, recording, .. } = self.delivery;
         let lanes = Lanes::new(A::Messages::TEAM);
         let leads = lanes.own() == 0;
@@ -228,7 +216,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
             refusal: Cause::NONE,
             lane: PhantomData,
         };
-        let (index, slot) = (self.delivery.address().index, self.slot);
+        let index = self.delivery.address().index;
         let mut context = Context {
             address: RawAddr::new(worker.map.route.known_as, index, frame.generation),
             worker: worker.map.number,
@@ -238,8 +226,8 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
             held_buffers: HeldBuffers::NONE,
             outlet: Outlet::Live(writer),
         };
-        // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, `receiver` has
-        // checked those of the express line, and `reply_place` an entry's.
+        // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, `line_up` was
+        // promised that on the express line, and `reply_place` has checked an entry's.
         let result = unsafe {
             slot.with_state(
                 lanes,
@@ -265,5 +253,15 @@ impl<'a, A: Actor, const MAY_GROW: bool> Receiver<'_, 'a, A, MAY_GROW> {
             recording.end(worker, &slot, reply, journal, (first_entry, staged != 0));
         }
         journal
+    }
+}
+
+/// The living actor of a [`Turn`], which it borrows. A lane has one turn at a time.
+pub(crate) struct Receiver<'t, 'a>(Slot<'a>, PhantomData<&'t ()>);
+
+impl<'a> Receiver<'_, 'a> {
+    #[inline(always)]
+    pub fn slot(&self) -> &Slot<'a> {
+        &self.0
     }
 }

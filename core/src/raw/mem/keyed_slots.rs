@@ -154,18 +154,18 @@ impl<'a> Worker<'a> {
     /// Answers a message that has the tag `Flag::READ` with the state of its actor, if there is one.
     #[inline(always)]
     pub(crate) fn answer_read(self, message: Message<'a>, actor: Option<&Slot<'a>>) {
-        let Some(cell) = self.cell_of(message).filter(|_| message.flag.tag() == Flag::READ) else {
+        if message.flag.tag() != Flag::READ {
             return;
-        };
-        let reply = cell.payload().as_ptr().addr() as u64;
+        }
         // SAFETY: only the host sends this tag, to a partition, and never on the express line. A partition's cells
         // have room for a word and a state, and a keyed state is aligned and padded to 8.
-        unsafe {
+        self.with_cell(message, |cell| unsafe {
+            let reply = cell.payload().as_ptr().addr() as u64;
             Place::at(reply).set(u64::from(actor.is_some()));
             if let Some(actor) = actor {
                 copy_words(actor.state().addr() as u64, reply + 8, self.map.route.state_size);
             }
-        }
+        });
     }
 
     /// When the actors expire, and their last message.

@@ -129,12 +129,6 @@ impl<'a> Message<'a> {
         self.slot != 0
     }
 
-    /// Whether it is an `ask` whose reply goes straight to the host.
-    #[inline(always)]
-    pub fn has_cell(self) -> bool {
-        self.flag.ticket().is_ask() && !self.flag.is_forwarded()
-    }
-
     /// Every lane calls this, and gets the leader's message.
     #[inline(always)]
     pub fn of_leader(self) -> Self {

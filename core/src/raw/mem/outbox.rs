@@ -207,28 +207,30 @@ impl<'a> Outgoing<'a> {
     ) -> u64 {
         let is_ready = self.kind().is_ready();
         let key = if is_ready { self.inbox_key() } else { 0 };
-        let (inbox, lanes) =
-            (if is_ready { self.worker.find_shard(key) } else { None }, arch::peers(key));
+        // A lane with no inbox holds its own, since an `Option` would cost a GPU registers in its whole loop.
+        let (mut inbox, mut is_found) = (self.worker.shard(), false);
+        if is_ready && let Some(kernel) = self.worker.find((key >> 32) as u32) {
+            (inbox, is_found) = (kernel, true);
+        }
+        let (inbox, lanes) = (inbox.sibling(key as u32), arch::peers(key));
         let (rank, mut first, mut congestion) = (arch::rank(lanes), InboxWord(0), 0);
-        if let Some(inbox) = inbox.filter(|_| rank == 0) {
+        if is_found && rank == 0 {
             (first, congestion) = match drawn(key) {
                 Some(drawn) => (drawn, 0),
                 None => inbox.draw_and_wake(lanes.count_ones(), platform, 0),
             };
         }
         let draw = InboxWord(arch::broadcast(first.0, lanes.trailing_zeros())).after(rank);
-        match inbox.filter(|_| !draw.is_sealed()) {
-            None if is_ready => self.entry().set(self.entry().get().undeliverable()),
-            None => {}
-            Some(inbox) => {
-                match inbox.is_in_ring(draw) {
-                    true => self.assign(inbox.inbox(), inbox.route.message_size, draw.ticket()),
-                    false => self.advance(Posting::NEEDS_PAGE, draw.ticket().into()),
-                }
-                if inbox.is_congested(draw) {
-                    congestion = key;
-                }
+        if is_found && !draw.is_sealed() {
+            match inbox.is_in_ring(draw) {
+                true => self.assign(inbox.inbox(), inbox.route.message_size, draw.ticket()),
+                false => self.advance(Posting::NEEDS_PAGE, draw.ticket().into()),
             }
+            if inbox.is_congested(draw) {
+                congestion = key;
+            }
+        } else if is_ready {
+            self.entry().set(self.entry().get().undeliverable());
         }
         congestion
     }

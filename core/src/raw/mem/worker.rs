@@ -113,12 +113,14 @@ impl<'a> Worker<'a> {
         unsafe { self.site(arch::lane()).write(site) };
     }
 
-    /// The cell for the reply to one of this worker's messages, if the host has asked it directly. The reply to a
-    /// forwarded `ask` is a report.
+    /// Gives `work` the cell for the reply to one of this worker's messages, if the host has asked it directly. The
+    /// reply to a forwarded `ask` is a report. To return an `Option` would cost a GPU registers in its whole loop.
     #[inline(always)]
-    pub(crate) fn cell_of(self, message: Message<'a>) -> Option<Cell<'a>> {
-        // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
-        message.has_cell().then(|| unsafe { self.shared().cells().cell(message.flag.ticket()) })
+    pub(crate) fn with_cell(self, message: Message<'a>, work: impl FnOnce(Cell<'a>)) {
+        if message.flag.has_cell() {
+            // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
+            work(unsafe { self.shared().cells().cell(message.flag.ticket()) });
+        }
     }
 
     /// Moves the site of a lane's panic into a payload, if there was one. No handler is running.

@@ -71,8 +71,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
             // The count is also the heartbeat of a long step.
             self.show_handled();
         }
-        let is_asked =
-            is_busy && delivery.message.has_cell() && journal.flags() & Journal::FORWARDED == 0;
+        let is_asked = is_busy
+            && delivery.message.flag.has_cell()
+            && journal.flags() & Journal::FORWARDED == 0;
         if arch::any(is_asked) {
             self.reply(is_asked, delivery, journal.verdict);
         }
@@ -179,9 +180,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
             self.platform.expect_asks();
             return;
         }
-        let cell = delivery.worker.cell_of(delivery.message).filter(|_| is_asked);
-        if let Some(cell) = &cell {
-            cell.set_stamp(delivery.now);
+        if is_asked {
+            delivery.worker.with_cell(delivery.message, |cell| cell.set_stamp(delivery.now));
         }
         if P::HAS_GATEWAYS {
             self.show_handled();
@@ -189,8 +189,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         arch::sync();
         // Pairs with the load in `Cell::answer`. The lanes are together, so the GPU pays once.
         host_fence!("reply");
-        if let Some(cell) = cell {
-            cell.complete(verdict);
+        if is_asked {
+            delivery.worker.with_cell(delivery.message, |cell| cell.complete(verdict));
         }
         arch::mark_replied();
         if P::HAS_GATEWAYS && arch::any(is_asked && flag.was_offered()) {

@@ -22,7 +22,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
     let (mut called, mut extra_sends) = (None, 0);
     if leads && journal.is_pending() {
         let tag = turn.frame.flag.tag();
-        journal = match (!discards).then(|| turn.receiver()).flatten() {
+        journal = match if discards { None } else { turn.receiver() } {
             None => {
                 // Without this hint, LLVM takes the handler's call for a rare one, and does not inline it.
                 core::hint::cold_path();
@@ -46,7 +46,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
                 }
                 // The journal is preset to `PANICKED`, because a lane that panics cannot write it.
                 worker.journal().set(Journal::of(Outcome::PANICKED));
-                extra_sends = actor.extra_sends();
+                extra_sends = turn.extra_sends(&actor);
                 // Entries beyond the outbox are those that were granted for extra sends.
                 let has_room = extra_sends == 0 || turn.first_entry >= worker.map.entry_count;
                 called = Some(actor).filter(|_| has_room);
@@ -58,7 +58,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
         // The handler gets the room that was granted, even if it has now asked for another amount.
         let granted =
             if extra_sends == 0 { 0 } else { worker.grant(arch::lane()).get().extra_sends };
-        journal = actor.handle(granted);
+        journal = turn.handle(actor, granted);
     }
     if leads && !journal.is_pending() {
         if let Some(recording) = turn.recording {

@@ -25,7 +25,7 @@ pub(super) fn groups(end: u32) -> impl Iterator<Item = u32> {
 #[derive(Debug)]
 pub struct Sent {
     /// The inbox's word when its slots were freed. Only the leader has it, and only if the step read the inbox.
-    pub(super) inbox: Option<InboxWord>,
+    pub(super) inbox: InboxWord,
     /// How many messages went, and how many postings the outbox is left with.
     pub(super) delivered: u32,
     pub(super) left: u32,
@@ -42,7 +42,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
         let (worker, end) = (self.state.worker, self.state.postings);
         let reads = Reads(if self.source == Source::INBOX { self.taken } else { 0 });
-        if reads.0 != 0 && self.state.page != 0 {
+        let has_read = reads.0 != 0;
+        if has_read && self.state.page != 0 {
             // SAFETY: the step has read these tickets, and only gives them back in `free_slots`, below.
             unsafe { worker.shard().skip(self.first, self.taken) };
         }
@@ -62,7 +63,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         };
         if worked {
             self.state.update(|state| {
-                if let Some(inbox) = inbox.filter(|_| state.is_sealed == 0) {
+                if has_read && state.is_sealed == 0 {
                     state.status.note_arrivals(inbox.ticket());
                 }
                 state.status.delivered += u64::from(delivered);
@@ -77,7 +78,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
     /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
     /// A step calls this between drawing its tickets and filling their slots.
     #[inline(always)]
-    pub(super) fn free_slots(&self, Reads(read): Reads) -> Option<InboxWord> {
+    pub(super) fn free_slots(&self, Reads(read): Reads) -> InboxWord {
         // This fence orders the step's reads before their slots are freed, and the draws, which showed
         // that the new slots are free, before those are written.
         arch::sync();
@@ -85,7 +86,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         arch::sync();
         let shard = self.state.worker.shard();
         // SAFETY: the step read this many before the fence, and only the leader gives them back, once.
-        (read != 0 && arch::is_leader()).then(|| unsafe { shard.give_back(read) })
+        if read != 0 && arch::is_leader() { unsafe { shard.give_back(read) } } else { InboxWord(0) }
     }
 
     /// Draws a ticket for each of the first `end` postings that is ready. `drawn` is as for [`Outgoing::draw`], and so

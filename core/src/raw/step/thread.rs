@@ -206,7 +206,8 @@ fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     let (now, first_entry) = (stepper.tick(frame.stamp, 1), stepper.first_entry::<A>(is_resumed));
     let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
     let mut journal = stepper.first_journal(is_resumed);
-    actors.line_up(delivery, true).take(
+    // SAFETY: the batch is from this worker's queues, and a thread has one lane and no express line.
+    unsafe { actors.line_up(delivery, true) }.take(
         #[inline(always)]
         |turn| journal = stepper.take_turn(turn, 1, journal, discards),
     );

@@ -3,6 +3,8 @@
 //! A panic ends its lane, and the grid then leaves. So all that the batch needs to go on is in memory before any
 //! handler runs, and the next launch finishes it.
 
+use core::hint::select_unpredictable as select;
+
 use super::flush::{Reads, Sent, groups};
 use super::{Batch, Executor, Method, Step, Stepper};
 use crate::Actor;
@@ -22,25 +24,20 @@ impl Method for ByWarp {
     fn run<'a, A: Actor, P: Executor>(
         stepper: &mut Stepper<'a, P>,
         actors: TypedWorker<'a, A>,
-        batch: Batch<'a>,
+        mut batch: Batch<'a>,
     ) -> bool {
         let is_resumed = stepper.state.unfinished != 0;
         // A resumed batch must get the timestamps that it got before.
         let wall = if is_resumed { Stamp::ZERO } else { stepper.platform.wall() };
-        // A team's lanes all run the leader's message.
-        let mut length = match is_resumed {
-            _ if A::Messages::TEAM => 1,
-            true => stepper.state.unfinished,
-            false => batch.length,
-        };
         if actors.untyped().is_keyed() && !is_resumed {
-            length = stepper.find_receivers(batch.message, length, wall);
-            if length == 0 {
+            let length = if A::Messages::TEAM { 1 } else { batch.length };
+            batch.length = stepper.find_receivers(batch.message, length, wall);
+            if batch.length == 0 {
                 return true;
             }
         }
         stepper.state.show_busy();
-        run_batch(stepper, actors, Batch { length, ..batch }, wall, is_resumed)
+        run_batch(stepper, actors, batch, wall, is_resumed)
     }
 
     #[inline(always)]
@@ -109,14 +106,21 @@ fn run_batch<'a, A: Actor, P: Executor>(
     wall: Stamp,
     is_resumed: bool,
 ) -> bool {
+    // A team's lanes all run the leader's message.
+    let length = match is_resumed {
+        _ if A::Messages::TEAM => 1,
+        true => stepper.state.unfinished,
+        false => length,
+    };
     let (worker, is_busy) = (actors.untyped(), arch::lane() < length);
-    // An idle lane has a message of zeros, and not an `Option`, which would cost registers.
+    // An idle lane has a message of zeros, and not an `Option`, which would cost registers. A branch here would
+    // split the warp.
     let (message, owner) = match A::Messages::TEAM {
         true => (message.of_leader(), 0),
-        false => (if is_busy { message } else { Message::NONE }, arch::lane()),
+        false => (select(is_busy, message, Message::NONE), arch::lane()),
     };
     let frame = worker.frame_of(message, owner);
-    let now = stepper.tick(if is_busy { frame.stamp.max(wall) } else { Stamp::ZERO }, length);
+    let now = stepper.tick(select(is_busy, frame.stamp.max(wall), Stamp::ZERO), length);
     let (clock, source) = (Stamp(stepper.clock.0 - u64::from(length)), stepper.source);
     stepper
         .state
@@ -124,8 +128,10 @@ fn run_batch<'a, A: Actor, P: Executor>(
 
     let first_entry = stepper.first_entry::<A>(is_resumed);
     let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
-    let (mut turns, mut journal) =
-        (actors.line_up(delivery, is_busy), stepper.first_journal(is_resumed));
+    // SAFETY: the batch is from this worker's queues, `Stepper::run` has checked that a message on the express line
+    // fits there, and each lane's message was picked above.
+    let mut turns = unsafe { actors.line_up(delivery, is_busy) };
+    let mut journal = stepper.first_journal(is_resumed);
     let is_plain = loop {
         turns.take(
             #[inline(always)]
