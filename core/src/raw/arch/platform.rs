@@ -77,6 +77,7 @@ pub unsafe trait Platform {
     /// Runs handlers, and returns the place of a panic in one. A platform that cannot unwind keeps this default: its
     /// panic handler records the place in the lane's site, and ends the lane.
     #[inline(always)]
+    #[expect(clippy::result_large_err, reason = "there is no heap, and a step calls this once")]
     fn guard<T>(&self, handlers: impl FnOnce() -> T) -> Result<T, Site> {
         Ok(handlers())
     }

@@ -113,7 +113,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
 /// A message whose lane, or whose team, has its actor to itself for `'t`.
 pub(crate) struct Turn<'t, 'a, A, const MAY_GROW: bool> {
     delivery: Delivery<'a>,
-    turn: PhantomData<(&'t (), fn(A))>,
+    turn: PhantomData<&'t fn(A)>,
 }
 
 impl<'a, A, const MAY_GROW: bool> Deref for Turn<'_, 'a, A, MAY_GROW> {
