@@ -32,8 +32,8 @@ impl SlotMemory {
         budget: Arc<Budget>,
     ) -> Self {
         let layers = spec.plan.route().layers.initial;
-        // The keys that a kernel starts with count as those do that come later. They are never
-        // refused, so that a checkpoint can be restored, and so they may only take what there is.
+        // The layers for a kernel's first keys are charged like later ones, but only up to the room in the
+        // budget. They are never refused, so that a checkpoint can always be restored.
         let charged = match spec.kind.key() {
             Some(_) => {
                 ((layers as usize - 1) * spec.plan.layer_size()).min(budget.room_for_actors())

@@ -13,7 +13,7 @@ use crate::util::lock::Mutex;
 const SPARES: usize = 8;
 const SMALL: usize = 1 << 20;
 
-/// Nobody waits for the lock, which a thread of the parent may have held at a `fork`.
+/// The freed mappings. Only `try_lock` is used, since a thread of the parent may have held the lock at a `fork`.
 static SPARE: Mutex<Vec<MmapRaw>> = Mutex::new(Vec::new());
 
 /// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
@@ -61,7 +61,7 @@ impl Drop for Reusable {
         let Some(mapping) = self.0.take() else {
             return;
         };
-        // A page that was never written stays unallocated.
+        // Pages that are all zeros are skipped, since writing to an untouched page would allocate it.
         let clear = |bytes: &mut [u8]| {
             (bytes.chunks_mut(ZEROS.len()).filter(|page| !ZEROS.starts_with(page)))
                 .for_each(|page| page.fill(0));

@@ -150,7 +150,7 @@ impl Executor {
             }
             #[cfg(feature = "cuda")]
             Self::Cuda(gpu) => {
-                // With no thread, nobody knows when that work is over, so the guard must stay.
+                // If the thread cannot start, nobody learns when the other code's work is over, so the guard leaks.
                 let (card, guard) = (gpu.card.clone(), std::mem::ManuallyDrop::new(guard));
                 let waited =
                     crate::util::background::on_own_thread("warpring-wait", async move || {
@@ -210,8 +210,8 @@ impl Executor {
         each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
-    /// Parts of one of the executor's regions, or copies of them, that the host can read: a region,
-    /// and where they are in that.
+    /// Makes ranges of an executor's region readable by the host. Returns the region itself on the CPU or
+    /// a copy on the GPU, and where the ranges lie in it.
     pub async fn gather(
         &self,
         region: Arc<dyn Region>,

@@ -19,7 +19,7 @@ use crate::util::{Deadline, background, sleep};
 const FEW_KERNELS: usize = 8;
 
 impl Engine {
-    /// Takes one pin away. The last one's going drains the kernel.
+    /// Removes one pin from a kernel, and drains the kernel if that was the last.
     pub(super) fn unpin(self: &Arc<Self>, id: u32) {
         let Ok(mut registry) = self.registry() else {
             return;
@@ -107,7 +107,7 @@ impl Engine {
             }
             kernel.spec().options.feeds.iter().for_each(|&fed| self.unpin(fed));
         }
-        // Even if another task removed it, that one may not have got this far.
+        // Finish the kernel even if another task removed it, since that task may not have finished it yet.
         kernel.life.finish();
     }
 
@@ -129,7 +129,7 @@ impl Engine {
         let mut never = Deadline::NEVER;
         never.poll(|| kernels.iter().all(has_no_mail)).await;
         _ = self.quiescence(self.drain_grace).await;
-        // Sealing the unfed ones together saves a round trip for each.
+        // Kernels that no other feeds are sealed together, which saves a round trip for each.
         for record in self.registry.lock().records.values().filter(|record| record.feeders == 0) {
             record.kernel.life.seal();
         }
@@ -191,7 +191,7 @@ impl Engine {
                 // Nobody is left to hear of an error, but for the pending asks, which get their own.
                 background::spawn(async move { drop(shutdown.await) });
             }
-            // The parent's runtime is none of a child's business: even freeing it would take locks.
+            // In a child of `fork` the runtime is leaked, since freeing it takes locks that the parent may have held.
             Err(_) => std::mem::forget(Arc::clone(self)),
         }
     }

@@ -14,7 +14,7 @@ impl Engine {
     pub(super) fn is_quiet(&self, registry: &Registry) -> Result<bool, Error> {
         let ports = || registry.kernels().map(|kernel| &kernel.ports);
         ports().try_for_each(|ports| ports.check())?;
-        // This is cheap, and does not hold the services up.
+        // A cheap test comes first, since `while_still` holds up the services.
         if !ports().all(|ports| ports.has_no_mail()) {
             return Ok(false);
         }

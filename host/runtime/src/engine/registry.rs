@@ -14,7 +14,7 @@ pub(crate) struct Registry {
     pub(super) records: BTreeMap<u32, Record>,
     /// The kernels that take messages. A name is free again as soon as its kernel begins to end.
     pub(super) names: HashMap<Arc<str>, u32>,
-    /// Of the kernels that have ended: the starts less the ends, wrapping, and the dead letters.
+    /// Totals of the kernels that have ended: `Ports::starts` minus `Ports::ends`, wrapping, and their dead letters.
     pub(super) unmatched_starts: u64,
     pub(super) dead: u64,
     /// How many dead letters `quiescence_without_loss` has told of.

@@ -29,7 +29,7 @@ impl Engine {
         kernel.life.unless_stalled(is_ready).await?;
 
         let (engine, kernel) = (Arc::clone(self), Arc::clone(kernel));
-        // Copying takes long, and must neither hold up the timers nor stop if this future does.
+        // Copying is slow, so it gets its own thread: it must not delay the timers, or stop if this future is dropped.
         let work = async move || {
             let _lock = engine.freeze_lock.lock().await;
             // Any kernel's handlers may spawn in this one.

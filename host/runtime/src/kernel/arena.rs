@@ -26,7 +26,7 @@ struct Class {
     fresh: Option<Place>,
 }
 
-/// What it has taken stays until it is dropped, and serves later buffers of the same size.
+/// One class of blocks for each power of two. Freed blocks are kept for later buffers until the arena is cleared.
 #[derive(Default)]
 pub(super) struct Arena([OnceLock<Arc<Mutex<Class>>>; LARGEST_SHARED.ilog2() as usize + 1]);
 

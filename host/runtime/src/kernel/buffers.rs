@@ -38,7 +38,7 @@ struct Table {
 pub(crate) struct NewBuffer(Block);
 
 impl NewBuffer {
-    /// One that is all of a region which other code has allocated.
+    /// A buffer that covers the whole of a region which other code has allocated.
     pub fn foreign(region: Arc<dyn Region>) -> Self {
         let size = region.size();
         Self(Block::alone(region, size))

@@ -24,7 +24,7 @@ struct Life {
     is_sealed: bool,
     /// While the host reads or writes the workers' memory, they get no command.
     is_frozen: bool,
-    /// How many parts of its memory other code has. No handler runs meanwhile.
+    /// How many parts of the kernel's memory are lent to other code. No handler runs while any is.
     loans: u32,
     command: Command,
 }
@@ -167,7 +167,7 @@ impl Lifecycle {
             life.mode = mode;
             self.command(&mut life);
         } else if self.services.runs.is_some() {
-            // Its worker has an order to stop the rounds.
+            // The mode is unchanged, but the worker needs a command to read the order that stops its rounds.
             self.command(&mut life);
         }
         drop(life);

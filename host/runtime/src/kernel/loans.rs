@@ -16,7 +16,7 @@ pub(crate) struct Lent {
     pub address: u64,
     pub size: usize,
     kernel: Arc<LiveKernel>,
-    /// It keeps the memory, even if the kernel ends.
+    /// Keeps the lent memory allocated, even if the kernel ends.
     memory: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -46,7 +46,7 @@ impl LiveKernel {
         Ok(self.lend(block.address(), block.range.len(), (Arc::clone(&block.loans), block)))
     }
 
-    /// The kernel moves in rounds.
+    /// Lends the actors' current views. Panics unless the kernel moves in rounds.
     pub async fn lend_views(self: &Arc<Self>, executor: &Executor) -> Result<Lent, Error> {
         let (_thaw, spec) = (self.freeze_running().await?, self.spec());
         let (rounds, types) =

@@ -51,7 +51,7 @@ impl RoundData {
         Ok(Box::new(RoundPlan { map, space, last: self.last }))
     }
 
-    /// The seed of that memory. Every block counts as touched, so the first round makes the views.
+    /// The first contents of the rounds' memory. Every block counts as touched, so the first round makes the views.
     pub fn into_seed(self, spec: &KernelSpec) -> Vec<Fill> {
         let Some(RoundPlan { map, .. }) = spec.rounds.as_deref() else {
             return Vec::new();
@@ -122,8 +122,8 @@ fn words<T: warpring_core::Data>(bytes: &[u8]) -> Vec<T> {
 }
 
 impl LiveKernel {
-    /// `None` unless the kernel moves in rounds. It fails if one of those has, since its actors are then not
-    /// all at the same round.
+    /// Reads the data of the kernel's rounds, or `None` if it has no rounds. Fails if a round has failed, since
+    /// the actors are then not all at the same round.
     ///
     /// # Safety
     ///

@@ -43,7 +43,7 @@ impl Shard<'_> {
         }
     }
 
-    /// What a worker has whatever its slots hold. The first `used` are not empty, or not all of them.
+    /// Fills all of the shard but its actors. Slots from `used` on are empty, and `vacant` is the first empty one.
     fn start(&mut self, (used, vacant): (u32, u32), start: &Start) {
         let (spec, worker) = (self.spec, self.worker);
         let (route, map) = (spec.plan.route(), spec.plan.map(0, 0, 0, [0, 0]));
@@ -154,7 +154,7 @@ impl<'a> Seed<'a> {
     pub fn finish(mut self, start: &Start) -> Vec<Fill> {
         let (spec, mut fills) = (self.spec, Vec::new());
         for (worker, generations) in (0..).zip(std::mem::take(&mut self.generations)) {
-            // Each empty slot's link is `next - (position + 1)`.
+            // Links the empty slots. A link is stored as `next - (position + 1)`, so zero means the following slot.
             let mut next = generations.len() as u32;
             for (position, &generation) in generations.iter().enumerate().rev() {
                 if generation % 2 == 1 && generation != u32::MAX {

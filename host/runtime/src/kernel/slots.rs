@@ -17,7 +17,7 @@ const PIECE_SIZE: usize = 64 << 20;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Slot<'a> {
     pub index: u32,
-    /// Even if it has an actor.
+    /// An even number while the slot has an actor, and an odd one while it is empty.
     pub generation: u32,
     pub state: &'a [u8],
     /// The state that its actor restarts from, if that is its own.
@@ -156,7 +156,7 @@ impl LiveKernel {
                 let stored: u32 = field(Field::Generation).map_or(0, decode);
                 let generation = stored ^ u32::from(layers.grows());
                 let seed = field(Field::Seed).filter(|_| spec.keeps_seed(generation));
-                // A restart of all actors reaches each with its next message, or here.
+                // A restart of all actors resets each only at its next message, so a stale state is replaced here.
                 let is_stale =
                     field(Field::Epoch).is_some_and(|own| decode::<u32>(own) != epoch as u32);
                 let state = if is_stale { seed.or(Some(initial)) } else { field(Field::State) };

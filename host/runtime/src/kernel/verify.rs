@@ -17,7 +17,7 @@ pub(super) struct Verifier {
     checked: u64,
     replayed: u64,
     mismatches: u64,
-    /// With its timestamp, to tell which worker's came first.
+    /// The worker's first mismatch, with a timestamp by which to find the earliest among all workers.
     first: Option<(Stamp, Mismatch)>,
     /// The timestamp of the last message.
     clock: Stamp,

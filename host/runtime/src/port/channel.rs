@@ -83,13 +83,13 @@ pub(crate) enum Shortage {
 /// Whose room a batch may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
-    /// What no waiting sender wants.
+    /// A sender that has not waited: it gets the room that no waiting sender wants.
     Sender,
-    /// What no other sender has been granted: this one has waited for its turn.
+    /// A sender whose turn has come: it gets the room that no other sender has been granted.
     Turn,
-    /// That of timers and topics. They go on while the kernel drains.
+    /// Timers and topics: they have their own share of the room, and can still send while the kernel drains.
     Services,
-    /// All of it, for the messages of a checkpoint.
+    /// The messages of a checkpoint: they may fill the whole mailbox.
     Restore,
 }
 
@@ -136,7 +136,7 @@ impl Port {
     /// Hands the mailbox's messages from `first` up to `head` to the worker. The caller holds the channel's lock.
     #[inline(always)]
     fn publish(&self, first: Unpublished<'_>, head: u64) {
-        // A message is counted before it can end.
+        // The head is stored first, so that the host never counts a message's end before its start.
         self.shared().word(Word::HEAD).store(head);
         first.publish();
         if self.doorbell.is_parked() {
@@ -236,7 +236,7 @@ impl Ports {
         let (place, port) = (sender.place(worker), self.port(worker));
         let (account, mut tail) = (&mut sender.accounts[place], port.read(Word::TAIL));
         if let Some(((number, position), stream)) = account.express.zip(self.stream()) {
-            // Set first, so that the stream's progress is not missed.
+            // The flag is set before the stream's tail is read, so that no progress of the stream is missed.
             self.awaits_stream.store(true, SeqCst);
             if stream.tail() >= position && self.clear_express(worker) {
                 account.express = None;
@@ -397,7 +397,7 @@ impl SendBatch<'_> {
         Ok(())
     }
 
-    /// `reserve` has found room.
+    /// Writes one message to its mailbox or to the stream. The caller has found room with `reserve`.
     #[inline(always)]
     fn write(
         &mut self,
@@ -464,7 +464,7 @@ impl Drop for SendBatch<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.priority != Priority::Sender {
-            // Its limits are not those of other senders.
+            // The limit was computed for this priority, so the next sender must compute its own.
             let place = self.sender.place(self.worker);
             self.sender.credits[place].limit = 0;
         }

@@ -15,8 +15,8 @@ pub(crate) struct ActorRequest {
     result: OnceLock<Option<RawAddr>>,
 }
 
-/// What is kept for one worker. Whoever looks moves the requests on, so one whose future is not polled
-/// holds up no other.
+/// One worker's command and requests. Any caller of `result` advances the whole queue, so a request
+/// whose future is not polled holds up no other.
 #[derive(Default)]
 pub(super) struct Control {
     command: Command,

@@ -17,7 +17,8 @@ impl Port {
         words.iter().map(|&word| self.read(word)).sum()
     }
 
-    /// A count reaches the host in up to three ways, and the greatest is the latest.
+    /// How many messages ended with this outcome. The status, the early count and the express line each
+    /// carry a copy of that count, and the greatest is the latest.
     fn count(&self, outcome: Outcome) -> u64 {
         let early = self
             .read(Word::early_count(outcome))
@@ -65,7 +66,7 @@ impl Ports {
         self.ports.iter().zip(heads).all(|(port, &head)| port.read(Word::TAIL) >= head)
     }
 
-    /// Whether the workers know of nothing to do. There may be news in their inboxes.
+    /// Whether the workers' counters show no work. An inbox may hold messages that its worker has not seen.
     pub fn seems_quiet(&self) -> bool {
         self.ports.iter().all(Port::seems_quiet)
     }
@@ -162,8 +163,8 @@ impl Ports {
             || self.ports.iter().any(has_work)
     }
 
-    /// Whether its handlers have sent anything, or been sent anything by others. A sweep for idle
-    /// actors is like that: the host cannot see whether it is over.
+    /// Whether the kernel may have work that the host cannot see: its handlers have sent messages, other
+    /// handlers have sent to it, or it sweeps for idle actors.
     pub fn has_actor_traffic(&self) -> bool {
         self.spec.kind.expiry().is_some()
             || self.ports.iter().any(|port| port.sum(&[Word::STAGED, Word::ARRIVED]) != 0)

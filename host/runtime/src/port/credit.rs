@@ -9,7 +9,7 @@ use warpring_core::raw::Shape;
 
 use super::queue::WaitQueue;
 
-/// What each message to a mailbox touches.
+/// The two counts that every send to a mailbox uses.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Credit {
     /// How many messages have been sent.
@@ -18,7 +18,7 @@ pub(super) struct Credit {
     pub limit: u64,
 }
 
-/// The rest of what is kept for a mailbox.
+/// The host's accounts of a mailbox, apart from its `Credit`.
 #[derive(Default)]
 pub(super) struct MailboxAccount {
     /// The services' messages that were in the mailbox at the last look, as ranges of their numbers.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::sync::{AtomicBool, AtomicUsize, Bell, Mutex, fence};
 
-/// What an executor's thread sleeps on, and is called by.
+/// The bell that an executor's thread sleeps on, with the flags by which other threads interrupt it.
 pub(crate) struct ExecutorBell {
     pub bell: Bell,
     /// Set when the thread should look up from its current step.
@@ -66,7 +66,7 @@ pub(crate) struct Doorbell {
 }
 
 impl Doorbell {
-    /// A worker that has a name starts parked.
+    /// Every worker starts parked. `name` is its kernel and number, if its executor parks workers.
     pub fn new(executor: Arc<ExecutorBell>, name: Option<(u32, u32)>) -> Self {
         Self { executor, name, is_parked: AtomicBool::new(true) }
     }
@@ -80,8 +80,8 @@ impl Doorbell {
         }
     }
 
-    /// A sender that reads this under the channel's lock, after publishing, needs no fence, since the
-    /// executor takes that lock between parking and its last poll.
+    /// Whether the worker is parked. A sender that asks under the channel's lock, after publishing, needs no
+    /// fence, since the executor takes that lock between parking and its last poll.
     #[inline(always)]
     pub fn is_parked(&self) -> bool {
         self.is_parked.load(Relaxed)
@@ -104,7 +104,7 @@ impl Doorbell {
         self.executor.call();
     }
 
-    /// For the executor. It passes through the channel's lock in `exclude`, and then polls once more.
+    /// Parks the worker. `exclude` waits out senders that do not fence. The executor must then poll once more.
     pub fn park(&self, exclude: impl FnOnce()) {
         self.is_parked.store(true, Relaxed);
         fence(SeqCst);

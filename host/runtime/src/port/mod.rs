@@ -98,7 +98,7 @@ struct Port {
     /// How many of its asks were forwarded, and have since been answered.
     late_answers: AtomicU64,
     control: Mutex<control::Control>,
-    /// Held while reports or log lines are read, and while records are.
+    /// `reading` is held while reports or log lines are read, and `checking` while the Checked tier's records are.
     reading: Mutex<()>,
     checking: Mutex<()>,
 }
@@ -110,7 +110,7 @@ impl Port {
         unsafe { SharedPart::new(&self.map) }
     }
 
-    /// It acquires.
+    /// Loads one of the worker's shared words, with acquire ordering.
     #[inline(always)]
     fn read(&self, word: Word) -> u64 {
         self.shared().word(word).load()

@@ -9,7 +9,7 @@ use super::Ports;
 pub(crate) struct Order {
     /// It grows with each order.
     pub number: u64,
-    /// It grows with each run. A new one goes on even if the last total said to stop.
+    /// The run's number. When it changes, the worker forgets that a total had finished the previous run.
     pub run: u64,
     /// No round starts once this many are complete, nor before this many messages from the host are handled.
     pub limit: u64,
@@ -19,7 +19,7 @@ pub(crate) struct Order {
 impl Ports {
     /// The worker reads the order with its next command. The caller keeps other threads away.
     pub fn order_rounds(&self, Order { number, run, limit, after }: Order) {
-        // `take_order` relies on this order.
+        // `take_order` reads these in reverse, so it never sees a new limit with an older `run` or `after`.
         let words = [Word::ROUND_RUN, Word::ROUND_AFTER, Word::ROUND_LIMIT, Word::ROUND_ORDER];
         for (word, value) in words.into_iter().zip([run, after, limit, number]) {
             self.port(0).shared().word(word).store(value);
@@ -31,7 +31,7 @@ impl Ports {
         self.port(0).shared().word(Word::ROUND_RESTED).store(order);
     }
 
-    /// Whether that is so for the latest order. It always is for a kernel that has no rounds.
+    /// Whether the worker starts no further round under the latest order. Always true for a kernel without rounds.
     pub fn is_at_rest(&self) -> bool {
         self.port(0).read(Word::ROUND_RESTED) == self.port(0).read(Word::ROUND_ORDER)
     }

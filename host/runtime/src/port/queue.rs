@@ -10,16 +10,16 @@ use std::time::Instant;
 
 #[derive(Default)]
 pub(super) struct WaitQueue {
-    /// By number: how much each wants.
+    /// The senders that wait, by their number in the queue, with how many slots or cells each wants.
     waiting: BTreeMap<u64, (u32, Waker)>,
-    /// By number: how much each was granted, and when.
+    /// The senders that have a turn, by their number in the queue, with how much each was granted and when.
     turns: BTreeMap<u64, (u32, Instant)>,
     wanted: u64,
     granted: u64,
 }
 
 impl WaitQueue {
-    /// How much is kept from a sender.
+    /// How much a sender must leave for others: all that is granted, and without a turn all that is wanted too.
     #[inline]
     pub fn kept_from(&self, has_turn: bool) -> u64 {
         self.granted + if has_turn { 0 } else { self.wanted }

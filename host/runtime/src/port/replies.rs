@@ -29,7 +29,7 @@ impl Claim {
         Self { kernel, worker, ticket }
     }
 
-    /// What tells it from all other claims on its kernel that are held meanwhile.
+    /// The claim's worker and cell, which no other claim on the kernel has while this one is held.
     pub fn name(&self) -> (u32, u32) {
         (self.worker, self.ticket.cell())
     }
@@ -43,7 +43,7 @@ pub(super) struct CellPool {
     /// Tickets that nobody waits for, with their workers. Each cell is its worker's until the late
     /// reply is there.
     abandoned: VecDeque<(u32, ReplyTicket)>,
-    /// How many messages had ended when those were last all looked at.
+    /// How many of the channel's messages had ended when `reclaim` last checked every abandoned ticket.
     ended: u64,
     pub queue: WaitQueue,
 }
@@ -69,9 +69,9 @@ impl CellPool {
         count(self)
     }
 
-    /// Replies mostly come in order, so this looks at the oldest first. It looks at all only if that
-    /// frees none, and a message of the channel has ended since it last did. Else every `ask` that
-    /// times out for want of a cell would look at them all.
+    /// Frees the abandoned cells whose replies have come. Replies mostly come in order, so it checks the oldest
+    /// first. It checks them all only if that frees none, and a message of the channel has ended since the last
+    /// full check. Otherwise every `ask` that times out for want of a cell would check them all.
     #[cold]
     fn reclaim(&mut self, ports: &Ports) {
         let is_answered = |&(worker, ticket): &(u32, ReplyTicket)| {
@@ -115,7 +115,7 @@ impl CellPool {
 pub(super) struct ExpressLine {
     /// The number in the mailbox, and the ticket, of the `ask` whose reply has not been taken.
     offered: Mutex<Option<(u64, ReplyTicket)>>,
-    /// That ticket's cell plus 1, or 0. It spares other asks the lock.
+    /// The offered ticket's cell plus 1, or 0 if there is none. Other asks read it to avoid taking the lock.
     cell: AtomicU32,
     /// The latest counts that replies have carried, for each outcome.
     pub counts: [AtomicU64; Outcome::ALL.len()],
@@ -166,7 +166,7 @@ impl Ports {
         }
         *offered = Some((number, ticket));
         port.express.cell.store(ticket.cell() + 1, Release);
-        // The message is counted before it can end.
+        // The head is stored first, so that the host never counts the message's end before its start.
         port.shared().word(Word::HEAD).store(number + 1);
         // SAFETY: the message also goes to the mailbox, as message `number`. The line is free, and
         // this thread has its lock.

@@ -22,7 +22,7 @@ impl Report<'_> {
         self.owes_reply.then_some(self.entry.home)
     }
 
-    /// Answers that `ask`, if `ports` are its home's.
+    /// Answers the forwarded `ask` that this report ends, if `ports` belong to the kernel that has its cell.
     pub fn answer(&mut self, ports: &Ports) {
         let Some(home) = self.home().filter(|home| home.kernel == ports.id) else {
             return;
@@ -114,7 +114,7 @@ impl Ports {
         }
     }
 
-    /// Tells a worker that the host is done with one item of a quota. Returns how many that makes.
+    /// Tells a worker that the host is done with one item of a quota. Returns how many it has freed in all.
     pub fn free(&self, worker: u32, quota: Quota) -> u64 {
         let word = self.port(worker).shared().word(Word::freed(quota));
         // SAFETY: the word is atomic. Only the host writes it, so adding works even in mapped memory.

@@ -9,11 +9,11 @@ use crate::util::coarse_time;
 /// microsecond, ever more of them share a reading, up to this many.
 const MAX_STRIDE: u64 = 64;
 
-/// The channel's lock guards it, so a stamp costs no atomic.
+/// Makes one channel's timestamps. The channel's lock guards it, so a stamp needs no atomic write.
 #[derive(Default)]
 pub(super) struct Stamper {
     latest: Stamp,
-    /// The last reading, how many stamps it is for, and how many of those are left.
+    /// The last reading of the wall clock, how many stamps share it, and how many of those are left.
     wall: Stamp,
     stride: u64,
     left: u64,
@@ -28,7 +28,7 @@ impl Stamper {
         self.next_at(coarse_time(), host)
     }
 
-    /// The same, with the `coarse_time` at which the send began.
+    /// Like `next`, for a caller that has read `coarse_time` already and passes it as `tick`.
     #[inline(always)]
     pub fn next_at(&mut self, tick: u64, host: &HlcClock) -> Stamp {
         if self.left == 0 || tick != self.tick {

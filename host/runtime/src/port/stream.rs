@@ -8,7 +8,7 @@ pub(super) struct StreamWriter {
     /// How many units have been written, and how many places of the array of payloads used.
     pub head: u64,
     payloads: u64,
-    /// How far those two may go with no new look at the gateways.
+    /// How far `head` and `payloads` may go before the gateways' progress must be read again.
     head_limit: u64,
     payload_limit: u64,
     /// The next place in the array of payloads, and its length.

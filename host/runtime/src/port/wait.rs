@@ -75,7 +75,7 @@ impl Sender {
             Shortage::Cell => &mut self.cells.queue,
             Shortage::Slot(worker) => {
                 let place = self.place(worker);
-                // What is kept from other senders is about to change.
+                // The caller may change how much room is kept for waiters, so the next send must recompute its limit.
                 self.credits[place].limit = 0;
                 &mut self.accounts[place].queue
             }
@@ -280,8 +280,8 @@ impl Ports {
         self.awaits_stream.load(SeqCst) && self.awaits_stream.swap(false, SeqCst)
     }
 
-    /// Repeats `check` for a moment. If others are parked already, the kernel is slow or busy, and
-    /// that would not pay.
+    /// Repeats `check` for a moment. It checks only once if other futures are parked already, since the
+    /// kernel is then slow or busy.
     #[inline(always)]
     pub fn spin<T>(&self, check: impl FnMut() -> Option<T>) -> Option<T> {
         self.spin_within(SPIN, 1, check)

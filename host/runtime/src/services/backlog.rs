@@ -44,7 +44,7 @@ impl KernelServices {
         backlog.push_back(pending);
         if backlog.len() == 1 {
             self.ports.set_backlog(worker, true);
-            // Pairs with the fence in `stepped`: this sees the room that a step made, or that sees this.
+            // Pairs with the fence in `stepped`: either `deliver` sees the step's room, or `stepped` sees the backlog.
             fence(SeqCst);
             self.deliver(worker, &mut backlog);
         }

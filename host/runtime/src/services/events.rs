@@ -69,8 +69,8 @@ impl Events {
         worker.inspect(|_| self.pacer.add());
         let mut state = self.state.lock();
         let (queue, end) = (&mut state.queue, 4 + self.size);
-        // Doubling would overshoot the budget by far. It grows ahead of need, so that when the system
-        // refuses there is still room for the events that are on their way.
+        // The queue grows by a quarter, since doubling would overshoot the budget by far. It grows ahead of
+        // need, so that when the system refuses there is still room for the events that are on their way.
         if queue.capacity() - queue.len() < end.max(queue.len() / 16)
             && queue.try_reserve_exact(end.max(queue.len() / 4).max(1024)).is_err()
         {
@@ -182,7 +182,7 @@ impl<E> Source<E> for Reader<E> {
         self.events.changed.listen()
     }
 
-    /// It has caught up, and may go on to send and to wait for quiet before it reads again.
+    /// Stops pacing the handlers. The reader has caught up, and may send and wait for quiet before it reads again.
     fn leave(&self) {
         self.end();
     }

@@ -38,7 +38,7 @@ impl Services {
         });
     }
 
-    /// If not, the task counts as ended.
+    /// Whether anybody listens for faults. If not, it marks the watching task as ended, under the same lock.
     fn is_listened_to(&self) -> bool {
         let (audience, is_watching) = &mut *self.notices.faults.lock();
         *is_watching =

@@ -15,7 +15,7 @@ const STILL_HERE: u64 = u64::MAX;
 pub(super) struct Members {
     /// Grows with each change.
     version: u64,
-    /// With the version at which each left.
+    /// Every current or former member, with the version at which it left, or `STILL_HERE`.
     all: BTreeMap<Member, u64>,
     /// Those that have left, in that order. They are kept for the publications that wait.
     former: VecDeque<(u64, Member)>,

@@ -10,9 +10,9 @@ use crate::util::lock::Mutex;
 
 #[derive(Default)]
 pub(crate) struct Notices {
-    /// With a description of the first dead letter since that was last taken.
+    /// The feeds of dead letters, and a description of the first one since the last `take_first_death`.
     dead_letters: Mutex<(Audience<DeadLetter>, Option<String>)>,
-    /// With whether a task watches for handlers that hang.
+    /// The feeds of faults, and whether a task watches for handlers that hang.
     pub(super) faults: Mutex<(Audience<FaultEvent>, bool)>,
     logs: Mutex<Audience<LogLine>>,
 }

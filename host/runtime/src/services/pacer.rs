@@ -27,7 +27,7 @@ pub(super) struct Pacer {
     ports: Weak<Ports>,
     quota: Quota,
     budget: Arc<Budget>,
-    /// The patience once half the memory budget is spent, when to go on would soon mean loss.
+    /// How long a consumer may stand still once half the memory budget is spent, when widening risks losing items.
     stall_timeout: Duration,
     /// The narrowest window, or 0 for a bounded kernel, which refuses instead.
     base: u64,

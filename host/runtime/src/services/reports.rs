@@ -26,7 +26,7 @@ impl KernelServices {
         let (mut answered, mut has_events): (Vec<(Arc<Self>, u32)>, _) = (Vec::new(), false);
         let moving = self.all.standstill.read();
         ports.read_reports(worker, |mut report| {
-            // An `ask` fails only once its dead letter and its actor's end are known.
+            // Act before answering, so that an asker who sees a failure also finds its dead letter and the actor's end.
             self.act(&report);
             has_events |= report.entry.kind == Kind::EVENT;
             if let Some(home) = report.home()
@@ -167,7 +167,7 @@ impl KernelServices {
 
     /// Prints the first `tell` for which a keyed kernel could not start an actor.
     fn print_no_room(&self, entry: &Entry, payload: &[u8]) {
-        // No message type has this tag.
+        // `u32::MAX` stands for this warning in `printed`, since no message type has that tag.
         if !entry.frame.flag.ticket().is_ask() && self.printed.lock().insert(u32::MAX) {
             let advice = "Further ones are not printed: `Runtime::dead_letters` gives them all.";
             let letter = self.dead_letter(entry, payload).describe();

@@ -18,7 +18,8 @@ use crate::util::lock::Mutex;
 /// The rounds may be this far ahead of the reader of their reports.
 const WINDOW: u64 = 4096;
 
-/// A method that returns `true` or says so has made a new order, which needs a command to follow it.
+/// The runs of one kernel. After a method has made an order, the caller must send a command so that the
+/// worker reads it. Such a method says so in its comment, or returns `true`.
 pub(crate) struct Runs {
     ports: Arc<Ports>,
     state: Mutex<State>,
@@ -39,7 +40,7 @@ struct State {
 struct Run {
     /// How many rounds are complete at its end, or 0 once it is cancelled.
     target: u64,
-    /// The reports that its holder has yet to read, if that wants each.
+    /// The reports that the run's holder has yet to read, or `None` if it wants only the last.
     unread: Option<VecDeque<RoundRecord>>,
     is_over: bool,
     /// What its holder is told after the reports.
@@ -160,7 +161,7 @@ impl Runs {
         (Poll::Ready(item), false)
     }
 
-    /// For the holder of the run with this number, when it lets go.
+    /// Ends and forgets the run with this number, when its holder drops it. Returns whether that made an order.
     pub fn release(&self, number: u64) -> bool {
         let state = &mut *self.state.lock();
         let is_own = state.order.run == number && state.run.take().is_some();
@@ -171,21 +172,21 @@ impl Runs {
         is_own
     }
 
-    /// It makes an order.
+    /// Has the current run stop after the round under way. It makes an order.
     pub fn cancel(&self) {
         let state = &mut *self.state.lock();
         state.run.iter_mut().for_each(|run| run.target = 0);
         self.order(state);
     }
 
-    /// It makes an order.
+    /// Pauses or resumes the rounds. It makes an order.
     pub fn set_paused(&self, is_paused: bool) {
         let state = &mut *self.state.lock();
         (state.is_paused, state.order.after) = (is_paused, self.ports.sent());
         self.order(state);
     }
 
-    /// Whether the worker has answered the latest order, or that one lets rounds start again.
+    /// Whether a wait for the rounds to stop is over: the worker is at rest, or the latest order lets rounds run.
     pub fn has_stopped(&self) -> bool {
         let state = self.state.lock();
         self.ports.is_at_rest() || state.order.limit != 0
@@ -201,7 +202,7 @@ impl Runs {
         self.state.lock().last
     }
 
-    /// Fails if a round has.
+    /// Returns the error of the round that failed, if one did.
     pub fn check(&self) -> Result<(), Error> {
         self.state
             .lock()

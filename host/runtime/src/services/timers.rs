@@ -15,7 +15,7 @@ use super::{KernelServices, SavedTimer, Services};
 use crate::model::SendError;
 use crate::util::{Deadline, background};
 
-/// A longer delay is as good as this one, which no `Instant` overflows on.
+/// Delays and periods are capped at this, so that adding one to an `Instant` cannot overflow.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// How many timers fire before others get the lock.
@@ -115,7 +115,7 @@ pub(super) type TimersInFlight = HashMap<u16, TimersOnTheirWay>;
 pub(super) struct TimersOnTheirWay {
     /// The stamp and serial of the worker's latest report of a timer.
     latest: (u64, u16),
-    /// Those of the later ones that are cancelled.
+    /// The stamps and serials of timers that were cancelled before their reports arrived.
     cancelled: BTreeSet<(u64, u16)>,
 }
 
@@ -163,7 +163,7 @@ impl Services {
                 return Some(due);
             }
             let alarm = timers.remove(timer)?;
-            // The last tick still waits for room if its pending message shares the content.
+            // A tick is skipped while the previous one waits for room, which shows as a second owner of the content.
             if Arc::strong_count(&alarm.content) == 1
                 && let Some(kernel) = self.open_kernel(alarm.to.kernel)
             {

@@ -177,7 +177,7 @@ impl AnyKernel {
     }
 }
 
-/// Fails unless a buffer can hold this element. Returns how many of those `size` bytes are.
+/// How many elements `size` bytes hold. Fails if that is not whole, or a buffer cannot have this element.
 fn count(element: &Layout, size: usize) -> Result<usize, Error> {
     let count = size
         .checked_div(element.size)

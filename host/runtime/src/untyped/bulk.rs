@@ -203,7 +203,7 @@ impl AnyKernel {
 struct Asks<'a, N: Naming, C: Codec> {
     ports: &'a Ports,
     codec: C,
-    /// Both have an element for each channel.
+    /// For each channel, the messages that wait for room, and in `flying` the asks that await their replies.
     batches: Vec<ChannelBatch<'a, N, C::Message>>,
     flying: Vec<VecDeque<(usize, Claim)>>,
     /// In the order of the input. Replies are copied here as they come, so that no cell is held

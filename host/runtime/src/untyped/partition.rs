@@ -23,7 +23,7 @@ pub enum Request {
     Ask(u16),
     /// To stop, if the key has an actor.
     Stop,
-    /// The same, with an empty reply.
+    /// To stop, if the key has an actor, and to give an empty reply.
     StopAndReply,
     /// To reply with its state, whose padding may hold any bytes. This creates no actor.
     Read,

@@ -40,17 +40,17 @@ pub(super) struct Executor<'a> {
     own: &'a ThreadShared,
     steps: Instances,
     thread: Thread,
-    /// Every kernel, whichever thread has its workers. They keep the memory that the routes lead to.
+    /// Every kernel, whichever thread has its workers. Holding the jobs keeps alive the memory in `routes`.
     kernels: BTreeMap<u32, Arc<Job>>,
     routes: Vec<Route>,
-    /// Those of them that move in rounds, with which every thread helps.
+    /// The kernels that move in rounds. Every thread helps with them.
     with_rounds: Vec<Arc<Job>>,
     number: u32,
     active: Vec<Active>,
-    /// The same workers, by kernel and number.
+    /// The kernel and number of each worker in `active`, so that none is added twice.
     listed: HashSet<(u32, u32)>,
     rung: Vec<(u32, u32)>,
-    /// Where a pass that a call cut short goes on, so that frequent calls starve no worker.
+    /// The position in `active` at which an interrupted pass resumes, so that frequent calls starve no worker.
     resume: usize,
 }
 
@@ -251,7 +251,7 @@ impl<'a> Executor<'a> {
             }
         }
         self.wake_helpers();
-        // This fences.
+        // `stepped` fences, which orders the step before the load of `blocked` below.
         job.observer.stepped(number);
         if self.pool.blocked.load(Relaxed) != 0 {
             let blocked = self.pool.threads.iter().filter(|thread| thread.is_blocked.load(Relaxed));
@@ -259,13 +259,13 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Sleeps unless a last pass does more than `step`. Returns whether it did, or the thread was called.
+    /// Sleeps, unless a last pass gives another result than `step`. Returns whether it gave one, or a call came.
     #[cold]
     fn sleep(&mut self, step: Step) -> bool {
         let (pool, own, is_blocked, mut has_work) =
             (self.pool, self.own, step == Step::Blocked, false);
         self.active.iter().for_each(|worker| worker.job.ports.park(worker.number));
-        // The bell's fence also orders these against the check in `after_step`.
+        // The fence in `sleep_unless` orders these two writes against the check for blocked threads in `after_step`.
         own.is_blocked.store(is_blocked, Relaxed);
         pool.blocked.fetch_add(is_blocked.into(), Relaxed);
         own.bell.bell.sleep_unless(is_blocked.then_some(RETRY), || {

@@ -8,7 +8,7 @@ use warpring_core::raw::{Failure, Program, RoundMemory, Stamp, help};
 
 use super::panics::after_panic;
 
-/// Whom a task has given something to do.
+/// Whether the other helpers, and the kernel's worker, must be woken because they have new work.
 #[derive(Default)]
 pub(super) struct ToWake {
     pub helpers: Cell<bool>,
@@ -55,7 +55,7 @@ struct Thread<'a, const AVX2: bool> {
     blamed: Cell<u32>,
 }
 
-/// Notes an index if it is dropped. Only a panic does that, so a loop that cannot panic pays nothing.
+/// Records an actor's index if a panic drops it. Otherwise it is forgotten, so it costs nothing.
 struct Blame<'a>(u32, &'a Cell<u32>);
 
 impl Drop for Blame<'_> {

@@ -234,8 +234,8 @@ impl Pool {
         Ok(())
     }
 
-    /// `attach` has called every thread, and a step that is called runs no more handlers. So this only
-    /// gives new threads a moment to start, which the first messages would otherwise wait for.
+    /// Gives new threads a moment to start, which the first messages would otherwise wait for. The directories
+    /// need no wait: `attach` has called every thread, and a called thread runs no more handlers until it answers.
     pub(super) async fn flush(&self) {
         let (started, mut spin) = (self.state.lock().handles.len(), Spin::new(2 * SPIN));
         while self.shared.running.load(Relaxed) < started && spin.again() {}
@@ -258,7 +258,7 @@ impl Pool {
         drop(kernels);
     }
 
-    /// Every kernel has ended, so the threads are about to, unless one was given up on.
+    /// Waits briefly for the threads to end. It does not join them, since one may be stuck in a handler.
     pub(super) async fn stopped(&self) -> Result<(), Error> {
         let mut spin = Spin::new(SPIN);
         for thread in std::mem::take(&mut self.state.lock().handles) {

@@ -33,7 +33,7 @@ pub(crate) struct Thread {
     pub(super) growing: BTreeMap<u32, Arc<SlotMemory>>,
     /// The coarse clock when the current step began.
     began: Cell<u64>,
-    /// Whether a recent step took a tick of that clock for a few messages.
+    /// Whether the coarse clock ticked within a recent step's first few messages. It is then read for each one.
     is_slow: Cell<bool>,
     /// After how many messages the current step reads that clock again.
     next_reading: Cell<u32>,

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::util::fork::Process;
 
-/// A thread may be stuck in the driver, behind a grid that does not leave.
+/// How long the exit waits for the service threads. One may be stuck in the driver, behind a hung grid.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -37,7 +37,7 @@ pub(super) fn is_exiting() -> bool {
 pub(super) struct Awake(());
 
 impl Awake {
-    /// The driver has been started. This never returns if the process is exiting.
+    /// Call this only after the driver has started. It never returns if the process is exiting.
     pub fn new() -> Self {
         REGISTERED.get_or_init(|| {
             unsafe extern "C" {

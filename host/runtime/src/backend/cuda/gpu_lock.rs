@@ -20,7 +20,7 @@ pub(crate) struct GpuLock {
 struct Queue {
     issued: u64,
     serving: u64,
-    /// The holder's grid does not leave.
+    /// Set when the lock's holder has reported that its grid does not leave the GPU.
     hung: bool,
 }
 

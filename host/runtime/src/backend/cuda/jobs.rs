@@ -112,7 +112,8 @@ impl Jobs {
     }
 }
 
-/// The caller then looks for work once more. No lock is needed, since a stream's senders fence.
+/// Parks a kernel's workers. The caller must then look for work once more. No lock is needed, since a
+/// stream's senders fence.
 fn arm_doorbells(job: &Job) {
     (0..job.ports.workers()).for_each(|worker| job.ports.doorbell(worker).park(|| {}));
 }

@@ -59,7 +59,7 @@ pub(super) struct Outcome {
     seen: Vec<Seen>,
     /// Whether a handler's message may have gone to some inbox.
     pub may_have_sent: bool,
-    /// The fields of these names in its `Grid`.
+    /// Copies of the `Grid` fields with the same names, taken after the grid left.
     pub reasons: u64,
     pub pages_used: u64,
     pub overdraft: Overdraft,
@@ -227,7 +227,7 @@ impl Launch<'_> {
             }
             if !is_hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.stall_timeout)
             {
-                // A kernel cannot be killed. Everyone is told, and this thread alone waits on.
+                // A CUDA kernel cannot be killed. So all pending calls fail, and only this thread keeps waiting.
                 is_hung = true;
                 self.lock.report_hang();
                 let waited = self.limits.stall_timeout;
@@ -238,7 +238,7 @@ impl Launch<'_> {
             let is_awaited = || self.jobs.awake().any(|job| job.ports.is_awaited());
             let is_urgent =
                 stopped.is_some_and(|at| now - at < NAP) || now - moved < NAP && is_awaited();
-            // A launch that waits in the queue is not worth a core.
+            // Sleep rather than spin once a launch has waited long in the driver's queue.
             match (is_hung, is_urgent && (has_started.load() != 0 || now - launched < 20 * NAP)) {
                 (true, _) => self.awake.during(|| thread::sleep(WATCHDOG_LEASE)),
                 (false, true) => thread::yield_now(),
@@ -264,8 +264,8 @@ impl Launch<'_> {
         let is_needed = self.jobs.any_is_rung(&self.shared.bell)
             || !self.shared.requests.lock().waiting.is_empty();
         let is_idle = || !self.jobs.has_work();
-        // The grid keeps the lease itself, since this thread may be stuck in the driver behind a call
-        // that waits for it. This is for a device timer that has stopped.
+        // The grid enforces the lease itself, since this thread may be stuck in the driver behind a call
+        // that waits for the grid. Checking the lease here too covers a device timer that has stopped.
         is_needed
             || stayed >= self.limits.lease
             || quiet >= IDLE && is_idle()

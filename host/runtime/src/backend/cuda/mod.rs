@@ -58,7 +58,7 @@ pub(super) unsafe fn wait_for_others(
     guard: impl Sized,
 ) -> Result<(), Error> {
     let _awake = exit::Awake::new();
-    // It may write to the driver's memory as it drops, which is before the process is let exit.
+    // Dropping the guard may write to the driver's memory, so it is dropped before `_awake` lets the process exit.
     let _guard = guard;
     // SAFETY: the device's context is current while this runs, and the stream is one of that context's.
     let wait = |()| unsafe {
@@ -123,7 +123,8 @@ struct Requests {
 }
 
 impl Shared {
-    /// After a failure nobody waits for the service thread, which may be stuck behind a hung grid.
+    /// Queues a request for the service thread. After a failure only `Detach` and `Free` are queued, so that
+    /// nobody waits for a thread that may be stuck behind a hung grid.
     fn submit(&self, request: DriverRequest) {
         let mut requests = self.requests.lock();
         match (requests.failure.clone(), request) {
@@ -186,7 +187,7 @@ pub(crate) struct Gpu {
     capacity: ExecutorLimits,
     /// The device address of the word that says whether the memory budget is spent.
     budget_flag: u64,
-    /// That budget, as far as growing kernels have taken it. The pool of pages keeps its own count.
+    /// The GPU's memory budget. Kernels' layers are charged to it, but overflow pages are counted separately.
     pub(super) budget: Arc<Budget>,
     shared: Arc<Shared>,
 }

@@ -18,11 +18,11 @@ pub(super) struct PageStore {
     /// How many pages the memory budget allows. Beyond it, handlers are refused, and the pool grows
     /// only for the sends that were accepted.
     pub limit: u64,
-    /// The same. `limit` is lower from when the GPU runs out of memory until the pool is freed.
+    /// The budget's page limit. `limit` is lowered when the GPU runs out of memory, and `free` resets it to this.
     allowed: u64,
     chunks: Vec<Block>,
     pages: u64,
-    /// A chunk that is kept for those sends, in case the GPU's memory runs out before the budget.
+    /// A spare chunk for sends that were accepted, in case the GPU's memory runs out before the budget does.
     reserve: Option<Block>,
     last_used: Instant,
 }

@@ -61,7 +61,7 @@ struct Service {
     is_unsettled: bool,
 }
 
-/// `ready` gets what the GPU holds, and the device address of the `Overdraft`.
+/// The service thread's body. `ready` gets the GPU's limits, and the device address of the `Overdraft`.
 pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64), String>>) {
     let (gpu, awake, mut is_abandoned) = (GpuLock::of(setup.card.ordinal), Awake::new(), false);
     let lock =
@@ -149,7 +149,7 @@ impl Service {
             }
             let lock =
                 awake.during(|| gpu.take(|| fail(&self.shared, &self.jobs, ANOTHER_HANGS.into())));
-            // Only those that are there now, so that a stream of requests cannot starve the actors.
+            // Only the requests that wait now are handled, so that a stream of them cannot starve the actors.
             let waiting = self.shared.requests.lock().waiting.len();
             for _ in 0..waiting {
                 let request = self.shared.requests.lock().waiting.pop_front();

@@ -82,7 +82,7 @@ impl Session {
             check("cannot create a stream", sys::cuStreamCreate(&raw mut session.stream, flags))?;
         }
         session.resident_blocks = blocks.unsigned_abs() * card.multiprocessors;
-        // One more than the fewest leaves room for a helper.
+        // The grid needs one block beyond its minimum, for a helper warp.
         if session.resident_blocks <= Grid::MIN_BLOCKS {
             return Err("the program's heaviest handler does not fit on this GPU".into());
         }
@@ -145,7 +145,7 @@ impl Session {
         }
     }
 
-    /// A failure means that the context is lost, and its memory with it.
+    /// Frees a block. An error is ignored: it means that the context is lost, and its memory with it.
     pub fn free(&self, block: Block) {
         // SAFETY: the block is used up, and whoever shared its addresses held it while doing so.
         unsafe {
@@ -208,7 +208,7 @@ impl Session {
         Ok(())
     }
 
-    /// Only a cooperative launch promises that every block runs at once.
+    /// Launches the grid. The launch is cooperative, since only that guarantees that all blocks run at once.
     ///
     /// # Safety
     ///
@@ -235,7 +235,7 @@ impl Session {
         check("cannot launch the grid", result)
     }
 
-    /// This is also what makes the driver start a queued launch, and how a fault comes to light.
+    /// Whether the grid has left. Asking also makes the driver start a queued launch, and report any fault.
     pub fn has_left(&self) -> Result<bool, String> {
         // SAFETY: the stream is this session's.
         match unsafe { sys::cuStreamQuery(self.stream) } {

@@ -47,7 +47,7 @@ impl Tables {
         *self = Self { block: self.block.take(), ..Self::default() };
     }
 
-    /// Adds a route, which makes `kernels` of them.
+    /// Adds a kernel's route. `kernels` is how many kernels there are, counting this one.
     pub fn insert(&mut self, route: Route, kernels: usize) {
         if Directory::places(kernels) > self.routes.len() {
             return self.invalidate();
@@ -69,7 +69,7 @@ impl Tables {
         self.limit_changes();
     }
 
-    /// One upload of the whole costs less than very many of one place each.
+    /// Falls back to uploading all tables once many places have changed, since one large copy is then cheaper.
     fn limit_changes(&mut self) {
         if self.changed.len() > 4 + self.routes.len() / 64 {
             self.invalidate();
