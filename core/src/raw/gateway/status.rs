@@ -29,7 +29,7 @@ pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
         // SAFETY: each map's memory is valid, only this warp publishes statuses, and each lane takes its own workers.
         maps.map(|map| unsafe { StatusView::new(map) })
     };
-    // Every step changes its beat, which is among the ends.
+    // Every step that makes progress changes the beat, which is in `ENDS`. So `STARTS` need not be polled.
     let (acknowledged, mut has_changed) = (read_all(own(), Status::ACKNOWLEDGEMENTS), false);
     if acknowledged {
         fence!("read-acknowledgements");
@@ -45,7 +45,7 @@ pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
     read_all(own(), Status::STARTS);
     write_all(own(), Status::STARTS);
     arch::sync();
-    // It also passes on what the workers wrote to the host themselves, such as reports.
+    // This fence also publishes what the workers wrote to the host's memory themselves, such as reports.
     host_fence!("write-starts");
     write_all(own(), Status::ENDS);
     if arch::any(acknowledged) {

@@ -88,7 +88,7 @@ fn poll_host(gateway: Gateway<'_>) -> News {
     News { head, signals }
 }
 
-/// Reads what the poller has relayed. The signals only decide on a visit, which acquires them.
+/// Reads what the poller has relayed. The signals need no ordering here, because `copy_commands` acquires them.
 #[inline(always)]
 fn poll_relay(gateway: Gateway<'_>) -> News {
     let signals = gateway.relayed_signals().load();

@@ -31,7 +31,7 @@ pub(crate) enum Operation<'a> {
         kind: Kind,
         topic: u64,
     },
-    /// The delay and the period.
+    /// A timer. `times` are its delay and its period.
     Timer {
         to: RawAddr,
         actor: u64,
@@ -42,13 +42,13 @@ pub(crate) enum Operation<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sending {
     Plain,
-    /// The letter may be left unfilled.
+    /// For a permit, whose entry the handler may leave unfilled.
     Reserved,
-    /// The message's ticket goes with it.
+    /// The reply ticket of the message being handled goes with the new message.
     Forwarded,
 }
 
-/// The letter to fill, and the bytes of the new actor's address or of the timer, or zeros.
+/// The entry to fill, and the bytes of the new actor's address or of the timer, or zeros.
 pub(crate) type Granted<'a> = (Draft<'a>, [u32; 4]);
 
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    /// Called once, with at most the actor's greatest number of sends.
+    /// Lets the handler make `sends` sends. It is called once, with at most the actor's greatest number of sends.
     #[inline(always)]
     pub fn allow(&mut self, sends: u32) {
         match self {

@@ -31,7 +31,7 @@ pub(crate) struct Replayer<'a> {
     refusals: &'a mut [u32],
     next: &'a mut u32,
     limit: u32,
-    /// The name of a timer, but for its serial.
+    /// The template for the handler's timers, which differ only in their `serial`.
     timer: Timer,
     /// The fingerprint of the actor's key, and its bytes.
     key: (u64, &'a [u8]),
@@ -51,7 +51,7 @@ impl<'a> Replayer<'a> {
         *self.stops = true;
     }
 
-    /// The arguments come as a new pair, so that a handler only writes them to memory on its way here.
+    /// Replays one operation. The arguments are copied into a pair, so that only a replay has to put them in memory.
     #[cold]
     pub fn perform(&mut self, &(op, label): &(Operation<'_>, Label)) -> Result<Granted<'a>, Limit> {
         if *self.next >= self.limit {
@@ -78,7 +78,7 @@ impl<'a> Replayer<'a> {
             Operation::Send { to, .. } | Operation::Timer { to, .. } if receiver == Some(to) => {
                 [0; 4]
             }
-            // The key is compared with the message.
+            // The index is not compared: the key is in the payload, and is compared as part of the message.
             Operation::SendByKey { to, .. }
                 if receiver.is_some_and(|sent| {
                     (sent.kernel, sent.generation) == (to.kernel, to.generation)

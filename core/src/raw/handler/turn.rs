@@ -146,7 +146,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         Some(Receiver(slot, PhantomData))
     }
 
-    /// Gives every lane of a team the receiver that its leader passes. A lone lane gets its own back.
+    /// Gives every lane of a team the receiver that its leader passes. Without a team, it returns `found`.
     #[inline(always)]
     pub fn share<'r>(&'r self, found: Option<Receiver<'r, 'a>>) -> Option<Receiver<'r, 'a>> {
         if !Self::LANES.are_many() {

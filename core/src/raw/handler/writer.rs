@@ -20,7 +20,7 @@ pub(crate) struct OutboxWriter<'a> {
     /// The number of the lane's first entry, and how many it may have in use.
     pub first: u32,
     pub limit: u32,
-    /// How many more it may have for messages, and how many of those it has used.
+    /// How many sends the handler was granted beyond its `SENDS`, and how many of those it has used.
     pub extra_sends: u32,
     pub extras_used: u32,
     pub now: Stamp,
@@ -31,7 +31,7 @@ pub(crate) struct OutboxWriter<'a> {
     pub lanes: Lanes,
     /// The handler's latest refusal.
     pub refusal: Cause,
-    /// The entries and the journal are its lane's, so it must not reach another thread.
+    /// Keeps the writer from being sent to another thread, because the entries and the journal belong to one lane.
     pub lane: PhantomData<*mut ()>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> OutboxWriter<'a> {
         }
     }
 
-    /// Takes the place for what `draft` gave.
+    /// Writes an entry that `draft` made into the outbox, and counts it in the journal.
     #[inline(always)]
     fn push(&mut self, entry: Entry, label: Label, flags: u32) -> Draft<'a> {
         let draft = self.worker.draft(self.first + self.journal.staged(), entry, label);
@@ -66,7 +66,7 @@ impl<'a> OutboxWriter<'a> {
         draft
     }
 
-    /// Some shard of the kernel of `to`, if that has such a slot for an actor of this fingerprint.
+    /// Any shard of the kernel of `to`, if the kernel's actor type has the fingerprint `actor` and the index is valid.
     #[inline(always)]
     fn find(&self, to: RawAddr, actor: u64) -> Option<Shard<'a>> {
         self.worker.find(to.kernel).filter(|Shard { route, .. }| {
@@ -155,7 +155,7 @@ impl<'a> OutboxWriter<'a> {
         }
     }
 
-    /// A place in the kernel's table of buffers.
+    /// Looks a buffer up in the kernel's table. Buffers may change, so the message will not be replayed.
     #[inline]
     pub fn buffer(&self, number: u32) -> Option<BufferEntry> {
         if let Some(recording) = self.recording.filter(|_| self.lanes.own() == 0) {
@@ -231,7 +231,7 @@ impl<'a> OutboxWriter<'a> {
         Ok((self.push(entry, label, 0), [0; 4]))
     }
 
-    /// If the address leads nowhere there is no timer, and the letter is a dead one.
+    /// Starts a timer. If `to` is not a valid address, there is no timer, and the message becomes a dead letter.
     #[inline]
     fn timer(
         &mut self,
@@ -273,7 +273,7 @@ fn admit_with_limits(
     let (room, kind, limit) = if kernel.route.is_bounded != 0 {
         (inbox.hold(1), Kind::HELD, Limit::Mailbox)
     } else if sender.is_budget_spent() {
-        // What fits in the ring costs no memory, so actors that are not flooded live on.
+        // A message that fits in the ring needs no new memory, so only sends to a full inbox are refused.
         (inbox.room(inbox.look(), 1), Kind::SEND, Limit::Budget)
     } else {
         (Ok(1), Kind::SEND, Limit::Budget)

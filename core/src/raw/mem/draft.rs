@@ -6,12 +6,12 @@ use super::write_payload;
 use crate::Data;
 use crate::raw::{Entry, Flag, Keys, Kind, arch};
 
-/// What an entry says of its message. It is known before the entry is written, unless that is a permit's.
+/// The tag, length and type of an entry's message. A permit's entry gets its label late, when the permit is used.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Label {
     tag: u32,
     length: u32,
-    /// That of the message's type, or 0.
+    /// The fingerprint of the message's type, or 0.
     pub fingerprint: u64,
 }
 
@@ -24,7 +24,7 @@ impl Label {
         Self { tag, length: size_of::<M>() as u32, fingerprint: M::LAYOUT.fingerprint }
     }
 
-    /// For a message that a key follows.
+    /// The label of a message by key, whose payload is the message and then the key.
     #[inline(always)]
     pub const fn with_key<M: Data, K: Data>(tag: u32) -> Self {
         const { assert!(size_of::<K>() <= Keys::MAX_SIZE, "a key may have at most 128 bytes") };
@@ -32,7 +32,7 @@ impl Label {
         Self { length: length as u32, ..Self::of::<M>(tag) }
     }
 
-    /// The entry with this label, if `room` bytes follow it. A timer's has no place for a fingerprint.
+    /// Labels an entry that has `room` bytes for its payload. A timer's details hold its times, not a fingerprint.
     #[inline(always)]
     fn on(self, mut entry: Entry, room: u32) -> Entry {
         entry.frame.flag = entry.frame.flag.with_tag(self.tag);
@@ -44,8 +44,8 @@ impl Label {
     }
 }
 
-/// Every entry has room for a publication. A message that is too large is no program's, so it has
-/// nowhere to go.
+/// Whether a payload fits in an entry, which always has 256 bytes for a publication. No actor of the program accepts
+/// a message that does not fit, so its payload can be left out.
 #[inline(always)]
 fn fits(length: u32, room: u32) -> bool {
     length <= 256 || length <= room
@@ -66,7 +66,7 @@ impl Draft<'_> {
     ///
     /// # Safety
     ///
-    /// The place, and `room` bytes after it, are the caller's for the letter's lifetime. `room` is at
+    /// The place, and `room` bytes after it, are the caller's for the draft's lifetime. `room` is at
     /// least 256.
     #[inline(always)]
     pub unsafe fn new(place: *mut Entry, room: u32, entry: Entry, label: Label) -> Self {

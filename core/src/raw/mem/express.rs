@@ -17,7 +17,7 @@ pub(crate) struct Scratch<'a>(NonZeroU64, PhantomData<&'a ()>);
 #[inline(always)]
 fn for_own_words(mut each: impl FnMut(u32)) {
     if LANES >= Express::WORDS {
-        // Two lanes with one word read the same, so this needs no branch.
+        // Spare lanes repeat the words of other lanes. That is harmless, and saves a branch.
         each(arch::lane() % Express::WORDS);
     } else {
         (arch::lane()..Express::WORDS).step_by(LANES as usize).for_each(each);

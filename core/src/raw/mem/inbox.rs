@@ -44,7 +44,7 @@ impl InboxWord {
         Self(self.0.wrapping_add(u64::from(count) << 32 | u64::from(count)))
     }
 
-    /// The next ticket that the worker will read, unless room is held.
+    /// The next ticket that the worker will read. It is too low while room is held, which counts in the depth.
     #[inline]
     pub fn tail(self) -> u32 {
         self.ticket().wrapping_sub(self.depth())
@@ -72,7 +72,7 @@ impl<'a> Shard<'a> {
         InboxWord(self.queue().load())
     }
 
-    /// How many of `wanted` messages fit, after a reading.
+    /// How many of `wanted` messages fit in the inbox, if its queue word is `seen`.
     #[inline]
     pub fn room(self, seen: InboxWord, wanted: u32) -> Result<u32, NoRoom> {
         match self.route.capacity.saturating_sub(seen.depth()) {

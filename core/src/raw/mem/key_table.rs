@@ -259,7 +259,7 @@ impl<'a> StateView<'a> {
         self.keys_used >= self.key_mask / 2 + u32::from(self.key_mask != 0)
     }
 
-    /// Every lane calls this, while none is using the table.
+    /// Builds the table anew, sized for the slots in use. Every lane calls this, while none is using the table.
     #[inline]
     pub fn rebuild_key_table(&mut self) {
         let (shard, used) = (self.worker.shard(), self.keys_used);

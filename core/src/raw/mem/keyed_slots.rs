@@ -28,7 +28,7 @@ impl Shard<'_> {
         }
     }
 
-    /// Takes a slot off that list, and passes over those that have got a new actor meanwhile.
+    /// Takes an empty slot off the list of stopped actors. It skips slots that have got a new actor meanwhile.
     ///
     /// # Safety
     ///
@@ -100,7 +100,7 @@ impl<'a> Slot<'a> {
 }
 
 impl<'a> Worker<'a> {
-    /// What a lane notes about its message. A lane beyond the last stands for the first.
+    /// The address of a lane's `LaneNotes`. A `lane` that is out of range gives those of lane 0.
     #[inline(always)]
     pub(super) fn notes(self, lane: u32) -> u64 {
         element(self.map.notes, if lane < LANES { lane } else { 0 }, size_of::<LaneNotes>() as u32)
@@ -168,7 +168,7 @@ impl<'a> Worker<'a> {
         });
     }
 
-    /// When the actors expire, and their last message.
+    /// The kernel's expiry settings, and the last message that an idle actor gets. `None` if actors do not expire.
     #[inline]
     pub(crate) fn expiry(self) -> Option<(Expiry, Payload<'a>)> {
         let (address, room) = (self.map.expiry, self.map.route.message_size);

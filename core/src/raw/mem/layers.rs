@@ -12,7 +12,7 @@ use crate::raw::arch;
 pub(super) struct Row {
     base: u64,
     number: u32,
-    /// 1 for a record, which stores its generation with the lowest bit flipped. So a new layer is empty.
+    /// 1 for a record, which stores its generation with the lowest bit flipped, so that zeroed slots read as empty.
     pub flip: u32,
 }
 
@@ -49,7 +49,7 @@ impl Shard<'_> {
         self.route.base.wrapping_add(unsafe { self.layer(layer) }) + own
     }
 
-    /// A fixed kernel has none.
+    /// Whether the kernel has this layer yet. A fixed kernel has no layers.
     #[inline(always)]
     pub(super) fn has_layer(self, number: u32) -> bool {
         // SAFETY: the number is checked first.

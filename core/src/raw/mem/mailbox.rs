@@ -50,7 +50,7 @@ impl<'a> Ring<'a> {
         Flag::lap(number, self.lap_mask)
     }
 
-    /// Whether a message that is this many after another has a slot of its own.
+    /// Whether two messages that are `ahead` numbers apart are less than a lap apart, and so cannot share a slot.
     #[inline(always)]
     pub fn has_slot_for(self, ahead: u32) -> bool {
         ahead <= self.mask
@@ -153,7 +153,7 @@ impl<'a> Message<'a> {
         Frame { actor: actor as u32, generation: (actor >> 32) as u32, stamp, flag: self.flag }
     }
 
-    /// Whose ticket it carries, if that is another worker's.
+    /// The worker that owns the message's reply ticket, if the `ask` was forwarded.
     #[inline(always)]
     pub fn home(self) -> Option<TicketOwner> {
         // SAFETY: this runs only for a forwarded message, whose frame has a `TicketOwner` before it that nobody writes.

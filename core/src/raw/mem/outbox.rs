@@ -15,7 +15,7 @@ use crate::raw::arch::{self, LANES, fence, host_acquire};
 use crate::raw::{Entry, Flag, Frame, Kind, Plain, Platform, Posting, TicketOwner, Word};
 
 impl<'a> Worker<'a> {
-    /// A number beyond the outbox and its spill stands for the first entry.
+    /// The address of an entry. A number beyond the outbox and its spill gives the first entry's, to stay in bounds.
     #[inline(always)]
     fn entry_address(self, number: u32) -> u64 {
         match number < self.map.entry_count {
@@ -58,7 +58,7 @@ impl<'a> Worker<'a> {
         self.posting(position).set_whole(Posting { entry, stage: Posting::LISTED, place: 0 });
     }
 
-    /// This lane's posting among those from `first` up to `end`. Beyond the end, it is gone.
+    /// The posting at `first` plus this lane's number. From `end` on, a lane gets a posting that is marked as gone.
     #[inline(always)]
     pub(crate) fn outgoing(self, first: u32, end: u32) -> Outgoing<'a> {
         let position = first + arch::lane();
@@ -142,13 +142,13 @@ impl<'a> Outgoing<'a> {
         unsafe { Place::at(self.entry) }
     }
 
-    /// `NONE` unless the entry has yet to start on its way.
+    /// The entry's kind, or `NONE` once it has drawn a ticket or left the outbox.
     #[inline(always)]
     pub fn kind(&self) -> Kind {
         if self.posting.is_listed() { self.field(offset_of!(Entry, kind)) } else { Kind::NONE }
     }
 
-    /// Lists an entry that has yet to start on its way at an earlier position, which is free.
+    /// Moves a posting that has drawn no ticket yet to an earlier position, which must be free.
     #[inline(always)]
     pub fn move_to(&self, position: u32) {
         self.worker.list(position, self.posting.entry);
@@ -251,7 +251,7 @@ impl<'a> Outgoing<'a> {
             && !now.is_sealed()
             && ticket.wrapping_sub(now.tail()) <= inbox.route.inbox_mask
         {
-            // The worker has caught up meanwhile, so the ring will do.
+            // The receiver has caught up since the draw, so the ticket's slot in the ring is free.
             fence!("late-ring-slot");
             self.assign(inbox.inbox(), inbox.route.message_size, ticket);
         }

@@ -172,7 +172,7 @@ impl<'a> Shard<'a> {
                         pool.give_page(page.address());
                         pool.refund_page();
                     }
-                    // A sender has inserted a page in front of it.
+                    // The swap failed because a sender has inserted a page before this one, so the loop looks again.
                     _ => {}
                 }
             }

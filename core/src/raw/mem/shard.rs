@@ -35,7 +35,7 @@ impl<'a> Shard<'a> {
         Self { route, number, base }
     }
 
-    /// Another shard of the same kernel. A number beyond the last stands for the first.
+    /// Another shard of the same kernel. A number that is out of range gives shard 0.
     #[inline(always)]
     pub fn sibling(self, number: u32) -> Self {
         let number = if number < self.route.workers { number } else { 0 };

@@ -24,7 +24,7 @@ impl<'a> Shard<'a> {
         unsafe { arch::store32(pointer(row.field(self.route.generations, 4)), stored) };
     }
 
-    /// The list stores `next - (position + 1)`, so that zeroed memory is already a list of all slots.
+    /// A slot's link in the list of empty slots. It holds `next - (position + 1)`, so zeroed memory lists all slots.
     ///
     /// # Safety
     ///
@@ -57,7 +57,7 @@ impl<'a> Shard<'a> {
         self.current_epoch() & ShardHeader::ALL_STOPPED != 0
     }
 
-    /// Gives a new actor no restarts so far.
+    /// Clears a new actor's record of restarts, and sets its epoch.
     ///
     /// # Safety
     ///
@@ -75,7 +75,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// The count in the upper half of `vacant` makes a swap fail if the list changed meanwhile.
+    /// Makes `first` the head of the list of empty slots. A count in the upper half makes it fail after any change.
     #[inline]
     fn relink(self, seen: u64, first: u32) -> Result<(), u64> {
         self.vacant().swap_if(seen, (seen >> 32).wrapping_add(1) << 32 | u64::from(first))
@@ -153,7 +153,7 @@ impl<'a> Shard<'a> {
         unsafe { self.sibling(number).found(position, actor.generation) }
     }
 
-    /// The slot of an actor, if it is alive. A restart of all actors has then reached it.
+    /// The slot of an actor, if it is alive. It first applies any one-for-all restart that the actor has missed.
     ///
     /// # Safety
     ///
@@ -171,7 +171,7 @@ impl<'a> Shard<'a> {
             return None;
         }
         if generation != 0 && self.route.keys.is_keyed == 0 {
-            // Pairs with the fence in `admit`. It is for a guessed address: a true one has come by
+            // Pairs with the fence in `admit`. Only a guessed address needs it: any other has come by
             // way of a message, which ordered the spawn before this.
             fence!("find-spawned");
         }
@@ -190,7 +190,7 @@ impl<'a> Shard<'a> {
     }
 }
 
-/// A slot that is the holder's.
+/// An actor's slot, which the holder of this value has to itself.
 #[derive(Debug)]
 pub(crate) struct Slot<'a> {
     pub(super) shard: Shard<'a>,
@@ -298,7 +298,7 @@ impl Slot<'_> {
         unsafe { copy_bytes(pointer(seed), self.state(), route.state_size) };
     }
 
-    /// Applies the kernel's rules to an actor whose handler failed, and returns what they came to.
+    /// Applies the kernel's rules to an actor whose handler failed, and returns the action that was taken.
     #[cold]
     #[inline(never)]
     pub fn supervise(self, panicked: bool, now: Stamp) -> Action {

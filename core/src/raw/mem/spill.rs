@@ -71,7 +71,7 @@ impl<'a> Worker<'a> {
     /// Takes pages until there is an entry with this number.
     #[inline]
     fn extend_spill(self, last: u32, platform: &impl Platform) -> Spilled {
-        // What can never fit must not use up the budget for others first.
+        // A request that exceeds the whole budget is refused at once, so that it takes no pages that others need.
         let fits = |(page, _): &(u32, usize)| *page < self.map.budget_pages;
         let Some((last, _)) = self.map.spill_place(last).filter(fits) else {
             return Spilled::Refused;
@@ -89,7 +89,7 @@ impl<'a> Worker<'a> {
             if self.directory(page).get() == 0 {
                 self.directory(page).set(address);
             } else {
-                // SAFETY: that was just checked.
+                // SAFETY: the directory page has been taken, since its link is not 0.
                 unsafe { self.spill_link(page) }.set(address);
                 self.spill_pages().set(u64::from(page) + 1);
             }

@@ -35,7 +35,7 @@ impl<'a> StateView<'a> {
         Self { worker, state: pointer(platform.state_copy().unwrap_or(worker.map.state)) }
     }
 
-    /// A view to pass to a function that is not inlined. It keeps this one out of memory.
+    /// Gives `work` a copy of the view, for a function that is not inlined. The original can then stay in registers.
     #[inline(always)]
     pub fn out_of_line<T>(&mut self, work: impl FnOnce(Self) -> T) -> T {
         work(Self { worker: self.worker, state: self.state })

@@ -21,21 +21,21 @@ impl StatusView {
         Self { status: map.status, words: map.words + Word::STATUS.0 as u64 }
     }
 
-    /// What the worker shows.
+    /// A word of the status that the worker writes in its shard.
     #[inline(always)]
     pub fn shown<'a>(self, word: u32) -> AtomicWord<'a> {
         // SAFETY: the word is in the status.
         unsafe { AtomicWord::at(element(self.status, word % Self::WORDS, 8)) }
     }
 
-    /// What the gateway last read of it.
+    /// A word of the gateway's own copy, which holds what it last read of the worker's status.
     #[inline(always)]
     pub fn last_read<'a>(self, word: u32) -> Place<'a, u64> {
         // SAFETY: a second status follows the first, and only this lane uses it.
         unsafe { Place::at(element(self.status, Self::WORDS + word % Self::WORDS, 8)) }
     }
 
-    /// What the host reads.
+    /// A word of the status in the shared region, which the host reads.
     #[inline(always)]
     pub fn published<'a>(self, word: u32) -> HostWord<'a> {
         // SAFETY: the word is in the host's status.

@@ -13,7 +13,7 @@ pub(crate) struct TicketCounts<'a> {
     inboxes: [InboxCount<'a>; PLACES],
     /// A bit for each place that is in use.
     used: u32,
-    /// Whether some message needs more than the next slot that was drawn for its inbox.
+    /// Whether some message needs the general path: it was not counted, or its inbox is missing, sealed or overflowing.
     has_exception: bool,
 }
 
@@ -22,7 +22,7 @@ struct InboxCount<'a> {
     /// The inbox's key, or 0.
     inbox: u64,
     count: u32,
-    /// What the next message would have read, had it drawn its own ticket.
+    /// The inbox's word as the next message would have seen it, had it drawn its own ticket.
     next: u64,
     /// The ring and the size of its largest message, if all the tickets have their slots there.
     ring: Option<(Ring<'a>, u32)>,

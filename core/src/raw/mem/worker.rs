@@ -49,7 +49,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// The shard with this key, which is its kernel's number above its own.
+    /// The shard with this key, which has the kernel's number in its upper half and the shard's in its lower.
     #[inline(always)]
     pub(crate) fn find_shard(self, key: u64) -> Option<Shard<'a>> {
         Some(self.find((key >> 32) as u32)?.sibling(key as u32))
@@ -179,7 +179,7 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     ///
-    /// That is so.
+    /// The handler of the actor at `index` is running on this lane.
     #[inline]
     pub(crate) unsafe fn key_of(self, index: u32) -> Payload<'a> {
         // SAFETY: the actor's handler is running on this lane, so its slot is alive and held. The

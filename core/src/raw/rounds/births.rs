@@ -1,4 +1,5 @@
-//! Gives the newborn their slots: the n-th, in the order of their parents, takes the n-th empty one.
+//! Gives newborn actors their slots. They are numbered in the order of their parents, and the n-th takes the n-th
+//! empty slot.
 
 use super::row::{for_bits, meet};
 use super::{Helper, Scene, Stage, Tally};
@@ -82,7 +83,7 @@ fn bear<A: Rounds>(scene: &Scene<'_, A, impl Helper>, newborn: u32, index: u32) 
     scene.states.set(index, state);
     scene.views.set(index, view);
     scene.next_views.set(index, view);
-    // Generation 0 is for launched actors, so a slot that has used up its own starts again at 2.
+    // Generation 0 is for launched actors, so a slot whose generation wraps starts again at 2.
     memory.generations().store(index, memory.generations().load(index).wrapping_add(1).max(2));
     memory.numbers(Part::Alive).set_bit(index);
     memory.numbers(Part::Awake).set_bit(index);

@@ -24,7 +24,7 @@ pub(super) struct Block<'s, 'a, A: Rounds, H> {
 }
 
 impl<'s, 'a, A: Rounds, H: Helper> Block<'s, 'a, A, H> {
-    /// `None` if it has nothing to do.
+    /// Begins a block's `Run` stage. `None` if none of its actors is awake, woken or stale.
     #[inline(always)]
     pub fn open(scene: &'s Scene<'a, A, H>, number: u32) -> Option<Self> {
         let (memory, first) = (scene.memory, number * 32);
@@ -53,7 +53,7 @@ impl<'s, 'a, A: Rounds, H: Helper> Block<'s, 'a, A, H> {
         is_dense.then_some(self.number * BLOCK)
     }
 
-    /// Runs `count` actors of a dense block, from index `first` on. `call` also gets how many came before.
+    /// Runs `count` actors of a dense block, from index `first` on. `call` also gets each one's offset from `first`.
     #[inline(always)]
     pub fn run_all(
         &mut self,

@@ -11,7 +11,7 @@ use crate::raw::{Command, Field, LINE, Layout, Site, Stamp};
 use crate::rounds::{Combine, Rounds, Space};
 use crate::{Data, data};
 
-/// How many actors a *block* has. With its 32 columns, it fixes the order in which totals are combined.
+/// How many actors a *block* has. Its totals combine in a fixed order, 32 wide, so that float sums repeat.
 pub const BLOCK: u32 = 1024;
 
 #[data]
@@ -54,7 +54,7 @@ pub struct RoundTypes {
     pub births: u32,
     /// Writes the bytes of the total's identity.
     pub identity: fn(&mut [u8]),
-    /// All of these, for the build's comparison of the host and the device.
+    /// One layout that covers all these types, by which the build compares the host's with the device's.
     pub(crate) layout: &'static Layout,
 }
 
@@ -106,7 +106,7 @@ impl<A: Rounds> RoundsOf<A> {
     );
 }
 
-/// The sizes of one such kernel.
+/// The seed and the dimensions of one kernel that moves in rounds.
 #[data]
 #[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
 pub struct RoundShape {
@@ -119,7 +119,7 @@ pub struct RoundShape {
     pub pieces: u32,
     /// A grid's width and height, or the number of cells along each axis of a `Nearby` space.
     pub sides: [u32; 3],
-    /// The least corner of such a space, the inverse of its cells' side, and the radius.
+    /// For a `Nearby` space: its lowest corner, the inverse of a cell's side, and the radius of a neighbourhood.
     pub origin: [f32; 3],
     pub scale: f32,
     pub radius: f32,
@@ -134,7 +134,7 @@ impl RoundShape {
         self.slots.div_ceil(BLOCK)
     }
 
-    /// The blocks of cells. One more cell follows the last, whose start is the end of all.
+    /// How many blocks the cells take. They include one extra cell, whose start is the count of all sightings.
     #[inline(always)]
     pub fn cell_blocks(&self) -> u32 {
         self.sides[0].wrapping_mul(self.sides[1]).wrapping_mul(self.sides[2]) / BLOCK + 1
@@ -165,10 +165,10 @@ pub enum Part {
     Stale,
     /// The [`BlockFlag`]s of each block.
     Flags,
-    /// The code of each actor's pushes.
+    /// For each actor, what was pushed to it, combined and encoded in one word.
     Pushes,
     OtherPushes,
-    /// A number for each block, and then the sum of those before it.
+    /// A count for each block, which the end of the stage replaces by the sum of the earlier blocks' counts.
     Sums,
     BirthSums,
     /// For each actor, how many it has given birth to, and room for their states.
@@ -292,13 +292,13 @@ impl RoundMap {
 pub enum Signal {
     /// 1 while the helpers have the actors, and 0 while the worker has.
     IsRunning,
-    /// 1 if the worker wants them back after this round.
+    /// 1 if the worker wants the actors back after this round.
     IsWanted,
     /// 1 if a message has been handled since the last round.
     IsTouched,
-    /// 1 if one of those has woken its actor.
+    /// 1 if a message's handler has woken its actor since the last round.
     IsWoken,
-    /// How many of the stage's tasks are done, above how many handlers they ran.
+    /// The upper half counts the stage's finished tasks, and the lower half the handlers that they ran.
     Done,
     /// What has happened in this phase, as the bits of `Tally`.
     News,
@@ -310,7 +310,7 @@ pub enum Signal {
     Panics,
     /// On the GPU, the number of the launch in which a panic has left a task unfinished, or 0.
     Broken,
-    /// When the host was last shown that the helpers are getting on.
+    /// When the helpers last showed the host that they are making progress.
     Shown,
 }
 
@@ -323,7 +323,7 @@ impl Signal {
 /// An atomic word of each block, which is 0 or 1.
 #[derive(Clone, Copy, Debug)]
 pub enum BlockFlag {
-    /// It has an actor that is awake or woken. The two swap their roles after each phase.
+    /// The block has an actor that is awake or woken. This flag and `OtherIsDue` swap their roles after each phase.
     IsDue,
     OtherIsDue,
     HasStale,
@@ -339,7 +339,7 @@ impl BlockFlag {
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundState {
-    /// How many rounds are complete, and before which the helpers stop.
+    /// How many rounds are complete, and the count of rounds at which the helpers stop.
     pub number: u64,
     pub(crate) limit: u64,
     /// How many handlers have run in this round.
@@ -347,7 +347,7 @@ pub struct RoundState {
     /// When the helpers got the actors, or once they are back, until when the worker may keep them.
     pub(crate) time: Stamp,
     pub(crate) phase: u32,
-    /// Which of each two parts is in its first role.
+    /// 0 or 1. It flips after each phase, and picks from each pair of parts, such as `Views` and `OtherViews`.
     pub parity: u32,
     pub(crate) stage: u32,
     /// How many items the stage has, how many make a task, and how many tasks that gives.
@@ -366,7 +366,7 @@ pub struct RoundState {
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundOrders {
-    /// The command with which it last read the order.
+    /// The worker's command at the time when it last read the order.
     pub(crate) command: Command,
     /// See `Word::ROUND_ORDER` and the three words after it.
     pub(crate) order: u64,
@@ -395,11 +395,11 @@ pub struct RoundRecord {
 
 impl RoundRecord {
     pub const MAX_TOTAL: usize = 128;
-    /// How many the helpers can keep, before the worker has to report them.
+    /// How many records the history holds. The helpers hand the actors back this often, so the worker reports them all.
     pub(crate) const COUNT: u32 = 32;
 }
 
-/// Why a round failed. Of two failures, that of the lower index is the greater number.
+/// Why a round failed. A lower index gives a greater number, so an atomic maximum keeps the lowest actor's failure.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Failure(pub u64);
@@ -447,7 +447,7 @@ impl PanicRecord {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Piece {
     pub vertex: u32,
-    /// Its first edge. It has those up to the vertex's last, or else `Piece::SIZE`.
+    /// The piece's first edge. A piece has `Piece::SIZE` edges, or fewer if it is its vertex's last.
     pub first: u32,
 }
 

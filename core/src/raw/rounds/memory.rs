@@ -129,7 +129,7 @@ impl Array<'_, u32> {
         unsafe { arch::add32(self.at(index), value) }
     }
 
-    /// These three take the array for one of bits.
+    /// This method, `set_bit` and `clear_bit` treat the array as a set of bits, 32 in each word.
     #[inline(always)]
     pub fn has_bit(self, number: u32) -> bool {
         self.load(number / 32) >> (number % 32) & 1 != 0
@@ -222,7 +222,7 @@ impl<'a> RoundMemory<'a> {
     #[inline(always)]
     pub(crate) fn numbers(self, part: Part) -> Array<'a, u32> {
         assert!(part.has_numbers());
-        // SAFETY: that was just checked.
+        // SAFETY: the assertion shows that the part's elements are `u32`s.
         unsafe { self.array(part) }
     }
 
@@ -235,7 +235,7 @@ impl<'a> RoundMemory<'a> {
     /// The codes of the pushes for the phase of this parity.
     #[inline(always)]
     pub(crate) fn pushes(self, parity: u32) -> Array<'a, u64> {
-        // SAFETY: both were laid out so.
+        // SAFETY: both parts were laid out as arrays of `u64`.
         unsafe {
             if parity & 1 == 0 { self.array(Part::Pushes) } else { self.array(Part::OtherPushes) }
         }
@@ -259,19 +259,19 @@ impl<'a> RoundMemory<'a> {
 
     #[inline(always)]
     pub(super) fn signal_line(self, number: u32) -> AtomicWord<'a> {
-        // SAFETY: the part was laid out so.
+        // SAFETY: the signals were laid out as an array of `u64`.
         unsafe { self.array(Part::Signals) }.word(number.wrapping_mul(Signal::STRIDE))
     }
 
     #[inline(always)]
     pub(crate) fn state(self) -> Place<'a, RoundState> {
-        // SAFETY: the part has one. Only the leader of whoever has the actors writes it, between stages.
+        // SAFETY: the part holds a `RoundState`. Only the leader of whoever has the actors writes it, between stages.
         unsafe { Place::at(self.address(Part::State)) }
     }
 
     #[inline(always)]
     pub(crate) fn orders(self) -> Place<'a, RoundOrders> {
-        // SAFETY: the part has one, which only the worker uses.
+        // SAFETY: the part holds a `RoundOrders`, which only the worker uses.
         unsafe { Place::at(self.address(Part::Orders)) }
     }
 
@@ -281,7 +281,7 @@ impl<'a> RoundMemory<'a> {
         element(history, number as u32 % RoundRecord::COUNT, size_of::<RoundRecord>() as u32)
     }
 
-    /// The bytes of the record of the round that made this many complete.
+    /// The bytes of the record of round `number`, where the first round is 1.
     #[inline(always)]
     pub(crate) fn record(self, number: u64) -> Payload<'a> {
         // SAFETY: the record is in its part, and is the worker's while that has the actors.
@@ -313,7 +313,7 @@ impl<'a> RoundMemory<'a> {
         self.signal(Signal::IsTouched).store(1);
     }
 
-    /// Has an actor run in the next round, at the wish of its handler of a message.
+    /// Wakes an actor for the next round. The actor's message handlers ask for this.
     #[inline(always)]
     pub(crate) fn wake(self, index: u32) {
         self.numbers(Part::Awake).set_bit(index);
@@ -331,7 +331,7 @@ impl Flags<'_> {
         self.0.load(block * BlockFlag::COUNT + self.1) != 0
     }
 
-    /// It looks first, so that helpers which set the same flag keep their cache line.
+    /// Writes only if the flag changes, so that helpers which set the same flag do not fight over its cache line.
     #[inline(always)]
     pub fn set(self, block: u32, value: bool) {
         if self.get(block) != value {
@@ -355,7 +355,7 @@ pub struct GridPlace<'a, V> {
     pub coordinates: [u32; 2],
     pub sides: [u32; 2],
     own: *const V,
-    /// How many places on the neighbours are: to the left and right, and above and below.
+    /// The offsets, in views, from this place to its neighbours: left, right, above and below.
     steps: [isize; 4],
     views: PhantomData<&'a [V]>,
 }

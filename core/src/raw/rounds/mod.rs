@@ -56,7 +56,7 @@ use super::arch::{self, LANES};
 use super::{Signal, Stamp, Word};
 use crate::rounds::{Rounds, Space};
 
-/// The host is shown at most this often that the helpers are getting on.
+/// The least time between two signs of progress from the helpers to the host.
 const SHOW_MICROS: u64 = 1000;
 
 /// An executor, as it helps with one kernel's rounds.
@@ -66,7 +66,7 @@ pub trait Helper {
 
     fn wall(&self) -> Stamp;
 
-    /// Runs the application's code for the actor at `index`, so that a panic is laid at its door.
+    /// Runs the application's code for the actor at `index`, so that a panic in it is reported as that actor's.
     fn blame<T>(&self, index: u32, work: impl FnOnce() -> T) -> T;
 
     /// Like `blame`. The caller's last `blame` must have been for the same actor, so a GPU need not note it again.
@@ -127,7 +127,7 @@ impl<'a, H: Helper> Task<'a, H> {
         }
     }
 
-    /// Tells the host that a long run is no stall.
+    /// Shows the host that tasks are being finished, so that it does not take a long round for a stall.
     #[inline(always)]
     fn show_progress(&self) {
         let shown = self.memory.signal(Signal::Shown);
@@ -142,7 +142,7 @@ impl<'a, H: Helper> Task<'a, H> {
 }
 
 impl<A, H: Helper> Visitor<A> for Task<'_, H> {
-    /// Does the task, and if it is its stage's last, goes on to the next.
+    /// Does the task. If it is the last of its stage to finish, this also opens the next stage.
     #[inline(always)]
     fn visit(self)
     where

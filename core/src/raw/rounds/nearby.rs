@@ -15,7 +15,7 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::{BLOCK, Part, RoundShape, zeroed};
 use crate::rounds::{Located, Neighbour};
 
-/// How many actors ahead a thread asks for a state, since those are not in the order of the cells.
+/// How many actors ahead a thread prefetches a state. Actors run in the order of their cells, but states lie by index.
 const AHEAD: u32 = 4;
 
 /// An actor as its neighbours find it.
@@ -187,7 +187,7 @@ impl<A: Located<D>, H: Helper, const D: usize> Sort<'_, '_, A, H, D> {
             let [alive, awake, stale] =
                 [Part::Alive, Part::Awake, Part::Stale].map(|part| memory.numbers(part).get(word));
             let woken = memory.woken(scene.parity).get(word);
-            // Here the stale ones are those that were alive at the last count.
+            // Here `Stale` marks the actors that were alive at the last count, so that dead ones' views get cleared.
             for_bits(
                 alive | stale | woken,
                 #[inline(always)]

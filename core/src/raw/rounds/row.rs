@@ -91,7 +91,7 @@ impl<T: Copy> Row<T> {
 
 /// Every lane makes these calls, with the same arguments.
 impl Row<u32> {
-    /// A shorter slice gives zeros.
+    /// Loads the first 32 words. A slice with fewer gives a row of zeros.
     #[inline(always)]
     pub fn load(words: &[u32]) -> Self {
         match words.first_chunk::<32>() {

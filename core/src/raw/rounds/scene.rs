@@ -7,7 +7,7 @@ use crate::raw::arch;
 use crate::raw::{BLOCK, Failure, Part, RoundState, Signal, SpaceKind, zeroed};
 use crate::rounds::{Combine, Push, Round, Rounds, Space};
 
-/// What the simulator's counts have for the message of a handler in a round.
+/// Stands in for the message type in the simulator's counts, since a round's handler has no message.
 #[crate::data(name = "round")]
 struct InRound;
 
@@ -22,7 +22,7 @@ pub(crate) enum Fate {
 /// What one lane has done in a task, as far as the end of the stage needs to know.
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// These two are counted by every lane alike.
+    /// `ran` and `growth` count for the whole task, and are equal in every lane. The other fields are per lane.
     pub(super) ran: u32,
     pub(super) growth: i32,
     pub(super) deaths: u32,
@@ -66,7 +66,7 @@ pub(crate) struct World<'a, A: Rounds> {
     pub number: u64,
     pub phase: u32,
     pub seed: u64,
-    /// Those of the next phase.
+    /// `pushes`, `woken` and `due` are the arrays that the next phase reads.
     pushes: Array<'a, u64>,
     woken: Array<'a, u32>,
     pub due: Flags<'a>,
@@ -83,7 +83,7 @@ impl<A: Rounds> Clone for World<'_, A> {
 impl<A: Rounds> Copy for World<'_, A> {}
 
 impl<A: Rounds> World<'_, A> {
-    /// It looks before each atomic operation, since most pushes to a busy actor change nothing.
+    /// Pushes to an actor and wakes it. It loads before an atomic maximum or bit set, since most would change nothing.
     #[inline(always)]
     pub fn push(&self, index: u32, code: u64) {
         let word = self.pushes.word(index);
@@ -118,7 +118,7 @@ pub struct Scene<'a, A: Rounds, H> {
     pushed: Array<'a, u64>,
 }
 
-/// What a handler has left.
+/// The results of one call of a handler.
 pub(super) struct Called<A: Rounds> {
     pub view: A::View,
     pub total: A::Total,

@@ -52,7 +52,7 @@ impl Stage {
     }
 }
 
-/// Every lane calls this. Returns whether the stage has more than one task.
+/// Opens a stage of `items`, at most `most` in a task. Every lane calls this. Returns whether it has several tasks.
 #[inline(always)]
 fn open(
     memory: RoundMemory<'_>,
@@ -87,7 +87,7 @@ pub(crate) fn hand_over(memory: RoundMemory<'_>, state: RoundState) {
     open(memory, state, Stage::Refresh, (blocks, MAX_TASK_SIZE));
 }
 
-/// The value of a signal, which is then 0. Every lane gets it.
+/// Reads a signal and resets it to 0. Every lane gets the value.
 #[inline(always)]
 fn take(memory: RoundMemory<'_>, signal: Signal) -> u64 {
     arch::from_leader(|| {
@@ -138,7 +138,7 @@ pub(super) unsafe fn advance<A: Rounds, H: Helper>(memory: RoundMemory<'_>, help
     let items = match stage {
         Stage::Gather | Stage::Scatter => (shape.pieces, MAX_TASK_SIZE),
         Stage::Scan => (shape.cell_blocks(), MAX_TASK_SIZE),
-        // A handler that looks around takes far longer than the others.
+        // Each task gets only one block, because searching for neighbours takes far longer than other work.
         Stage::Order | Stage::Run if is_nearby => (state.alive.div_ceil(BLOCK), 1),
         _ => (shape.blocks(), MAX_TASK_SIZE),
     };

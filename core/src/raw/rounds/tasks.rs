@@ -15,7 +15,7 @@ use crate::raw::mem::{AtomicWord, Payload, Place, element, pointer};
 use crate::raw::{Failure, PanicRecord, Part, Signal, Site};
 
 impl<'a> RoundMemory<'a> {
-    /// A cursor is the end of its share's tasks, above the next that is free.
+    /// A share's cursor. Its upper half is the end of the share's tasks, and its lower half the next unclaimed task.
     #[inline(always)]
     fn cursor(self, share: u32) -> AtomicWord<'a> {
         self.signal_line(Signal::COUNT + share)
@@ -49,7 +49,7 @@ impl<'a> RoundMemory<'a> {
             let mut share = own.checked_rem(shares)?;
             for _ in 0..shares {
                 let cursor = self.cursor(share);
-                // A cursor that has run out is only read, so it never counts round.
+                // A cursor that has run out is only read, so that its lower half never overflows.
                 if free(cursor.load()).is_some()
                     && self.signal(Signal::Broken).load() == 0
                     && let Some(task) = free(cursor.fetch_add(1))
@@ -83,7 +83,7 @@ impl<'a> RoundMemory<'a> {
         u32::try_from(arch::from_leader(finish)).ok()
     }
 
-    /// Every lane of whoever ended the last stage calls this.
+    /// Gives the actors back to the worker. Every lane of the helper that ended the last stage calls this.
     #[inline(always)]
     pub(crate) fn hand_back(self) {
         arch::sync();
@@ -94,7 +94,7 @@ impl<'a> RoundMemory<'a> {
         }
     }
 
-    /// Every lane of the worker calls this. `launch` is the number of the grid's launch.
+    /// Whether the worker has the actors. Every lane of the worker calls this, with the number of the grid's launch.
     #[inline(always)]
     pub(crate) fn is_workers(self, launch: u64) -> bool {
         let is_back = || {
@@ -133,7 +133,7 @@ impl<'a> RoundMemory<'a> {
         if index < self.shape().slots {
             self.generations().store(index, self.generations().load(index) | 1);
         }
-        // Few of many panics are ever the lowest so far, so the one that is reported finds a record.
+        // Only a panic with the lowest index so far takes a record, so that records rarely run out.
         if self.fail(failure)
             && let number = self.signal(Signal::Panics).fetch_add(1)
             && number < PanicRecord::COUNT.into()

@@ -1,7 +1,7 @@
-//! The worker's part in rounds. It has its actors only between two of them.
+//! The worker's part in rounds. It has its actors only between rounds.
 //!
-//! It asks the helpers for them when it has a message or a command. With them, it takes the host's order,
-//! reports the rounds that have run, and hands them over again.
+//! It asks the helpers for the actors when it has a message or a command. Once it has them, it takes the host's order,
+//! reports the rounds that have run, and hands the actors over again.
 
 use super::memory::RoundMemory;
 use super::schedule::hand_over;
@@ -81,7 +81,7 @@ pub(crate) fn has_reported_all(memory: RoundMemory<'_>) -> bool {
     memory.state().get().number == memory.orders().get().reported
 }
 
-/// Only the leader calls this.
+/// Copies the host's order into the worker's notes. Only the leader calls this.
 #[inline(always)]
 pub(crate) fn take_order(memory: RoundMemory<'_>, command: crate::raw::Command) {
     let old = memory.orders().get();

@@ -15,17 +15,17 @@ pub(super) enum Attention {
     Frozen,
     /// There is nothing new to publish.
     Unchanged,
-    /// The same, and a source that is closed for a while has messages.
+    /// There is nothing new to publish, but work is held up, such as messages in a source that is closed for a while.
     Waiting,
     Changed,
 }
 
-/// Its parts are called one after another, and not from each other. On the GPU the deepest chain of calls
+/// Does a step's work that is not routine. Its parts do not call each other, because on the GPU the deepest call chain
 /// decides how many registers the whole grid takes.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 #[cfg_attr(not(target_arch = "nvptx64"), cold, inline(never))]
 pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Attention {
-    // A batch that a panic broke is finished first, under the command that it began with.
+    // An unfinished batch is finished first, under the command that it began with.
     if state.unfinished != 0 {
         return Attention::Waiting;
     }
@@ -104,7 +104,7 @@ fn open(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
     let open = match command.mode() {
         _ if state.postings != 0 => Source::NONE,
         Mode::Hold => Source::NONE,
-        // The inbox waits, since restored messages were sent before any that it has.
+        // The inbox stays closed, because the mailbox's restored messages are older than any in the inbox.
         Mode::Run if is_restoring => Source::MAILBOX.without(state.paused),
         Mode::Run => Source::BOTH.without(slowed),
         Mode::Discard => Source::BOTH,
@@ -152,14 +152,14 @@ pub(super) fn open_sources(state: StateView<'_>) -> Source {
     Source(filled_sources(&state).0 & open.0)
 }
 
-/// What the status is to say of the seal and of the command.
+/// The values that are due for the status's `sealed` and `obeyed`.
 fn acknowledgements(state: &StateView<'_>) -> (u64, Command) {
     let status = &state.status;
     let is_drained = state.is_sealed != 0
         && status.inbox_tail == status.arrived
         && state.worker.rounds().is_none_or(has_reported_all);
     let has_no_pages = state.has_spill == 0 && !arch::any(state.worker.shard().has_pages());
-    // A checkpoint finds a message that waits for room in the outbox, but no other entry.
+    // A checkpoint saves only the outbox's messages that wait for room, so a freeze waits for the rest to leave.
     let must_leave = |first| {
         let outgoing = state.worker.outgoing(first, state.postings);
         arch::any(outgoing.needs_page() || outgoing.kind().is_report())

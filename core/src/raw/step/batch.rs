@@ -15,7 +15,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if is_resumed { self.granted_entry().unwrap_or(usual) } else { usual }
     }
 
-    /// The journal that this lane's message starts or goes on from.
+    /// The initial journal of this lane's message: the saved one if its batch is resumed, and else a pending one.
     #[inline(always)]
     pub(super) fn first_journal(&self, is_resumed: bool) -> Journal {
         if is_resumed { self.state.worker.journal().get() } else { Journal::of(Outcome::PENDING) }
@@ -68,7 +68,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             self.account(is_busy, delivery.first_entry, journal);
         }
         if !P::HAS_GATEWAYS {
-            // The count is also the heartbeat of a long step.
+            // A rising count also shows the host that a long step has not hung.
             self.show_handled();
         }
         let is_asked = is_busy
@@ -88,21 +88,21 @@ impl<'a, P: Executor> Stepper<'a, P> {
             return false;
         }
         let (platform, name) = (self.platform, self.name());
-        // The host must see that the worker is getting on.
+        // The beat advances, so that the host does not take the worker for hung.
         self.state.update(|state| state.status.beat += 2);
         self.state.show_busy();
         keyed::revive(self.state.worker);
         self.state.out_of_line(|state| extra_sends::make_room(state, platform, name))
     }
 
-    /// Tells this lane's message from the worker's others: its source in the upper half, and its number in the lower.
+    /// Identifies this lane's message within the worker: its source in the upper half, and its number in the lower.
     #[inline(always)]
     fn name(&self) -> u64 {
         let number = self.first.wrapping_add(self.taken + arch::lane());
         u64::from(self.source.0) << 32 | u64::from(number)
     }
 
-    /// The first of the entries that this lane's message was given for its extra sends, if it was.
+    /// The first entry that was granted to this lane's message for extra sends, or `None` if it has no grant.
     #[inline(always)]
     fn granted_entry(&self) -> Option<u32> {
         let grant = self.state.worker.grant(arch::lane()).get();
@@ -113,7 +113,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
     #[inline(always)]
     pub(super) fn tick(&mut self, sent: Stamp, length: u32) -> Stamp {
         let mut clock = self.clock;
-        // The last lane usually has the latest stamp, so this seldom goes round twice.
+        // The last lane usually has the latest stamp, so this loop seldom runs twice.
         while let Some(ahead) = arch::ballot(sent > clock).checked_ilog2() {
             clock = Stamp(arch::broadcast(sent.0, ahead));
         }
@@ -187,7 +187,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             self.show_handled();
         }
         arch::sync();
-        // Pairs with the load in `Cell::answer`. The lanes are together, so the GPU pays once.
+        // Pairs with the load in `Cell::answer`. All lanes fence together, so a warp pays for one fence.
         host_fence!("reply");
         if is_asked {
             delivery.worker.with_cell(delivery.message, |cell| cell.complete(verdict));

@@ -6,8 +6,8 @@ use crate::raw::arch;
 use crate::raw::handler::Turn;
 use crate::raw::{Flag, Journal, Outcome, Verdict};
 
-/// Sees the message to its end, and returns its journal. `journal` says how far an earlier attempt has come. Every lane
-/// of a team calls this, and the leader's result counts. `number` is that of the Checked tier's record.
+/// Handles the message, and returns its journal. `journal` says how far an earlier attempt has come. Every lane
+/// of a team calls this, and the leader's result counts. `number` names the message's record in the Checked tier.
 ///
 /// A message stays pending if it needs entries for its extra sends, or a new actor for its key.
 #[cfg_attr(target_arch = "nvptx64", inline)]

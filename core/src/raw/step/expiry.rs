@@ -1,7 +1,7 @@
 //! Finds the actors of a keyed kernel that have been idle too long, and sends each its last message.
 //!
 //! The host gives the workers a new command at intervals, which starts a *sweep* over their slots. A
-//! sweep takes many steps, and leaves every other one to the handlers.
+//! sweep takes many steps, and pauses after each one that expires an actor, so that handlers can run.
 
 use super::attend::Attention;
 use super::{Executor, Method, Queue};
@@ -58,7 +58,7 @@ fn begin_step(
         state.update(|state| state.has_swept = 0);
         return Err(Attention::Changed);
     }
-    // The host's unread messages may be for any key, so time stands still at the oldest of them.
+    // The host's unread messages may be for any key, so idleness is judged as of the oldest one's timestamp.
     let unread = Queue::of(&state, Source::MAILBOX).peek(&state, 0);
     let read_until = if unread.is_some() { now.min(unread.frame().stamp) } else { now };
     Ok((room, Stamp(arch::broadcast(read_until.0, 0))))

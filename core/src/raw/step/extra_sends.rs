@@ -8,14 +8,14 @@ use crate::raw::mem::{Spilled, StateView};
 use crate::raw::{Cause, Grant, Journal, Limit, Platform, Verdict};
 use crate::{Fault, Refusal};
 
-/// Gives each lane's message, which has this name, the entries that its journal asks for. If the budget
-/// refuses, the journal says so. Returns `false` if the pool has to grow first.
+/// Gives each lane's message, which `name` identifies, the entries that its journal asks for. If the memory budget
+/// refuses, the journal gets a fault. Returns `false` if the pool of pages has to grow first.
 #[cold]
 #[inline(never)]
 pub(super) fn make_room<P: Platform>(mut state: StateView<'_>, platform: &P, name: u64) -> bool {
     let journal = state.worker.journal().get();
     let grant = Grant { message: name, first: 0, extra_sends: journal.staged() };
-    // The lane's own entries move there too.
+    // A message's entries are consecutive, so the grant also replaces the lane's usual entries.
     let entries = (state.worker.map.entry_count - P::BATCHES) / arch::LANES;
     let is_busy = arch::lane() < state.unfinished.max(1);
     let mut lanes = arch::ballot(is_busy && journal.is_pending() && grant.extra_sends != 0);

@@ -31,12 +31,12 @@ pub struct Sent {
     pub(super) left: u32,
 }
 
-/// How many messages a step has taken from the inbox. Freeing their slots uses this up, so that it happens once.
+/// How many messages a step has taken from the inbox. `free_slots` consumes it, so no slot is freed twice.
 #[derive(Debug)]
 pub struct Reads(u32);
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// Returns whether the step did anything, which is certain if it `worked` before this.
+    /// Flushes the outbox and shows the status. Returns whether the step made progress, here or earlier (`worked`).
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     pub(super) fn publish(&mut self, mut worked: bool) -> bool {
@@ -102,7 +102,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             let mut message = self.state.worker.outgoing(first, end);
             congestion = congestion.max(message.draw(&mut drawn, self.platform));
             message.save();
-            // It orders two lanes' draws from one inbox.
+            // This barrier keeps tickets in the order of the postings, when two groups draw from one inbox.
             arch::sync();
         }
         congestion
@@ -117,7 +117,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
     }
 
-    /// This lane's posting among those from `first` on. If its ticket was beyond the ring, it has looked for a page.
+    /// This lane's posting in the group at `first`, after looking for an overflow page if its ticket needs one.
     #[inline(always)]
     pub(super) fn with_page(&self, first: u32, end: u32) -> Outgoing<'a> {
         let worker = self.state.worker;
@@ -226,7 +226,7 @@ fn note_turns(worker: Worker<'_>, end: u32) {
             && turn_of(entry) == 0
             && let Some(inbox) = worker.find_shard(message.inbox_key())
         {
-            // The lowest bit keeps it from being 0.
+            // The lowest bit is set because a turn of 0 means that the message has not begun to wait.
             entry.details[0] |= u64::from(inbox.look().ticket() | 1) << 32;
             message.entry().set(entry);
         }
@@ -268,7 +268,7 @@ fn report(mut state: StateView<'_>) -> u32 {
     if stays && !defers { end } else { 0 }
 }
 
-/// Fills the outbox with deferred postings if it has none `left`. Returns how many it has then.
+/// Moves deferred postings to the front of the outbox, if no others are `left`. Returns the new count of postings.
 #[cold]
 #[inline(never)]
 fn take_deferred(mut state: StateView<'_>, mut left: u32) -> u32 {

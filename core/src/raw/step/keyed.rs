@@ -95,8 +95,8 @@ fn start_actor(
     true
 }
 
-/// Where actors expire: notes the time for those that get a message by key, and takes the receiver from
-/// each last message whose actor is no longer idle.
+/// In a kernel whose actors expire, notes the time of use of each actor that gets a message by key. It also cancels
+/// each expiry message whose actor is no longer idle, by setting its receiver to `NOBODY`.
 #[inline(never)]
 fn note_uses(state: StateView<'_>, message: Message<'_>, length: u32, now: Stamp) {
     let (worker, frame, is_busy) = (state.worker, message.frame(), arch::lane() < length);
@@ -139,7 +139,7 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
     }
 }
 
-/// Gives this lane's message the actor that its key has now, or a new one, if it waits for that.
+/// If this lane's message waits for an actor, gives it the one in its key's slot, starting one if the slot is empty.
 #[cold]
 #[inline(never)]
 pub(super) fn revive(worker: Worker<'_>) {

@@ -91,7 +91,7 @@ pub enum Step {
     Idle,
     /// No progress: the worker has something to do, and waits for another worker or for the host.
     Blocked,
-    /// It took a few tells from the host, which led to nothing that anybody could be waiting for.
+    /// It handled only a few tells from the host and sent nothing, so nobody is waiting for a result.
     Trickled,
     /// It made any other progress, or was asked to yield.
     Worked,
@@ -100,7 +100,7 @@ pub enum Step {
     Broken,
 }
 
-/// When both have messages, the mailbox gets one step after this many for the inbox. So work that is
+/// When both sources have messages, the mailbox gets one step after this many for the inbox. So work that is
 /// under way goes first.
 const MAX_STREAK: u32 = 4;
 
@@ -126,14 +126,14 @@ pub struct Stepper<'a, P> {
     source: Source,
     /// The number of the step's first message in its source.
     first: u32,
-    /// How many batches it may run.
+    /// How many batches the step may run.
     allowed: u32,
     /// What its batches have done so far. `commit` adds these to the state.
     taken: u32,
     handled: u32,
     postings: u32,
     clock: Stamp,
-    /// Whether any of them was an `ask`. Only a thread keeps track of that.
+    /// Whether any of the step's messages was an `ask`. Only a thread keeps track of that.
     has_ask: bool,
 }
 
@@ -163,7 +163,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
     #[inline(always)]
     pub(super) fn run<A: Actor>(&mut self, actors: TypedWorker<'a, A>, batch: Batch<'a>) -> bool {
         if batch.express.is_some() && !A::Messages::fits_express(batch.message.flag.tag()) {
-            // Only an `Accepts` that was written by hand gets here. The stream's copy is on its way.
+            // Only a hand-written `Accepts` gets here. The message also comes by the stream, and is handled then.
             return true;
         }
         self.clock = self.state.clock;

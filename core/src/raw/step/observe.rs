@@ -20,8 +20,8 @@ pub(super) fn room_to_record(state: StateView<'_>) -> u32 {
     (worker.map.parts.count - unread as u32) / LANES
 }
 
-/// Picks one of the step's `taken` messages at random, and lets it stand for them all. The step began
-/// at `began`, and has listed `postings` entries. Returns how many this adds.
+/// Samples one of the step's `taken` messages at random, for the histograms and the trace. The step began
+/// at `began`, and has listed `postings` entries. Returns how many trace entries this adds.
 #[inline(never)]
 pub(super) fn observe<P: Executor>(
     state: StateView<'_>,

@@ -18,7 +18,7 @@ use crate::raw::{Platform, Quota, Source, Stamp, Word, Worker};
 const MIN_COST: u32 = 8;
 const DEPTH_PER_COST: u32 = 4096;
 
-/// The longest that a mailbox stays closed, so that a slow or hung handler shuts no `ask` out.
+/// The longest that a mailbox stays closed, so that a slow or hung receiver cannot block the host's asks for ever.
 const MAX_WAIT_MICROS: u64 = 100_000;
 
 /// The state of the inbox with this key, while it overflows and is being worked off.
@@ -37,7 +37,7 @@ pub(super) fn note_congestion(mut state: StateView<'_>, platform: &impl Platform
     let (worker, key) =
         (state.worker, arch::broadcast(key, arch::ballot(key != 0).trailing_zeros()));
     state.update(|state| {
-        // The first inbox stands while it overflows, since the wait is measured by its tail.
+        // An inbox that is already noted is kept, because `resume_tail` counts in that inbox's tickets.
         let key = if state.congestion == 0 { key } else { state.congestion };
         let Some(queue) = overflowing(worker, key) else {
             return;

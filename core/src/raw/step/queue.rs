@@ -28,7 +28,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// The message that is this many after the next, if it has come.
+    /// The message that is `ahead` places after the queue's next one, if it has arrived.
     #[inline(always)]
     pub fn peek(self, state: &StateView<'a>, ahead: u32) -> Message<'a> {
         // A lap beyond the tail, a slot may still have its flag from two laps before, which looks new.

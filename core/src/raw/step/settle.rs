@@ -12,7 +12,7 @@ use crate::raw::{
     Action, Entry, Flag, Journal, Kind, Outcome, ReplyTicket, Site, Stamp, Verdict, Worker,
 };
 
-/// Does all that for a message whose journal is not yet settled, and returns the settled journal.
+/// Undoes or keeps a message's entries, stops or supervises its actor, and adds reports. Returns the settled journal.
 #[inline(always)]
 pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
     turn: &Turn<'_, '_, A, MAY_GROW>,
@@ -43,7 +43,7 @@ pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
     Journal::new(verdict, kept, flags | Journal::SETTLED)
 }
 
-/// Undoes the entries that are not to leave, and closes the others up. Returns how many those are.
+/// Undoes the entries that are not to be sent, and moves the others together. Returns how many are kept.
 #[cold]
 #[inline(never)]
 fn keep_entries(worker: Worker<'_>, first: u32, journal: Journal) -> u32 {

@@ -10,11 +10,11 @@ use crate::raw::handler::{Delivery, TypedWorker};
 use crate::raw::mem::{Outgoing, TicketCounts};
 use crate::raw::{Level, Messages, Plan, Source, Stamp, Worker};
 
-/// States are prefetched if a worker's take more bytes than this.
+/// A worker prefetches its actors' states if together they take more bytes than this.
 const CACHED: usize = 64 << 10;
-/// Prefetching for a key costs more, and so pays only for a larger kernel.
+/// A keyed worker prefetches if its used slots take more bytes than this. It is higher, as a key costs more to look up.
 const KEYS_CACHED: usize = 1 << 20;
-/// How many messages ahead they are prefetched.
+/// How many messages ahead of the current one a state is prefetched.
 const AHEAD: u32 = 12;
 
 /// A step ends once its handlers have been given this many extra entries, used or not.
@@ -63,7 +63,7 @@ impl Method for ByThread {
         }
     }
 
-    /// `run` has tried all that a thread can do.
+    /// `run` has already tried `unblock`, so only the host can help the batch.
     #[inline(always)]
     fn after_unfinished<P: Executor>(_: &mut Stepper<'_, P>) -> Step {
         Step::Broken
@@ -95,7 +95,7 @@ impl Method for ByThread {
             None => deliver_each(end, |position| stepper.with_page(position, end)),
         };
         let left = stepper.send_reports(has_others, worked);
-        // It orders the reports before their count, which the host acquires.
+        // This fence orders the reports before their count, which the host acquires.
         fence!("fill-slot");
         Sent { inbox, delivered, left }
     }
@@ -119,7 +119,7 @@ fn deliver_each<'a>(end: u32, mut posting: impl FnMut(u32) -> Outgoing<'a>) -> (
             continue;
         }
         let flag = message.fill();
-        // Pairs with the load in `Ring::peek`. It costs a thread nothing, so the flag is set while its slot is cached.
+        // Pairs with the load in `Ring::peek`. A thread's fence is free, so each flag is set while its slot is cached.
         fence!("fill-slot");
         delivered += u32::from(flag.set());
         message.forget();
@@ -153,7 +153,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         }
         false => worker.map.slots as usize * size_of::<A>() > CACHED,
     };
-    // A team's message is long, so it gets a step of its own.
+    // A team's handler runs for long, so each of its messages gets a step of its own.
     if A::Messages::TEAM {
         stepper.allowed = 1;
     }
@@ -223,7 +223,7 @@ fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     true
 }
 
-/// Asks for the cache line of the table entry for one message to come, and for that of a nearer one's slot.
+/// Prefetches the key table's entry for the message `2 * AHEAD` places on, and the slot for the one `AHEAD` places on.
 #[inline(always)]
 fn prefetch_keys<'a>(stepper: &Stepper<'a, impl Executor>, queue: Queue<'a>) {
     let Some(table) = stepper.state.key_table() else {

@@ -144,7 +144,7 @@ fn run_batch<'a, A: Actor, P: Executor>(
         }
         // A lane that a panic has ended is missing from both votes.
         if arch::ballot(!(is_busy && turns.is_own() && journal.is_pending())) != ALL_LANES {
-            // The batch goes on from here, with a whole warp and with what the message needs.
+            // A later step resumes from this journal, once the warp is whole and the message has what it waits for.
             worker.journal().set(journal);
             return false;
         } else if !arch::any(is_busy && turns.is_waiting()) {
