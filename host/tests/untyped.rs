@@ -97,6 +97,8 @@ fn a_call_that_the_kernel_cannot_serve_is_an_error() {
     let kernel = launch(&runtime, indexed(1, &[0])).unwrap();
     says(block_on(kernel.tell(1, &first, &[0])), "no such message");
     says(block_on(kernel.tell(0, &first, &[2])), "a `bool` is invalid");
+    says(block_on(kernel.tell(0, &[0; 8], &[0, 1])), "exactly one receiver");
+    says(block_on(kernel.ask(0, &[], &[])), "exactly one receiver");
     says(block_on(kernel.run(1)), "`launch_rounds`");
     says(block_on(kernel.run_wave(&[], |_, _| ())), "is no partition");
     assert_eq!(kernel.stats().accepted, 0);

@@ -165,8 +165,10 @@ impl AnyKernel {
         is_ask: bool,
     ) -> Result<Vec<u8>, Error> {
         let (call, ports) = (self.call(tag, receiver, message)?, self.ports());
-        let ((mut key, message), [_, reply]) =
-            (call.by_key::<&[u8]>().next().ok_or(Error::NoSuchActor)?, call.types);
+        if call.receivers.len() != call.receiver_size {
+            return Err(Error::Invalid("`tell` and `ask` take exactly one receiver".into()));
+        }
+        let (mut key, message, [_, reply]) = (&*call.receivers, &*call.messages, call.types);
         let is_small = message.len().max(reply.size) <= Express::MAX_SIZE;
         let raw = |place| RawMessage { is_small, ..RawMessage::of_bytes(place, 0, tag, message) };
         let raw = if self.key.is_some() {
