@@ -4,6 +4,8 @@
 //! that share a type and a timestamp has one unit as its header, and then one unit for each message.
 //! Every block begins with a header, so gateways can take blocks in any order. A message's unit names
 //! its slot in the mailbox, so its worker still handles messages in the order of sending.
+//!
+//! A `tell` of at most 8 bytes, with no key, lies in its unit. Any other message lies in an array of payloads.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

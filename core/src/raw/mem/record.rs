@@ -93,7 +93,7 @@ impl Recording {
         let (map, parts) = (worker.map, &worker.map.parts);
         let mut end_entry = journal.staged().min((parts.end - parts.entries) / map.entry_size);
         if first >= map.entry_count {
-            // Extra sends do not fit in a record, so there is no replay.
+            // Extra sends do not fit in a record, so the Checked tier cannot run this handler again to compare.
             end_entry = reports_reply.into();
             self.skip_replay();
         }

@@ -15,7 +15,7 @@ impl<'a> SharedPart<'a> {
     /// # Safety
     ///
     /// `map` comes from `Plan::map`. Its shared region is aligned, began as zeros, outlives `'a`,
-    /// and is used only through this module.
+    /// and is used only through the views of `mem`.
     #[inline(always)]
     pub unsafe fn new(map: &'a WorkerMap) -> Self {
         Self(map)

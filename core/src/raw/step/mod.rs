@@ -194,7 +194,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if worked { Step::Worked } else { step }
     }
 
-    /// `run` calls [`run`](Self::run) for the worker's actor type.
+    /// One step: polls, runs batches, flushes and publishes. The closure calls [`run`](Self::run) with the worker's
+    /// actor type.
     #[inline(always)]
     pub(super) fn step(&mut self, run: impl FnOnce(&mut Self, Batch<'a>) -> bool) -> Step {
         const ATTENTION: u32 = 4;

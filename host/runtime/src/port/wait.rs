@@ -203,7 +203,8 @@ impl Ports {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Gives turns to as many of a worker's waiting senders as can now go on.
+    /// Wakes as many of the senders that wait for a worker's mailbox or reply cells as there is room for, and keeps
+    /// that room for them.
     pub(super) fn wake_senders(&self, worker: u32) {
         let (mut guard, mut wakers) = (self.lock(worker), Vec::new());
         let (sender, shortage) = (&mut *guard, Shortage::Slot(worker));
