@@ -67,7 +67,7 @@ impl Default for Supervision {
 }
 
 impl Supervision {
-    /// Sets what follows when a handler returns a [`Fault`](crate::Fault).
+    /// Sets what follows when a handler returns a [`Fault`](warpring_core::Fault).
     pub fn on_fault(self, policy: Policy) -> Self {
         Self { on_fault: policy, ..self }
     }
