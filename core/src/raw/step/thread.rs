@@ -20,7 +20,7 @@ const AHEAD: u32 = 12;
 /// A step ends once its handlers have been given this many extra entries, used or not.
 const MAX_SPILLED: u32 = 1024;
 
-/// The [`Method`] of an executor that has one lane.
+/// The `Method` of an executor that has one lane.
 #[derive(Debug)]
 pub enum ByThread {}
 

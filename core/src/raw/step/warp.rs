@@ -13,7 +13,7 @@ use crate::raw::handler::{Delivery, TypedWorker};
 use crate::raw::mem::Message;
 use crate::raw::{Messages, Stamp};
 
-/// The [`Method`] of an executor whose lanes run side by side.
+/// The `Method` of an executor whose lanes run side by side.
 #[derive(Debug)]
 pub enum ByWarp {}
 
