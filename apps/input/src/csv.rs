@@ -1,7 +1,7 @@
 //! Splits a CSV record into its fields, with `csv-core`.
 
 use anyhow::{Result, ensure};
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 
 /// How quotes are read where RFC 4180 does not allow them.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,27 +20,47 @@ pub struct Record {
     quoting: Quoting,
     /// The fields without their quotes, one after another, and then unused room.
     text: Vec<u8>,
-    /// Where each field ends in `text`.
+    /// Where each of the `width` fields ends in `text`, and then unused room.
     ends: Vec<usize>,
+    width: usize,
 }
 
 impl Record {
     /// A record with no fields yet.
     pub fn new(separator: u8, quoting: Quoting) -> Self {
         let parser = ReaderBuilder::new().delimiter(separator).build();
-        Self { parser, separator, quoting, text: Vec::new(), ends: Vec::new() }
+        Self { parser, separator, quoting, text: Vec::new(), ends: Vec::new(), width: 0 }
     }
 
     /// Splits the record that `input` starts with. Returns its length with the line end, or `None`
     /// if that end is not in `input`. CR and LF each end a record, so CRLF leaves a blank one.
     pub fn split(&mut self, input: &[u8]) -> Result<Option<usize>> {
-        let Self { parser, separator, quoting, text, ends } = self;
+        self.text.resize(self.text.len().max(input.len()), 0);
+        self.restart();
+        let (result, taken, _, width) =
+            self.parser.read_record(input, &mut self.text, &mut self.ends);
+        let is_whole = result == ReadRecordResult::Record && taken != 0;
+        if is_whole && (self.quoting == Quoting::Plain || !may_have_loose_quotes(&input[..taken])) {
+            self.width = width;
+            return Ok(Some(taken));
+        }
+        self.restart();
+        let taken = self.split_by_fields(input);
+        self.width = self.ends.len();
+        taken
+    }
+
+    /// Starting the parser after a separator keeps it from skipping blank lines and a leading byte-order mark.
+    fn restart(&mut self) {
+        self.parser.reset();
+        self.parser.read_field(&[self.separator], &mut [0]);
+    }
+
+    /// The slower way to split, which skips each field's padding and makes room in `ends`.
+    #[cold]
+    fn split_by_fields(&mut self, input: &[u8]) -> Result<Option<usize>> {
+        let Self { parser, separator, quoting, text, ends, .. } = self;
         ends.clear();
-        text.resize(text.len().max(input.len()), 0);
-        // Starting the parser after a separator keeps it from skipping blank lines and a leading
-        // byte-order mark.
-        parser.reset();
-        parser.read_field(&[*separator], &mut [0]);
         let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\t') && *byte != separator;
         let (mut rest, mut written) = (input, 0);
         loop {
@@ -66,7 +86,7 @@ impl Record {
 
     /// How many fields the record has.
     pub fn width(&self) -> usize {
-        self.ends.len()
+        self.width
     }
 
     /// A field, without the spaces around it.
@@ -85,6 +105,12 @@ impl Record {
     pub fn is_blank(&self) -> bool {
         self.fields().all(<[u8]>::is_empty)
     }
+}
+
+/// Whether a record has a quote after a space, or a quoted line break. Only then do the two kinds of quoting differ.
+fn may_have_loose_quotes(record: &[u8]) -> bool {
+    let is_loose = |pair: &[u8]| matches!(pair, [b' ' | b'\t', b'"'] | [b'\n' | b'\r', _]);
+    record.contains(&b'"') && record.windows(2).any(is_loose)
 }
 
 /// Whether a field, as the file has it, has both a line break and text outside its quotes.
@@ -130,6 +156,8 @@ mod tests {
     fn a_quote_after_spaces_opens_only_a_padded_field_and_is_text_inside_one() {
         let split = |quoting| {
             let mut record = Record::new(b',', quoting);
+            // The first record makes room for the fields of the second.
+            record.split(b",,,,\n").unwrap();
             record.split(b"a, \"b,c\" ,12\" pipe\n").unwrap();
             Vec::from_iter(record.fields().map(<[u8]>::to_vec))
         };
