@@ -28,8 +28,8 @@ pub struct Options {
 }
 
 pub async fn run(setup: &Setup, Options { size }: Options) -> Result<()> {
-    // This pages the code in, so that it is not counted as any kernel's memory.
-    grow(setup, size.min(10_000)).await?;
+    // This pages the code in, which takes megabytes. It is no kernel's memory, so this run has no limit.
+    grow(setup, size.min(10_000), |_, _| Ok(0)).await?;
 
     let (actors, plain) = (size / 10, Supervision::default());
     let restart = plain.on_fault(Policy::Restart).limit(10, Duration::from_secs(3600));
@@ -56,7 +56,8 @@ pub async fn run(setup: &Setup, Options { size }: Options) -> Result<()> {
     println!("{:>10}{:>12}{:>12}{:>12}{:>12}", "actors", "ms", "ns each", "MiB", "bytes each");
     let powers = (0..10).map(|power| 10u32.pow(power)).take_while(|&count| count < size / 5);
     for actors in powers.chain([size / 5, size / 2, size]) {
-        let (time, bytes) = grow(setup, actors).await?;
+        let (time, bytes) =
+            grow(setup, actors, |runtime, before| growth(runtime, before, actors)).await?;
         let (seconds, count) = (time.as_secs_f64(), f64::from(actors));
         println!(
             "{actors:>10}{:>12.2}{:>12.1}{:>12.2}{:>12.1}",
@@ -113,7 +114,12 @@ async fn footprint(
     Ok(bytes)
 }
 
-async fn grow(setup: &Setup, actors: u32) -> Result<(Duration, u64)> {
+/// The time of a kernel's whole life, and what `measure` makes of its runtime and the memory that was resident before.
+async fn grow(
+    setup: &Setup,
+    actors: u32,
+    measure: impl FnOnce(&Runtime, u64) -> Result<u64>,
+) -> Result<(Duration, u64)> {
     let runtime = &setup.runtime()?;
     let (before, start) = (resident()?, Instant::now());
     let cells = runtime.launch_actors::<Cell>("cells", actors, setup.options()).await?;
@@ -127,7 +133,7 @@ async fn grow(setup: &Setup, actors: u32) -> Result<(Duration, u64)> {
     ensure!(right == actors, "{} actors have the wrong sum", actors - right);
 
     let busy = start.elapsed();
-    let (bytes, start) = (growth(runtime, before, actors)?, Instant::now());
+    let (bytes, start) = (measure(runtime, before)?, Instant::now());
     runtime.shutdown().await?;
     Ok((busy + start.elapsed(), bytes))
 }
