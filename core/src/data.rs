@@ -34,7 +34,36 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64, ());
+scalars!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, ());
+
+macro_rules! floats {
+    ($($type:ident),*) => {$(
+        // SAFETY: every bit pattern is a value, and there is no padding.
+        unsafe impl Bytes for $type {
+            #[inline(always)]
+            unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
+                // SAFETY: both pointers are valid for one float.
+                unsafe {
+                    let value = from.cast::<Self>().read_unaligned();
+                    // Rust leaves the bits of `NAN` open, and keys are stored. So these are spelled out.
+                    let nan = Self::INFINITY.to_bits() | 1 << (Self::MANTISSA_DIGITS - 2);
+                    let bits = match value {
+                        0.0 if IS_KEY => 0,
+                        _ if IS_KEY && value.is_nan() => nan,
+                        _ => value.to_bits(),
+                    };
+                    to.cast::<Self>().write_unaligned(Self::from_bits(bits));
+                }
+            }
+        }
+
+        impl Data for $type {
+            const LAYOUT: &'static Layout = &Layout::of_float::<Self>(stringify!($type));
+        }
+    )*};
+}
+
+floats!(f32, f64);
 
 // SAFETY: zero is `false`, and only 1 is also a value.
 unsafe impl Bytes for bool {
@@ -52,9 +81,9 @@ impl Data for bool {
 // SAFETY: an array is its elements and nothing else.
 unsafe impl<T: Data, const N: usize> Bytes for [T; N] {
     #[inline]
-    unsafe fn copy_live(from: *const u8, to: *mut u8) {
+    unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
         // SAFETY: `from` points to `N` consecutive values, and `to` to as many writable zeros elsewhere.
-        unsafe { copy_live_elements::<T>(from, to, N) };
+        unsafe { copy_live_elements::<T, IS_KEY>(from, to, N) };
     }
 
     #[inline]

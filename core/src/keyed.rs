@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::raw::{
-    Bytes, Described, Field, Keys, Label, Layout, Operation, RawAddr, Sending, canonical_bytes,
+    Bytes, Described, Field, Keys, Label, Layout, Operation, RawAddr, Sending, canonical_key,
     zeroed,
 };
 use crate::{Accepts, Actor, Context, Data, Refused};
@@ -136,7 +136,7 @@ impl Context<'_> {
         let operation = Operation::SendByKey {
             to: RawAddr::new(to.0.kernel, 0, Keys::generation(size_of::<M>())),
             types: [Described::<A>::FINGERPRINT, K::LAYOUT.fingerprint],
-            key: canonical_bytes(&mut key),
+            key: canonical_key(&mut key),
             how,
         };
         match self.outlet.perform(operation, Label::with_key::<M, K>(A::TAG.into())) {

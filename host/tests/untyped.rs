@@ -47,6 +47,7 @@ fn keyed(
     partition_of: Option<u32>,
 ) -> Population {
     Population::Keyed {
+        poisoned: Vec::new(),
         key: bool::LAYOUT,
         keys: keys.into(),
         states: states.into(),

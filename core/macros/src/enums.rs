@@ -50,7 +50,8 @@ pub fn expand(
                     };
                 }
             };
-            own_copies.push(at_field(quote!(#as_data::copy_field(#from, #to, #offset);)));
+            own_copies
+                .push(at_field(quote!(#as_data::copy_field::<__IS_KEY>(#from, #to, #offset);)));
             own_checks.push(at_field(
                 quote!(if !#as_data::is_field_valid(#from, #offset) { return false; }),
             ));

@@ -114,7 +114,7 @@ fn implement(
     quote! {
         unsafe impl #impl_generics ::warpring_core::raw::Bytes for #ident #type_generics #bounds {
             #[inline]
-            unsafe fn copy_live(
+            unsafe fn copy_live<const __IS_KEY: ::core::primitive::bool>(
                 #from: *const ::core::primitive::u8,
                 #to: *mut ::core::primitive::u8,
             ) {

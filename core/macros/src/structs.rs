@@ -19,7 +19,7 @@ pub fn expand(
         described.push(quote! {
             #conditions ::warpring_core::raw::Field::new(#label, #offset, #as_data::LAYOUT)
         });
-        copies.push(quote!(#conditions #as_data::copy_field(#from, #to, #offset);));
+        copies.push(quote!(#conditions #as_data::copy_field::<__IS_KEY>(#from, #to, #offset);));
         checks.push(
             quote!(#conditions if !#as_data::is_field_valid(#from, #offset) { return false; }),
         );

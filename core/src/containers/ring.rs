@@ -170,7 +170,7 @@ impl<T, const N: usize> FixedRing<T, N> {
 // SAFETY: zeros are an empty ring, and the layout lists all three fields.
 unsafe impl<T: Data, const N: usize> Bytes for FixedRing<T, N> {
     #[inline]
-    unsafe fn copy_live(from: *const u8, to: *mut u8) {
+    unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
         let slot = |number: usize| offset_of!(Self, items) + number * size_of::<T>();
         // SAFETY: `from` is a ring, whose length and start come first and are at most `N`. `to` is
         // as large, and lies apart.
@@ -178,8 +178,8 @@ unsafe impl<T: Data, const N: usize> Bytes for FixedRing<T, N> {
             let [len, start] = from.cast::<[u32; 2]>().read_unaligned().map(|word| word as usize);
             let count = len.min(N - start);
             to.cast::<u32>().write_unaligned(len as u32);
-            copy_live_elements::<T>(from.add(slot(start)), to.add(slot(0)), count);
-            copy_live_elements::<T>(from.add(slot(0)), to.add(slot(count)), len - count);
+            copy_live_elements::<T, IS_KEY>(from.add(slot(start)), to.add(slot(0)), count);
+            copy_live_elements::<T, IS_KEY>(from.add(slot(0)), to.add(slot(count)), len - count);
         }
     }
 

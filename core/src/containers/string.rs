@@ -96,10 +96,10 @@ impl<const N: usize> FixedString<N> {
 // SAFETY: it is a vector of bytes, whose form has them checked for UTF-8. Zeros are an empty string.
 unsafe impl<const N: usize> Bytes for FixedString<N> {
     #[inline]
-    unsafe fn copy_live(from: *const u8, to: *mut u8) {
+    unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
         // SAFETY: the type is `repr(transparent)`, so `from` points to a vector of bytes, and `to`
         // to zeros of its size.
-        unsafe { FixedVec::<u8, N>::copy_live(from, to) };
+        unsafe { FixedVec::<u8, N>::copy_live::<IS_KEY>(from, to) };
     }
 
     #[inline]

@@ -176,13 +176,13 @@ impl<T, const N: usize> FixedVec<T, N> {
 // SAFETY: zeros are an empty vector, and the layout lists both fields.
 unsafe impl<T: Data, const N: usize> Bytes for FixedVec<T, N> {
     #[inline]
-    unsafe fn copy_live(from: *const u8, to: *mut u8) {
+    unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
         let items = offset_of!(Self, items);
         // SAFETY: `from` is a vector, whose length comes first and is at most `N`. `to` is as large, and lies apart.
         unsafe {
             let len = from.cast::<u32>().read_unaligned();
             to.cast::<u32>().write_unaligned(len);
-            copy_live_elements::<T>(from.add(items), to.add(items), len as usize);
+            copy_live_elements::<T, IS_KEY>(from.add(items), to.add(items), len as usize);
         }
     }
 

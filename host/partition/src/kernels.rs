@@ -177,7 +177,7 @@ impl Declared {
     /// One partition of this kernel, with these first actors.
     pub fn population(&self, keys: Vec<u8>, states: Vec<u8>) -> Population {
         let (key, expiry, partition_of) = (self.key, self.expiry.clone(), Some(self.number));
-        Population::Keyed { key, keys, states, expiry, partition_of }
+        Population::Keyed { key, keys, states, poisoned: Vec::new(), expiry, partition_of }
     }
 
     pub fn no_changes(&self) -> Changes {

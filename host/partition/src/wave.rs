@@ -248,7 +248,7 @@ impl Partition {
     pub async fn states(&self) -> Result<Vec<Changes>, Error> {
         let (_turn, mut all) = (self.turn.lock().await, Vec::new());
         for (declared, kernel) in self.kernels.list.iter().zip(&self.running) {
-            let changes = |Actors { receivers, states }| Changes {
+            let changes = |Actors { receivers, states, .. }| Changes {
                 keys: receivers,
                 states,
                 ..declared.no_changes()

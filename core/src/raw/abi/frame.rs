@@ -33,9 +33,11 @@ impl Flag {
     pub const STOP: u32 = 0xFFFF;
     /// The tag of a permit that has not been used.
     pub(crate) const UNUSED: u32 = 0xFFFE;
-    /// The tag of the host's `ask` by key for an actor's state. The reply is a word that says whether the key
-    /// has an actor, and then that state. Neither this tag nor a greater one has a handler.
-    pub const READ: u32 = 0xFFFD;
+    /// The tag of the host's message by key that clears its actor's poison.
+    pub const CLEAR: u32 = 0xFFFD;
+    /// The tag of the host's `ask` by key for an actor's state. The reply is a word, and then that state. The word is 0
+    /// if the key has no actor, 1 if it has, and 2 if that is poisoned. Neither this tag nor a greater one has a handler.
+    pub const READ: u32 = 0xFFFC;
     const FORWARDED: u64 = 1 << 16;
     const OFFERED: u64 = 1 << 17;
     const EXPIRY: u64 = 1 << 18;
@@ -223,6 +225,8 @@ impl Verdict {
     /// The message's key had no actor, and the memory budget no room for one.
     pub const NO_ROOM: Self =
         Self(Self::of(Outcome::STOPPED).0 | (Cause::new(Limit::Actors, 0).0 << 4) as u64);
+    /// The message's actor is poisoned.
+    pub const POISONED: Self = Self(Self::of(Outcome::STOPPED).0 | 1 << 32);
 
     #[inline(always)]
     pub const fn of(outcome: Outcome) -> Self {

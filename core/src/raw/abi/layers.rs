@@ -49,6 +49,8 @@ pub struct Layers {
 impl Layers {
     /// A record begins with its generation and its link, and a key follows those.
     pub const KEY: u64 = 8;
+    /// The bit of a keyed slot's link that says that its actor is poisoned. Its generation is odd meanwhile.
+    pub const POISONED: u32 = 1 << 31;
     /// About how many layers a kernel has once it has used up the memory budget.
     const COUNT: u64 = 4096;
     /// The size of the smallest key table.

@@ -20,6 +20,8 @@ pub struct Layout {
     pub accepts_any_bytes: bool,
     /// Whether it accepts any bytes and also has no padding, so that any bytes are canonical.
     pub is_plain: bool,
+    /// Whether it has an `f32` or an `f64`, so that two equal keys can have different canonical bytes.
+    pub has_floats: bool,
 }
 
 /// What a layout's fields mean.
@@ -113,6 +115,10 @@ impl Layout {
         Self::of_form::<T>(Form::Opaque, name, fields)
     }
 
+    pub(crate) const fn of_float<T>(name: &'static str) -> Self {
+        Self { has_floats: true, ..Self::of_builtin::<T>(name, &[]) }
+    }
+
     pub const fn of_form<T>(form: Form, name: &'static str, fields: &'static [Field]) -> Self {
         Self::new::<T>(form, name, false, 0, fields)
     }
@@ -128,8 +134,10 @@ impl Layout {
         let mut hash =
             (Fnv::START.text(name).number(version as u64)).number(size as u64).number(align as u64);
         let (mut accepts_any_bytes, mut is_plain, mut filled, mut at) = (true, true, 0, 0);
+        let mut has_floats = false;
         while at < fields.len() {
             let field = &fields[at];
+            has_floats |= field.layout.has_floats && !matches!(form, Form::Opaque);
             accepts_any_bytes &= field.layout.accepts_any_bytes;
             is_plain &= field.layout.is_plain;
             filled += field.layout.size;
@@ -163,6 +171,7 @@ impl Layout {
             fingerprint,
             accepts_any_bytes,
             is_plain,
+            has_floats,
         }
     }
 

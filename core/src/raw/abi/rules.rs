@@ -14,6 +14,7 @@ impl Action {
     pub const RESUME: Self = Self(0);
     pub const RESTART: Self = Self(1);
     pub const STOP: Self = Self(2);
+    pub const POISON: Self = Self(3);
 }
 
 /// A kernel's supervision.

@@ -16,7 +16,7 @@ macro_rules! advice {
                 /// # Safety
                 ///
                 /// As for `Bytes::copy_live`, once `offset` is added to both pointers.
-                unsafe fn copy_field(from: *const u8, to: *mut u8, offset: usize);
+                unsafe fn copy_field<const IS_KEY: bool>(from: *const u8, to: *mut u8, offset: usize);
 
                 /// # Safety
                 ///
@@ -29,9 +29,9 @@ macro_rules! advice {
                 const LAYOUT: &'static crate::raw::Layout = <T as crate::Data>::LAYOUT;
 
                 #[inline(always)]
-                unsafe fn copy_field(from: *const u8, to: *mut u8, offset: usize) {
+                unsafe fn copy_field<const IS_KEY: bool>(from: *const u8, to: *mut u8, offset: usize) {
                     // SAFETY: at `offset`, `from` has a `T`, and `to` has writable zeros for one.
-                    unsafe { crate::raw::copy_live_elements::<T>(from.add(offset), to.add(offset), 1) };
+                    unsafe { crate::raw::copy_live_elements::<T, IS_KEY>(from.add(offset), to.add(offset), 1) };
                 }
 
                 #[inline(always)]

@@ -5,6 +5,8 @@
 //! *canonical* bytes are its live bytes with zeros between them, and with each ring starting at its
 //! first slot. So equal values have equal canonical bytes. A *plain* type has only live bytes, and every
 //! bit pattern of it is a value. For such a type each function here is a copy, or nothing.
+//!
+//! A *key's* canonical bytes also have 0.0 for -0.0, and one NaN for all, so that equal floats are one key.
 
 pub mod advice;
 mod walk;
@@ -22,13 +24,13 @@ use crate::Data;
 /// The type has no pointers and no interior mutability, and all zeros is a value. It also implements
 /// `Data`, with a layout that is true, and both functions do what they say.
 pub unsafe trait Bytes: Sized + Send + Sync + 'static {
-    /// Turns zeros into a value's canonical bytes. The default is for a type with only live bytes.
+    /// Turns zeros into a value's canonical bytes, or a key's. The default is for a type with only live bytes.
     ///
     /// # Safety
     ///
     /// `from` points to a value, and `to` to as many writable zeros elsewhere. Neither needs alignment.
     #[inline(always)]
-    unsafe fn copy_live(from: *const u8, to: *mut u8) {
+    unsafe fn copy_live<const IS_KEY: bool>(from: *const u8, to: *mut u8) {
         // SAFETY: both pointers are valid for the size of `Self`, and the two ranges do not overlap.
         unsafe { to.copy_from_nonoverlapping(from, size_of::<Self>()) };
     }
@@ -62,14 +64,21 @@ pub const fn zeroed<T: Bytes>() -> T {
 ///
 /// As for that, for each of them.
 #[inline(always)]
-pub(crate) unsafe fn copy_live_elements<T: Data>(from: *const u8, to: *mut u8, count: usize) {
+pub(crate) unsafe fn copy_live_elements<T: Data, const IS_KEY: bool>(
+    from: *const u8,
+    to: *mut u8,
+    count: usize,
+) {
     // SAFETY: `from` points to `count` values, and `to` to as many writable zeros elsewhere.
     unsafe {
-        if const { T::LAYOUT.is_plain } {
+        if const { T::LAYOUT.is_plain && !(IS_KEY && T::LAYOUT.has_floats) } {
             to.copy_from_nonoverlapping(from, count * size_of::<T>());
         } else {
             for index in 0..count {
-                T::copy_live(from.add(index * size_of::<T>()), to.add(index * size_of::<T>()));
+                T::copy_live::<IS_KEY>(
+                    from.add(index * size_of::<T>()),
+                    to.add(index * size_of::<T>()),
+                );
             }
         }
     }
@@ -99,7 +108,7 @@ pub unsafe fn write_canonical<T: Data>(to: *mut u8, value: &T) {
         if const { !T::LAYOUT.is_plain } {
             to.write_bytes(0, size_of::<T>());
         }
-        copy_live_elements::<T>(core::ptr::from_ref(value).cast(), to, 1);
+        copy_live_elements::<T, false>(core::ptr::from_ref(value).cast(), to, 1);
     }
 }
 
@@ -117,6 +126,21 @@ pub fn to_bytes<T: Data>(value: &T, bytes: &mut [u8]) -> Option<()> {
 pub fn canonical_bytes<T: Data>(value: &mut T) -> &[u8] {
     // SAFETY: nothing is written through the shared reference that this returns.
     unsafe { canonical_bytes_mut(value) }
+}
+
+/// Like [`canonical_bytes`], for a key.
+#[inline(always)]
+pub fn canonical_key<K: Data>(key: &mut K) -> &[u8] {
+    if const { K::LAYOUT.has_floats } {
+        let place = core::ptr::from_mut(key);
+        // SAFETY: the copy is never dropped, and lies apart from the zeros. The result is a value of the same type.
+        unsafe {
+            let copy = core::mem::ManuallyDrop::new(place.read());
+            place.write_bytes(0, 1);
+            K::copy_live::<true>(core::ptr::from_ref(&copy).cast(), place.cast());
+        }
+    }
+    canonical_bytes(key)
 }
 
 /// # Safety

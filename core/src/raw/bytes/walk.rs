@@ -7,6 +7,8 @@
 use core::fmt;
 use core::ops::Range;
 
+use super::{Plain, canonical_key};
+use crate::Data;
 use crate::raw::{Field, Form, Layout};
 
 /// Why some bytes are not a value.
@@ -157,6 +159,27 @@ impl Layout {
         // Only the length, which comes first, and the elements stay. An array has no length.
         bytes[elements.offset.min(size_of::<u32>())..elements.offset].fill(0);
         bytes[elements.slots(0..elements.len).end..].fill(0);
+    }
+
+    /// Makes the valid key at the front of `bytes` canonical, which also makes equal floats alike.
+    ///
+    /// # Panics
+    ///
+    /// If the bytes are too few.
+    pub fn canonicalize_key(&'static self, bytes: &mut [u8]) {
+        fn unify<F: Data + Plain>(bytes: &mut [u8]) {
+            if let Ok(mut float) = F::read_from_bytes(bytes) {
+                bytes.copy_from_slice(canonical_key(&mut float));
+            }
+        }
+        self.canonicalize(bytes);
+        if self.has_floats {
+            self.visit(bytes, &mut |layout, bytes| match (layout.form, layout.size) {
+                (Form::Opaque, 4) if layout.has_floats => unify::<f32>(bytes),
+                (Form::Opaque, 8) if layout.has_floats => unify::<f64>(bytes),
+                _ => {}
+            });
+        }
     }
 
     /// Calls `each` with the valid value at the front of `bytes`, and then with every live value inside

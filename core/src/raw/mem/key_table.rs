@@ -196,8 +196,8 @@ impl<'a> KeyTable<'a> {
         self.entry(gap).set(0);
     }
 
-    /// Starts the actor of a key, unless it is alive. Returns its position, or `None` if that needs a
-    /// new slot and the shard has none. Without `may_create` it only finds a living actor.
+    /// Starts the actor of a key, unless it is alive or poisoned. Returns its position, or `None` if that needs a
+    /// new slot and the shard has none. Without `may_create` it only finds such an actor.
     ///
     /// # Safety
     ///
@@ -215,7 +215,11 @@ impl<'a> KeyTable<'a> {
         // the list of stopped actors, or is checked.
         unsafe {
             let found = self.find(hash, key);
-            let position = if !may_create {
+            let position = if let Some([position, _]) = found
+                && shard.is_poisoned(position)
+            {
+                return Some(position);
+            } else if !may_create {
                 return found
                     .filter(|[_, generation]| generation & 1 == 0)
                     .map(|[position, _]| position);

@@ -1,11 +1,15 @@
 //! The slots of a keyed kernel, which only their own worker fills.
+//!
+//! A poisoned actor's slot looks empty, so the path of a usual message needs no test for it. A bit of its link keeps it from
+//! being filled again.
 
 use core::mem::offset_of;
 
-use super::place::{Payload, Place, copy_words, element};
+use super::place::{Payload, Place, copy_words, element, pointer};
 use super::{Message, Shard, Slot, Worker};
+use crate::Data;
 use crate::raw::arch::{self, LANES};
-use crate::raw::{Expiry, Flag, Frame, LaneNotes, Layers, Stamp};
+use crate::raw::{Expiry, Flag, Frame, LaneNotes, Layers, Stamp, are_valid};
 
 impl Shard<'_> {
     /// Lists the slot of an actor that has stopped. Lanes may do so side by side.
@@ -28,7 +32,8 @@ impl Shard<'_> {
         }
     }
 
-    /// Takes an empty slot off the list of stopped actors. It skips slots that have got a new actor meanwhile.
+    /// Takes an empty slot off the list of stopped actors. It skips slots that have got a new actor meanwhile,
+    /// poisoned or not.
     ///
     /// # Safety
     ///
@@ -40,18 +45,54 @@ impl Shard<'_> {
             // SAFETY: a slot that is listed exists, and no other lane is using its link.
             unsafe {
                 let link = self.link(position);
-                self.vacant().store(u64::from(arch::load32(link) - 1));
-                arch::store32(link, 0);
-                if self.generation(self.row(position)) & 1 != 0 {
+                let (stored, poison) = (arch::load32(link), arch::load32(link) & Layers::POISONED);
+                self.vacant().store(u64::from(stored - poison - 1));
+                arch::store32(link, poison);
+                if self.generation(self.row(position)) & 1 != 0 && poison == 0 {
                     return Some(position);
                 }
             }
         }
     }
+
+    /// Whether the slot at this position has a poisoned actor. The kernel is keyed.
+    #[inline]
+    pub(crate) fn is_poisoned(self, position: u32) -> bool {
+        // SAFETY: the slot exists, and its link is an atomic word.
+        self.has_slot(position)
+            && unsafe { arch::load32(self.link(position)) } & Layers::POISONED != 0
+    }
 }
 
 impl<'a> Slot<'a> {
-    /// A keyed slot's actor. If it has stopped, or there never was one, a new one starts.
+    /// Poisons a keyed actor, or clears its poison. It keeps its state and its address.
+    #[inline]
+    pub fn set_poisoned(&self, is_poisoned: bool) {
+        self.shard.set_generation(self.row, self.generation | u32::from(is_poisoned));
+        let link = pointer(self.row.field(self.shard.route.links, 4));
+        let bit = if is_poisoned { Layers::POISONED } else { 0 };
+        // SAFETY: the slot is the holder's, and a keyed one has a link, which is an atomic word.
+        unsafe { arch::store32(link, arch::load32(link) & !Layers::POISONED | bit) };
+    }
+
+    /// Zeroes the state unless it is a value. A panic cannot unwind on a GPU, so the compiler may have left out some of
+    /// the stores before it, such as an enum's fields.
+    ///
+    /// # Safety
+    ///
+    /// The slot was laid out for an `A`.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn zero_if_invalid<A: Data>(self) {
+        // SAFETY: the slot is the holder's, has room for an `A`, and zeros are one.
+        unsafe {
+            if !are_valid::<A>(self.state(), 1) {
+                self.state().write_bytes(0, size_of::<A>());
+            }
+        }
+    }
+
+    /// A keyed slot's actor. If it has stopped, or there never was one, a new one starts. It is not poisoned.
     ///
     /// # Safety
     ///
@@ -140,13 +181,16 @@ impl<'a> Worker<'a> {
         shard.has_slot(position).then(|| unsafe { shard.found(position, 0) }.last_used()).flatten()
     }
 
-    /// Starts a new actor in a keyed slot whose actor has stopped, and returns its generation.
+    /// Starts a new actor in a keyed slot whose actor has stopped, unless it has one. Returns the actor's generation.
     ///
     /// # Safety
     ///
     /// The position is from the key table, and no other lane is at that slot.
     #[inline]
     pub(crate) unsafe fn revive(self, position: u32) -> u32 {
+        if self.shard().is_poisoned(position) {
+            return self.generation(position) & !1;
+        }
         // SAFETY: a slot that the key table names has its key, and no other lane is at this one.
         unsafe { Slot::revived(self.shard(), position) }.generation
     }
@@ -161,7 +205,8 @@ impl<'a> Worker<'a> {
         // have room for a word and a state, and a keyed state is aligned and padded to 8.
         self.with_cell(message, |cell| unsafe {
             let reply = cell.payload().as_ptr().addr() as u64;
-            Place::at(reply).set(u64::from(actor.is_some()));
+            let word = |actor: &Slot<'_>| 1 + u64::from(actor.shard.generation(actor.row) & 1);
+            Place::at(reply).set(actor.map_or(0, word));
             if let Some(actor) = actor {
                 copy_words(actor.state().addr() as u64, reply + 8, self.map.route.state_size);
             }

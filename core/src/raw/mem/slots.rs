@@ -328,6 +328,10 @@ impl Slot<'_> {
                 return action;
             }
         }
+        if action == Action::POISON && shard.route.keys.is_keyed != 0 {
+            self.set_poisoned(true);
+            return action;
+        }
         self.vacate();
         Action::STOP
     }

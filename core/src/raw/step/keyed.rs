@@ -6,7 +6,7 @@
 
 use super::{Executor, Stepper, expiry};
 use crate::raw::arch;
-use crate::raw::mem::{Message, StateView};
+use crate::raw::mem::{Message, Slot, StateView};
 use crate::raw::{Flag, Journal, Mode, Outcome, Platform, Stamp, Verdict, Worker};
 
 /// The receiver of a message whose actor could not be started. No actor has an odd generation.
@@ -75,7 +75,7 @@ fn start_actor(
     let (worker, frame) = (state.worker, message.frame());
     let key = message.key(&worker.map.route, frame.generation).of_lane(lane);
     let hash = arch::shuffle(frame.actor, lane);
-    // A `stop` or a `READ` needs no new actor, but an earlier lane may have started the one that it is for.
+    // A message with no handler, such as a `stop`, needs no new actor, but an earlier lane may have started the one that it is for.
     let may_create = arch::shuffle(frame.flag.tag(), lane) < Flag::READ
         && !arch::any(worker.shard().have_all_stopped());
     let mut position = state.start_keyed(hash, key, may_create);
@@ -89,7 +89,8 @@ fn start_actor(
         position = state.start_keyed(hash, key, may_create);
     }
     if arch::lane() == lane {
-        let receiver = position.map_or(NOBODY, |position| [position, worker.generation(position)]);
+        // A poisoned actor's generation is odd in its slot, and an earlier lane may clear that.
+        let receiver = position.map_or(NOBODY, |at| [at, worker.generation(at) & !1]);
         worker.receiver(lane).set(receiver);
     }
     true
@@ -125,7 +126,18 @@ fn note_uses(state: StateView<'_>, message: Message<'_>, length: u32, now: Stamp
 #[inline(never)]
 pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdict, u32) {
     let (frame, receiver) = (message.frame(), worker.receiver(arch::lane()).get());
-    let is_empty = receiver == NOBODY || worker.generation(receiver[0]) & 1 != 0;
+    if let Some(actor) = poisoned(worker, receiver).filter(|_| !frame.flag.is_expiry()) {
+        let tag = frame.flag.tag();
+        worker.answer_read(message, Some(&actor));
+        actor.set_poisoned(tag != Flag::CLEAR && tag != Flag::STOP);
+        return match tag {
+            ..Flag::READ => (Verdict::POISONED, 0),
+            Flag::STOP => (Verdict::HANDLED, Journal::STOPS),
+            _ => (Verdict::HANDLED, 0),
+        };
+    }
+    let is_empty = receiver == NOBODY
+        || worker.generation(receiver[0]) & 1 != 0 && !worker.shard().is_poisoned(receiver[0]);
     let is_by_key = worker.map.route.keys.offset(frame.generation).is_some();
     if frame.flag.is_expiry() || is_by_key && is_empty && frame.flag.tag() >= Flag::READ {
         worker.answer_read(message, None);
@@ -137,6 +149,15 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
     } else {
         (Verdict::of(Outcome::PENDING), Journal::NEEDS_ACTOR)
     }
+}
+
+/// The slot of this lane's receiver, if that is poisoned. It is this lane's turn at it.
+#[inline(always)]
+fn poisoned(worker: Worker<'_>, [position, generation]: [u32; 2]) -> Option<Slot<'_>> {
+    let is_own = generation & 1 == 0 && worker.generation(position) == generation | 1;
+    // SAFETY: `is_poisoned` has found the slot, and no other lane has its turn there.
+    (is_own && worker.shard().is_poisoned(position))
+        .then(|| unsafe { worker.found(position, generation) })
 }
 
 /// If this lane's message waits for an actor, gives it the one in its key's slot, starting one if the slot is empty.

@@ -33,6 +33,10 @@ pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
         flags &= Journal::LOGGED | Journal::GROWS;
         if outcome == Outcome::PANICKED || outcome == Outcome::FAULTED {
             let action = actor().supervise(outcome == Outcome::PANICKED, now);
+            if const { !A::LAYOUT.accepts_any_bytes } && action == Action::POISON {
+                // SAFETY: the turn's worker has `A`s.
+                unsafe { actor().zero_if_invalid::<A>() };
+            }
             let lanes = Turn::<A, MAY_GROW>::LANES.count() as u32;
             report_fault(worker, message, now, first_entry + kept, (verdict, action), lanes);
             kept += 1;

@@ -44,6 +44,7 @@ pub(crate) fn raise_at(error: Error, position: Option<usize>) -> PyErr {
         Error::Stopped => "StoppedError",
         Error::Fault(_) => "FaultError",
         Error::Panicked => "PanicError",
+        Error::Poisoned => "PoisonedError",
         Error::TimedOut | Error::Stalled { .. } => "TimedOutError",
         Error::Round(_) => "RoundError",
         Error::DeadLetters { .. } => "DeadLetterError",

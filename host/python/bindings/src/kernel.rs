@@ -209,6 +209,27 @@ impl Kernel {
         })
     }
 
+    /// Its result is the keys of the poisoned actors.
+    fn poisoned(&self) -> Task {
+        self.task(async move |kernel| {
+            let (pieces, mut keys) = (kernel.living(1 << 24).await?, Vec::new());
+            let size = kernel.key_type().map_or(0, |key| key.size);
+            for piece in &pieces {
+                let key = |&at: &u32| &piece.receivers[at as usize * size..][..size];
+                keys.extend(piece.poisoned.iter().flat_map(key).copied());
+            }
+            Ok::<Vec<u8>, _>(keys)
+        })
+    }
+
+    fn stop_key(&self, key: Vec<u8>) -> Task {
+        self.task(async move |kernel| kernel.stop_key(&key).await)
+    }
+
+    fn clear_poison(&self, key: Vec<u8>) -> Task {
+        self.task(async move |kernel| kernel.clear_poison(&key).await)
+    }
+
     fn events(&self) -> Feed {
         Feed(Arc::new(Mutex::new(Items::Events(self.kernel.events()))))
     }

@@ -79,6 +79,7 @@ impl Launch {
                 Population::Indexed { count, states, spawning: Spawning::default() }
             }
             (Some(states), Some(Type(key)), None) => Population::Keyed {
+                poisoned: Vec::new(),
                 key,
                 keys: self.keys.to_vec(),
                 states,

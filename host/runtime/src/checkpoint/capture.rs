@@ -11,8 +11,8 @@ use std::time::Duration;
 use warpring_core::raw::{ActorType, Flag, Frame, RawAddr, Stamp};
 
 use super::format::{
-    self, ActorTypes, Additions, Body, Buffer, Expiry, Growth, Kernel, Keyed, Manifest, Options,
-    Place, STOP, Target, Type,
+    self, ActorTypes, Additions, Body, Buffer, CLEAR, Expiry, Growth, Kernel, Keyed, Manifest,
+    Options, Place, STOP, Target, Type,
 };
 use super::{rounds, slots};
 use crate::engine::Engine;
@@ -110,6 +110,8 @@ impl Types {
     fn message(&mut self, tag: u32, bytes: &[u8]) -> Option<(u32, Vec<u8>)> {
         if tag == Flag::STOP {
             return Some((STOP, Vec::new()));
+        } else if tag == Flag::CLEAR {
+            return Some((CLEAR, Vec::new()));
         }
         let layout = self.actor.message(tag)?;
         let position = self.tags.iter().position(|&known| known == tag).unwrap_or_else(|| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warpring_core::raw::{Action, Level, Plan, Stamp};
 
-use super::format::{Block, Body, Growth, Kernel, Keyed, Place, STOP, Target};
+use super::format::{Block, Body, CLEAR, Growth, Kernel, Keyed, Place, STOP, Target};
 use super::types::Resolved;
 use crate::model::{Expiry, KeyType, Kind, Options, Policy, Request, Spawning, Supervision, Tier};
 
@@ -67,13 +67,18 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     let slots = if grows || keyed.is_some() { u32::MAX.into() } else { slots };
     let has_seeds = rules.restarts() && (kind.spawns() || kind.has_own_states());
     let has_records = rules.restarts() && !options.one_for_all;
-    for Block { generations, states, seeds, restarts } in &stored.blocks {
+    for Block { generations, states, seeds, restarts, poisoned } in &stored.blocks {
         let spawned =
             generations.iter().filter(|&&generation| has_seeds && kind.has_own_state(generation));
         let fits = states.len() == generations.len() * size
             && seeds.len() == spawned.count() * size
             && restarts.len() == if has_records { generations.len() } else { 0 };
         ensure(fits, "a block has the wrong size")?;
+        let is_actor = |&at: &u32| keyed.is_some() && (at as usize) < generations.len();
+        ensure(
+            poisoned.is_sorted() && poisoned.iter().all(is_actor),
+            "a block has the wrong poisoned actors",
+        )?;
     }
 
     let target = |to: &Target, payload: Option<&[u8]>| {
@@ -88,7 +93,8 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     for queued in &stored.messages {
         ensure(queued.stamp <= clock, "a message is later than the clock")?;
         match queued.to.message {
-            STOP => ensure(
+            CLEAR if keyed.is_none() => Err("it has no keys to clear of poison")?,
+            STOP | CLEAR => ensure(
                 u64::from(queued.to.index) < slots && queued.payload.is_empty(),
                 "a stop is malformed",
             )?,

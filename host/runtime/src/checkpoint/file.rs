@@ -5,6 +5,7 @@ use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 use borsh::{BorshDeserialize, BorshSerialize};
+use warpring_core::raw::Action;
 
 use super::format::{Body, Header, MAGIC, Manifest, VERSION};
 use crate::model::CheckpointError;
@@ -53,6 +54,12 @@ pub(super) fn write(path: &Path, manifest: &Manifest, body: &Body) -> io::Result
     body.kernels.iter().try_for_each(|kernel| kernel.additions.serialize(&mut out))?;
     body.kernels.iter().try_for_each(|kernel| kernel.growth.serialize(&mut out))?;
     body.kernels.iter().try_for_each(|kernel| kernel.rounds.serialize(&mut out))?;
+    for kernel in &body.kernels {
+        for (at, block) in kernel.blocks.iter().enumerate().filter(|it| !it.1.poisoned.is_empty()) {
+            (1u8, kernel.number, at as u32, &block.poisoned).serialize(&mut out)?;
+        }
+    }
+    0u8.serialize(&mut out)?;
     let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header();
     file.rewind()?;
     header.serialize(&mut file)?;
@@ -122,6 +129,19 @@ impl<R: Read> Verified<R> {
         if self.version >= 4 {
             for kernel in &mut body.kernels {
                 kernel.rounds = self.read()?;
+            }
+        }
+        while self.version >= 5 && self.read::<u8>()? == 1 {
+            let (number, at, poisoned): (u32, u32, Vec<u32>) = self.read()?;
+            let kernel = body.kernels.iter_mut().find(|kernel| kernel.number == number);
+            let block = kernel.and_then(|kernel| kernel.blocks.get_mut(at as usize));
+            block.ok_or_else(|| CheckpointError::Corrupt("no such block".into()))?.poisoned =
+                poisoned;
+        }
+        for kernel in body.kernels.iter_mut().filter(|_| self.version < 5) {
+            // The default was to stop, which freed the key.
+            if u32::from(kernel.options.on_panic) == Action::STOP.0 {
+                kernel.options.on_panic = Action::POISON.0 as u8;
             }
         }
         match self.read::<u8>() {

@@ -1,4 +1,4 @@
-//! Versions 1 to 4 of the checkpoint format, as `docs/checkpoint-format.md` describes them.
+//! Versions 1 to 5 of the checkpoint format, as `docs/checkpoint-format.md` describes them.
 //!
 //! These types are the format: Borsh writes their fields in order. None may ever change.
 
@@ -6,9 +6,10 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 pub const MAGIC: [u8; 8] = *b"WARPCKPT";
 /// The version that is written. Every earlier one is read too.
-pub const VERSION: u32 = 4;
-/// Stands for a handler's `stop` where a message's type is given.
+pub const VERSION: u32 = 5;
+/// These stand for a `stop` and a `clear_poison` where a message's type is given.
 pub const STOP: u32 = u32::MAX;
+pub const CLEAR: u32 = u32::MAX - 1;
 
 macro_rules! stored {
     ($($item:item)*) => {$(
@@ -84,7 +85,7 @@ stored! {
         /// Version 3 has these after those.
         #[borsh(skip)]
         pub growth: Growth,
-        /// Version 4 has these last.
+        /// Version 4 has these after those.
         #[borsh(skip)]
         pub rounds: Option<Rounds>,
     }
@@ -187,7 +188,7 @@ stored! {
         pub workers: Option<u32>,
         pub room_to_spawn: Option<u32>,
         pub initial: Option<Vec<u8>>,
-        /// 0 resume, 1 restart, 2 stop.
+        /// 0 resume, 1 restart, 2 stop, 3 poison.
         pub on_fault: u8,
         pub on_panic: u8,
         pub one_for_all: bool,
@@ -206,6 +207,9 @@ stored! {
         pub seeds: Vec<u8>,
         /// Where it restarts one for one: each slot's record of restarts.
         pub restarts: Vec<u64>,
+        /// The positions here of the poisoned actors. They ascend.
+        #[borsh(skip)]
+        pub poisoned: Vec<u32>,
     }
 
     /// An actor of the kernel, and a position among its stored message types.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use warpring_core::raw::{BufferEntry, Flag, Mode, RawAddr, Shape, Stamp};
 
-use super::format::{Body, Kernel, Place, STOP, Target};
+use super::format::{Body, CLEAR, Kernel, Place, STOP, Target};
 use super::keyed::{self, Moves};
 use super::types::{Resolved, resolve};
 use super::{Checkpoint, check, slots};
@@ -170,6 +170,7 @@ fn queue_messages(kernel: &LiveKernel, stored: &mut Kernel, types: &Resolved) ->
         for message in own {
             let tag = match message.to.message {
                 STOP => Flag::STOP as u16,
+                CLEAR => Flag::CLEAR as u16,
                 position => types.messages[position as usize].0,
             };
             let letter = RawMessage::of_bytes(

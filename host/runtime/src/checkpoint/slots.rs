@@ -24,6 +24,7 @@ pub(super) fn store(kernel: &mut Kernel, slot: Slot<'_>, now: Stamp) {
     }
     let last = kernel.blocks.len() - 1;
     let block = &mut kernel.blocks[last];
+    block.poisoned.extend(slot.is_poisoned.then_some(block.generations.len() as u32));
     block.generations.push(slot.generation);
     block.states.extend_from_slice(slot.state);
     block.seeds.extend_from_slice(slot.seed.unwrap_or_default());
@@ -73,6 +74,7 @@ pub(super) fn load<'a>(
                 index: indices.map_or(number, |indices| indices[number as usize]),
                 generation: indices
                     .map_or(generation, |_| spec.plan.shape.keys().first_generation()),
+                is_poisoned: block.poisoned.binary_search(&(at as u32)).is_ok(),
                 state: &block.states[at * size..][..size],
                 seed: spec.keeps_seed(generation).then(|| seeds.split_off(..size)).flatten(),
                 restarts: block.restarts.get(at).copied(),

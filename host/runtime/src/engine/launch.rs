@@ -55,7 +55,10 @@ impl Engine {
                 fills.extend(rounds.into_seed(&spec));
                 Ok((spec, fills))
             }
-            Population::Keyed { key, keys, states, .. } => {
+            Population::Keyed { key, mut keys, states, poisoned, .. } => {
+                if key.has_floats {
+                    keys.chunks_mut(key.size.max(1)).for_each(|bytes| key.canonicalize_key(bytes));
+                }
                 let (keys, mut indices) =
                     (Vec::from_iter(keys.chunks(key.size.max(1))), Vec::new());
                 limited(keys.len())?;
@@ -71,7 +74,16 @@ impl Engine {
                 let last_used = self.services.now();
                 for (at, (index, key)) in indices.into_iter().zip(keys).enumerate() {
                     let state = &states[at * size..][..size];
-                    seed.put(Slot { index, generation, state, key, last_used, ..Slot::default() });
+                    let is_poisoned = poisoned.binary_search(&(at as u32)).is_ok();
+                    seed.put(Slot {
+                        index,
+                        generation,
+                        is_poisoned,
+                        state,
+                        key,
+                        last_used,
+                        ..Slot::default()
+                    });
                 }
                 let fills = seed.finish(&Start::default());
                 Ok((spec, fills))

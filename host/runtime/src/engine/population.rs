@@ -26,6 +26,8 @@ pub enum Population {
         keys: Vec<u8>,
         /// One for each key.
         states: Vec<u8>,
+        /// The positions among those keys, in ascending order, of the actors that are poisoned.
+        poisoned: Vec<u32>,
         /// Whether idle actors stop.
         expiry: Option<Expiry>,
         /// Makes the kernel one partition of the partitioned kernel with this number. See

@@ -1,16 +1,14 @@
 //! Kernels whose actors have keys, and handles to those actors.
 
-use std::fmt;
+use std::{fmt, slice};
 
-use warpring_core::raw::Flag;
 use warpring_core::{Actor, Data, KeyedAddr};
 
 use super::kind::Keyed;
 use super::{ActorRef, Kernel};
 use crate::model::Error;
-use crate::port::RawMessage;
-use crate::untyped::naming::{ByKey, Naming};
-use crate::util::Deadline;
+use crate::untyped::naming::ByKey;
+use crate::util::encode;
 
 /// A handle to a kernel with one `A` actor for each key that has been sent a message.
 ///
@@ -69,11 +67,17 @@ impl<A: Actor, K: Data> KeyRef<A, K> {
     ///
     /// If the kernel takes no more messages, or does not come to this one within the timeout.
     pub async fn stop(&self) -> Result<(), Error> {
-        let (ports, mut deadline) = (self.kernel.ports(), Deadline::after(self.kernel.timeout));
-        let stop = RawMessage::of_bytes(self.recipient.place, 0, Flag::STOP as u16, &[]);
-        let mut key = self.recipient.clone().rest;
-        let claim = ports.ask(ByKey::address(&mut key, stop), &mut deadline).await?;
-        Ok(ports.collect::<(), ()>(claim, &mut deadline).await?)
+        self.kernel.stop_key(&encode(slice::from_ref(&self.recipient.rest))).await
+    }
+
+    /// Lets the key's actor go on with its state, if it is [poisoned](crate::Policy::Poison). It comes after the host's
+    /// earlier messages.
+    ///
+    /// # Errors
+    ///
+    /// As for [`stop`](Self::stop).
+    pub async fn clear_poison(&self) -> Result<(), Error> {
+        self.kernel.clear_poison(&encode(slice::from_ref(&self.recipient.rest))).await
     }
 }
 

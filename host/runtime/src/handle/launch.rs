@@ -76,8 +76,14 @@ impl Runtime {
         options: LaunchOptions<A, Keyed<K>>,
     ) -> Result<KeyedKernel<A, K>, Error> {
         let ((_, states, keys), (options, expiry)) = (given(states)?, options.into_untyped());
-        let population =
-            Population::Keyed { key: K::LAYOUT, keys, states, expiry, partition_of: None };
+        let population = Population::Keyed {
+            key: K::LAYOUT,
+            keys,
+            states,
+            poisoned: Vec::new(),
+            expiry,
+            partition_of: None,
+        };
         self.launch_kernel(name, population, options).await
     }
 

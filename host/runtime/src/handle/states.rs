@@ -121,8 +121,24 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
     ///
     /// If memory runs out, the kernel has ended or has stalled, or the device was lost.
     pub async fn states(&self) -> Result<Vec<(K, A)>, Error> {
-        let copy = |states: &mut Gathered<(K, A)>, slot: Slot<'_>| {
-            if slot.is_alive() {
+        self.states_of(|slot| slot.is_alive()).await
+    }
+
+    /// Those of the [`states`](Self::states) whose actors are [poisoned](crate::Policy::Poison).
+    ///
+    /// # Errors
+    ///
+    /// As for that call.
+    pub async fn poisoned(&self) -> Result<Vec<(K, A)>, Error> {
+        self.states_of(|slot| slot.is_poisoned).await
+    }
+
+    async fn states_of(
+        &self,
+        is_wanted: impl Fn(&Slot<'_>) -> bool + Send + 'static,
+    ) -> Result<Vec<(K, A)>, Error> {
+        let copy = move |states: &mut Gathered<(K, A)>, slot: Slot<'_>| {
+            if is_wanted(&slot) {
                 gather(states, || Ok((decode_key(slot.key)?, decode(slot.state))));
             }
         };
@@ -131,7 +147,7 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
         if all_stopped { Ok(Vec::new()) } else { states }
     }
 
-    /// The same as a stream, which takes little memory: see [`Kernel::stream_states`].
+    /// The [`states`](Self::states) as a stream, which takes little memory: see [`Kernel::stream_states`].
     ///
     /// # Errors
     ///

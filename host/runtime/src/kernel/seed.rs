@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use warpring_core::raw::{Expiry, Shape, ShardHeader, Stamp, WorkerState};
+use warpring_core::raw::{Expiry, Layers, Shape, ShardHeader, Stamp, WorkerState};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::slots::{Field, Restarts, Slot};
@@ -141,7 +141,11 @@ impl<'a> Seed<'a> {
         let generations = &mut self.generations[place.0 as usize];
         assert_eq!(generations.len(), place.1 as usize);
         generations.push(slot.generation);
-        let stored = slot.generation ^ u32::from(route.layers.grows());
+        let stored =
+            slot.generation ^ u32::from(route.layers.grows()) ^ u32::from(slot.is_poisoned);
+        if slot.is_poisoned {
+            self.write(place, Field::Link, Layers::POISONED.as_bytes());
+        }
         self.write(place, Field::Generation, stored.as_bytes());
         self.write(place, Field::State, slot.state);
         self.write(place, Field::Seed, slot.seed.unwrap_or_default());

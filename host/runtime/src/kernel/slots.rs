@@ -19,6 +19,7 @@ pub(crate) struct Slot<'a> {
     pub index: u32,
     /// An even number while the slot has an actor, and an odd one while it is empty.
     pub generation: u32,
+    pub is_poisoned: bool,
     pub state: &'a [u8],
     /// The state that its actor restarts from, if that is its own.
     pub seed: Option<&'a [u8]>,
@@ -154,7 +155,9 @@ impl LiveKernel {
                     })
                 };
                 let stored: u32 = field(Field::Generation).map_or(0, decode);
-                let generation = stored ^ u32::from(layers.grows());
+                let link: u32 = field(Field::Link).map_or(0, decode);
+                let is_poisoned = route.keys.is_keyed != 0 && link & Layers::POISONED != 0;
+                let generation = stored ^ u32::from(layers.grows()) ^ u32::from(is_poisoned);
                 let seed = field(Field::Seed).filter(|_| spec.keeps_seed(generation));
                 // A restart of all actors resets each only at its next message, so a stale state is replaced here.
                 let is_stale =
@@ -163,6 +166,7 @@ impl LiveKernel {
                 each(Slot {
                     index,
                     generation,
+                    is_poisoned,
                     state: state.unwrap_or_default(),
                     seed,
                     restarts: field(Field::Restarts).map(decode),

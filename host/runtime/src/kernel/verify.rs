@@ -52,7 +52,7 @@ impl LiveKernel {
             let record: Record = decode(words.as_bytes());
             let mut result = self.check_frame(map, &record, number, verifier.clock);
             let is_replayable = record.outcome == Outcome::HANDLED
-                && record.frame.flag.tag() != Flag::STOP
+                && record.frame.flag.tag() < Flag::READ
                 && record.skips_replay == 0;
             if result.is_ok() && is_replayable {
                 verifier.replayed += 1;
@@ -90,14 +90,13 @@ impl LiveKernel {
         clock: Stamp,
     ) -> Result<(), String> {
         let (frame, is_handled) = (&record.frame, record.outcome == Outcome::HANDLED);
-        let needs_no_actor = frame.flag.tag() == Flag::STOP || frame.flag.is_expiry();
+        let has_no_handler = [Flag::STOP, Flag::CLEAR].contains(&frame.flag.tag());
+        let needs_no_actor = has_no_handler || frame.flag.is_expiry();
         let problem = if record.number != number {
             "its record is out of sequence"
         } else if frame.actor >= map.slots {
             "its frame names an actor beyond the worker's"
-        } else if frame.flag.tag() != Flag::STOP
-            && self.spec().actor.message(frame.flag.tag()).is_none()
-        {
+        } else if !has_no_handler && self.spec().actor.message(frame.flag.tag()).is_none() {
             "its frame names no message type"
         } else if is_handled && frame.generation % 2 == 1 && !needs_no_actor {
             "it was handled by an empty slot"

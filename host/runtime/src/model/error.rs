@@ -52,6 +52,11 @@ pub enum Error {
     /// The handler panicked.
     #[error("the handler panicked")]
     Panicked,
+    /// The actor is [poisoned](crate::Policy::Poison).
+    #[error(
+        "an earlier failure has poisoned this key: call `clear_poison` to go on with its state, or `stop`"
+    )]
+    Poisoned,
     /// No reply came in time, or the runtime did not fall quiet.
     #[error("the wait timed out")]
     TimedOut,
@@ -141,6 +146,8 @@ pub enum AskError<M> {
     Fault(Fault),
     /// The handler panicked.
     Panicked,
+    /// The actor is [poisoned](crate::Policy::Poison), so the handler did not run.
+    Poisoned,
     /// The actor or its kernel stopped before it came to the message.
     Stopped,
     /// No reply came in time. The message was accepted, and may yet be handled.
@@ -178,6 +185,7 @@ impl<M> AskError<M> {
             Self::Refused(refusal) => refusal.of(()).into(),
             Self::Fault(fault) => Error::Fault(*fault),
             Self::Panicked => Error::Panicked,
+            Self::Poisoned => Error::Poisoned,
             Self::Stopped => Error::Stopped,
             Self::TimedOut => Error::TimedOut,
             Self::DeviceLost => device_lost(),

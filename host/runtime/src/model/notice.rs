@@ -25,6 +25,8 @@ pub enum DeadReason {
     Undeliverable,
     /// Its key had no actor, and the memory budget had no room for one. It counts as `stopped`.
     NoRoom,
+    /// Its actor was [poisoned](crate::Policy::Poison). It counts as `stopped`.
+    Poisoned,
 }
 
 /// A message that was accepted and not handled.
@@ -98,6 +100,7 @@ impl DeadLetter {
             },
             DeadReason::Panicked => "made its handler panic".into(),
             DeadReason::Stopped => "found the actor stopped".into(),
+            DeadReason::Poisoned => "found the actor poisoned by an earlier failure".into(),
             DeadReason::Terminated => "was queued when the kernel was terminated".into(),
             DeadReason::NoRoom => {
                 return format!(
@@ -225,6 +228,7 @@ impl fmt::Display for FaultEvent {
             Policy::Resume => ", and resumed",
             Policy::Restart => ", and restarted",
             Policy::Stop => ", and stopped",
+            Policy::Poison => ", and is poisoned",
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Stats {
     pub faulted: u64,
     /// Dead letters whose handler panicked.
     pub panicked: u64,
-    /// Dead letters for an actor that had stopped, or for a new key that the memory budget had no room for.
+    /// Dead letters for an actor that had stopped or was poisoned, and asks that the memory budget had no new actor for.
     pub stopped: u64,
     /// Dead letters that were queued when the kernel was terminated.
     pub terminated: u64,

@@ -15,8 +15,12 @@ pub enum Policy {
     /// It goes on with the state that it was launched or spawned with, at the same address. Its
     /// subscriptions stay, and so do its timers, unless they are [cancelled](Supervision::cancel_timers).
     Restart,
-    /// It stops, and its later messages are dead letters.
+    /// It stops, and its later messages are dead letters. Its key, if it has one, is free for a new actor.
     Stop,
+    /// A keyed actor keeps its state, as the handler left it. Its later messages fail until its poison is
+    /// [cleared](crate::KeyRef::clear_poison), or it is stopped. An actor without a key stops, and so do all under
+    /// [`one_for_all`](Supervision::one_for_all).
+    Poison,
 }
 
 impl Policy {
@@ -25,18 +29,19 @@ impl Policy {
             Self::Resume => Action::RESUME,
             Self::Restart => Action::RESTART,
             Self::Stop => Action::STOP,
+            Self::Poison => Action::POISON,
         }
     }
 
     pub(crate) fn of(action: Action) -> Option<Self> {
-        [Self::Resume, Self::Restart, Self::Stop]
+        [Self::Resume, Self::Restart, Self::Stop, Self::Poison]
             .into_iter()
             .find(|policy| policy.action() == action)
     }
 }
 
 /// A kernel's rules for failures. They are applied where the handler ran, before the actor's next
-/// message. By default an actor resumes after a fault, and stops after a panic.
+/// message. By default an actor resumes after a fault, and is [poisoned](Policy::Poison) by a panic.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -58,7 +63,7 @@ impl Default for Supervision {
     fn default() -> Self {
         Self {
             on_fault: Policy::Resume,
-            on_panic: Policy::Stop,
+            on_panic: Policy::Poison,
             for_all: false,
             limit: None,
             cancels_timers: false,
@@ -100,7 +105,7 @@ impl Supervision {
     pub(crate) fn rules(&self) -> Result<Rules, Error> {
         if self.on_panic == Policy::Resume {
             return Err(Error::Invalid(
-                "an actor cannot resume after a panic: restart or stop it".into(),
+                "an actor cannot resume after a panic: poison, restart or stop it".into(),
             ));
         } else if self.limit.is_some_and(|(restarts, _)| restarts > Rules::MAX_RESTARTS) {
             return Err(Error::Invalid("a restart limit is at most 4,095".into()));

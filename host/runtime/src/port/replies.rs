@@ -225,6 +225,7 @@ impl Ports {
             Outcome::FAULTED => Err(AskError::Fault(Fault::new(verdict.code()))),
             Outcome::PANICKED => Err(AskError::Panicked),
             _ if verdict == Verdict::NO_ROOM => Err(AskError::NoRoom),
+            _ if verdict == Verdict::POISONED => Err(AskError::Poisoned),
             _ => Err(AskError::Stopped),
         })
     }

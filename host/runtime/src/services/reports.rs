@@ -93,12 +93,12 @@ impl KernelServices {
             Kind::STOPPED => self.forget(entry.actor()),
             Kind::DEAD => {
                 // This ends a timer or a subscription that was set after its actor had stopped.
-                if entry.verdict().outcome() == Outcome::STOPPED {
+                if entry.verdict() == Verdict::of(Outcome::STOPPED) {
                     self.forget(entry.actor());
                 }
                 let is_heard = all.notices.dead_letter(|| self.dead_letter(entry, payload));
-                if entry.verdict() == Verdict::NO_ROOM && !is_heard {
-                    self.print_no_room(entry, payload);
+                if entry.verdict() == Verdict::POISONED && !is_heard {
+                    self.print_poisoned(entry, payload);
                 }
             }
             Kind::FAULT => {
@@ -165,8 +165,8 @@ impl KernelServices {
         }
     }
 
-    /// Prints the first `tell` for which a keyed kernel could not start an actor.
-    fn print_no_room(&self, entry: &Entry, payload: &[u8]) {
+    /// Prints the first `tell` that found its actor poisoned.
+    fn print_poisoned(&self, entry: &Entry, payload: &[u8]) {
         // `u32::MAX` stands for this warning in `printed`, since no message type has that tag.
         if !entry.frame.flag.ticket().is_ask() && self.printed.lock().insert(u32::MAX) {
             let advice = "Further ones are not printed: `Runtime::dead_letters` gives them all.";
@@ -190,6 +190,7 @@ impl KernelServices {
             Outcome::FAULTED => DeadReason::Faulted(Fault::new(entry.verdict().code())),
             Outcome::PANICKED => DeadReason::Panicked,
             Outcome::STOPPED if entry.verdict() == Verdict::NO_ROOM => DeadReason::NoRoom,
+            Outcome::STOPPED if entry.verdict() == Verdict::POISONED => DeadReason::Poisoned,
             Outcome::STOPPED => DeadReason::Stopped,
             Outcome::TERMINATED => DeadReason::Terminated,
             _ => DeadReason::Undeliverable,

@@ -5,13 +5,13 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use warpring_core::Data;
-use warpring_core::raw::{Express, Layout};
+use warpring_core::raw::{Express, Flag, Layout};
 
 use super::AnyKernel;
 use super::codec::{Answer, Codec};
 use super::launch::no_such_message;
 use super::naming::{ByIndex, ByKeyBytes, Naming};
-use super::values::checked;
+use super::values::{checked, checked_keys};
 use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, RawMessage};
 use crate::util::{Deadline, cooperate};
@@ -142,7 +142,7 @@ impl AnyKernel {
         let receiver = self.key.unwrap_or(u32::LAYOUT);
         let count = receivers.len() / receiver.size;
         let (receivers, messages) =
-            (checked(receiver, receivers, count)?, checked(types[0], messages, count)?);
+            (checked_keys(receiver, receivers, count)?, checked(types[0], messages, count)?);
         Ok(Call { types, receivers, receiver_size: receiver.size, messages })
     }
 
@@ -193,6 +193,28 @@ impl AnyKernel {
             }))
         };
         Ok(ports.collect_with(ports.ask(raw, &mut deadline).await?, &mut deadline, read).await?)
+    }
+
+    /// Stops a key's actor: see [`KeyRef::stop`](crate::KeyRef::stop).
+    pub async fn stop_key(&self, key: &[u8]) -> Result<(), Error> {
+        self.ask_key(Flag::STOP, key).await
+    }
+
+    /// Lets a poisoned actor go on: see [`KeyRef::clear_poison`](crate::KeyRef::clear_poison).
+    pub async fn clear_poison(&self, key: &[u8]) -> Result<(), Error> {
+        self.ask_key(Flag::CLEAR, key).await
+    }
+
+    /// Sends a key one of the runtime's own messages, and waits until it has taken effect.
+    async fn ask_key(&self, tag: u32, key: &[u8]) -> Result<(), Error> {
+        let no_keys = || Error::Invalid(format!("kernel {:?} has no keys", self.name()));
+        let (key, ports) = (checked_keys(self.key.ok_or_else(no_keys)?, key, 1)?, self.ports());
+        let place = ByKeyBytes::find(ports, &key).or(Err(Error::NoSuchActor))?.place;
+        let (mut key, mut deadline) = (&*key, Deadline::after(self.timeout));
+        let message =
+            ByKeyBytes::address(&mut key, RawMessage::of_bytes(place, 0, tag as u16, &[]));
+        let claim = ports.ask(message, &mut deadline).await?;
+        Ok(ports.collect::<(), ()>(claim, &mut deadline).await?)
     }
 
     /// Sends each message to its receiver, and waits for room but not for the handlers.

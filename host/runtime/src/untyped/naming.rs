@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use warpring_core::raw::{Express, Keys, RawAddr, canonical_bytes, with_canonical_bytes};
+use warpring_core::raw::{
+    Express, Keys, RawAddr, canonical_bytes, canonical_key, with_canonical_bytes,
+};
 use warpring_core::{Accepts, Addr, Data};
 
 use crate::port::{Ports, RawMessage};
@@ -108,7 +110,7 @@ impl<K: Data> ByKey<K> {
     #[inline(always)]
     pub(crate) fn recipient(ports: &Ports, mut key: K) -> Recipient<Self> {
         Recipient {
-            place: ports.locate(ports.spec.plan.route().keys.hash(canonical_bytes(&mut key))),
+            place: ports.locate(ports.spec.plan.route().keys.hash(canonical_key(&mut key))),
             rest: key,
         }
     }

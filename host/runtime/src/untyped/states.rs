@@ -13,6 +13,8 @@ pub struct Actors {
     pub receivers: Vec<u8>,
     /// The state of each.
     pub states: Vec<u8>,
+    /// The positions among them, in ascending order, of those that are poisoned.
+    pub poisoned: Vec<u32>,
 }
 
 impl AnyKernel {
@@ -50,7 +52,8 @@ impl AnyKernel {
             {
                 pieces.push(Actors::default());
             }
-            let Actors { receivers, states } = pieces.last_mut().expect("there is one");
+            let Actors { receivers, states, poisoned } = pieces.last_mut().expect("there is one");
+            poisoned.extend(slot.is_poisoned.then(|| (receivers.len() / slot.key.len()) as u32));
             let (index, start) = (slot.index.to_le_bytes(), states.len());
             receivers.extend_from_slice(if is_keyed { slot.key } else { &index });
             states.extend_from_slice(slot.state);

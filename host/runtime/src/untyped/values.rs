@@ -21,6 +21,19 @@ pub(super) fn checked<'a>(
     Ok(bytes)
 }
 
+/// Like [`checked`], for keys.
+pub(super) fn checked_keys<'a>(
+    layout: &'static Layout,
+    bytes: &'a [u8],
+    count: usize,
+) -> Result<Cow<'a, [u8]>, Error> {
+    let mut keys = checked(layout, bytes, count)?;
+    if layout.has_floats {
+        keys.to_mut().chunks_mut(layout.size).for_each(|key| layout.canonicalize_key(key));
+    }
+    Ok(keys)
+}
+
 /// Like [`checked`], for bytes that can be made canonical where they are.
 pub(super) fn check(layout: &Layout, bytes: &mut [u8], count: usize) -> Result<(), Error> {
     check_size(layout, bytes, count)?;

@@ -142,4 +142,25 @@ impl Handler<Invite> for Visitor {
     }
 }
 
-actor!(Visitor: Visit, Leave, Invite; emits Left);
+/// A key with floats inside.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Spot {
+    pub at: [f32; 2],
+    pub height: Optional<f64>,
+}
+
+/// Sends 1 to a key of its own kernel.
+#[data]
+#[derive(Clone, Copy, Debug)]
+pub struct Guide(pub Spot);
+
+impl Handler<Guide> for Visitor {
+    type Reply = ();
+
+    fn handle(&mut self, Guide(to): Guide, context: &mut Context<'_>) -> Result<(), Fault> {
+        Ok(context.send_by_key(context.keyed_address::<Self, Spot>(), to, Visit::of(1))?)
+    }
+}
+
+actor!(Visitor: Visit, Leave, Invite, Guide; emits Left);

@@ -9,20 +9,20 @@ use warpring::{
     Supervision, Tier,
 };
 use warpring_core::Data;
-use warpring_suite_actors::{Invite, Leave, Left, Visit, Visitor};
+use warpring_suite_actors::{Guide, Invite, Leave, Left, Spot, Visit, Visitor};
 
 use crate::checkpoints::there_and_back;
-use crate::harness::{Outcome, Target, cases, eventually, lossless, quiet, run_again};
+use crate::harness::{Outcome, Target, cases, eventually, lossless, quiet};
 
 cases!(CASES on ALL:
     the_first_message_creates_the_actor,
     a_kernel_grows_with_keys_of_any_pattern,
     keys_may_have_any_size,
+    equal_floats_are_one_key,
     handlers_send_and_forward_by_key,
     stopping_frees_the_key_even_within_a_batch,
     failures_follow_the_supervision,
     past_the_budget_a_new_key_gets_a_clear_error,
-    a_tell_that_finds_no_room_is_printed,
     stopped_actors_leave_their_memory_to_new_keys,
     idle_actors_expire_and_busy_ones_stay,
     actors_messages_timers_and_addresses_survive_a_checkpoint,
@@ -126,7 +126,32 @@ async fn handlers_send_and_forward_by_key(target: Target) -> Outcome {
     other.key(1).ask(Visit::of(1).then(Visit::SEND, 2)).await?;
     assert_eq!(other.key(1).ask(Visit::of(0).then(Visit::KEY, 0)).await, Err(AskError::Panicked));
     quiet(&runtime).await;
-    assert_eq!((other.stats().undeliverable, other.states().await?.len()), (1, 0));
+    assert_eq!((other.stats().undeliverable, other.poisoned().await?.len()), (1, 1));
+    Ok(())
+}
+
+async fn equal_floats_are_one_key(target: Target) -> Outcome {
+    let (runtime, nan) = (target.runtime(), f64::from_bits(0xfff0_0000_0000_0001));
+    let first = Visitor { total: 100, ..Visitor::default() };
+    let prices =
+        runtime.launch_keyed_from("prices", [(-0.0, first)], LaunchOptions::default()).await?;
+    prices.tell_all([0.0, -0.0, f64::NAN, nan, -1.5].map(|key| (key, Visit::of(1)))).await?;
+    assert_eq!(prices.key(-0.0).ask(Visit::of(1)).await?, 103);
+    let visit = warpring_core::raw::with_canonical_bytes(&Visit::of(1), <[u8]>::to_vec);
+    assert_eq!(prices.untyped().ask(0, &nan.to_le_bytes(), &visit).await?, 3u64.to_le_bytes());
+    prices.key(nan).stop().await?;
+    assert_eq!(prices.states().await?.len(), 2);
+
+    // A handler sends to keys that have floats inside.
+    let spots = runtime.launch_keyed::<Visitor, Spot>("spots", LaunchOptions::default()).await?;
+    let spot = |x: f32, height: f64| Spot { at: [x, 1.0], height: Some(height).into() };
+    for (x, height) in [(0.0, nan), (-0.0, f64::NAN), (-0.0, -0.0)] {
+        spots.key(spot(5.0, 5.0)).ask(Guide(spot(x, height))).await?;
+    }
+    lossless(&runtime).await;
+    assert_eq!(spots.key(spot(0.0, f64::NAN)).ask(Visit::of(0)).await?, 2);
+    assert_eq!(spots.key(spot(0.0, 0.0)).ask(Visit::of(0)).await?, 1);
+    assert_eq!(spots.states().await?.len(), 3);
     Ok(())
 }
 
@@ -152,9 +177,10 @@ async fn stopping_frees_the_key_even_within_a_batch(target: Target) -> Outcome {
 
 async fn failures_follow_the_supervision(target: Target) -> Outcome {
     let first = Visitor { total: 100, ..Visitor::default() };
+    let stop = Supervision::default().on_panic(Policy::Stop);
     let restart = Supervision::default().on_panic(Policy::Restart).on_fault(Policy::Restart);
     for (supervision, after_fault, neighbour) in
-        [(Supervision::default(), 103, 105), (restart, 100, 105), (restart.one_for_all(), 100, 100)]
+        [(stop, 103, 105), (restart, 100, 105), (restart.one_for_all(), 100, 100)]
     {
         let runtime = target.runtime();
         let mut letters = runtime.dead_letters(8);
@@ -211,25 +237,6 @@ async fn past_the_budget_a_new_key_gets_a_clear_error(target: Target) -> Outcome
         assert_eq!(totals(&kernel).await.len() as u64, count);
         kernel.terminate().await?;
     }
-    Ok(())
-}
-
-async fn a_tell_that_finds_no_room_is_printed(target: Target) -> Outcome {
-    if let Some(stderr) = run_again(&[]) {
-        assert_eq!(
-            stderr.matches("no room for another actor in the memory budget").count(),
-            1,
-            "{stderr}"
-        );
-        return Ok(());
-    }
-    let runtime = target.builder().memory_budget(16 << 10).build()?;
-    let kernel = visitors(&runtime, LaunchOptions::default().workers(1)).await;
-    kernel.tell_all((0..1000).map(|key| (key, Visit::of(1)))).await?;
-    let loss = runtime.quiescence_without_loss(Duration::MAX).await;
-    assert!(
-        matches!(loss, Err(Error::DeadLetters { count, .. }) if count == kernel.stats().stopped)
-    );
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! A seeded run of creation, growth, faults, stops, expiry and checkpoints, beside a plain map.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use warpring::{AskError, Fault, LaunchOptions, Runtime};
@@ -13,27 +13,32 @@ use crate::keyed::{Visitors, visitors};
 cases!(CASES on ALL: a_seeded_run_matches_a_plain_map, expiry_amid_traffic_loses_nothing);
 
 fn random_visit(random: &mut fastrand::Rng, keys: u64) -> (u64, Visit) {
+    // A few keys are hot, so that they meet in batches. Only one of those is ever poisoned.
+    let key = if random.bool() { random.u64(..keys) } else { random.u64(..8) };
     let action = match random.u32(..500) {
-        0 => Visit::PANIC,
+        0 if key >= 7 => Visit::PANIC,
         1..25 => Visit::FAULT,
         25..100 => Visit::STOP,
         _ => 0,
     };
-    // A few keys are hot, so that they meet in batches.
-    let key = if random.bool() { random.u64(..keys) } else { random.u64(..8) };
     (key << 20, Visit::of(random.u32(1..1000)).then(action, 0))
 }
 
 /// What the default supervision makes of a visit.
 fn apply(
-    model: &mut HashMap<u64, Visitor>,
+    (model, poisoned): &mut (HashMap<u64, Visitor>, BTreeSet<u64>),
     (key, visit): (u64, Visit),
 ) -> Result<u64, AskError<Visit>> {
+    if poisoned.contains(&key) {
+        return Err(AskError::Poisoned);
+    }
     let visitor = model.entry(key).or_default();
     visitor.add(visit.amount.into());
     let total = visitor.total;
-    if [Visit::STOP, Visit::PANIC].contains(&visit.action) {
+    if visit.action == Visit::STOP {
         model.remove(&key);
+    } else if visit.action == Visit::PANIC {
+        poisoned.insert(key);
     }
     match visit.action {
         Visit::FAULT => Err(AskError::Fault(Fault::new(7))),
@@ -63,7 +68,7 @@ async fn a_seeded_run_matches_a_plain_map(target: Target) -> Outcome {
             eprintln!("{panic}");
         }
     }));
-    let (mut random, mut model) = (fastrand::Rng::with_seed(14), HashMap::new());
+    let (mut random, mut model) = (fastrand::Rng::with_seed(14), Default::default());
     let mut runtime = target.runtime();
     let mut kernel = visitors(&runtime, LaunchOptions::default()).await;
     for round in 1..=6 {
@@ -80,7 +85,11 @@ async fn a_seeded_run_matches_a_plain_map(target: Target) -> Outcome {
         tells.iter().for_each(|&visit| _ = apply(&mut model, visit));
         kernel.tell_all(tells).await?;
         (runtime, kernel) = moved(runtime, target, &mut random).await;
-        assert_eq!(HashMap::from_iter(kernel.states().await?), model, "round {round}");
+        assert_eq!(HashMap::from_iter(kernel.states().await?), model.0, "round {round}");
+        assert_eq!(BTreeSet::from_iter(kernel.poisoned().await?.iter().map(|it| it.0)), model.1);
+        for key in model.1.extract_if(.., |_| random.bool()) {
+            kernel.key(key).clear_poison().await?;
+        }
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ mod ordinary;
 mod overflow;
 mod ownership;
 mod peers;
+mod poison;
 mod post;
 mod random;
 mod resources;
@@ -65,6 +66,7 @@ fn main() {
         keyed::CASES,
         keyed::MEMORY,
         keyed_model::CASES,
+        poison::CASES,
         groups::CASES,
         groups::DEVICES,
         states::CASES,

@@ -32,6 +32,10 @@ class PanicError(WarpringError):
     """The handler panicked."""
 
 
+class PoisonedError(WarpringError):
+    """An earlier panic has poisoned the key. It keeps its state: see `Actor.clear_poison`."""
+
+
 class RoundError(WarpringError):
     """A round failed."""
 

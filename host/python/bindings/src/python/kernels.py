@@ -103,6 +103,14 @@ class Actor:
     async def tell_async(self, message: object) -> None:
         await self._send_async(message, False)
 
+    def stop(self) -> None:
+        """Stops a key's actor, after the earlier messages. The next one creates a new actor."""
+        self._kernel.stop_key(self._receiver).wait()
+
+    def clear_poison(self) -> None:
+        """Lets a key that a panic has poisoned go on with its state."""
+        self._kernel.clear_poison(self._receiver).wait()
+
 
 class Kernel(Buffers):
     """Actors of one type. `kernel[key]` or `kernel[index]` is one of them."""
@@ -195,6 +203,10 @@ class Kernel(Buffers):
     def items(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The keys or indices of the living actors, and their states."""
         return self._actors(True)
+
+    def poisoned(self) -> NDArray[Any]:
+        """The keys that a panic has poisoned."""
+        return self._receiver.array(self._kernel.poisoned().wait())
 
     def events(self) -> Events:
         """What the actors emit."""
