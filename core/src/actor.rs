@@ -22,7 +22,7 @@ pub trait Handler<M: Data>: Data {
     /// number, such as one for each of a vertex's edges. It is asked just before, and perhaps twice.
     ///
     /// Each takes at least 336 bytes of the runtime's memory budget until the handler's sends have
-    /// left. If the budget has no room, the message fails with [`Refusal::Full`](crate::Refusal::Full).
+    /// left. If they alone exceed the budget, the message fails with [`Refusal::Full`](crate::Refusal::Full).
     #[inline(always)]
     fn extra_sends(&self, message: &M) -> u32 {
         let _ = message;

@@ -20,8 +20,8 @@ use crate::{
 /// and is discarded if it faults or panics. Each such call uses one of its
 /// [`SENDS`](crate::Handler::SENDS), and never blocks.
 ///
-/// Queues grow as needed, so at the default settings a send is refused only when the runtime's memory
-/// budget is spent. A kernel that was launched with an explicit `mailbox(n)` is *bounded* instead, and
+/// Queues grow as needed, so at the default settings no send is refused for want of room. When the runtime's memory
+/// budget is spent, the next handler waits before it starts. A kernel that was launched with an explicit `mailbox(n)` is *bounded* instead, and
 /// refuses what does not fit. `?` turns a refusal into a fault.
 ///
 /// ```
@@ -216,7 +216,7 @@ impl<'a> Context<'a> {
     ///
     /// # Errors
     ///
-    /// If the actor's mailbox is full, and is bounded or the memory budget is spent, unless this kernel
+    /// If the actor's mailbox is full and bounded, unless this kernel
     /// was launched to feed that one. A stale or forged address is no error: the message becomes a dead
     /// letter.
     #[inline(always)]
@@ -312,8 +312,7 @@ impl<'a> Context<'a> {
     ///
     /// # Errors
     ///
-    /// If this worker has as many unread events as its mailbox holds messages, and its kernel is
-    /// bounded or the memory budget is spent.
+    /// If this worker has as many unread events as its mailbox holds messages, and its kernel is bounded.
     ///
     /// # Panics
     ///
@@ -335,7 +334,7 @@ impl<'a> Context<'a> {
     /// # Errors
     ///
     /// If this worker has as many publications waiting for room in a subscriber's mailbox as its
-    /// own mailbox holds messages, and its kernel is bounded or the memory budget is spent.
+    /// own mailbox holds messages, and its kernel is bounded.
     #[inline]
     pub fn publish<M: Data>(&mut self, topic: Topic<M>, message: M) -> Result<(), Refused<M>> {
         let draft = self.report::<M>(Kind::PUBLISH, topic.raw());
@@ -348,7 +347,7 @@ impl<'a> Context<'a> {
     /// # Errors
     ///
     /// If this worker has a timer for each actor and as many more as its mailbox holds messages, and its
-    /// kernel is bounded or the memory budget is spent.
+    /// kernel is bounded.
     #[inline]
     pub fn send_after<A: Accepts<M>, M: Data>(
         &mut self,

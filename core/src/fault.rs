@@ -64,8 +64,8 @@ impl core::error::Error for Fault {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// There is no room: the memory budget is spent, a bounded kernel is full, or a kernel has no
-    /// empty slot for another actor.
+    /// There is no room: a bounded kernel is full, a kernel has no slot for another actor, or a handler's extra
+    /// sends exceed the whole memory budget.
     Full,
     /// The handler has used up its [`SENDS`](crate::Handler::SENDS).
     TooManySends,

@@ -95,7 +95,7 @@ impl Context<'_> {
     }
 
     /// Like [`send`](Self::send), to the actor that has `key` in a keyed kernel. If there is none, the
-    /// message creates it. If the memory budget has no room for it, the message is a dead letter.
+    /// message creates it. If the memory budget has no room for it, the message waits.
     ///
     /// # Errors
     ///

@@ -4,8 +4,8 @@ use core::mem::offset_of;
 use core::ptr::with_exposed_provenance;
 
 use warpring_core::raw::{
-    Actors, GatewayMap, Grid, GridState, HostWord, Overdraft, Program, RoundMemory, Step,
-    WorkerMap, arch, have_all_left, help, publish_status, serve_streams, step,
+    Actors, GatewayMap, Grid, GridState, HostWord, Program, RoundMemory, Step, WorkerMap, arch,
+    have_all_left, help, publish_status, serve_streams, step,
 };
 
 use crate::ptx;
@@ -161,7 +161,7 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
     warp.leave();
 }
 
-/// The status gateway. It also keeps the lease, passes the host's signals on, and is the last to leave.
+/// The status gateway. It also keeps the lease, passes the host's signal to stop on, and is the last to leave.
 ///
 /// # Safety
 ///
@@ -174,11 +174,10 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
         let host = |offset: usize| HostWord::at((grid.expose_provenance() + offset) as u64);
         (table::<WorkerMap>((*grid).workers, (*grid).worker_count), (*grid).lease_nanos, host)
     };
-    let [leave, left, listeners, overdraft] = [
+    let [leave, left, listeners] = [
         offset_of!(GridState, leave),
         offset_of!(GridState, left),
         offset_of!(GridState, listeners),
-        offset_of!(GridState, overdraft),
     ]
     .map(|offset| warp.word(offset));
     let (others, mut pause_nanos) = (u64::from(ptx::blocks() - 1), 0);
@@ -189,10 +188,6 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
         arch::mark_status();
         let is_last = arch::from_leader(|| {
             let signals = host(offset_of!(Grid, signals)).load();
-            let is_host_spent = signals & Grid::BUDGET_SPENT != 0;
-            if let Some(change) = Overdraft(overdraft.load()).correction(is_host_spent) {
-                overdraft.fetch_add(change);
-            }
             if signals & Grid::STOP != 0 || warp.elapsed_nanos() >= lease {
                 warp.dismiss(GridState::DUE);
             }
@@ -208,7 +203,6 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
     if arch::is_leader() {
         host(offset_of!(Grid, reasons)).store(leave.load());
         host(offset_of!(Grid, pages_used)).store(warp.pages().used());
-        host(offset_of!(Grid, overdraft)).store(overdraft.load());
         [leave, left, listeners].iter().for_each(|word| word.store(0));
     }
 }

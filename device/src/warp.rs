@@ -316,12 +316,12 @@ unsafe impl Platform for Warp {
 
     #[inline]
     fn charge_page(&self) {
-        self.word(offset_of!(GridState, overdraft)).fetch_add(1);
+        self.word(offset_of!(GridState, page_budget.charged)).fetch_add(1);
     }
 
     #[inline]
     fn refund_page(&self) {
-        self.word(offset_of!(GridState, overdraft)).fetch_add(u64::MAX);
+        self.word(offset_of!(GridState, page_budget.charged)).fetch_add(u64::MAX);
     }
 
     #[inline]

@@ -35,8 +35,9 @@ pub use handle::{
 };
 pub use model::{
     AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error, FaultEvent, Feed,
-    Histogram, KernelState, Location, LogLine, Mismatch, Missed, Observation, Policy, RoundError,
-    RoundFailure, RoundReport, SendError, Stats, Supervision, Tier, Trace, Verification,
+    Histogram, KernelState, Location, LogLine, MemoryUse, Mismatch, Missed, Observation, Policy,
+    RoundError, RoundFailure, RoundReport, SendError, Stats, Supervision, Tier, Trace,
+    Verification,
 };
 pub use untyped::{ForeignMemory, Loan};
 pub use util::{block_on, ring};

@@ -222,7 +222,7 @@ pub struct Verdict(pub(crate) u64);
 
 impl Verdict {
     pub const HANDLED: Self = Self::of(Outcome::HANDLED);
-    /// The message's key had no actor, and the memory budget no room for one.
+    /// The key of the host's `ask` had no actor, and the memory budget no room for one.
     pub const NO_ROOM: Self =
         Self(Self::of(Outcome::STOPPED).0 | (Cause::new(Limit::Actors, 0).0 << 4) as u64);
     /// The message's actor is poisoned.

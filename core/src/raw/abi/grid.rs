@@ -2,6 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::PageBudget;
 use crate::data;
 
 /// Describes one launch of the resident grid. It lives in mapped host memory, and the host writes
@@ -12,7 +13,7 @@ use crate::data;
 #[data]
 #[derive(Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Grid {
-    /// An atomic word, with the bits `STOP` and `BUDGET_SPENT`, that the host writes at any time.
+    /// An atomic word, which the host sets to `STOP` at any time.
     pub signals: u64,
     /// The device address of an array of `WorkerMap`, and its length.
     pub workers: u64,
@@ -39,14 +40,13 @@ pub struct Grid {
     gap: [u64; 2],
     /// An atomic word that the grid sets to 1 once it runs.
     pub has_started: u64,
-    /// Atomic words that the grid writes as it leaves: its `GridState::leave`, how many overflow pages
-    /// are in use, and its `GridState::overdraft`.
+    /// Atomic words that the grid writes as it leaves: its `GridState::leave`, and how many overflow pages
+    /// are in use.
     pub reasons: u64,
     pub pages_used: u64,
-    pub overdraft: Overdraft,
 }
 
-assert_layout!(Grid: 160, align 8, signals @ 0, has_started @ 128);
+assert_layout!(Grid: 152, align 8, signals @ 0, has_started @ 128);
 
 impl Grid {
     /// The name of the kernel entry.
@@ -58,8 +58,6 @@ impl Grid {
 
     /// The grid is to leave.
     pub const STOP: u64 = 1;
-    /// The events, publications and timers on the host have used up the memory budget.
-    pub const BUDGET_SPENT: u64 = 2;
 }
 
 /// Atomic words in device memory. The first three are zero between launches.
@@ -72,9 +70,9 @@ pub struct GridState {
     pub left: u64,
     /// How many warps poll an express line.
     pub listeners: u64,
-    /// What `WorkerMap::budget_spent` points at.
-    pub overdraft: Overdraft,
-    gap: [u64; 12],
+    /// What `WorkerMap::page_budget` points at.
+    pub page_budget: PageBudget,
+    gap: [u64; 9],
     pub pages: PagePool,
 }
 
@@ -89,37 +87,6 @@ impl GridState {
     pub const NO_SLOT: u64 = 8;
 }
 
-/// How far the GPU's memory budget is overdrawn, as a signed count of pages. Above 0, it is spent.
-///
-/// The host sets it before a launch, and a worker changes it as it charges or refunds a page. So a
-/// handler never acts on an old count. While the host's own budget is spent, the count has a large
-/// surcharge, which the status gateway adds and takes away.
-#[data]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-pub struct Overdraft(pub u64);
-
-impl Overdraft {
-    /// Far more than any count of pages.
-    const SURCHARGE: u64 = 1 << 62;
-
-    /// The count when `charged` pages are in use, of the `allowed` ones.
-    pub const fn new(charged: u64, allowed: u64, is_host_spent: bool) -> Self {
-        let surcharge = if is_host_spent { Self::SURCHARGE } else { 0 };
-        Self((charged + 1 + surcharge).wrapping_sub(allowed))
-    }
-
-    /// What to add, wrapping, so that the count has the surcharge only if `is_host_spent`.
-    #[inline(always)]
-    pub const fn correction(self, is_host_spent: bool) -> Option<u64> {
-        let has_surcharge = self.0.cast_signed() > (Self::SURCHARGE / 2).cast_signed();
-        match (has_surcharge, is_host_spent) {
-            (false, true) => Some(Self::SURCHARGE),
-            (true, false) => Some(Self::SURCHARGE.wrapping_neg()),
-            _ => None,
-        }
-    }
-}
-
 /// The atomic words of a pool of overflow pages: see `mem::pages`.
 #[data]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -129,22 +96,4 @@ pub struct PagePool {
     /// The list of the pages that were given back.
     pub free: u64,
     pub used: u64,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Overdraft;
-
-    #[test]
-    fn an_overdraft_is_positive_while_either_budget_is_spent() {
-        let most = u64::MAX / crate::raw::PAGE_ALIGN as u64;
-        for (charged, allowed) in [(0, 0), (4, 5), (5, 5), (most, 0), (0, most)] {
-            for [before, after] in [[false, false], [false, true], [true, false], [true, true]] {
-                let old = Overdraft::new(charged, allowed, before);
-                let new = Overdraft(old.0.wrapping_add(old.correction(after).unwrap_or(0)));
-                assert_eq!(new, Overdraft::new(charged, allowed, after));
-                assert_eq!(new.0.cast_signed() > 0, after || charged >= allowed);
-            }
-        }
-    }
 }

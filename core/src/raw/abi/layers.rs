@@ -1,7 +1,7 @@
 //! Where the slots of a growing kernel lie.
 //!
 //! A fixed kernel has its slots in its shards, as one array for each field. A growing one has them in
-//! *layers*, which are added and never moved, so no worker waits for another while the kernel grows.
+//! *layers*, which are added at the end and never moved, so no worker waits for another while the kernel grows.
 //! A layer has one *chunk* for each worker. A chunk has a piece of that worker's key table, if the
 //! kernel is keyed, and then some slots. Each slot is one record, so it takes few cache misses.
 
@@ -14,8 +14,8 @@ use crate::data;
 /// How a kernel grows.
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {
-    /// The most bytes that it may ever add.
-    pub max_bytes: u64,
+    /// The memory budget at its launch, which decides the size of its layers.
+    pub budget: u64,
     /// How many actors can be spawned between a request for a layer and its arrival.
     pub reserve: u32,
     /// All zeros unless its actors have keys.
@@ -37,7 +37,7 @@ pub struct Layers {
     /// A chunk has two to the power of this many slots, and of the second this many table entries.
     pub slot_shift: u32,
     pub(crate) entry_shift: u32,
-    /// How many places the table has, and how many of those layers are in the private region.
+    /// How many places the table has, and how many layers the kernel starts with. The first is in the private region.
     pub limit: u32,
     pub initial: u32,
     /// How many empty slots each worker should keep ahead of spawns.
@@ -51,8 +51,10 @@ impl Layers {
     pub const KEY: u64 = 8;
     /// The bit of a keyed slot's link that says that its actor is poisoned. Its generation is odd meanwhile.
     pub const POISONED: u32 = 1 << 31;
-    /// About how many layers a kernel has once it has used up the memory budget.
-    const COUNT: u64 = 4096;
+    /// How many layers a kernel can add. The memory budget pays for at most half as many, so it can be raised.
+    const COUNT: u64 = 1 << 16;
+    /// The usual size of a layer. Under a small budget it is smaller, and under a large one larger.
+    const SIZE: u64 = 256 << 10;
     /// The size of the smallest key table.
     pub(crate) const MIN_ENTRIES: u32 = 256;
     /// A key table has up to this many entries for each slot.
@@ -111,19 +113,21 @@ pub(super) fn lay_out(
     let slot_size = record_size + u64::from(is_keyed) * 4 * u64::from(Layers::ENTRIES_PER_SLOT);
     // Slots that are only kept ready must not take much of the budget.
     let reserve =
-        u64::from(growth.reserve).min((growth.max_bytes / 8 / slot_size).max(1)).div_ceil(workers);
+        u64::from(growth.reserve).min((growth.budget / 8 / slot_size).max(1)).div_ceil(workers);
     let first = (u64::from(shape.slots).div_ceil(workers) + reserve).max(1);
-    let most = first.max(growth.max_bytes / slot_size / workers);
+    let layer_size =
+        (growth.budget / 256).min(Layers::SIZE).max(growth.budget / (Layers::COUNT / 2));
+    let usual = (layer_size / slot_size / workers).max(first / Layers::COUNT);
     // A chunk has at least the smallest key table, which too few slots would waste.
     let least =
         u64::from(Layers::MIN_ENTRIES / Layers::ENTRIES_PER_SLOT).min((64 << 10) / record_size);
-    let slot_shift = most.div_ceil(Layers::COUNT).max(least).next_power_of_two().ilog2();
+    let slot_shift = usual.max(least).next_power_of_two().ilog2();
     let entry_shift = (Layers::ENTRIES_PER_SLOT << slot_shift).max(Layers::MIN_ENTRIES).ilog2();
     let records = u64::from(is_keyed) * (4 << entry_shift);
     let chunk_size = (records + (record_size << slot_shift)).next_multiple_of(LINE as u64);
     let initial = first.div_ceil(1 << slot_shift);
     let highest = u64::from(Layers::MAX_SLOTS.min(u32::MAX / shape.workers) >> slot_shift);
-    let limit = (initial + growth.max_bytes / (chunk_size * workers)).min(highest);
+    let limit = (initial + Layers::COUNT).min(highest);
     route.layers = Layers {
         table: 0,
         chunk_size,

@@ -42,8 +42,8 @@ pub struct WorkerMap {
     pub(crate) histograms: u64,
     /// The kernel's `RoundMap`, or 0 unless it moves in rounds.
     pub rounds: u64,
-    /// A signed atomic word in the executor's memory, which is above 0 while the memory budget is spent.
-    pub budget_spent: u64,
+    /// The runtime's `PageBudget`.
+    pub page_budget: u64,
 
     /// The actor type's position in its program.
     pub actor_type: u32,
@@ -55,13 +55,12 @@ pub struct WorkerMap {
     pub entry_size: u32,
     pub(crate) entry_count: u32,
     pub(crate) cell_size: u32,
-    /// How many pages the whole memory budget has.
-    pub budget_pages: u32,
+    pub(crate) reserved: u32,
     /// A power of two.
     pub(crate) report_count: u32,
     /// How many bytes of state can follow the request.
     pub(crate) request_size: u32,
-    /// How many events, publications or timers the host keeps for it outside the memory budget.
+    /// How many events, publications or timers the host keeps for it even when the memory budget is spent.
     pub(crate) quota: u32,
     pub parts: Parts,
     /// The kernels that sends wait for, up to the first zero.
@@ -96,7 +95,7 @@ impl WorkerMap {
     }
 
     /// How many items of a quota may wait on the host before a bounded kernel refuses more, and any
-    /// other draws on the memory budget.
+    /// other waits if the memory budget is spent.
     #[inline]
     pub fn limit(&self, quota: Quota) -> u64 {
         u64::from(self.quota) + if quota == Quota::Timers { self.slots.into() } else { 0 }

@@ -1,6 +1,7 @@
 //! The records that the host and the executors share, and where they lie in memory. Each has an
 //! asserted layout, and is part of the fingerprint that the build compares between the two sides.
 
+mod budget;
 mod entry;
 mod express;
 mod frame;
@@ -19,11 +20,12 @@ mod state;
 mod stream;
 mod words;
 
+pub use budget::{Need, PageBudget};
 pub use entry::{Entry, Journal, Kind, LaneNotes, Posting, Quota, Site};
 pub use express::Express;
 pub(crate) use express::{Answer, Ask};
 pub use frame::{Flag, Frame, Outcome, Reply, ReplyTicket, TicketOwner, Verdict};
-pub use grid::{Grid, GridState, Overdraft, PagePool};
+pub use grid::{Grid, GridState, PagePool};
 pub use keys::{Expiry, Keys};
 pub use layers::{Growth, Layers};
 pub use layout::{Field, Form, Layout, hash_name};
@@ -36,6 +38,6 @@ pub use record::{Level, Parts, Record};
 pub use route::{Route, ShardHeader};
 pub use rules::{Action, Rules};
 pub use spill::{Grant, Spill};
-pub use state::{Source, Status, WorkerState};
+pub use state::{Condition, Source, Status, WorkerState};
 pub use stream::{GatewayMap, GatewayState, Run, Unit};
 pub use words::{Command, Mode, Request, Word};

@@ -183,8 +183,7 @@ impl Plan {
         let (layers, mut first_layer) = (&mut worker.route.layers, 0);
         if shape.growth.is_some() {
             layers.table = private.add(layers.limit as usize, size_of::<u64>())?;
-            let chunks = (layers.initial as usize).checked_mul(workers as usize)?;
-            first_layer = private.add(chunks, layers.chunk_size as usize)?;
+            first_layer = private.add(workers as usize, layers.chunk_size as usize)?;
         }
         worker.rounds = private.add_if(shape.rounds != 0, 1, shape.rounds)?;
         let mut gateway = GatewayMap::new_zeroed();
@@ -373,9 +372,9 @@ impl Plan {
         self.route().layers.chunk_size as usize * self.shape.workers as usize
     }
 
-    /// The offset in the private region of one of the layers that the kernel starts with.
-    pub fn layer_offset(&self, number: u32) -> usize {
-        self.first_layer as usize + number as usize * self.layer_size()
+    /// The offset in the private region of the kernel's first layer.
+    pub fn first_layer(&self) -> usize {
+        self.first_layer as usize
     }
 
     /// The offset in the private region of the memory for rounds.

@@ -110,13 +110,16 @@ pub struct ShardHeader {
     /// How many lines they have logged, and how many more found no room.
     pub(crate) logged: u64,
     pub(crate) dropped: u64,
-    /// In the first shard: how many layers the workers have asked for, and 1 while the host has no
-    /// memory for those.
-    pub wanted_layers: u64,
-    pub is_full: u64,
+    /// In the first shard: how many layers the workers have asked for, for each `Need`. Then a bit for each need that the
+    /// host has no memory for.
+    pub wanted_layers: [u64; 3],
+    pub unmet_needs: u64,
+    /// In the first shard of a keyed kernel: what is added to the generation of a slot's first actor. The host raises it
+    /// when it takes layers away, so that the address of an actor that lived there names no later one.
+    pub used_generations: u64,
 }
 
-assert_layout!(ShardHeader: 352, align 8, queue @ 0, overflow @ 128, vacant @ 256);
+assert_layout!(ShardHeader: 376, align 8, queue @ 0, overflow @ 128, vacant @ 256);
 
 impl ShardHeader {
     /// The bit of `epoch` that says that every actor has stopped.

@@ -37,13 +37,12 @@ pub struct Status {
     pub logs_dropped: u64,
 
     // The acknowledgements.
-    /// 1 once the inbox is sealed, and empty for good.
-    pub sealed: u64,
+    pub condition: Condition,
     /// The latest command that took effect.
     pub obeyed: Command,
 }
 
-assert_layout!(Status: 144, align 8, staged @ 0, mailbox_tail @ 64, sealed @ 128);
+assert_layout!(Status: 144, align 8, staged @ 0, mailbox_tail @ 64, condition @ 128);
 
 impl Status {
     /// The three groups, as ranges of words.
@@ -52,21 +51,61 @@ impl Status {
     pub(crate) const ACKNOWLEDGEMENTS: core::ops::Range<u32> = 16..18;
 }
 
+/// Whether a worker has ended, and which of its sources have a message that it may not take yet.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+pub struct Condition(pub u64);
+
+impl Condition {
+    #[inline]
+    pub(crate) const fn new(is_drained: bool, starved: Source, paused: Source) -> Self {
+        Self((is_drained as u32 | starved.0 << 1 | paused.0 << 3) as u64)
+    }
+
+    /// Whether the inbox is sealed, and empty for good.
+    #[inline]
+    pub const fn is_drained(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    /// The sources that wait for a slot or for overflow pages.
+    #[inline]
+    pub const fn starved(self) -> Source {
+        Source(self.0 as u32 >> 1 & 3)
+    }
+
+    /// The sources that wait until the host has fewer of their events, publications or timers.
+    #[inline]
+    pub const fn paused(self) -> Source {
+        Source(self.0 as u32 >> 3 & 3)
+    }
+}
+
 /// Where messages come from, or a set of those.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Source(pub(crate) u32);
 
 impl Source {
-    pub(crate) const NONE: Self = Self(0);
+    pub const NONE: Self = Self(0);
     /// From the host.
-    pub(crate) const MAILBOX: Self = Self(1);
+    pub const MAILBOX: Self = Self(1);
     /// From handlers.
-    pub(crate) const INBOX: Self = Self(2);
+    pub const INBOX: Self = Self(2);
     pub(crate) const BOTH: Self = Self(3);
 
     #[inline(always)]
-    pub(crate) const fn with(self, other: Self) -> Self {
+    pub const fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    #[inline(always)]
+    pub(crate) const fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    #[inline(always)]
+    pub const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
@@ -108,7 +147,7 @@ pub struct WorkerState {
     /// The mailbox is closed until this time, or until that inbox's tail has come to `resume_tail`.
     pub(crate) resume_time: Stamp,
     pub(crate) resume_tail: u32,
-    /// The sources that wait until the host has caught up with their events and publications.
+    /// The sources that wait until the host has caught up with their events, publications or timers.
     pub(crate) paused: Source,
     /// 1 once the inbox takes no more. `status.arrived` is final from then on.
     pub(crate) is_sealed: u32,
@@ -128,7 +167,20 @@ pub struct WorkerState {
     /// The start and the end of further postings, all waiting for room in a kernel that this one feeds.
     /// They move to the front as that empties. Zeros if there are none.
     pub(crate) deferred: [u32; 2],
-    reserved: u64,
+    /// The sources whose next message needs a slot that the memory budget has not got.
+    pub(crate) slotless: Source,
+    /// The sources that have needed overflow pages beyond the budget, for the inbox with the key `flooded_inbox`.
+    pub(crate) flooding: Source,
+    pub(crate) flooded_inbox: u64,
+    /// 1 if the inbox's handlers sent no more than they took in that step.
+    pub(crate) only_passes_on: u64,
 }
 
-assert_layout!(WorkerState: 288, align 16, status @ 0, command @ 144);
+assert_layout!(WorkerState: 304, align 16, status @ 0, command @ 144);
+
+impl WorkerState {
+    /// Has a frozen worker of a keyed kernel forget its slots from this position on. It builds its key table anew.
+    pub const fn truncate_slots(&mut self, used: u32) {
+        (self.keys_used, self.key_mask, self.sweep_left) = (used, 0, 0);
+    }
+}

@@ -57,7 +57,7 @@ impl Word {
         BEAT = beat;
         LOG_HEAD = log_head;
         LOGS_DROPPED = logs_dropped;
-        SEALED = sealed;
+        CONDITION = condition;
         OBEYED = obeyed;
     }
 
@@ -110,7 +110,7 @@ pub enum Mode {
     Discard,
 }
 
-/// All that the host wants of a worker, in one word: a mode, three flags and a sequence number. The
+/// All that the host wants of a worker, in one word: a mode, some flags and a sequence number. The
 /// worker shows the word again once it has taken effect.
 #[data]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -121,10 +121,13 @@ impl Command {
     const FREEZES: u64 = 8;
     /// Flips with each [`Request`].
     const REQUEST: u64 = 16;
+    const IS_FULL: u64 = 32;
+    /// The lowest bit of the sequence number.
+    const NEXT: u64 = 128;
 
     pub const fn then(self, mode: Mode, seals: bool, freezes: bool) -> Self {
         let flags = if seals { Self::SEALS } else { 0 } | if freezes { Self::FREEZES } else { 0 };
-        Self(((self.0 | 31) + 1) | mode as u64 | flags)
+        Self(((self.0 | (Self::NEXT - 1)) + 1) | mode as u64 | flags)
     }
 
     /// `Hold` while frozen.
@@ -149,9 +152,19 @@ impl Command {
         self.0 & Self::FREEZES != 0
     }
 
+    /// Says that the host has found no memory for more slots, even after taking back what other kernels do not use.
+    pub const fn full(self, is_full: bool) -> Self {
+        Self(self.0 | if is_full { Self::IS_FULL } else { 0 })
+    }
+
+    #[inline]
+    pub const fn is_full(self) -> bool {
+        self.0 & Self::IS_FULL != 0
+    }
+
     /// Whether this is `other`, or came after it.
     pub const fn has_reached(self, other: Self) -> bool {
-        self.0 >> 5 >= other.0 >> 5
+        self.0 / Self::NEXT >= other.0 / Self::NEXT
     }
 
     /// The same command, with one more request.

@@ -40,7 +40,7 @@ pub unsafe trait Platform {
     unsafe fn give_page(&self, page: u64);
 
     /// Counts a page against the memory budget. Taking one does not, since a sender may lose the race
-    /// to link it, and such a page must not get anybody's send refused.
+    /// to link it, and such a page must not make anybody wait.
     fn charge_page(&self);
 
     /// Undoes one `charge_page`.

@@ -81,9 +81,7 @@ impl<'a> OutboxWriter<'a> {
     #[inline(always)]
     fn admit(&self, kernel: Shard<'a>, worker: u32) -> Result<Option<Kind>, Limit> {
         let (map, route) = (self.worker.map, kernel.route);
-        let is_ordinary =
-            !map.feeds_any() & (route.is_bounded == 0) & !self.worker.is_budget_spent();
-        if is_ordinary {
+        if !map.feeds_any() & (route.is_bounded == 0) {
             Ok(Some(Kind::SEND))
         } else {
             admit_with_limits(self.worker, kernel, worker)
@@ -210,18 +208,18 @@ impl<'a> OutboxWriter<'a> {
         Ok((Draft::NOWHERE, zerocopy::transmute!(child)))
     }
 
-    /// Counts an item that the host will keep. Beyond its quota it needs the memory budget.
+    /// Counts an item that the host will keep. A bounded kernel refuses one beyond its quota.
     #[inline]
     fn charge(&self, quota: Quota) -> Result<(), Limit> {
         let (worker, is_bounded) = (self.worker, self.worker.map.route.is_bounded != 0);
         let used = worker.shard().used(quota).fetch_add(1);
         // The host's count guards no memory. It can be ahead of `used` only by what other lanes add.
         let waiting = || used.saturating_sub(worker.shared().word(Word::freed(quota)).load());
-        if !(is_bounded || worker.is_budget_spent()) || waiting() < worker.map.limit(quota) {
+        if !is_bounded || waiting() < worker.map.limit(quota) {
             return Ok(());
         }
         worker.shard().used(quota).fetch_add(u64::MAX);
-        Err(if is_bounded { Limit::Mailbox } else { Limit::Budget })
+        Err(Limit::Mailbox)
     }
 
     #[inline]
@@ -268,19 +266,12 @@ fn admit_with_limits(
 ) -> Result<Option<Kind>, Limit> {
     if sender.map.feeds(kernel.route.kernel) {
         return Ok(Some(Kind::WAITING));
+    } else if kernel.route.is_bounded == 0 {
+        return Ok(Some(Kind::SEND));
     }
-    let inbox = kernel.sibling(worker);
-    let (room, kind, limit) = if kernel.route.is_bounded != 0 {
-        (inbox.hold(1), Kind::HELD, Limit::Mailbox)
-    } else if sender.is_budget_spent() {
-        // A message that fits in the ring needs no new memory, so only sends to a full inbox are refused.
-        (inbox.room(inbox.look(), 1), Kind::SEND, Limit::Budget)
-    } else {
-        (Ok(1), Kind::SEND, Limit::Budget)
-    };
-    match room {
-        Ok(_) => Ok(Some(kind)),
-        Err(NoRoom::Full) => Err(limit),
+    match kernel.sibling(worker).hold(1) {
+        Ok(_) => Ok(Some(Kind::HELD)),
+        Err(NoRoom::Full) => Err(Limit::Mailbox),
         Err(NoRoom::Sealed) => Ok(None),
     }
 }

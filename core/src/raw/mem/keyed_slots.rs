@@ -106,9 +106,11 @@ impl<'a> Slot<'a> {
             let (route, row) = (shard.route, shard.row(position));
             let mut generation = shard.generation(row);
             if generation & 1 != 0 {
+                let first = route.keys.first_generation();
                 // A busy key may use up its generations, and must still get a slot. So they wrap.
                 generation = match generation {
-                    1 | u32::MAX => route.keys.first_generation(),
+                    1 => first.wrapping_add(shard.used_generations().load() as u32).max(2),
+                    u32::MAX => first,
                     stopped => stopped + 1,
                 };
                 copy_words(

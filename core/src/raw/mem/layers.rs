@@ -4,7 +4,7 @@ use super::Shard;
 use super::place::{element, pointer};
 #[cfg(doc)]
 use crate::raw::Layers;
-use crate::raw::arch;
+use crate::raw::{Need, arch};
 
 /// Where one slot's fields are. In a fixed kernel each field is an array in the shard. In a growing
 /// one the slot is a record, which is the same as arrays of one element.
@@ -33,7 +33,7 @@ impl Shard<'_> {
     #[inline(always)]
     unsafe fn layer(self, number: u32) -> u64 {
         let table = self.route.base + self.route.layers.table;
-        // SAFETY: the place is in the table. The host sets it once, when the layer is ready.
+        // SAFETY: the place is in the table. The host sets it when the layer is ready, and clears it only in a freeze.
         unsafe { arch::load_settled(pointer(element(table, number, 8))) }
     }
 
@@ -112,19 +112,30 @@ impl Shard<'_> {
     /// Asks the host for the layers up to a slot that the shard lacks. Returns `false` if the host has
     /// said that there is no memory for more. Else the caller's step tells its platform to grow.
     #[inline]
-    pub fn ask_for_slot(self, position: u32) -> bool {
+    pub fn ask_for_slot(self, position: u32, need: Need) -> bool {
         let needed = u64::from(position >> self.route.layers.slot_shift) + 1;
-        self.wanted_layers().update(|wanted| (wanted < needed).then_some(needed));
-        self.is_full().load() == 0 && needed <= self.route.layers.limit.into()
+        self.wanted_layers(need).update(|wanted| (wanted < needed).then_some(needed));
+        self.may_meet(need)
     }
 
-    /// Whether the kernel has asked for layers that it may yet get.
+    /// Whether spawns have asked for layers that the kernel may yet get.
     #[inline]
     pub fn awaits_layers(self) -> bool {
         let limit = self.route.layers.limit;
-        let wanted = || (self.wanted_layers().load() as u32).min(limit);
+        let wanted = || (self.wanted_layers(Need::Refusable).load() as u32).min(limit);
         limit != 0
             && wanted().checked_sub(1).is_some_and(|last| !self.has_layer(last))
-            && self.is_full().load() == 0
+            && self.may_meet(Need::Refusable)
+    }
+
+    #[inline]
+    fn may_meet(self, need: Need) -> bool {
+        self.unmet_needs().load() >> need as u32 & 1 == 0
+    }
+
+    /// Whether a keyed shard that has used this many slots may have one for a new key.
+    #[inline]
+    pub fn may_have_slot(self, used: u32) -> bool {
+        self.has_slot(used) || self.vacant().load() != 0
     }
 }

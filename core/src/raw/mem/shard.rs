@@ -3,7 +3,7 @@
 use core::mem::offset_of;
 
 use super::place::{AtomicWord, Place, element};
-use crate::raw::{BufferEntry, Quota, Route, ShardHeader};
+use crate::raw::{BufferEntry, Need, Quota, Route, ShardHeader};
 
 /// A shard whose address is known to be valid. `inbox.rs`, `overflow.rs` and `slots.rs` add the
 /// protocols by which workers use each other's shards.
@@ -55,7 +55,15 @@ impl<'a> Shard<'a> {
     header_words!(own: pub(super) queue, pub(super) overflow, pub(super) vacant);
     header_words!(own: pub congestion, pub is_running, pub logged, pub dropped);
     header_words!(first: pub(super) epoch, pub(super) restarts);
-    header_words!(first: pub(super) wanted_layers, pub(super) is_full);
+    header_words!(first: pub(super) unmet_needs, pub(super) used_generations);
+
+    /// How many layers the kernel's workers have asked for.
+    #[inline]
+    pub(super) fn wanted_layers(self, need: Need) -> AtomicWord<'a> {
+        let words = self.first() + offset_of!(ShardHeader, wanted_layers) as u64;
+        // SAFETY: the header has an atomic word for each need.
+        unsafe { AtomicWord::at(element(words, need as u32, 8)) }
+    }
 
     /// How many items of a quota the worker's handlers have made.
     #[inline]

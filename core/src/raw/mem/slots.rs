@@ -7,7 +7,7 @@ use super::Shard;
 use super::layers::Row;
 use super::place::{Place, copy_bytes, pointer};
 use crate::raw::arch::{self, Lanes, acquire, fence};
-use crate::raw::{Action, Bytes, RawAddr, ShardHeader, Stamp};
+use crate::raw::{Action, Bytes, Need, RawAddr, ShardHeader, Stamp};
 
 impl<'a> Shard<'a> {
     #[inline(always)]
@@ -116,7 +116,7 @@ impl<'a> Shard<'a> {
         let Some(position) = position else {
             // The budget may have refused the last request, and have room by now.
             if route.layers.grows() {
-                self.ask_for_slot(self.vacant().load() as u32);
+                self.ask_for_slot(self.vacant().load() as u32, Need::Refusable);
             }
             return None;
         };
@@ -125,7 +125,7 @@ impl<'a> Shard<'a> {
             && route.layers.grows()
             && !self.has_slot(ahead)
         {
-            self.ask_for_slot(ahead);
+            self.ask_for_slot(ahead, Need::Refusable);
         }
         // SAFETY: a slot that is off the list is the caller's, it has each field that has an offset,
         // and the state has the right size.

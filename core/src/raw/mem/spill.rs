@@ -16,7 +16,7 @@ pub(crate) enum Spilled {
     Granted,
     /// The pool has to grow first.
     Later,
-    /// The memory budget does not allow them.
+    /// They would take more than the whole memory budget.
     Refused,
 }
 
@@ -68,20 +68,22 @@ impl<'a> Worker<'a> {
         unsafe { Place::at(self.notes(lane) + offset_of!(LaneNotes, grant) as u64) }
     }
 
-    /// Takes pages until there is an entry with this number.
+    /// Takes pages until there are `count` entries from the number `first` on.
     #[inline]
-    fn extend_spill(self, last: u32, platform: &impl Platform) -> Spilled {
-        // A request that exceeds the whole budget is refused at once, so that it takes no pages that others need.
-        let fits = |(page, _): &(u32, usize)| *page < self.map.budget_pages;
-        let Some((last, _)) = self.map.spill_place(last).filter(fits) else {
+    fn extend_spill(self, first: u32, count: u32, platform: &impl Platform) -> Spilled {
+        // A batch cannot wait half-way, so it gets its pages even if the budget is spent. They are free again once its
+        // sends have left.
+        let needed = self.map.spill_place(self.map.entry_count.saturating_add(count - 1));
+        let fits =
+            needed.is_some_and(|(page, _)| u64::from(page) < self.page_budget().for_one_handler);
+        let Some((last, _)) =
+            self.map.spill_place(first.saturating_add(count - 1)).filter(|_| fits)
+        else {
             return Spilled::Refused;
         };
         while let page = self.spill_pages().get() as u32
             && page <= last
         {
-            if self.is_budget_spent() {
-                return Spilled::Refused;
-            }
             let Some(address) = platform.take_page() else {
                 return Spilled::Later;
             };
@@ -97,23 +99,23 @@ impl<'a> Worker<'a> {
         Spilled::Granted
     }
 
-    /// Gives back all pages but the first `kept`.
+    /// Gives back all pages.
     ///
     /// # Safety
     ///
-    /// No entry in those is in use.
+    /// No entry in them is in use.
     #[inline]
-    unsafe fn shrink_spill(self, kept: u32, platform: &impl Platform) {
+    unsafe fn empty_spill(self, platform: &impl Platform) {
         let pages = self.spill_pages().get() as u32;
-        self.spill_pages().set(pages.min(kept).into());
+        self.spill_pages().set(0);
         // SAFETY: the pages are the pool's, and each is given back once, after its last use.
         unsafe {
             let free = |page| {
                 platform.give_page(page);
                 platform.refund_page();
             };
-            (kept..pages).for_each(|page| free(self.spill_link(page).get()));
-            for number in kept.div_ceil(Spill::LINKS)..Spill::DIRECTORIES as u32 {
+            (0..pages).for_each(|page| free(self.spill_link(page).get()));
+            for number in 0..Spill::DIRECTORIES as u32 {
                 let link = self.directory(number * Spill::LINKS);
                 if link.get() == 0 {
                     break;
@@ -140,14 +142,10 @@ impl StateView<'_> {
         self.update(|state| {
             (state.has_spill, state.is_routine) = (1, 0);
             let first = worker.map.entry_count + state.spilled;
-            result = worker.extend_spill(first.saturating_add(entries - 1), platform);
+            result = worker.extend_spill(first, entries, platform);
             if result == Spilled::Granted {
                 state.spilled += entries;
                 worker.grant(lane).set(Grant { first, ..grant });
-            } else if result == Spilled::Refused {
-                let last = worker.map.spill_place(first - 1);
-                // SAFETY: no entry from `first` on has been given out.
-                unsafe { worker.shrink_spill(last.map_or(0, |(page, _)| page + 1), platform) };
             }
         });
         match arch::shuffle(result as u32, 0) {
@@ -166,7 +164,7 @@ impl StateView<'_> {
                 return;
             }
             // SAFETY: the outbox is empty.
-            unsafe { worker.shrink_spill(0, platform) };
+            unsafe { worker.empty_spill(platform) };
             (0..LANES).for_each(|lane| worker.grant(lane).set(Grant::default()));
             (state.has_spill, state.spilled) = (0, 0);
         });

@@ -4,7 +4,7 @@ use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
 use super::{Cell, Directory, Message, Ring, Shard, SharedPart, Slot};
 use crate::Number;
 use crate::raw::arch::{self, host_acquire};
-use crate::raw::{Express, Journal, Line, RawAddr, Site, Word, WorkerMap};
+use crate::raw::{Express, Journal, Line, PageBudget, RawAddr, Site, Word, WorkerMap};
 
 /// A worker that the calling executor is stepping.
 ///
@@ -20,7 +20,7 @@ impl<'a> Worker<'a> {
     /// # Safety
     ///
     /// `map` meets the requirements of `SharedPart::new`, was planned for this executor, and has a
-    /// valid `budget_spent`. Its private region is valid for `'a`, and was seeded. No other executor
+    /// valid `page_budget`. Its private region is valid for `'a`, and was seeded. No other executor
     /// steps the worker meanwhile. Each ticket in its mailbox is one of its own, and is in no other
     /// message.
     #[inline(always)]
@@ -74,10 +74,13 @@ impl<'a> Worker<'a> {
         self.map.route.keys.is_keyed != 0
     }
 
-    #[inline(always)]
-    pub(crate) fn is_budget_spent(self) -> bool {
-        // SAFETY: a worker's map has a valid `budget_spent`, which is an atomic word.
-        unsafe { AtomicWord::at(self.map.budget_spent) }.load().cast_signed() > 0
+    /// The budget as it stands. Lanes may read different values.
+    #[inline]
+    pub(crate) fn page_budget(self) -> PageBudget {
+        // SAFETY: a worker's map has a valid `page_budget`, whose words are atomic.
+        let word =
+            |number| unsafe { AtomicWord::at(element(self.map.page_budget, number, 8)) }.load();
+        PageBudget { charged: word(0), allowed: word(1), most: word(2), for_one_handler: word(3) }
     }
 
     /// The bytes of a message in one of this worker's slots, or on its express line.

@@ -38,7 +38,7 @@ pub(crate) fn after_step(
     if state.unfinished != 0
         || state.postings != 0
         || state.command.freezes()
-        || state.status.sealed != 0
+        || state.status.condition.is_drained()
     {
         return false;
     }

@@ -5,7 +5,7 @@ use super::{Executor, Queue, expiry, pressure};
 use crate::raw::arch::{self, acquire, fence};
 use crate::raw::mem::StateView;
 use crate::raw::rounds::worker::has_reported_all;
-use crate::raw::{Command, Mode, Platform, Source, Status};
+use crate::raw::{Command, Condition, Mode, Platform, Source, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Attention {
@@ -46,6 +46,9 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Atte
     let sweeps =
         state.worker.map.expires() && state.command.mode() == Mode::Run && state.is_sealed == 0;
     let swept = if sweeps { expiry::sweep(&mut state, platform) } else { Attention::Unchanged };
+    if state.slotless.with(state.flooding) != Source::NONE {
+        state.out_of_line(|state| pressure::end_starvation(state));
+    }
     obeyed.max(swept).max(state.out_of_line(|state| open(state, platform)))
 }
 
@@ -68,7 +71,10 @@ fn serve_request(mut state: StateView<'_>, platform: &impl Platform) {
 fn obey(mut state: StateView<'_>, command: Command) -> Attention {
     let (shard, old, arrived) = (state.worker.shard(), state.command, state.status.arrived);
     state.update(|state| {
-        state.command = command;
+        if core::mem::replace(&mut state.command, command) != command {
+            // The host gives a new command when it has found memory, or has given up.
+            state.slotless = Source::NONE;
+        }
         if state.is_sealed == 0 {
             state.is_sealed = command.seals().into();
             let queue = if command.seals() { shard.seal() } else { shard.look() };
@@ -105,8 +111,8 @@ fn open(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
         _ if state.postings != 0 => Source::NONE,
         Mode::Hold => Source::NONE,
         // The inbox stays closed, because the mailbox's restored messages are older than any in the inbox.
-        Mode::Run if is_restoring => Source::MAILBOX.without(state.paused),
-        Mode::Run => Source::BOTH.without(slowed),
+        Mode::Run if is_restoring => Source::MAILBOX.without(state.paused.with(state.slotless)),
+        Mode::Run => Source::BOTH.without(slowed.with(state.slotless).with(state.flooding)),
         Mode::Discard => Source::BOTH,
     };
     let is_routine = open == Source::BOTH
@@ -114,7 +120,7 @@ fn open(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
         && state.page == 0
         && state.is_sealed == 0
         && state.sweep_left == 0;
-    let has_news = acknowledgements(&state) != (state.status.sealed, state.status.obeyed);
+    let has_news = acknowledgements(&state) != (state.status.condition, state.status.obeyed);
     state.update(|state| {
         state.open = open;
         state.is_routine = (is_routine && !has_news && command.mode() == Mode::Run).into();
@@ -149,11 +155,11 @@ fn filled_sources(state: &StateView<'_>) -> Source {
 #[inline(never)]
 pub(super) fn open_sources(state: StateView<'_>) -> Source {
     let open = if state.unfinished != 0 { state.source } else { state.open };
-    Source(filled_sources(&state).0 & open.0)
+    filled_sources(&state).and(open)
 }
 
-/// The values that are due for the status's `sealed` and `obeyed`.
-fn acknowledgements(state: &StateView<'_>) -> (u64, Command) {
+/// The values that are due for the status's `condition` and `obeyed`.
+fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     let status = &state.status;
     let is_drained = state.is_sealed != 0
         && status.inbox_tail == status.arrived
@@ -166,18 +172,27 @@ fn acknowledgements(state: &StateView<'_>) -> (u64, Command) {
     };
     let obeys = !(state.command.freezes()
         && (0..state.postings).step_by(arch::LANES as usize).any(must_leave));
-    (u64::from(is_drained && has_no_pages), if obeys { state.command } else { status.obeyed })
+    let (starved, is_running) =
+        (state.slotless.with(state.flooding), state.command.mode() == Mode::Run);
+    let waiting = if is_running && starved.with(state.paused) != Source::NONE {
+        filled_sources(state)
+    } else {
+        Source::NONE
+    };
+    let condition =
+        Condition::new(is_drained && has_no_pages, starved.and(waiting), state.paused.and(waiting));
+    (condition, if obeys { state.command } else { status.obeyed })
 }
 
-/// Tells the host that its command has taken effect, or that the inbox is sealed and empty. This comes after the
+/// Tells the host that its command has taken effect, and what its condition is. This comes after the
 /// rest of the status, and vouches for it. Returns whether either is new.
 #[cold]
 #[inline(never)]
 pub(super) fn acknowledge(mut state: StateView<'_>) -> bool {
-    let (sealed, obeyed) = acknowledgements(&state);
-    let is_new = (sealed, obeyed) != (state.status.sealed, state.status.obeyed);
+    let (condition, obeyed) = acknowledgements(&state);
+    let is_new = (condition, obeyed) != (state.status.condition, state.status.obeyed);
     if is_new {
-        state.update(|state| (state.status.sealed, state.status.obeyed) = (sealed, obeyed));
+        state.update(|state| (state.status.condition, state.status.obeyed) = (condition, obeyed));
         fence!("acknowledge");
         state.show(Status::ACKNOWLEDGEMENTS);
     }

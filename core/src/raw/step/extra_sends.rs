@@ -8,8 +8,8 @@ use crate::raw::mem::{Spilled, StateView};
 use crate::raw::{Cause, Grant, Journal, Limit, Platform, Verdict};
 use crate::{Fault, Refusal};
 
-/// Gives each lane's message, which `name` identifies, the entries that its journal asks for. If the memory budget
-/// refuses, the journal gets a fault. Returns `false` if the pool of pages has to grow first.
+/// Gives each lane's message, which `name` identifies, the entries that its journal asks for. If they exceed the whole
+/// memory budget, the journal gets a fault. Returns `false` if the pool of pages has to grow first.
 #[cold]
 #[inline(never)]
 pub(super) fn make_room<P: Platform>(mut state: StateView<'_>, platform: &P, name: u64) -> bool {

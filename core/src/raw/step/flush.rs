@@ -112,8 +112,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
     #[inline(always)]
     pub(super) fn note_congestion(&mut self, inbox_key: u64) {
         if arch::any(inbox_key != 0) {
-            let platform = self.platform;
+            let (platform, taken) = (self.platform, self.taken);
             self.state.out_of_line(|state| pressure::note_congestion(state, platform, inbox_key));
+            self.state.out_of_line(|state| pressure::note_flood(state, taken));
         }
     }
 
@@ -246,7 +247,7 @@ fn report(mut state: StateView<'_>) -> u32 {
             && outgoing.entry().get().verdict().outcome() == Outcome::UNDELIVERABLE;
         let went = outgoing.report(&mut ring);
         undeliverable += arch::count(went && is_undeliverable);
-        is_paced |= kind == Kind::EVENT || kind == Kind::PUBLISH;
+        is_paced |= kind.quota().is_some();
         waits |= kind == Kind::WAITING;
         stays |= kind.is_report() && !went || outgoing.needs_page();
     }

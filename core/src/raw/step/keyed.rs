@@ -7,14 +7,14 @@
 use super::{Executor, Stepper, expiry};
 use crate::raw::arch;
 use crate::raw::mem::{Message, Slot, StateView};
-use crate::raw::{Flag, Journal, Mode, Outcome, Platform, Stamp, Verdict, Worker};
+use crate::raw::{Flag, Journal, Mode, Need, Outcome, Platform, Source, Stamp, Verdict, Worker};
 
 /// The receiver of a message whose actor could not be started. No actor has an odd generation.
 const NOBODY: [u32; 2] = [0, 1];
 
 impl<'a, P: Executor> Stepper<'a, P> {
     /// Notes the receiver of each of the first `length` messages. Returns how many of those can be
-    /// handled now. The others wait for the kernel to grow.
+    /// handled now. The others wait for the kernel to grow, or for memory.
     #[inline(always)]
     pub(super) fn find_receivers(
         &mut self,
@@ -22,14 +22,14 @@ impl<'a, P: Executor> Stepper<'a, P> {
         mut length: u32,
         now: Stamp,
     ) -> u32 {
-        let (state, platform) = (&mut self.state, self.platform);
+        let (state, platform, source) = (&mut self.state, self.platform, self.source);
         if state.needs_key_table() {
             state.out_of_line(rebuild_table);
         }
         let mut missing = arch::ballot(state.out_of_line(|state| look_up(state, message, length)));
         while missing != 0 && state.command.mode() != Mode::Discard {
             let lane = missing.trailing_zeros();
-            if !state.out_of_line(|state| start_actor(state, platform, message, lane)) {
+            if !state.out_of_line(|state| start_actor(state, platform, (source, message), lane)) {
                 length = lane;
                 break;
             }
@@ -64,12 +64,14 @@ fn rebuild_table(mut state: StateView<'_>) {
     state.rebuild_key_table();
 }
 
-/// Starts the actor for one lane's message. Returns `false` if that has to wait for the kernel to grow.
+/// Starts the actor for one lane's message. Returns `false` if that has to wait.
+///
+/// If there is no memory for it, the source is closed. Only the host's `ask` fails instead, since its caller hears of that.
 #[inline(never)]
 fn start_actor(
     mut state: StateView<'_>,
     platform: &impl Platform,
-    message: Message<'_>,
+    (source, message): (Source, Message<'_>),
     lane: u32,
 ) -> bool {
     let (worker, frame) = (state.worker, message.frame());
@@ -79,14 +81,24 @@ fn start_actor(
     let may_create = arch::shuffle(frame.flag.tag(), lane) < Flag::READ
         && !arch::any(worker.shard().have_all_stopped());
     let mut position = state.start_keyed(hash, key, may_create);
-    if may_create
-        && position.is_none()
-        && arch::any(arch::is_leader() && worker.shard().ask_for_slot(state.keys_used))
-    {
-        if !platform.grow() {
+    if may_create && position.is_none() {
+        let need = match arch::any(arch::lane() == lane && frame.flag.has_cell()) {
+            true => Need::Refusable,
+            false if source == Source::MAILBOX => Need::Told,
+            false => Need::Sent,
+        };
+        if arch::any(arch::is_leader() && worker.shard().ask_for_slot(state.keys_used, need)) {
+            if !platform.grow() {
+                return false;
+            }
+            position = state.start_keyed(hash, key, may_create);
+        }
+        if position.is_none() && !(need == Need::Refusable && state.command.is_full()) {
+            state.update(|state| {
+                (state.slotless, state.is_routine) = (state.slotless.with(source), 0)
+            });
             return false;
         }
-        position = state.start_keyed(hash, key, may_create);
     }
     if arch::lane() == lane {
         // A poisoned actor's generation is odd in its slot, and an earlier lane may clear that.

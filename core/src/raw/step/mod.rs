@@ -21,7 +21,7 @@
 //! | `deliver.rs` | One message, from its turn at its actor to its end. |
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
 //! | `flush.rs` | From the outbox to other inboxes and to the host. |
-//! | `pressure.rs` | Slows the host's messages down when queues grow. |
+//! | `pressure.rs` | Slows the host's messages down when queues grow, and holds handlers back when memory is spent. |
 //! | `observe.rs` | What the instrumented tiers add. |
 
 mod attend;

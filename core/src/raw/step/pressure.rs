@@ -6,10 +6,14 @@
 //! closed until the overflowing inbox has worked off some more. A paused inbox causes no congestion,
 //! so a host may send first and activate afterwards.
 //!
-//! **Pauses.** The host gives a worker a window of events and publications that may be waiting. The
+//! **Pauses.** The host gives a worker a window of events, publications and timers that may be waiting. The
 //! source whose handlers go beyond it is paused until the host has caught up.
+//!
+//! **Floods.** No send is refused for want of memory. Instead, a source whose step has needed overflow pages beyond the
+//! budget is closed until there is room again, or the inbox that it floods has been worked off. Workers that need no pages
+//! go on, and so free some. One that only passes messages on may be what frees them, so it gets a margin.
 
-use crate::raw::arch;
+use crate::raw::arch::{self, LANES};
 use crate::raw::mem::{InboxWord, StateView};
 use crate::raw::{Platform, Quota, Source, Stamp, Word, Worker};
 
@@ -54,10 +58,60 @@ pub(super) fn note_congestion(mut state: StateView<'_>, platform: &impl Platform
     });
 }
 
-/// Whether more events or publications are waiting on the host than its windows allow.
+/// Closes the source of a step that has taken this many messages, if its sends need pages beyond the budget.
+#[cold]
+#[inline(never)]
+pub(super) fn note_flood(mut state: StateView<'_>, taken: u32) {
+    let (worker, end) = (state.worker, state.postings);
+    let only_passes_on = state.source == Source::INBOX && end <= taken;
+    if !arch::any(is_over_budget(worker, only_passes_on)) {
+        return;
+    }
+    for first in (0..end).step_by(LANES as usize) {
+        let message = worker.outgoing(first, end);
+        if let Some(lane) = arch::ballot(message.needs_page()).checked_ilog2() {
+            let key = arch::broadcast(message.inbox_key(), lane);
+            return state.update(|state| {
+                state.flooding = state.flooding.with(state.source);
+                (state.flooded_inbox, state.is_routine) = (key, 0);
+                if state.source == Source::INBOX {
+                    state.only_passes_on = only_passes_on.into();
+                }
+            });
+        }
+    }
+}
+
+#[inline]
+fn is_over_budget(worker: Worker<'_>, only_passes_on: bool) -> bool {
+    let budget = worker.page_budget();
+    budget.charged >= if only_passes_on { budget.most } else { budget.allowed }
+}
+
+/// Opens the sources that have waited for memory and may now have it.
+#[cold]
+#[inline(never)]
+pub(super) fn end_starvation(mut state: StateView<'_>) {
+    let worker = state.worker;
+    state.update(|state| {
+        if state.slotless != Source::NONE && worker.shard().may_have_slot(state.keys_used) {
+            state.slotless = Source::NONE;
+        }
+        let overflows = worker.find_shard(state.flooded_inbox).is_some_and(|inbox| {
+            inbox.look().depth() >= inbox.route.capacity && !inbox.look().is_sealed()
+        });
+        if !overflows || !is_over_budget(worker, false) {
+            state.flooding = Source::NONE;
+        } else if !is_over_budget(worker, state.only_passes_on != 0) {
+            state.flooding = state.flooding.without(Source::INBOX);
+        }
+    });
+}
+
+/// Whether more events, publications or timers are waiting on the host than its windows allow.
 #[inline]
 fn is_beyond_window(worker: Worker<'_>) -> bool {
-    [Quota::Events, Quota::Publications].into_iter().any(|quota| {
+    [Quota::Events, Quota::Publications, Quota::Timers].into_iter().any(|quota| {
         let (shared, used) = (worker.shared(), worker.shard().used(quota).load());
         let [window, freed] =
             [Word::window(quota), Word::freed(quota)].map(|word| shared.word(word).load());
@@ -65,7 +119,7 @@ fn is_beyond_window(worker: Worker<'_>) -> bool {
     })
 }
 
-/// Pauses the source of the latest batch, if its events or publications went beyond the window.
+/// Pauses the source of the latest batch, if what it left with the host went beyond the window.
 #[inline]
 pub(super) fn check_window(state: &mut StateView<'_>) {
     let worker = state.worker;

@@ -173,8 +173,8 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         {
             worker.shard().prefetch_actor::<MAY_GROW>(later.frame().actor);
         }
-        if is_keyed && !is_resumed {
-            stepper.find_receivers(batch.message, 1, wall);
+        if is_keyed && !is_resumed && stepper.find_receivers(batch.message, 1, wall) == 0 {
+            return true;
         }
         if !run_message(stepper, actors, batch, core::mem::take(&mut is_resumed), discards) {
             return false;

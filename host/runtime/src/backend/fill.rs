@@ -1,5 +1,14 @@
 //! The first contents of a kernel's memory.
 
+/// What a new kernel's memory holds beside zeros.
+#[derive(Default)]
+pub(crate) struct Contents {
+    /// For the private region. A later one overwrites an earlier one.
+    pub fills: Vec<Fill>,
+    /// The bytes of each layer after the first, or none for one that is all zeros.
+    pub layers: Vec<Vec<u8>>,
+}
+
 /// Some bytes, never none, that repeat from an offset on.
 pub(crate) struct Fill {
     pub offset: usize,

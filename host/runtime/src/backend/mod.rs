@@ -15,15 +15,18 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use futures_lite::future;
-use warpring_core::raw::{Directory, PAGE_SIZE, Plan, Route, WorkerMap};
-use zerocopy::FromZeros;
+use warpring_core::raw::{Directory, Plan, Route, WorkerMap};
+use zerocopy::{FromZeros, IntoBytes};
 
 pub use self::devices::{cpu_device, devices};
-pub(crate) use self::fill::Fill;
+pub(crate) use self::fill::{Contents, Fill};
 pub(crate) use self::layers::SlotMemory;
 pub use self::program::Program;
-use crate::model::{Backend, Budget, Config, Error, ExecutorLimits, KernelSpec, Timeline};
+use crate::model::{
+    Alarm, Backend, Budget, Config, Error, ExecutorLimits, Gate, KernelSpec, Timeline,
+};
 use crate::port::{Ports, Region};
+use crate::util::Releaser;
 
 /// What an executor tells the rest of the runtime about one kernel.
 pub(crate) trait Observer: Send + Sync {
@@ -39,6 +42,7 @@ pub(crate) trait Observer: Send + Sync {
 pub(crate) struct Memory {
     shared: Arc<dyn Region>,
     private: Arc<dyn Region>,
+    layers: Vec<layers::Added>,
 }
 
 /// A kernel as its executor holds it. The actors' states are freed with it.
@@ -100,8 +104,7 @@ impl Executor {
             return Ok((cpu(), None));
         }
         #[cfg(feature = "cuda")]
-        let gpu = cuda::Gpu::start(program, config, Arc::clone(budget), Arc::clone(timeline))
-            .map(Self::Cuda);
+        let gpu = cuda::Gpu::start(program, config, Arc::clone(timeline)).map(Self::Cuda);
         #[cfg(not(feature = "cuda"))]
         let gpu = devices::no_cuda();
         match gpu {
@@ -172,12 +175,38 @@ impl Executor {
     }
 
     pub fn capacity(&self) -> ExecutorLimits {
-        each!(self, executor => executor.capacity())
+        let budget = self.budget().setting();
+        ExecutorLimits { budget, ..each!(self, executor => executor.capacity()) }
     }
 
-    /// Makes a kernel's regions: zeros, but for `seed` in the private one.
-    pub async fn allocate(&self, plan: &Plan, seed: Vec<Fill>) -> Result<Memory, Error> {
-        each!(self, executor => executor.allocate(plan, seed).await)
+    /// The budget of the executor's own memory. On the CPU it is the host's.
+    pub fn budget(&self) -> &Arc<Budget> {
+        each!(self, executor => &executor.budget)
+    }
+
+    /// Makes a kernel's regions. `contents` are freed as they are copied.
+    pub async fn allocate(&self, plan: &Plan, contents: Contents) -> Result<Memory, Error> {
+        let (Contents { fills, layers }, mut releaser) = (contents, Releaser::default());
+        let mut memory = each!(self, executor => executor.allocate(plan, fills).await)?;
+        let (size, table) = (plan.layer_size(), plan.route().layers.table as usize);
+        let (mut layers, mut first) = (layers.into_iter(), 1);
+        while layers.len() != 0 {
+            // The regions have the sizes that growth would give them, so that they can be given back in the same steps.
+            let count = first.min((layers::DOUBLING / size).max(first / 8)).clamp(1, layers.len());
+            let region = self.region(count * size).await?;
+            for (at, bytes) in layers.by_ref().take(count).enumerate().filter(|it| !it.1.is_empty())
+            {
+                // SAFETY: the region is nobody else's yet.
+                unsafe { self.upload(&region, at * size, &bytes) }.await?;
+                releaser.free(bytes);
+            }
+            let places = layers::places(&*memory.private, &*region, count, size);
+            // SAFETY: the kernel is not attached yet.
+            unsafe { self.upload(&memory.private, table + 8 * first, places.as_bytes()) }.await?;
+            memory.layers.push((first as u32, region));
+            first += count;
+        }
+        Ok(memory)
     }
 
     /// Says that a kernel is about to be planned. A sleeping thread takes longer to wake than a small
@@ -251,24 +280,32 @@ impl Executor {
         &self,
         (id, spec): (u32, Arc<KernelSpec>),
         memory: Memory,
-        clock: &Arc<warpring_core::HlcClock>,
+        (clock, alarm): (&Arc<warpring_core::HlcClock>, &Arc<Alarm>),
         observe: impl FnOnce(Arc<Ports>, Weak<SlotMemory>) -> Arc<O>,
     ) -> Result<Arc<O>, Error> {
         let (plan, position, mut made) = (&spec.plan, spec.position, None);
         let bases = [memory.shared.executor_address(), memory.private.executor_address()];
-        let budget = each!(self, executor => Arc::clone(&executor.budget));
-        let budget_pages = (budget.setting() / PAGE_SIZE as u64) as u32;
         let map = |number| {
             let mut map = plan.map(id, position, number, bases);
-            map.budget_spent = each!(self, executor => executor.budget_flag());
-            map.budget_pages = budget_pages;
+            map.page_budget = each!(self, executor => executor.page_budget());
             map
         };
-        let slots = Arc::new(SlotMemory::new(&spec, memory.private, budget));
+        let (budget, gate) = (Arc::clone(self.budget()), Arc::new(Gate::new(Arc::clone(alarm))));
+        let slots = Arc::new(SlotMemory::new(
+            &spec,
+            (memory.private, memory.layers),
+            (budget, Arc::clone(&gate)),
+        ));
         let job = |doorbells| {
             // SAFETY: `allocate` made the region, which nothing has used since.
             let ports = unsafe {
-                Ports::new(id, Arc::clone(&spec), memory.shared, doorbells, Arc::clone(clock))
+                Ports::new(
+                    id,
+                    Arc::clone(&spec),
+                    memory.shared,
+                    doorbells,
+                    (Arc::clone(clock), gate),
+                )
             };
             let observer =
                 Arc::clone(made.insert(observe(Arc::clone(&ports), Arc::downgrade(&slots))));
@@ -284,8 +321,8 @@ impl Executor {
         made.ok_or(Error::Stopped)
     }
 
-    /// Waits until every later step has the attached kernels in its directory.
-    pub async fn attached(&self) {
+    /// Waits until every later step has the attached kernels in its directory, and knows how the budget stands.
+    pub async fn catch_up(&self) {
         each!(self, executor => executor.flush().await);
     }
 

@@ -55,7 +55,7 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
             let indices = moves.get(&stored.number).map(|moves| &moves.new[..]);
             let seed = slots::load(stored, &spec, indices, now.max(clock));
             let mut seed = seed.finish(&Start { restarts, clock, queued });
-            seed.extend(rounds.into_iter().flat_map(|rounds| rounds.into_seed(&spec)));
+            seed.fills.extend(rounds.into_iter().flat_map(|rounds| rounds.into_seed(&spec)));
             let memory = engine.executor.allocate(&spec.plan, seed).await?;
             prepared.push((Arc::new(spec), memory));
         }
@@ -130,7 +130,7 @@ async fn launch(
         kernel.services.restore(services(stored, types))?;
     }
     // On the GPU, a kernel that ran now might not find the others yet.
-    engine.executor.attached().await;
+    engine.executor.catch_up().await;
     for (KeepAlive { kernel, .. }, stored) in pins.iter().zip(&body.kernels) {
         match stored.state {
             Kernel::ACTIVE | Kernel::DRAINING => drop(kernel.life.switch(Mode::Run)?),

@@ -10,7 +10,7 @@ use warpring_core::raw::Mode;
 
 use super::Engine;
 use crate::kernel::LiveKernel;
-use crate::model::{Error, telemetry};
+use crate::model::{Error, Gate, telemetry};
 use crate::port::Ports;
 use crate::util::{Deadline, background, sleep};
 
@@ -128,7 +128,19 @@ impl Engine {
             |kernel: &Arc<LiveKernel>| kernel.ports.check().is_err() || kernel.ports.has_no_mail();
         let mut never = Deadline::NEVER;
         never.poll(|| kernels.iter().all(has_no_mail)).await;
-        _ = self.quiescence(self.drain_grace).await;
+        let mut grace = Deadline::after(self.drain_grace);
+        let shortage = self
+            .quiescence(self.drain_grace)
+            .await
+            .err()
+            .filter(|error| matches!(error, Error::Exhausted(_)));
+        if shortage.is_some() {
+            // The other kernels still get their time.
+            let is_done = |kernel: &Arc<LiveKernel>| {
+                kernel.ports.gate.has(Gate::STUCK) || kernel.ports.seems_quiet()
+            };
+            grace.poll(|| kernels.iter().all(is_done)).await;
+        }
         // Kernels that no other feeds are sealed together, which saves a round trip for each.
         for record in self.registry.lock().records.values().filter(|record| record.feeders == 0) {
             record.kernel.life.seal();
@@ -136,7 +148,7 @@ impl Engine {
         for kernel in kernels {
             self.remove_when_drained(kernel).await;
         }
-        kernels.iter().try_for_each(|kernel| kernel.ports.check())
+        kernels.iter().try_for_each(|kernel| kernel.ports.check()).and(shortage.map_or(Ok(()), Err))
     }
 
     /// Returns once no kernel has made progress for the stall timeout.
@@ -154,6 +166,7 @@ impl Engine {
             let before = progress();
             sleep(self.services.stall_timeout).await;
             let culprit = (kernels.iter().find(is_stuck))
+                .or(kernels.iter().find(|kernel| kernel.ports.gate.has(Gate::STUCK)))
                 .or(kernels.iter().find(|kernel| !kernel.life.has_ended()));
             if let Some(kernel) = culprit.filter(|_| progress() == before) {
                 return Err(kernel.life.stalled());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use warpring_core::raw::{ActorType, Shape};
 
 use super::{Engine, KeepAlive, Population, Registry};
-use crate::backend::{Fill, Memory};
+use crate::backend::{Contents, Memory};
 use crate::kernel::{LiveKernel, RoundData, Seed, Slot, Start, place_keys};
 use crate::model::{Error, KernelSpec, Options, Request, telemetry};
 use crate::util::{Deadline, background, sleep};
@@ -35,7 +35,7 @@ impl Engine {
         (position, actor): (u32, ActorType),
         population: Population,
         options: Options,
-    ) -> Result<(KernelSpec, Vec<Fill>), Error> {
+    ) -> Result<(KernelSpec, Contents), Error> {
         let kind = population.kind(&actor);
         let request = |actors| Request { actor, position, actors, kind, options };
         let limited = |count: usize| {
@@ -45,15 +45,16 @@ impl Engine {
         match population {
             Population::Indexed { count, states, .. } => {
                 let spec = self.specify(name, request(limited(count)?), None, |_| Ok(()))?;
-                let fills = states.map_or_else(|| Seed::uniform(&spec), |it| by_index(&spec, &it));
-                Ok((spec, fills))
+                let contents =
+                    states.map_or_else(|| Seed::uniform(&spec), |it| by_index(&spec, &it));
+                Ok((spec, contents))
             }
             Population::InRounds { count, states, setup } => {
                 let rounds = setup.into_data(&actor, limited(count)?);
                 let spec = self.specify(name, request(count as u32), Some(&rounds), |_| Ok(()))?;
-                let mut fills = by_index(&spec, &states);
-                fills.extend(rounds.into_seed(&spec));
-                Ok((spec, fills))
+                let mut contents = by_index(&spec, &states);
+                contents.fills.extend(rounds.into_seed(&spec));
+                Ok((spec, contents))
             }
             Population::Keyed { key, mut keys, states, poisoned, .. } => {
                 if key.has_floats {
@@ -85,8 +86,8 @@ impl Engine {
                         ..Slot::default()
                     });
                 }
-                let fills = seed.finish(&Start::default());
-                Ok((spec, fills))
+                let contents = seed.finish(&Start::default());
+                Ok((spec, contents))
             }
         }
     }
@@ -133,7 +134,7 @@ impl Engine {
                 pin.kernel.life.start();
             }
             // Nobody gets an address in the kernel before every handler can reach it.
-            engine.executor.attached().await;
+            engine.executor.catch_up().await;
             engine.registry.lock().name(&pin.kernel);
             Ok(pin)
         })
@@ -149,7 +150,12 @@ impl Engine {
         memory: Memory,
     ) -> Result<KeepAlive, Error> {
         let observe = |ports, memory| LiveKernel::new(self.services.open(ports), memory);
-        let kernel = self.executor.attach((id, spec), memory, &self.services.clock, observe)?;
+        let kernel = self.executor.attach(
+            (id, spec),
+            memory,
+            (&self.services.clock, &self.services.alarm),
+            observe,
+        )?;
         telemetry::launched(kernel.spec());
         if let Some(expiry) = kernel.spec().kind.expiry() {
             background::spawn(prompt_sweeps(Arc::downgrade(&kernel), expiry.idle));
@@ -162,8 +168,8 @@ impl Engine {
     }
 }
 
-/// The fills that give each of a kernel's first actors its own state.
-fn by_index(spec: &KernelSpec, states: &[u8]) -> Vec<Fill> {
+/// The contents that give each of a kernel's first actors its own state.
+fn by_index(spec: &KernelSpec, states: &[u8]) -> Contents {
     let (mut seed, size) = (Seed::new(spec), spec.actor.sizes.state);
     for index in 0..spec.actors {
         let state = &states[index as usize * size..][..size];

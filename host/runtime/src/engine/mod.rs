@@ -3,6 +3,7 @@
 
 mod ending;
 mod launch;
+mod memory;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod population;
@@ -56,7 +57,7 @@ impl Engine {
     pub fn start(program: Program, backend: Backend, config: &Config) -> Result<Arc<Self>, Error> {
         config.check()?;
         background::start().map_err(Error::no_thread)?;
-        let (budget, timeline) = (Arc::new(Budget::new(config.memory_budget)), Arc::default());
+        let (budget, timeline) = (Arc::new(Budget::of_host(config.memory_budget)), Arc::default());
         let (executor, fallback_reason) =
             Executor::start(backend, program, config, &budget, &timeline)?;
         telemetry::started(executor.backend(), executor.name(), fallback_reason.as_deref());
@@ -71,6 +72,7 @@ impl Engine {
             freeze_lock: async_lock::Mutex::new(()),
             registry: Mutex::default(),
         });
+        memory::connect_alarm(&engine);
         if telemetry::hears_faults() {
             engine.services.watch_heartbeats();
         }

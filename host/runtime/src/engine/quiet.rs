@@ -31,8 +31,12 @@ impl Engine {
     pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
         cooperate(16).await;
         let mut quiet = Ok(false);
+        let (alarm, review) = (&self.services.alarm, self.services.alarm.fresh_review());
         let mut is_over = || {
             quiet = self.registry().and_then(|registry| self.is_quiet(&registry));
+            if quiet == Ok(false) && alarm.has_reached(review) {
+                quiet = self.shortage(true).map_or(Ok(false), Err);
+            }
             quiet != Ok(false)
         };
         let mut spin = Spin::new(SPIN.min(timeout));
@@ -42,7 +46,7 @@ impl Engine {
                 break;
             }
         }
-        if quiet? { Ok(()) } else { Err(Error::TimedOut) }
+        if quiet? { Ok(()) } else { Err(self.shortage(false).unwrap_or(Error::TimedOut)) }
     }
 
     /// Fails if there have been dead letters since the last call.

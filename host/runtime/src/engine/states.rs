@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::kernel::{LiveKernel, Slot, freeze};
-use crate::model::{Error, KernelState};
+use crate::model::{Error, Gate, KernelState};
 use crate::port::Ports;
 use crate::util::background;
 
 impl Engine {
     /// Passes the slots with these indices to `each`, with what it has gathered so far. The kernel
-    /// first handles what the host has sent, unless it is paused, and is then frozen meanwhile.
+    /// first handles what the host has sent, unless it is paused or has no memory to, and is then frozen meanwhile.
     pub async fn read_slots<T: Send + 'static>(
         self: &Arc<Self>,
         kernel: &Arc<LiveKernel>,
@@ -21,10 +21,12 @@ impl Engine {
     ) -> Result<(T, bool), Error> {
         self.check()?;
         let heads = Ports::heads_of([&*kernel.ports].into_iter()).concat();
+        let (alarm, review) = (&self.services.alarm, self.services.alarm.fresh_review());
         let is_ready = || {
             kernel.ports.has_taken(&heads)
                 || kernel.life.state() != KernelState::Active
                 || kernel.life.is_lent()
+                || kernel.ports.gate.has(Gate::MAILBOX_STUCK) && alarm.has_reached(review)
         };
         kernel.life.unless_stalled(is_ready).await?;
 

@@ -90,7 +90,7 @@ impl<A: Actor, N: Naming<Rest: Data>> ActorRef<A, N> {
     {
         cooperate(1).await;
         let mut message = match self.try_tell(message) {
-            Err(SendError::Full(message)) => message,
+            Err(SendError::Full(message) | SendError::NoRoom(message)) => message,
             result => return result,
         };
         let sent =

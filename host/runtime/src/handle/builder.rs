@@ -64,17 +64,18 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Sets how many bytes the runtime may grow by: keyed actors, those of kernels that
-    /// [grow](crate::LaunchOptions::grow), messages that overflow their mailboxes, unread events, waiting
-    /// publications, and timers. Once they are spent, handlers' sends are refused
-    /// with [`Refusal::Full`](warpring_core::Refusal::Full) until the queues shrink.
+    /// Sets how many bytes the runtime may grow by. The default is three quarters of the memory that the process may use,
+    /// which all its runtimes share. A GPU has a budget of its own for actors and overflow: this many bytes too, and by
+    /// default three quarters of its memory.
     ///
-    /// More than 32 GiB counts as 32. The default is 1 GiB, or a quarter of the memory that the process may use if that is less. A GPU
-    /// has a budget of its own for actors and overflow: this many bytes too, and by default at most a quarter of
-    /// its memory.
+    /// Keyed actors, and those of kernels that [grow](crate::LaunchOptions::grow), may take all of it. Messages that
+    /// overflow get what is left, and at least a sixteenth. So do unread events, waiting publications and timers.
+    /// Unless the budget is set, each of those two takes at most 1 GiB, and else at most 32.
+    ///
+    /// Nothing is dropped when it is spent. Handlers wait, and the host's new messages are refused with
+    /// [`SendError::NoRoom`](crate::SendError::NoRoom). [`Runtime::set_memory_budget`] changes it later.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
-        // An inbox counts its messages in 31 bits, and each takes at least 32 bytes.
-        self.config.memory_budget = Some(bytes.min(32 << 30));
+        self.config.memory_budget = Some(bytes);
         self
     }
 

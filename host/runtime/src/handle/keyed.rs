@@ -55,8 +55,8 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
 
 /// A handle to the actor of one key. It keeps the [`KeyedKernel`] alive.
 ///
-/// A message creates the actor if there is none. If the memory budget has no room for that, the message is a dead
-/// letter, and an `ask` fails with [`AskError::NoRoom`](crate::AskError::NoRoom).
+/// A message creates the actor if there is none. If the memory budget has no room for that, an `ask` fails with
+/// [`AskError::NoRoom`](crate::AskError::NoRoom), and the kernel soon refuses tells.
 pub type KeyRef<A, K> = ActorRef<A, ByKey<K>>;
 
 impl<A: Actor, K: Data> KeyRef<A, K> {

@@ -13,7 +13,7 @@ use crate::checkpoint::{self, Checkpoint};
 use crate::engine::Engine;
 use crate::model::feed::Queue;
 use crate::model::{
-    Backend, DeadLetter, Error, FaultEvent, Feed, LogLine, Missed, SendError, Trace,
+    Backend, DeadLetter, Error, FaultEvent, Feed, LogLine, MemoryUse, Missed, SendError, Trace,
 };
 use crate::services::{Services, key};
 use crate::util::{cooperate, decode};
@@ -64,7 +64,8 @@ impl Runtime {
     ///
     /// # Errors
     ///
-    /// If there is no such moment within `timeout`, or the device was lost.
+    /// If there is no such moment within `timeout`, messages wait for memory that nothing is freeing, or the device was
+    /// lost.
     pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
         self.engine.quiescence(timeout).await
     }
@@ -78,6 +79,23 @@ impl Runtime {
     pub async fn quiescence_without_loss(&self, timeout: Duration) -> Result<(), Error> {
         self.engine.quiescence(timeout).await?;
         self.engine.check_for_loss()
+    }
+
+    /// How much of its memory budget it uses now.
+    pub fn memory(&self) -> MemoryUse {
+        self.engine.memory()
+    }
+
+    /// Changes the [memory budget](RuntimeBuilder::memory_budget). What waits for memory then goes on.
+    ///
+    /// A kernel's layout follows the budget at its launch. It can grow to about twice a large one, and to 8 GiB or
+    /// a hundred times a small one.
+    ///
+    /// # Errors
+    ///
+    /// In a child of `fork`.
+    pub fn set_memory_budget(&self, bytes: u64) -> Result<(), Error> {
+        self.engine.set_memory_budget(bytes)
     }
 
     /// Sends a message to every subscriber of `topic`. It waits while 64 earlier publications from

@@ -22,6 +22,8 @@ struct Life {
     /// Nothing can find or feed it any more.
     is_ending: bool,
     is_sealed: bool,
+    /// There is no memory for more slots, so the host's asks for new keys fail.
+    is_full: bool,
     /// While the host reads or writes the workers' memory, they get no command.
     is_frozen: bool,
     /// How many parts of the kernel's memory are lent to other code. No handler runs while any is.
@@ -43,6 +45,7 @@ impl Lifecycle {
             mode: Mode::Hold,
             is_ending: false,
             is_sealed: false,
+            is_full: false,
             is_frozen: false,
             loans: 0,
             command: Command::default(),
@@ -100,7 +103,8 @@ impl Lifecycle {
 
     /// Tells the workers how things stand.
     fn command(&self, life: &mut Life) -> Command {
-        life.command = life.command.then(life.effective_mode(), life.is_sealed, false);
+        life.command =
+            life.command.then(life.effective_mode(), life.is_sealed, false).full(life.is_full);
         if !life.is_frozen {
             self.ports().command(life.command);
         }
@@ -142,6 +146,16 @@ impl Lifecycle {
     /// A command that changes nothing. A worker that has obeyed it has polled since.
     pub fn probe(&self) -> Command {
         self.command(&mut self.life.lock())
+    }
+
+    /// Tells the workers whether there is memory for more slots, if that has changed or they are to `retry` anyway.
+    pub fn set_full(&self, is_full: bool, retry: bool) {
+        let mut life = self.life.lock();
+        if (std::mem::replace(&mut life.is_full, is_full) != is_full || retry)
+            && life.state != KernelState::Terminated
+        {
+            self.command(&mut life);
+        }
     }
 
     pub fn has_obeyed(&self, command: Command) -> bool {
@@ -226,10 +240,10 @@ impl Lifecycle {
                 "kernel {name:?} stands still, since its memory is lent: give that back first"
             ));
         }
-        Error::Stalled {
+        self.ports().shortage().unwrap_or_else(|| Error::Stalled {
             kernel: self.ports().spec.name.to_string(),
             waited: self.services.all.stall_timeout,
-        }
+        })
     }
 
     /// Waits until `done`, for as long as the kernel makes progress within each stall timeout.

@@ -6,6 +6,7 @@ mod lifecycle;
 mod loans;
 mod round_data;
 mod seed;
+mod shrink;
 mod slots;
 mod snapshot;
 mod verify;
@@ -39,7 +40,7 @@ pub(crate) struct LiveKernel {
     /// In the Checked tier, one for each worker.
     verifiers: Box<[Mutex<Verifier>]>,
     /// The executor keeps it until the kernel has ended.
-    memory: Weak<SlotMemory>,
+    pub memory: Weak<SlotMemory>,
 }
 
 impl LiveKernel {
@@ -119,6 +120,9 @@ impl Observer for LiveKernel {
         fence(SeqCst);
         if self.ports.needs_service(worker) {
             self.services.serve(worker);
+        }
+        if self.ports.is_starved(worker) {
+            self.ports.gate.alarm.raise();
         }
         self.ports.wake(worker);
     }

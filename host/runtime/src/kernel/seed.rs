@@ -6,14 +6,20 @@ use warpring_core::raw::{Expiry, Layers, Shape, ShardHeader, Stamp, WorkerState}
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::slots::{Field, Restarts, Slot};
-use crate::backend::Fill;
+use crate::backend::{Contents, Fill};
 use crate::model::KernelSpec;
+
+/// The size of a piece of a fixed kernel's private region.
+const PIECE_SIZE: usize = 64 << 10;
 
 /// Collects a kernel's first slots, and makes its seed from them.
 pub(crate) struct Seed<'a> {
     spec: &'a KernelSpec,
-    /// The layers of a growing kernel. For a fixed one, each worker's array for each field.
-    pieces: Vec<Fill>,
+    /// The layers of a growing kernel, or the pieces of a fixed one's private region. Each is empty until it is written, so
+    /// that they take memory only as the source of the slots frees it.
+    pieces: Vec<Vec<u8>>,
+    /// The offset and the size of each of `Field::ALL` that the kernel has.
+    fields: [Option<(usize, usize)>; 8],
     /// For each worker, the generations of the slots that it has been given.
     generations: Vec<Vec<u32>>,
 }
@@ -79,7 +85,7 @@ fn is_zero(bytes: &[u8]) -> bool {
 
 impl<'a> Seed<'a> {
     /// The seed of a kernel whose actors all start with the same state.
-    pub fn uniform(spec: &'a KernelSpec) -> Vec<Fill> {
+    pub fn uniform(spec: &'a KernelSpec) -> Contents {
         let (route, state) =
             (spec.plan.route(), spec.options.initial.as_deref().unwrap_or_default());
         if route.layers.grows() {
@@ -94,44 +100,44 @@ impl<'a> Seed<'a> {
             shard.start((actors, actors), &Start::default());
             shard.fill(route.states, state, actors);
         }
-        fills
+        Contents { fills, layers: Vec::new() }
     }
 
     pub fn new(spec: &'a KernelSpec) -> Self {
         let (plan, route) = (&spec.plan, spec.plan.route());
-        let zeros = |offset, size| Fill { offset, bytes: vec![0; size], count: 1 };
-        let arrays = |worker| {
-            Field::ALL.map(|field| {
-                let (offset, size) = field.find(plan).unwrap_or_default();
-                let slots = route.share(route.slots, worker) as usize;
-                zeros(worker as usize * route.part as usize + offset, slots * size)
-            })
+        let count = match route.layers.grows() {
+            true => route.layers.initial as usize,
+            false => (route.workers as usize * route.part as usize).div_ceil(PIECE_SIZE),
         };
-        let pieces = match route.layers.grows() {
-            true => (0..route.layers.initial)
-                .map(|layer| zeros(plan.layer_offset(layer), plan.layer_size()))
-                .collect(),
-            false => (0..route.workers).flat_map(arrays).collect(),
-        };
-        Self { spec, pieces, generations: vec![Vec::new(); route.workers as usize] }
+        let (fields, generations) =
+            (Field::ALL.map(|field| field.find(plan)), vec![Vec::new(); route.workers as usize]);
+        Self { spec, pieces: vec![Vec::new(); count], fields, generations }
     }
 
     /// Does nothing if the kernel has no such field.
-    fn write(&mut self, (worker, position): (u32, u32), field: Field, bytes: &[u8]) {
-        let Some((offset, size)) = field.find(&self.spec.plan) else {
+    #[inline(always)]
+    fn write(&mut self, (worker, position): (u32, u32), field: Field, mut bytes: &[u8]) {
+        let (plan, Some((offset, size))) = (&self.spec.plan, self.fields[field as usize]) else {
             return;
         };
-        let layers = &self.spec.plan.route().layers;
-        let (piece, start) = match layers.grows() {
-            true => {
-                let record = layers.record(worker, position) as usize;
-                ((position >> layers.slot_shift) as usize, record + offset)
-            }
-            false => {
-                (worker as usize * Field::ALL.len() + field as usize, position as usize * size)
-            }
+        let route = plan.route();
+        let (mut piece, mut start, piece_size) = if route.layers.grows() {
+            let record = route.layers.record(worker, position) as usize;
+            ((position >> route.layers.slot_shift) as usize, record + offset, plan.layer_size())
+        } else {
+            let place = worker as usize * route.part as usize + offset + position as usize * size;
+            (place / PIECE_SIZE, place % PIECE_SIZE, PIECE_SIZE)
         };
-        self.pieces[piece].bytes[start..][..size][..bytes.len()].copy_from_slice(bytes);
+        // A state of a fixed kernel can span pieces.
+        while let Some(part) =
+            bytes.split_off(..bytes.len().min(piece_size - start)).filter(|it| !it.is_empty())
+        {
+            if self.pieces[piece].is_empty() {
+                self.pieces[piece] = vec![0; piece_size];
+            }
+            self.pieces[piece][start..][..part.len()].copy_from_slice(part);
+            (piece, start) = (piece + 1, 0);
+        }
     }
 
     /// Adds a slot. Each worker's come in the order of their positions, with no gap.
@@ -155,7 +161,7 @@ impl<'a> Seed<'a> {
     }
 
     /// The slots that were not added are empty.
-    pub fn finish(mut self, start: &Start) -> Vec<Fill> {
+    pub fn finish(mut self, start: &Start) -> Contents {
         let (spec, mut fills) = (self.spec, Vec::new());
         for (worker, generations) in (0..).zip(std::mem::take(&mut self.generations)) {
             // Links the empty slots. A link is stored as `next - (position + 1)`, so zero means the following slot.
@@ -169,13 +175,31 @@ impl<'a> Seed<'a> {
             Shard { spec, worker, fills: &mut fills }
                 .start((generations.len() as u32, next), start);
         }
-        let layers = &spec.plan.route().layers;
-        let table: Vec<_> =
-            (0..layers.initial).map(|at| spec.plan.layer_offset(at) as u64).collect();
-        Shard { spec, worker: 0, fills: &mut fills }.fill(layers.table, table.as_bytes(), 1);
+        let (plan, mut pieces) = (&spec.plan, self.pieces);
+        let (mut layers, mut first_offset) = (Vec::new(), 0);
+        if plan.route().layers.grows() {
+            (layers, first_offset) = (pieces.split_off(1), plan.first_layer());
+            let table = plan.route().layers.table;
+            Shard { spec, worker: 0, fills: &mut fills }.fill(
+                table,
+                (first_offset as u64).as_bytes(),
+                1,
+            );
+        }
         // The pieces come first, since a shard's fills mark the rest of its generations as empty.
-        self.pieces.into_iter().filter(|piece| !is_zero(&piece.bytes)).chain(fills).collect()
+        let pieces =
+            (first_offset..).step_by(PIECE_SIZE).zip(pieces).filter_map(without_outer_zeros);
+        Contents { fills: pieces.chain(fills).collect(), layers }
     }
+}
+
+/// The fill for some bytes at an offset, unless they are all zeros. The pages round them stay untouched.
+fn without_outer_zeros((offset, mut bytes): (usize, Vec<u8>)) -> Option<Fill> {
+    const CHUNK: usize = 512;
+    let start = CHUNK * bytes.chunks(CHUNK).position(|chunk| !is_zero(chunk))?;
+    bytes.truncate(bytes.iter().rposition(|&byte| byte != 0)? + 1);
+    bytes.drain(..start);
+    Some(Fill { offset: offset + start, bytes, count: 1 })
 }
 
 /// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. `None`

@@ -1,99 +1,197 @@
-//! The memory budget: how much a runtime's queues and growing kernels may grow by.
+//! The memory budget: how much a runtime's kernels and queues may grow by.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
+use warpring_core::raw::{Need, PAGE_SIZE, PageBudget};
 
-/// Counts the host memory of layers of slots, overflow pages, unread events, waiting publications and timers.
+/// Unless the budget is set, each kind of queue takes at most this much. A flood then ends soon.
+const USUAL_QUEUES: u64 = 1 << 30;
+/// An inbox counts its messages in 31 bits, and each takes at least 32 bytes.
+const LARGEST_QUEUES: u64 = 32 << 30;
+/// The least margin of pages for workers that only pass messages on.
+const LEAST_MARGIN: u64 = 64;
+
+/// The states that all runtimes of this process have in the host's memory. Those with no setting share one budget.
+static ALL_STATES: AtomicU64 = AtomicU64::new(0);
+
+/// How much of its [memory budget](crate::RuntimeBuilder::memory_budget) a runtime uses, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// The budget. On a GPU it is that of the card's memory.
+    pub budget: u64,
+    /// What keyed and growing kernels have grown by.
+    pub states: u64,
+    /// Messages that overflow, unread events, waiting publications and timers.
+    pub queues: u64,
+}
+
+/// What memory is used for. Each has a limit of its own, so none can use up the others' room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Account {
+    /// Layers of slots.
+    States,
+    /// Unread events, waiting publications and timers.
+    Services,
+    /// Overflow pages.
+    Pages,
+}
+
+/// Counts one memory: the host's, or a GPU's.
 ///
-/// It refuses nothing itself. Handlers read the flag when they send, and a send that was accepted
-/// gets its memory, so the use can pass the limit by what the running steps have sent.
+/// It refuses nothing itself. Whoever finds an account spent waits afterwards, so the use can pass a limit by what was
+/// under way.
 #[derive(Debug)]
 pub(crate) struct Budget {
-    setting: u64,
-    /// The setting, or less for a while after the system has refused memory.
-    limit: AtomicU64,
-    used: AtomicU64,
-    /// 1 while the use is at the limit or above.
-    spent: CachePadded<AtomicU64>,
+    setting: AtomicU64,
+    is_default: AtomicBool,
+    is_host: bool,
+    /// The bytes of the first two accounts.
+    used: [AtomicU64; 2],
+    /// For each account: what was in use when the system refused more, or else `u64::MAX`.
+    ceilings: [AtomicU64; 3],
+    /// The words of a `PageBudget`, which workers on the CPU read.
+    pages: CachePadded<[AtomicU64; 4]>,
 }
 
 impl Budget {
-    /// The default for a memory of this size.
-    pub fn default_for(memory: u64) -> u64 {
-        (memory / 4).min(1 << 30)
+    pub fn of_host(setting: Option<u64>) -> Self {
+        Self::new(setting, host_memory(), true)
     }
 
-    /// The default limit fits what this process may use.
-    pub fn new(limit: Option<u64>) -> Self {
-        let limit = limit.unwrap_or_else(|| Self::default_for(host_memory()));
-        Self {
-            setting: limit,
-            limit: limit.into(),
-            used: 0.into(),
-            spent: AtomicU64::from(u64::from(limit == 0)).into(),
-        }
-    }
-
-    pub fn charge(&self, bytes: usize) {
-        self.used.fetch_add(bytes as u64, SeqCst);
-        self.update();
-    }
-
-    pub fn refund(&self, bytes: usize) {
-        let used = self.used.fetch_sub(bytes as u64, SeqCst) - bytes as u64;
-        if let limit = self.limit.load(SeqCst)
-            && limit != self.setting
-            && used <= limit / 2
-        {
-            self.limit.store(self.setting, SeqCst);
-        }
-        self.update();
-    }
-
-    /// The system has refused memory, so the limit is what is in use, until half of that is free again.
-    pub fn exhaust(&self) {
-        self.limit.fetch_min(self.used.load(SeqCst).max(1), SeqCst);
-        self.update();
-    }
-
-    /// Whoever stores the flag last checks it again, so it ends up right.
-    fn update(&self) {
-        while let is_spent = u64::from(self.used.load(SeqCst) >= self.limit.load(SeqCst))
-            && self.spent.load(SeqCst) != is_spent
-        {
-            self.spent.store(is_spent, SeqCst);
-        }
+    /// By default it is three quarters of `memory`.
+    pub fn new(setting: Option<u64>, memory: u64, is_host: bool) -> Self {
+        let budget = Self {
+            setting: setting.unwrap_or(memory / 4 * 3).into(),
+            is_default: setting.is_none().into(),
+            is_host,
+            used: Default::default(),
+            ceilings: [u64::MAX; 3].map(AtomicU64::new),
+            pages: CachePadded::default(),
+        };
+        budget.show_limits();
+        budget
     }
 
     pub fn setting(&self) -> u64 {
-        self.setting
+        self.setting.load(SeqCst)
     }
 
-    /// How many more bytes growing kernels may take. They leave a sixteenth to the queues, since they
-    /// give nothing back.
-    pub fn room_for_actors(&self) -> usize {
-        let limit = self.limit.load(Relaxed);
-        (limit - limit / 16).saturating_sub(self.used.load(Relaxed)) as usize
+    pub fn set(&self, bytes: u64) {
+        self.setting.store(bytes, SeqCst);
+        self.is_default.store(false, SeqCst);
+        self.ceilings.iter().for_each(|ceiling| ceiling.store(u64::MAX, SeqCst));
+        self.show_limits();
     }
 
-    #[cfg(feature = "cuda")]
-    pub fn used(&self) -> u64 {
-        self.used.load(Relaxed)
+    pub fn used(&self, account: Account) -> u64 {
+        match account {
+            Account::Pages => self.pages[0].load(SeqCst) * PAGE_SIZE as u64,
+            _ => self.used[account as usize].load(SeqCst),
+        }
     }
 
-    pub fn is_spent(&self) -> bool {
-        self.spent.load(Relaxed) != 0
+    /// Pages are charged whole.
+    pub fn charge(&self, account: Account, bytes: usize) {
+        self.add(account, bytes as i64);
     }
 
-    pub fn is_half_spent(&self) -> bool {
-        self.used.load(Relaxed) >= self.limit.load(Relaxed) / 2
+    pub fn refund(&self, account: Account, bytes: usize) {
+        self.add(account, -(bytes as i64));
+        // What the system has refused may be there again once half has been given back.
+        let ceiling = &self.ceilings[account as usize];
+        if let refused = ceiling.load(SeqCst)
+            && refused != u64::MAX
+            && self.used(account) <= refused / 2
+        {
+            ceiling.store(u64::MAX, SeqCst);
+            self.show_limits();
+        }
     }
 
-    /// The address of the flag, for workers on the CPU.
-    pub fn flag_address(&self) -> u64 {
-        self.spent.as_ptr().expose_provenance() as u64
+    fn add(&self, account: Account, bytes: i64) {
+        if account == Account::Pages {
+            self.pages[0].fetch_add((bytes / PAGE_SIZE as i64).cast_unsigned(), SeqCst);
+            return;
+        } else if account == Account::States && self.is_host {
+            ALL_STATES.fetch_add(bytes.cast_unsigned(), SeqCst);
+        }
+        let before = self.used[account as usize].fetch_add(bytes.cast_unsigned(), SeqCst);
+        if before / PAGE_SIZE as u64 != before.wrapping_add_signed(bytes) / PAGE_SIZE as u64 {
+            self.show_limits();
+        }
+    }
+
+    /// The system has refused memory, so this account's limit is what it has now.
+    pub fn exhaust(&self, account: Account) {
+        self.ceilings[account as usize].fetch_min(self.used(account).max(1), SeqCst);
+        self.show_limits();
+    }
+
+    /// The states that count against the setting.
+    fn states(&self) -> u64 {
+        let is_shared = self.is_host && self.is_default.load(SeqCst);
+        if is_shared { ALL_STATES.load(SeqCst) } else { self.used(Account::States) }
+    }
+
+    /// How many more bytes a kernel may grow by, if `spare` bytes of the states were given back. Queues take none of it.
+    pub fn room_for_states(&self, need: Need, spare: u64) -> u64 {
+        let limit = match need {
+            Need::Refusable => self.setting() - self.setting() / 16,
+            Need::Sent => self.setting(),
+            Need::Told => u64::MAX,
+        };
+        limit.saturating_sub(self.states().saturating_sub(spare))
+    }
+
+    /// The most that one kind of queue can ever get.
+    fn largest_queue(&self) -> u64 {
+        match self.is_default.load(SeqCst) {
+            true => USUAL_QUEUES.min(self.setting() / 8),
+            false => LARGEST_QUEUES.min(self.setting()),
+        }
+    }
+
+    /// A queue gets what the states and the `other` kind leave, and at least a sixteenth.
+    fn queue_limit(&self, other: Account) -> u64 {
+        let left = self.setting().saturating_sub(self.states() + self.used(other));
+        left.max(self.setting() / 16).min(self.largest_queue())
+    }
+
+    pub fn are_services_spent(&self) -> bool {
+        let ceiling = self.ceilings[Account::Services as usize].load(SeqCst);
+        self.used(Account::Services) >= self.queue_limit(Account::Pages).min(ceiling)
+    }
+
+    pub fn pages(&self) -> PageBudget {
+        let [charged, allowed, most, for_one_handler] =
+            self.pages.each_ref().map(|word| word.load(Relaxed));
+        PageBudget { charged, allowed, most, for_one_handler }
+    }
+
+    /// The address of the `PageBudget`, for workers on the CPU.
+    pub fn pages_address(&self) -> u64 {
+        self.pages.as_ptr().expose_provenance() as u64
+    }
+
+    fn page_limits(&self) -> [u64; 3] {
+        let pages = |bytes| bytes / PAGE_SIZE as u64;
+        let allowed = pages(self.queue_limit(Account::Services));
+        let ceiling = pages(self.ceilings[Account::Pages as usize].load(SeqCst));
+        let most = allowed + LEAST_MARGIN.max(allowed / 4);
+        [allowed.min(ceiling), most.min(ceiling), pages(self.largest_queue())]
+    }
+
+    /// Whoever stores the limits last checks them again, so they end up right.
+    fn show_limits(&self) {
+        let words = || self.pages[1..].iter();
+        while let limits = self.page_limits()
+            && !words().map(|word| word.load(SeqCst)).eq(limits)
+        {
+            words().zip(limits).for_each(|(word, limit)| word.store(limit, SeqCst));
+        }
     }
 }
 
@@ -122,5 +220,6 @@ fn host_memory() -> u64 {
 
 #[cfg(not(target_os = "linux"))]
 fn host_memory() -> u64 {
-    u64::MAX
+    // Other systems do not tell, so this is a guess.
+    8 << 30
 }

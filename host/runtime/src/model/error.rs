@@ -19,7 +19,7 @@ pub enum Error {
     /// The device failed, or the runtime gave up on it, for this reason.
     #[error("the device was lost: {0}")]
     DeviceLost(String),
-    /// The system refused memory or a thread, or a kernel has no room for another actor. The runtime stays usable.
+    /// The memory budget is spent, the system refused memory or a thread, or a kernel has no room for another actor. The runtime stays usable.
     #[error("out of resources: {0}")]
     Exhausted(String),
     /// An argument or option is out of range.
@@ -103,6 +103,8 @@ impl Error {
 pub enum SendError<M> {
     /// The mailbox had no room.
     Full(M),
+    /// The [memory budget](crate::RuntimeBuilder::memory_budget) is spent.
+    NoRoom(M),
     /// The index is beyond the kernel's actors.
     NoSuchActor(M),
     /// The kernel takes no more messages.
@@ -117,6 +119,7 @@ impl<M> SendError<M> {
     /// The refused message.
     pub fn into_message(self) -> M {
         let (Self::Full(message)
+        | Self::NoRoom(message)
         | Self::NoSuchActor(message)
         | Self::Stopped(message)
         | Self::DeviceLost(message)
@@ -128,6 +131,7 @@ impl<M> SendError<M> {
     pub(crate) fn of<N>(&self, message: N) -> SendError<N> {
         match self {
             Self::Full(_) => SendError::Full(message),
+            Self::NoRoom(_) => SendError::NoRoom(message),
             Self::NoSuchActor(_) => SendError::NoSuchActor(message),
             Self::Stopped(_) => SendError::Stopped(message),
             Self::DeviceLost(_) => SendError::DeviceLost(message),
@@ -169,6 +173,7 @@ impl<M> From<SendError<M>> for Error {
     fn from(error: SendError<M>) -> Self {
         match error {
             SendError::Full(_) => Self::Full,
+            SendError::NoRoom(_) => Self::Exhausted(Limit::Budget.to_string()),
             SendError::NoSuchActor(_) => Self::NoSuchActor,
             SendError::Stopped(_) => Self::Stopped,
             SendError::DeviceLost(_) => device_lost(),
@@ -209,6 +214,7 @@ impl<M> fmt::Debug for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Full(_) => "Full(..)",
+            Self::NoRoom(_) => "NoRoom(..)",
             Self::NoSuchActor(_) => "NoSuchActor(..)",
             Self::Stopped(_) => "Stopped(..)",
             Self::DeviceLost(_) => "DeviceLost(..)",

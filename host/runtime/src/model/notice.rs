@@ -23,7 +23,7 @@ pub enum DeadReason {
     Terminated,
     /// No mailbox took it from the handler that sent it.
     Undeliverable,
-    /// Its key had no actor, and the memory budget had no room for one. It counts as `stopped`.
+    /// It was the host's `ask`, its key had no actor, and the memory budget had no room for one. It counts as `stopped`.
     NoRoom,
     /// Its actor was [poisoned](crate::Policy::Poison). It counts as `stopped`.
     Poisoned,

@@ -119,7 +119,7 @@ impl Request {
         let reserve =
             (2 * executor.executors * executor.lanes).saturating_mul(catalog.most_sends().max(1));
         (self.kind.grows_by_spawning() || keys.is_some()).then(|| Growth {
-            max_bytes: executor.budget,
+            budget: executor.budget,
             reserve: if keys.is_some() { 0 } else { reserve },
             keys: keys.unwrap_or_default(),
             expires: self.kind.expiry().is_some(),

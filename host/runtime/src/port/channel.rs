@@ -78,6 +78,17 @@ pub(crate) enum Shortage {
     /// Room in this worker's mailbox.
     Slot(u32),
     Cell,
+    /// Memory: the kernel's gate keeps out this kind of message.
+    Memory {
+        is_ask: bool,
+    },
+}
+
+impl Shortage {
+    /// What a sender that does not wait is told.
+    pub fn refusal(self) -> SendError<()> {
+        if let Self::Memory { .. } = self { SendError::NoRoom(()) } else { SendError::Full(()) }
+    }
 }
 
 /// Whose room a batch may use.
@@ -270,8 +281,24 @@ impl SendBatch<'_> {
         self.priority = if has_come(&mut self.sender) { Priority::Turn } else { Priority::Sender };
     }
 
-    /// Whether a worker's mailbox has room for this batch, after a new look.
+    /// Looks for room again. The gate is only asked here, so the path of a message that has credit does not pay for it.
     #[inline(never)]
+    fn renew_credit(&mut self, worker: u32, is_ask: bool) -> Result<(), Shortage> {
+        let (gate, place) = (&self.ports.gate, self.sender.place(worker));
+        let is_gated =
+            matches!(self.priority, Priority::Sender | Priority::Turn) && !gate.admits(false);
+        if is_gated && !gate.admits(is_ask) {
+            return Err(Shortage::Memory { is_ask });
+        } else if !self.has_room(worker) {
+            return Err(Shortage::Slot(worker));
+        } else if is_gated {
+            // An `ask` must leave no credit for tells.
+            self.sender.credits[place].limit = self.sender.credits[place].head + 1;
+        }
+        Ok(())
+    }
+
+    /// Whether a worker's mailbox has room for this batch, after a new look.
     fn has_room(&mut self, worker: u32) -> bool {
         let (ports, sender) = (self.ports, &mut *self.sender);
         let ([for_senders, for_services], place) =
@@ -294,7 +321,7 @@ impl SendBatch<'_> {
     /// Adds a `tell`. Its worker must be one of this channel's.
     #[inline(always)]
     pub fn tell(&mut self, letter: RawMessage<'_>, stamp: Stamp) -> Result<(), Shortage> {
-        self.reserve(letter.worker)?;
+        self.reserve(letter.worker, false)?;
         self.write(letter, stamp, ReplyTicket::NONE, false);
         Ok(())
     }
@@ -315,7 +342,7 @@ impl SendBatch<'_> {
         }
         // All are for one mailbox, so its room is looked up once for many.
         while letters.len() != 0 {
-            if let Err(shortage) = self.reserve(self.worker) {
+            if let Err(shortage) = self.reserve(self.worker, false) {
                 return (wanted - letters.len(), Err(shortage));
             }
             let (shared, Credit { mut head, limit }) =
@@ -350,7 +377,7 @@ impl SendBatch<'_> {
         stamp: Stamp,
         is_alone: bool,
     ) -> Result<Claim, Shortage> {
-        self.reserve(letter.worker)?;
+        self.reserve(letter.worker, true)?;
         let (ports, has_turn) = (self.ports, self.priority == Priority::Turn);
         let ticket = self.sender.cells.take(ports, has_turn).ok_or(Shortage::Cell)?;
         let may_offer =
@@ -379,11 +406,11 @@ impl SendBatch<'_> {
     }
 
     #[inline(always)]
-    fn reserve(&mut self, worker: u32) -> Result<(), Shortage> {
+    fn reserve(&mut self, worker: u32, is_ask: bool) -> Result<(), Shortage> {
         assert!(self.ports.channel_of(worker) == self.ports.channel_of(self.worker));
         let Credit { head, limit } = self.sender.credits[self.sender.place(worker)];
-        if head >= limit && !self.has_room(worker) {
-            return Err(Shortage::Slot(worker));
+        if head >= limit {
+            self.renew_credit(worker, is_ask)?;
         }
         if let Some((writer, stream)) = self.sender.stream.as_mut().zip(self.ports.stream())
             && !writer.has_room(stream)

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use warpring_core::raw::{Level, Outcome, Word};
+use warpring_core::raw::{Condition, Level, Outcome, Word};
 
 use super::{Port, Ports};
 use crate::model::{Histogram, Observation, Stats, Tier};
@@ -24,6 +24,11 @@ impl Port {
             .read(Word::early_count(outcome))
             .max(self.express.counts[outcome.counter()].load(Relaxed));
         early.max(self.read(Word::count(outcome)))
+    }
+
+    #[inline(always)]
+    pub(super) fn condition(&self) -> Condition {
+        Condition(self.read(Word::CONDITION))
     }
 
     fn has_no_mail(&self) -> bool {
@@ -73,7 +78,7 @@ impl Ports {
 
     /// Whether the workers of a closed kernel will never have anything to do.
     pub fn is_drained(&self) -> bool {
-        self.ports.iter().all(|port| port.read(Word::SEALED) != 0 && port.seems_quiet())
+        self.ports.iter().all(|port| port.condition().is_drained() && port.seems_quiet())
     }
 
     /// While a worker is in a handler, a number that changes when that returns.
@@ -155,7 +160,7 @@ impl Ports {
             let can_come_to_rest = command.mode() == Mode::Run
                 || !command.freezes() && port.read(Word::ROUND_LIMIT) == 0;
             obeyed != if command.freezes() { command.with_request_of(obeyed) } else { command }
-                || command.seals() && port.read(Word::SEALED) == 0
+                || command.seals() && !port.condition().is_drained()
                 || command.mode() != Mode::Hold && is_queued()
                 || !self.is_at_rest() && !command.seals() && can_come_to_rest
         };
@@ -181,7 +186,7 @@ impl Ports {
             Word::BEAT,
             Word::LOG_HEAD,
             Word::LOGS_DROPPED,
-            Word::SEALED,
+            Word::CONDITION,
             Word::OBEYED,
         ]) + self.round_progress()
     }

@@ -8,7 +8,7 @@
 //! | `control.rs` | Commands, and requests to spawn or stop. |
 //! | `orders.rs` | How far a kernel's rounds are to go. |
 //! | `reports.rs` | What workers leave for the host. |
-//! | `counts.rs` | What their counters say. |
+//! | `counts.rs`, `shortage.rs` | What their counters say, and whether they wait for memory. |
 
 mod channel;
 mod control;
@@ -20,6 +20,7 @@ mod queue;
 mod region;
 mod replies;
 mod reports;
+mod shortage;
 mod stamper;
 mod stream;
 mod wait;
@@ -52,7 +53,7 @@ pub(crate) use self::replies::Claim;
 pub(crate) use self::reports::Report;
 pub(crate) use self::wait::Turn;
 use self::waiters::Waiters;
-use crate::model::{Error, KernelSpec};
+use crate::model::{Error, Gate, KernelSpec};
 use crate::util::fork::Process;
 use crate::util::lock::Mutex;
 
@@ -62,6 +63,7 @@ pub(crate) struct Ports {
     pub spec: Arc<KernelSpec>,
     /// The clock of everything that the host sends.
     pub clock: Arc<HlcClock>,
+    pub gate: Arc<Gate>,
     ports: Box<[Port]>,
     /// One for each worker, or one for them all if the kernel has a stream.
     channels: Box<[CachePadded<Mutex<Sender>>]>,
@@ -128,7 +130,7 @@ impl Ports {
         spec: Arc<KernelSpec>,
         shared: Arc<dyn Region>,
         doorbells: Vec<Doorbell>,
-        clock: Arc<HlcClock>,
+        (clock, gate): (Arc<HlcClock>, Arc<Gate>),
     ) -> Arc<Self> {
         let (plan, position, bases) = (&spec.plan, spec.position, [shared.host_address(), 0]);
         assert!(
@@ -155,6 +157,7 @@ impl Ports {
             weak: weak.clone(),
             id,
             clock,
+            gate,
             ports: (0..).zip(doorbells).map(port).collect(),
             channels: (0..channels).map(sender).collect(),
             stream,

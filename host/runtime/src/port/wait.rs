@@ -67,12 +67,15 @@ pub(crate) struct Turn<'a> {
     worker: u32,
     /// Its number in the order of waiting, and what it waits for.
     place: Option<(u64, Shortage)>,
+    /// Whether the kernel's gate has stayed closed to it through a review.
+    is_refused: bool,
 }
 
 impl Sender {
     fn queue(&mut self, shortage: Shortage) -> &mut WaitQueue {
         match shortage {
-            Shortage::Cell => &mut self.cells.queue,
+            // Nobody queues for memory.
+            Shortage::Cell | Shortage::Memory { .. } => &mut self.cells.queue,
             Shortage::Slot(worker) => {
                 let place = self.place(worker);
                 // The caller may change how much room is kept for waiters, so the next send must recompute its limit.
@@ -86,12 +89,15 @@ impl Sender {
 impl<'a> Turn<'a> {
     #[inline(always)]
     pub fn new(ports: &'a Ports, worker: u32) -> Self {
-        Self { ports, worker, place: None }
+        Self { ports, worker, place: None, is_refused: false }
     }
 
     /// Locks the channel. If this sender's turn has come, the batch may use what was kept for it.
     #[inline(always)]
     pub fn open(&mut self) -> Result<super::channel::SendBatch<'a>, SendError<()>> {
+        if self.is_refused {
+            return Err(SendError::NoRoom(()));
+        }
         let Some((number, shortage)) = self.place else {
             return self.ports.open(self.worker, Priority::Sender);
         };
@@ -111,8 +117,16 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Waits until `wanted` of what was lacking, or some of it, is kept for this sender.
+    /// Waits until `wanted` of what was lacking, or some of it, is kept for this sender. For memory it waits only
+    /// for a review.
     pub async fn wait(&mut self, shortage: Shortage, wanted: u32) {
+        if let Shortage::Memory { is_ask } = shortage {
+            self.restart();
+            let gate = &self.ports.gate;
+            self.ports.process.unless_forked(gate.alarm.review()).await;
+            self.is_refused = !gate.admits(is_ask) && self.ports.refusal().is_ok();
+            return;
+        }
         let (ports, waiting) = (self.ports, self.ports.waiters.enter());
         let mut has_entered = false;
         poll_fn(|context| {
@@ -208,7 +222,7 @@ impl Ports {
     pub(super) fn wake_senders(&self, worker: u32) {
         let (mut guard, mut wakers) = (self.lock(worker), Vec::new());
         let (sender, shortage) = (&mut *guard, Shortage::Slot(worker));
-        let is_closed = sender.closed.is_some();
+        let is_closed = sender.closed.is_some() || !self.gate.admits(true);
         if sender.awaited.contains(&worker) {
             let mut room = if is_closed { u64::MAX } else { self.room(sender, worker)[0] };
             if let Some((writer, stream)) =
@@ -365,7 +379,7 @@ impl Ports {
             }
             let has_expired = deadline.limit(turn.wait(shortage, 1)).await.is_none();
             sent = attempt(&mut turn, &mut shortage)
-                .or(has_expired.then_some(Err(SendError::Full(()))));
+                .or(has_expired.then_some(Err(shortage.refusal())));
         }
     }
 
@@ -376,14 +390,14 @@ impl Ports {
         }
         let mut batch = self.open(letter.worker, Priority::Sender)?;
         let stamp = batch.stamp();
-        batch.tell(letter, stamp).map_err(|_| SendError::Full(()))
+        batch.tell(letter, stamp).map_err(Shortage::refusal)
     }
 
     #[inline(always)]
     pub fn try_ask(&self, letter: RawMessage<'_>) -> Result<Claim, SendError<()>> {
         let mut batch = self.open(letter.worker, Priority::Sender)?;
         let stamp = batch.stamp();
-        batch.ask(letter, stamp, true).map_err(|_| SendError::Full(()))
+        batch.ask(letter, stamp, true).map_err(Shortage::refusal)
     }
 
     /// Sends a `tell`, and waits for room.

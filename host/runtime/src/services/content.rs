@@ -1,13 +1,10 @@
 //! The bytes of a timer's or a topic's message, and what they are counted against.
 
-use std::sync::{Arc, Weak};
-
-use warpring_core::raw::Quota;
+use std::sync::Arc;
 
 use super::pacer::Pacer;
 use super::topics::HostPublications;
-use crate::model::Budget;
-use crate::port::Ports;
+use crate::model::{Account, Budget};
 
 /// About what the services keep beside each message's bytes.
 const OVERHEAD: usize = 256;
@@ -22,27 +19,23 @@ pub(super) struct Content {
 pub(super) enum Origin {
     Checkpoint,
     /// A worker's timer or publication.
-    Timer(Weak<Ports>, u32),
-    Publication(Arc<Pacer>, u32),
+    Worker(Arc<Pacer>, u32),
     HostTimer(#[expect(dead_code, reason = "its clones are counted")] Arc<()>),
     HostPublication(Arc<HostPublications>),
 }
 
 impl Content {
     pub fn new(bytes: &[u8], budget: &Arc<Budget>, origin: Origin) -> Arc<Self> {
-        budget.charge(bytes.len() + OVERHEAD);
+        budget.charge(Account::Services, bytes.len() + OVERHEAD);
         Arc::new(Self { bytes: bytes.into(), budget: Arc::clone(budget), origin })
     }
 }
 
 impl Drop for Content {
     fn drop(&mut self) {
-        self.budget.refund(self.bytes.len() + OVERHEAD);
+        self.budget.refund(Account::Services, self.bytes.len() + OVERHEAD);
         match &self.origin {
-            Origin::Timer(ports, worker) => {
-                _ = ports.upgrade().map(|ports| ports.free(*worker, Quota::Timers))
-            }
-            Origin::Publication(pacer, worker) => pacer.release(*worker),
+            Origin::Worker(pacer, worker) => pacer.release(*worker),
             Origin::HostPublication(waiting) => waiting.release(),
             Origin::Checkpoint | Origin::HostTimer(_) => {}
         }

@@ -12,13 +12,16 @@ use warpring_core::raw::from_filled;
 
 use super::pacer::Pacer;
 use crate::model::feed::Source;
-use crate::model::{Budget, Feed};
+use crate::model::{Account, Budget, Feed};
 use crate::port::Ports;
 use crate::util::fork::Process;
 use crate::util::lock::Mutex;
 
 /// Stands for the worker of an event from a checkpoint.
 const NO_WORKER: u32 = u32::MAX;
+
+/// The budget is charged in steps of this many bytes.
+const STEP: usize = 4 << 10;
 
 /// A queue that is mostly empty gives back what it has beyond this many bytes.
 const KEPT: usize = 64 << 10;
@@ -37,7 +40,7 @@ pub(crate) struct Events {
 struct State {
     /// For each event, its worker's number and its bytes.
     queue: VecDeque<u8>,
-    /// What the budget has been charged: the queue's capacity.
+    /// What the budget has been charged.
     charged: usize,
     /// How many feeds have begun to read.
     readers: usize,
@@ -58,9 +61,10 @@ impl Events {
 
     /// Charges the budget for a queue that has grown or shrunk.
     fn settle(&self, state: &mut State) {
-        if state.charged != state.queue.capacity() {
-            self.budget.charge(state.queue.capacity());
-            self.budget.refund(std::mem::replace(&mut state.charged, state.queue.capacity()));
+        let due = state.queue.len() / STEP * STEP;
+        if state.charged != due {
+            self.budget.charge(Account::Services, due);
+            self.budget.refund(Account::Services, std::mem::replace(&mut state.charged, due));
         }
     }
 
@@ -74,7 +78,7 @@ impl Events {
         if queue.capacity() - queue.len() < end.max(queue.len() / 16)
             && queue.try_reserve_exact(end.max(queue.len() / 4).max(1024)).is_err()
         {
-            self.budget.exhaust();
+            self.budget.exhaust(Account::Services);
         }
         let end = queue.len() + end;
         queue.extend(worker.unwrap_or(NO_WORKER).to_le_bytes());
@@ -124,7 +128,7 @@ impl Events {
 
 impl Drop for Events {
     fn drop(&mut self) {
-        self.budget.refund(self.state.get_mut().charged);
+        self.budget.refund(Account::Services, self.state.get_mut().charged);
     }
 }
 
@@ -166,8 +170,8 @@ impl<E> Source<E> for Reader<E> {
             && state.queue.capacity() > 4 * length.max(KEPT)
         {
             state.queue.shrink_to(2 * length.max(KEPT));
-            self.events.settle(&mut state);
         }
+        self.events.settle(&mut state);
         drop(state);
         if let worker = u32::from_le_bytes(worker)
             && worker != NO_WORKER

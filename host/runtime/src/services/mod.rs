@@ -41,7 +41,7 @@ pub(crate) use self::snapshot::{Publication, SavedTimer, Snapshot, Subscription}
 use self::timers::{Timers, TimersInFlight};
 pub(crate) use self::topics::key;
 use self::topics::{HostPublications, Topics};
-use crate::model::{Budget, Error, Timeline};
+use crate::model::{Alarm, Budget, Error, Timeline};
 use crate::port::Ports;
 use crate::util::lock::{Mutex, RwLock};
 
@@ -54,7 +54,9 @@ pub(crate) struct Services {
     pub stall_timeout: Duration,
     pub timeline: Arc<Timeline>,
     pub notices: Notices,
-    budget: Arc<Budget>,
+    /// The budget of the host's memory.
+    pub budget: Arc<Budget>,
+    pub alarm: Arc<Alarm>,
     /// Held for reading while a message moves through the services, and for writing by whoever needs
     /// them all to stand still.
     standstill: RwLock<()>,
@@ -83,6 +85,9 @@ pub(crate) struct KernelServices {
     /// One for each worker.
     backlogs: Box<[Mutex<Backlog>]>,
     publications: Arc<Pacer>,
+    timers: Arc<Pacer>,
+    /// How many of its actors have stopped.
+    pub stops: AtomicU64,
     /// Each timer that the host has set for it holds a clone.
     host_timers: Arc<()>,
     timers_in_flight: Mutex<TimersInFlight>,
@@ -100,6 +105,7 @@ impl Services {
             timeline,
             notices: Notices::default(),
             budget,
+            alarm: Arc::default(),
             standstill: RwLock::default(),
             kernels: RwLock::default(),
             timers: Mutex::default(),
@@ -126,6 +132,8 @@ impl Services {
             is_open: AtomicBool::new(true),
             backlogs: (0..ports.workers()).map(|_| Mutex::default()).collect(),
             publications: pacer(Quota::Publications),
+            timers: pacer(Quota::Timers),
+            stops: AtomicU64::new(0),
             host_timers: Arc::default(),
             timers_in_flight: Mutex::default(),
             printed: Mutex::default(),
@@ -179,6 +187,7 @@ impl KernelServices {
 
     /// Ends the timers and subscriptions of an actor that has stopped.
     pub fn forget(&self, actor: RawAddr) {
+        self.stops.fetch_add(1, Relaxed);
         self.all.timers.lock().cancel_for_actor(actor, |_| true);
         self.all.topics.lock().forget_actor(self, actor);
     }

@@ -1,5 +1,5 @@
 //! Holds a kernel's handlers to the pace at which their events are read, or their publications handed
-//! out.
+//! out. While the memory for those is spent, it holds them back even with no consumer, and for their timers too.
 //!
 //! A worker pauses once more than a *window* of its items are waiting. A consumer that has stopped may
 //! be waiting for that very worker, so the window widens whenever nothing has moved for a while.
@@ -10,14 +10,15 @@ use std::time::{Duration, Instant};
 use warpring_core::raw::Quota;
 
 use super::Services;
-use crate::model::Budget;
+use crate::model::{Alarm, Budget};
 use crate::port::Ports;
 use crate::util::lock::Mutex;
 use crate::util::{background, sleep};
 
-/// How long a consumer may stand still before the window widens, and by what factor it then does.
+/// How often the task looks, which is also how long subscribers may stand still before the window widens.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a reader of events may stand still before that, and by what factor it widens.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
-const SUBSCRIBER_PATIENCE: Duration = Duration::from_millis(50);
 const GROWTH: u64 = 4;
 
 /// A paused worker is woken each time that this many of its items have gone, or half a small window.
@@ -27,8 +28,7 @@ pub(super) struct Pacer {
     ports: Weak<Ports>,
     quota: Quota,
     budget: Arc<Budget>,
-    /// How long a consumer may stand still once half the memory budget is spent, when widening risks losing items.
-    stall_timeout: Duration,
+    alarm: Arc<Alarm>,
     /// The narrowest window, or 0 for a bounded kernel, which refuses instead.
     base: u64,
     state: Mutex<State>,
@@ -36,7 +36,8 @@ pub(super) struct Pacer {
 
 #[derive(Default)]
 struct State {
-    /// 0 while nothing is held back.
+    /// The window that keeps pace with the consumer, and the one that the workers have. 0 holds nothing back.
+    paced: u64,
     window: u64,
     /// How many items have come, and how many of them have gone.
     added: u64,
@@ -46,46 +47,52 @@ struct State {
 
 impl Pacer {
     pub fn new(ports: &Arc<Ports>, quota: Quota, services: &Services) -> Arc<Self> {
-        let shape = &ports.spec.plan.shape;
+        let base = if ports.spec.plan.shape.is_bounded { 0 } else { ports.map(0).limit(quota) };
+        // Publications always have their consumer.
+        let paced = if quota == Quota::Publications { base } else { 0 };
         Arc::new(Self {
             ports: Arc::downgrade(ports),
             quota,
             budget: Arc::clone(&services.budget),
-            stall_timeout: services.stall_timeout,
-            base: if shape.is_bounded { 0 } else { shape.capacity.into() },
-            state: Mutex::default(),
+            alarm: Arc::clone(&services.alarm),
+            base,
+            state: Mutex::new(State { paced, ..State::default() }),
         })
     }
 
-    fn set_window(&self, state: &mut State, window: u64) {
+    /// Gives the workers the window that is due, and starts the task that watches it if one of them may be paused.
+    fn update(self: &Arc<Self>, state: &mut State) {
+        let is_short = state.waiting() > self.base && self.budget.are_services_spent();
+        let window = if is_short { self.base } else { state.paced };
         if std::mem::replace(&mut state.window, window) != window {
             self.ports.upgrade().inspect(|ports| ports.set_window(self.quota, window));
+        }
+        if state.is_over() && !std::mem::replace(&mut state.is_watched, true) {
+            background::spawn(Arc::clone(self).watch(state.released));
         }
     }
 
     /// Says whether there is a consumer to keep pace with.
     pub fn set_paced(self: &Arc<Self>, is_paced: bool) {
         let mut state = self.state.lock();
-        self.set_window(&mut state, if is_paced { self.base } else { 0 });
-        self.watch(&mut state);
+        state.paced = if is_paced { self.base } else { 0 };
+        self.update(&mut state);
     }
 
-    /// Counts an item that a worker has reported. Publications always have their consumer.
+    /// Counts an item that a worker has reported.
     pub fn add(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        if self.quota == Quota::Publications && state.added == 0 {
-            self.set_window(&mut state, self.base);
-        }
         state.added += 1;
-        self.watch(&mut state);
+        self.update(&mut state);
     }
 
     /// Counts an item of this worker's as gone.
-    pub fn release(&self, worker: u32) {
+    pub fn release(self: &Arc<Self>, worker: u32) {
         let mut state = self.state.lock();
         state.released += 1;
-        if state.window > self.base && state.added - state.released <= self.base {
-            self.set_window(&mut state, self.base);
+        if state.paced > self.base && state.waiting() <= self.base {
+            state.paced = self.base;
+            self.update(&mut state);
         }
         drop(state);
         if let Some(ports) = self.ports.upgrade()
@@ -97,37 +104,35 @@ impl Pacer {
         }
     }
 
-    /// Starts a task that widens the window, if a worker may be paused and no task is running.
-    fn watch(self: &Arc<Self>, state: &mut State) {
-        if state.is_over() && !std::mem::replace(&mut state.is_watched, true) {
-            background::spawn(Arc::clone(self).widen_while_stuck(state.released));
-        }
-    }
-
-    async fn widen_while_stuck(self: Arc<Self>, mut released: u64) {
-        let patience =
-            if self.quota == Quota::Events { READER_PATIENCE } else { SUBSCRIBER_PATIENCE };
+    /// Widens the window while the consumer stands still, and follows the budget.
+    async fn watch(self: Arc<Self>, mut released: u64) {
+        let patience = if self.quota == Quota::Events { READER_PATIENCE } else { Duration::ZERO };
         let mut since = Instant::now();
         loop {
-            sleep(patience).await;
+            sleep(TICK).await;
             let mut state = self.state.lock();
-            if !state.is_over() || self.ports.strong_count() == 0 {
+            if self.budget.are_services_spent() {
+                self.alarm.raise();
+            } else if std::mem::replace(&mut released, state.released) != released {
+                since = Instant::now();
+            } else if since.elapsed() >= patience && state.waiting() > state.paced {
+                (state.paced, since) = (state.paced.saturating_mul(GROWTH), Instant::now());
+            }
+            self.update(&mut state);
+            // A kernel that has ended has no worker to pause, though its events can still be read.
+            if !state.is_over() || self.ports.upgrade().is_none_or(|ports| ports.is_drained()) {
                 return state.is_watched = false;
             }
-            let has_moved = std::mem::replace(&mut released, state.released) != released;
-            if !has_moved && self.budget.is_half_spent() && since.elapsed() < self.stall_timeout {
-                continue;
-            } else if !has_moved {
-                let wider = state.window.saturating_mul(GROWTH);
-                self.set_window(&mut state, wider);
-            }
-            since = Instant::now();
         }
     }
 }
 
 impl State {
+    fn waiting(&self) -> u64 {
+        self.added - self.released
+    }
+
     fn is_over(&self) -> bool {
-        self.window != 0 && self.added - self.released > self.window
+        self.window != 0 && self.waiting() > self.window
     }
 }

@@ -66,11 +66,12 @@ impl KernelServices {
                 let content = Content::new(
                     payload,
                     &all.budget,
-                    Origin::Publication(Arc::clone(&self.publications), worker),
+                    Origin::Worker(Arc::clone(&self.publications), worker),
                 );
                 all.hand_out(&all.topics.lock(), (entry.topic(), entry.fingerprint()), &content);
             }
             Kind::TIMER => {
+                self.timers.add();
                 let timer = Timer {
                     kernel: self.ports.id,
                     worker: worker as u16,
@@ -80,7 +81,7 @@ impl KernelServices {
                 let content = Content::new(
                     payload,
                     &all.budget,
-                    Origin::Timer(Arc::downgrade(&self.ports), worker),
+                    Origin::Worker(Arc::clone(&self.timers), worker),
                 );
                 let [delay, period] = entry.schedule().map(Duration::from_micros);
                 let (tag, period) = (

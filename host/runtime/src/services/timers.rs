@@ -218,8 +218,10 @@ impl KernelServices {
             Arc::strong_count(&self.host_timers) > shape.slots as usize + shape.capacity as usize;
         if !self.is_open.load(Relaxed) {
             return Err(SendError::Stopped(()));
-        } else if is_over_quota && (shape.is_bounded || all.budget.is_spent()) {
+        } else if is_over_quota && shape.is_bounded {
             return Err(SendError::Full(()));
+        } else if is_over_quota && all.budget.are_services_spent() {
+            return Err(SendError::NoRoom(()));
         }
         let content =
             Content::new(message, &all.budget, Origin::HostTimer(Arc::clone(&self.host_timers)));

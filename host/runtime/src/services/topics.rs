@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use event_listener::Event;
+use futures_lite::future;
 use warpring_core::raw::RawAddr;
 use warpring_core::{Data, Topic};
 
@@ -17,6 +18,7 @@ use crate::model::feed::{Audience, Queue};
 use crate::model::{Error, SendError};
 use crate::util::fork::Process;
 use crate::util::lock::Mutex;
+use crate::util::sleep;
 
 /// How many of the host's publications may wait for room.
 const HOST_PUBLICATIONS: usize = 64;
@@ -194,8 +196,13 @@ impl Services {
     }
 
     pub async fn publish(&self, key: Key, message: &[u8]) -> Result<(), SendError<()>> {
-        let room = Process::current().unless_forked(self.host_publications.acquire());
-        room.await.ok_or(SendError::Stopped(()))?;
+        let room = async {
+            self.host_publications.acquire().await;
+            Ok(())
+        };
+        let room =
+            Process::current().unless_forked(future::or(room, self.until_a_backlog_is_stuck()));
+        room.await.unwrap_or(Err(SendError::Stopped(())))?;
         let content = Content::new(
             message,
             &self.budget,
@@ -207,6 +214,19 @@ impl Services {
         }
         self.hand_out(&topics, key, &content);
         Ok(())
+    }
+
+    /// Returns once some kernel has publications waiting, and no memory to go on with.
+    async fn until_a_backlog_is_stuck(&self) -> Result<(), SendError<()>> {
+        let is_stuck = |kernel: &Arc<KernelServices>| {
+            !kernel.ports.gate.admits(true) && kernel.ports.has_backlog()
+        };
+        loop {
+            sleep(self.stall_timeout / 16).await;
+            if self.all_kernels().iter().any(is_stuck) {
+                return Err(SendError::NoRoom(()));
+            }
+        }
     }
 
     pub fn refuse_publications(&self) {

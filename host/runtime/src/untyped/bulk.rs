@@ -300,7 +300,7 @@ impl<'a, N: Naming, C: Codec> Asks<'a, N, C> {
     }
 
     fn time_out(&mut self) {
-        self.failure = Some(Error::TimedOut);
+        self.failure = Some(self.ports.shortage().unwrap_or(Error::TimedOut));
         (0..self.batches.len()).for_each(|channel| self.refuse(channel, SendError::Full(())));
         self.abandon();
         for result in &mut self.results {

@@ -6,6 +6,7 @@ mod cooperate;
 mod deadline;
 pub(crate) mod fork;
 pub(crate) mod lock;
+mod release;
 pub mod ring;
 mod spin;
 mod time;
@@ -25,6 +26,7 @@ pub(crate) use self::bell::Bell;
 pub use self::cooperate::cooperate;
 pub(crate) use self::cooperate::{poll_cooperate, try_spend};
 pub use self::deadline::{Deadline, sleep};
+pub(crate) use self::release::Releaser;
 pub(crate) use self::spin::Spin;
 pub(crate) use self::time::coarse_time;
 

@@ -204,7 +204,7 @@ async fn failures_follow_the_supervision(target: Target) -> Outcome {
 }
 
 /// Sends to new keys until one finds no room, and returns how many did.
-async fn fill(kernel: &Visitors) -> u64 {
+pub async fn fill(kernel: &Visitors) -> u64 {
     let mut count = 0;
     let count_up = |reply: Result<_, _>| match reply {
         Ok(_) => count += 1,
@@ -224,7 +224,7 @@ async fn past_the_budget_a_new_key_gets_a_clear_error(target: Target) -> Outcome
         let count = fill(&kernel).await;
         assert!((BUDGET / 100..BUDGET / 40).contains(&count), "{count}");
         let mut letters = runtime.dead_letters(1 << 16);
-        kernel.key(0).ask(Visit::of(1).then(Visit::SEND, u64::MAX)).await?;
+        assert_eq!(kernel.key(u64::MAX).ask(Visit::of(1)).await, Err(AskError::NoRoom));
         let mut letters =
             std::iter::repeat_with(|| warpring::block_on(letters.next()).unwrap().unwrap());
         assert_eq!(

@@ -19,6 +19,7 @@ mod keyed_model;
 mod lifecycle;
 mod loans;
 mod loss;
+mod memory;
 mod messages;
 mod migration;
 mod ordinary;
@@ -56,6 +57,8 @@ fn main() {
         peers::CASES,
         overflow::CASES,
         loss::CASES,
+        memory::CASES,
+        memory::DEFAULT,
         fairness::CASES,
         fairness::GRID,
         fairness::SLOW_HANDLERS,

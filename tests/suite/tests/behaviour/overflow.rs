@@ -1,17 +1,15 @@
-//! Queues that stretch: at the default options no send is refused until the memory budget is spent.
+//! Queues that stretch: at the default options no send is refused.
 //!
 //! A default mailbox holds 4,096 of these messages, so most workloads have more than that waiting.
 
-use warpring::{Addr, FaultEvent, Kernel, LaunchOptions, Runtime};
+use warpring::{Addr, Kernel, LaunchOptions, Runtime};
 use warpring_core::raw::PAGE_SIZE;
 use warpring_suite_actors::{
     Act, Add, Counter, Defer, Flood, Get, Hop, Node, Relay, Scatter, Split, Spray,
 };
 
 use crate::driver::count;
-use crate::harness::{
-    Outcome, Target, cases, eventually, lossless, nodes, quiet, start, states, totals,
-};
+use crate::harness::{Outcome, Target, cases, eventually, lossless, nodes, start, states, totals};
 use crate::resources::mapped_kib;
 
 cases!(CASES on ALL:
@@ -25,7 +23,6 @@ cases!(CASES on ALL:
     a_burst_gives_its_memory_back,
     a_sized_mailbox_refuses_unless_it_may_overflow,
     senders_that_race_for_one_page_spend_one_page_of_the_budget,
-    an_endless_flood_meets_the_budget_and_other_kernels_live,
 );
 
 fn options<A>() -> LaunchOptions<A> {
@@ -209,31 +206,5 @@ async fn senders_that_race_for_one_page_spend_one_page_of_the_budget(target: Tar
         lossless(&runtime).await;
     }
     assert_eq!(sink.actor(0)?.ask(Get).await?.expected, [bursts * PAGE / 2; 4]);
-    Ok(())
-}
-
-async fn an_endless_flood_meets_the_budget_and_other_kernels_live(target: Target) -> Outcome {
-    let runtime = target.builder().memory_budget(256 << 10).build()?;
-    let other = runtime.launch_actors::<Counter>("other", 1, options().inactive()).await?;
-    let (mut faults, flooder) = (runtime.faults(1), nodes(&runtime, "flooder", 1, options()).await);
-    flooder.actor(0)?.tell(Split { size: 1, depth: u32::MAX, seed: 1 }).await?;
-    let event = loop {
-        if let Ok(event) = faults.next().await.unwrap() {
-            break event;
-        }
-    };
-    let FaultEvent::Faulted { refusal: Some(refusal), .. } = &event else { panic!("{event}") };
-    assert!(refusal.contains("`Split`") && refusal.contains("memory_budget"), "{refusal}");
-
-    // Sends that fit their mailboxes need no budget.
-    let relays = relays(&runtime, other.address(0)).await;
-    relays.ask_all((0..40).map(|turn| (turn % 4, Relay {})), Result::unwrap).await?;
-    assert!(states(&relays).await.iter().all(|relay| relay.refused == 0));
-
-    flooder.terminate().await?;
-    relays.ask_all((0..2400).map(|turn| (turn % 4, Relay {})), Result::unwrap).await?;
-    other.activate().await?;
-    quiet(&runtime).await;
-    assert_eq!(other.actor(0)?.ask(Get).await?.expected, [1220; 4]);
     Ok(())
 }

@@ -200,7 +200,7 @@ fn the_status_gateway_keeps_the_order_of_the_groups() {
     check(3, &["read-acknowledgements", "read-ends", "write-starts", "write-ends"], || {
         let rig = Arc::new(Rig::paused(ONE));
         let host = rig.spawn(|rig| {
-            let seen = [Word::SEALED, Word::TAIL, Word::STAGED].map(|word| rig.read(0, word));
+            let seen = [Word::CONDITION, Word::TAIL, Word::STAGED].map(|word| rig.read(0, word));
             assert!(seen.is_sorted(), "{seen:?}");
         });
         let gateway = rig.spawn(publish);

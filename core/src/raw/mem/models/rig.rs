@@ -113,7 +113,7 @@ pub struct Rig {
     /// How many pages have been charged, and how many refunded. `loom` does not see these.
     charged: AtomicU64,
     refunded: AtomicU64,
-    /// The address of a `PagePool`, which the budget's flag and the express scratch follow.
+    /// The address of a `PagePool`, which the `PageBudget` and the express scratch follow.
     globals: u64,
     _memory: Box<[Block]>,
 }
@@ -134,9 +134,12 @@ impl Rig {
         let [fresh, end] = unsafe { [AtomicWord::at(globals), AtomicWord::at(globals + 8)] };
         fresh.store(start(1));
         end.store(start(2));
+        for limit in 1..4 {
+            // SAFETY: these are the limits of the `PageBudget`.
+            unsafe { AtomicWord::at(globals + 64 + 8 * limit) }.store(u64::MAX);
+        }
         // A program's first type is the echo.
-        let map =
-            |number| WorkerMap { budget_spent: globals + 64, ..plan.map(1, 1, number, bases) };
+        let map = |number| WorkerMap { page_budget: globals + 64, ..plan.map(1, 1, number, bases) };
         Self {
             maps: (0..shape.workers).map(map).collect(),
             gateways: plan.gateways(bases).collect(),

@@ -23,8 +23,8 @@ use self::platform::{BATCHES, Instances};
 use super::{Fill, Job, Memory, Program, memory};
 use crate::model::{Budget, Config, Error, ExecutorLimits};
 use crate::port::{Doorbell, ExecutorBell, Region};
-use crate::util::Spin;
 use crate::util::lock::Mutex;
+use crate::util::{Releaser, Spin};
 
 pub(super) fn cores() -> u32 {
     static CORES: LazyLock<u32> =
@@ -128,8 +128,8 @@ impl Pool {
         }
     }
 
-    pub(super) fn budget_flag(&self) -> u64 {
-        self.budget.flag_address()
+    pub(super) fn page_budget(&self) -> u64 {
+        self.budget.pages_address()
     }
 
     /// Wakes the threads that would get a new kernel's first `workers`.
@@ -148,7 +148,7 @@ impl Pool {
             (start as usize, count as usize * route.state_size as usize)
         };
         let shared = memory::zeroed(plan.shared_size(), iter::empty())?;
-        let layers = (plan.layer_offset(0), route.layers.initial as usize * plan.layer_size());
+        let layers = (plan.first_layer(), plan.layer_size());
         let rounds = (plan.rounds_offset(), plan.shape.rounds);
         let private = match route.layers.grows() {
             true => memory::zeroed(plan.private_size(), iter::once(layers))?,
@@ -156,11 +156,13 @@ impl Pool {
                 memory::zeroed(plan.private_size(), (0..route.workers).map(states).chain([rounds]))?
             }
         };
-        // SAFETY: the region is nobody else's yet.
-        unsafe {
-            private.edit(0..private.size(), |bytes| seed.iter().for_each(|fill| fill.apply(bytes)))
-        };
-        Ok(Memory { shared, private })
+        let mut releaser = Releaser::default();
+        for fill in seed {
+            // SAFETY: the region is nobody else's yet.
+            unsafe { private.edit(0..private.size(), |bytes| fill.apply(bytes)) };
+            releaser.free(fill.bytes);
+        }
+        Ok(Memory { shared, private, layers: Vec::new() })
     }
 
     pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {

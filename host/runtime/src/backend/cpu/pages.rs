@@ -8,7 +8,7 @@ use memmap2::MmapRaw;
 use warpring_core::raw::PAGE_SIZE;
 
 use crate::backend::memory;
-use crate::model::Budget;
+use crate::model::{Account, Budget};
 use crate::port::Region;
 use crate::util::lock::Mutex;
 
@@ -37,7 +37,7 @@ impl PagePool {
     pub fn take(&self) -> Option<u64> {
         let state = &mut *self.state.lock();
         // The pool grows ahead of need. So when the system refuses, there are still pages for the
-        // sends that have been accepted, while the budget refuses new ones.
+        // sends that have been accepted, while the budget holds their senders back.
         if state.free <= PAGES / 2 {
             match memory::map(PAGES * PAGE_SIZE).map(MmapRaw::from) {
                 Ok(chunk) => {
@@ -45,7 +45,7 @@ impl PagePool {
                     state.chunks.insert(chunk.host_address(), (chunk, u64::MAX));
                     state.free += PAGES;
                 }
-                Err(_) => self.budget.exhaust(),
+                Err(_) => self.budget.exhaust(Account::Pages),
             }
         }
         let start = *state.open.first()?;
@@ -61,11 +61,11 @@ impl PagePool {
 
     /// Counts a page against the memory budget.
     pub fn charge(&self) {
-        self.budget.charge(PAGE_SIZE);
+        self.budget.charge(Account::Pages, PAGE_SIZE);
     }
 
     pub fn refund(&self) {
-        self.budget.refund(PAGE_SIZE);
+        self.budget.refund(Account::Pages, PAGE_SIZE);
     }
 
     /// A copy of a page.

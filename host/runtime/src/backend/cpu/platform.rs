@@ -65,8 +65,9 @@ impl Thread {
                     .for_each(|(at, &place)| word(at).store(place));
                 Ok::<_, Infallible>(())
             };
-            let wanted = word(offset_of!(ShardHeader, wanted_layers)).load() as u32;
-            let Ok(_) = kernel.grow(wanted, 0, allocate, publish);
+            let wanted =
+                [0, 8, 16].map(|at| word(offset_of!(ShardHeader, wanted_layers) + at).load());
+            let Ok(_) = kernel.grow(wanted, allocate, publish);
         }
     }
 

@@ -11,14 +11,14 @@ use super::session::Session;
 use crate::backend::{Job, SlotMemory};
 use crate::port::Region;
 
-/// The kernels that can grow, each with whether its workers have been told that there is no memory.
+/// The kernels that can grow, each with the needs that its workers have been told there is no memory for.
 #[derive(Default)]
-pub(super) struct GrowingKernels(BTreeMap<u32, (Arc<SlotMemory>, bool)>);
+pub(super) struct GrowingKernels(BTreeMap<u32, (Arc<SlotMemory>, u64)>);
 
 impl GrowingKernels {
     pub fn add(&mut self, job: &Job) {
         if job.ports.spec.plan.route().layers.grows() {
-            self.0.insert(job.ports.id, (Arc::clone(&job.memory), false));
+            self.0.insert(job.ports.id, (Arc::clone(&job.memory), 0));
         }
     }
 
@@ -27,15 +27,14 @@ impl GrowingKernels {
     }
 
     /// Serves every kernel if the grid left for that, and else tries again for those that were refused.
-    /// `pages` is how many bytes of the budget the overflow pages take.
     pub fn serve(
         &mut self,
         session: &Session,
-        (was_asked, pages): (bool, usize),
+        was_asked: bool,
         mut allocate: impl FnMut(usize) -> Option<Arc<dyn Region>>,
     ) -> Result<(), String> {
-        for (memory, is_full) in self.0.values_mut().filter(|(_, is_full)| was_asked || *is_full) {
-            let (private, mut wanted) = (&*memory.private, 0u64);
+        for (memory, told) in self.0.values_mut().filter(|(_, told)| was_asked || *told != 0) {
+            let (private, mut wanted) = (&*memory.private, [0u64; 3]);
             session.download(
                 private,
                 offset_of!(ShardHeader, wanted_layers),
@@ -43,10 +42,9 @@ impl GrowingKernels {
             )?;
             let publish =
                 |offset, places: &[u64]| session.upload(private, offset, places.as_bytes());
-            let was_refused = !memory.grow(wanted as u32, pages, &mut allocate, publish)?;
-            if std::mem::replace(is_full, was_refused) != was_refused {
-                let flag = u64::from(was_refused);
-                session.upload(private, offset_of!(ShardHeader, is_full), flag.as_bytes())?;
+            let unmet = memory.grow(wanted, &mut allocate, publish)?;
+            if std::mem::replace(told, unmet) != unmet {
+                session.upload(private, offset_of!(ShardHeader, unmet_needs), unmet.as_bytes())?;
             }
         }
         Ok(())

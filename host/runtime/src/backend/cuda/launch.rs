@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use warpring_core::raw::{GatewayMap, Grid, HostWord, Overdraft, Stamp};
+use warpring_core::raw::{GatewayMap, Grid, HostWord, Stamp};
 use zerocopy::IntoBytes;
 
 use super::exit::{self, Awake};
@@ -19,7 +19,7 @@ use super::service::fail;
 use super::session::{Block, Session};
 use super::{Job, Shared};
 use crate::backend::Observer;
-use crate::model::{Budget, Config, Trace};
+use crate::model::{Config, Trace};
 use crate::port::{Ports, Region};
 
 /// How long the grid stays with nothing to do.
@@ -62,7 +62,6 @@ pub(super) struct Outcome {
     /// Copies of the `Grid` fields with the same names, taken after the grid left.
     pub reasons: u64,
     pub pages_used: u64,
-    pub overdraft: Overdraft,
 }
 
 impl Outcome {
@@ -82,7 +81,6 @@ pub(super) struct Launch<'a> {
     pub shared: &'a Shared,
     pub jobs: &'a mut Jobs,
     pub limits: &'a Limits,
-    pub budget: &'a Budget,
     pub lock: &'a GpuGuard,
     pub awake: &'a Awake,
 }
@@ -152,7 +150,7 @@ impl Launch<'_> {
         arguments.wall_micros = Stamp::wall().micros();
         arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
         let is_empty = self.jobs.awake().len() == 0;
-        arguments.signals = self.signals(is_empty);
+        arguments.signals = u64::from(is_empty) * Grid::STOP;
         let (warps, start) = (
             (1 + arguments.gateway_warps + arguments.helper_warps + workers) as u32,
             SystemTime::now(),
@@ -160,7 +158,7 @@ impl Launch<'_> {
         let mut seen: Vec<_> = self.jobs.awake().map(|job| Seen::new(&job.ports)).collect();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
-        let [signals, has_started, reasons, pages_used, overdraft] = unsafe {
+        let [signals, has_started, reasons, pages_used] = unsafe {
             (block as &dyn Region)
                 .edit(0..size_of::<Grid>(), |to| to.copy_from_slice(arguments.as_bytes()));
             self.session.launch(warps, block.executor_address())?;
@@ -169,7 +167,6 @@ impl Launch<'_> {
                 offset_of!(Grid, has_started),
                 offset_of!(Grid, reasons),
                 offset_of!(Grid, pages_used),
-                offset_of!(Grid, overdraft),
             ]
             .map(|offset| HostWord::at(block.host_address() + offset as u64))
         };
@@ -196,10 +193,8 @@ impl Launch<'_> {
                 stopped = Some(now);
             }
             let is_exiting = exit::is_exiting();
-            if let wanted = self.signals(stopped.is_some() || is_exiting)
-                && signals.load() != wanted
-            {
-                signals.store(wanted);
+            if (stopped.is_some() || is_exiting) && signals.load() != Grid::STOP {
+                signals.store(Grid::STOP);
             }
             if is_exiting {
                 self.awake.check();
@@ -221,7 +216,6 @@ impl Launch<'_> {
                         seen,
                         reasons: reasons.load(),
                         pages_used: pages_used.load(),
-                        overdraft: Overdraft(overdraft.load()),
                     });
                 }
             }
@@ -245,10 +239,6 @@ impl Launch<'_> {
                 (false, false) => thread::sleep(NAP),
             }
         }
-    }
-
-    fn signals(&self, stops: bool) -> u64 {
-        u64::from(stops) * Grid::STOP + u64::from(self.budget.is_spent()) * Grid::BUDGET_SPENT
     }
 
     /// A kernel that was quiet, and has since only obeyed commands, has sent nothing.

@@ -185,9 +185,9 @@ pub(crate) struct Gpu {
     pub(super) name: String,
     pub(super) card: probe::Card,
     capacity: ExecutorLimits,
-    /// The device address of the word that says whether the memory budget is spent.
-    budget_flag: u64,
-    /// The GPU's memory budget. Kernels' layers are charged to it, but overflow pages are counted separately.
+    /// The device address of the `PageBudget`.
+    page_budget: u64,
+    /// The budget of the GPU's memory. Its count of pages is as of the grid's last leave.
     pub(super) budget: Arc<Budget>,
     shared: Arc<Shared>,
 }
@@ -196,7 +196,6 @@ impl Gpu {
     pub(super) fn start(
         program: Program,
         config: &Config,
-        budget: Arc<Budget>,
         timeline: Arc<Timeline>,
     ) -> Result<Self, String> {
         let card = probe::choose(config.device)?;
@@ -205,30 +204,28 @@ impl Gpu {
         })?;
         let (name, shared, (ready, started)) =
             (card.name.clone(), Arc::<Shared>::default(), mpsc::channel());
-        let own_budget = config.memory_budget.unwrap_or(Budget::default_for(card.memory as u64));
-        let device_budget = Arc::new(Budget::new(Some(own_budget)));
+        let budget = Arc::new(Budget::new(config.memory_budget, card.memory as u64, false));
         let setup = service::Setup {
-            device_budget: Arc::clone(&device_budget),
             card: card.clone(),
             ptx,
             config: config.clone(),
-            budget,
+            budget: Arc::clone(&budget),
             timeline,
             shared: Arc::clone(&shared),
         };
         (thread::Builder::new().name("warpring-cuda".into()))
             .spawn(move || service::run(setup, &ready))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
-        let (capacity, budget_flag) = started.recv().map_err(|error| error.to_string())??;
-        Ok(Self { name, card, capacity, budget_flag, budget: device_budget, shared })
+        let (capacity, page_budget) = started.recv().map_err(|error| error.to_string())??;
+        Ok(Self { name, card, capacity, page_budget, budget, shared })
     }
 
     pub(super) fn capacity(&self) -> ExecutorLimits {
         self.capacity
     }
 
-    pub(super) fn budget_flag(&self) -> u64 {
-        self.budget_flag
+    pub(super) fn page_budget(&self) -> u64 {
+        self.page_budget
     }
 
     pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {

@@ -1,12 +1,14 @@
 //! The memory of the GPU's overflow pages. It grows and shrinks while the grid is away.
 
 use std::mem::offset_of;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use warpring_core::raw::{GridState, PAGE_ALIGN, PAGE_SIZE, PagePool};
 use zerocopy::IntoBytes;
 
 use super::session::{Block, Session};
+use crate::model::{Account, Budget};
 use crate::port::Region;
 
 /// The first chunk's pages. Each later one doubles the pool.
@@ -15,15 +17,14 @@ const FIRST_CHUNK: u64 = 64;
 const KEPT: Duration = Duration::from_secs(1);
 
 pub(super) struct PageStore {
-    /// How many pages the memory budget allows. Beyond it, handlers are refused, and the pool grows
-    /// only for the sends that were accepted.
-    pub limit: u64,
-    /// The budget's page limit. `limit` is lowered when the GPU runs out of memory, and `free` resets it to this.
-    allowed: u64,
+    /// Beyond it, the pool grows only for the sends that are under way.
+    budget: Arc<Budget>,
     chunks: Vec<Block>,
     pages: u64,
     /// A spare chunk for sends that were accepted, in case the GPU's memory runs out before the budget does.
     reserve: Option<Block>,
+    /// Whether the GPU has refused memory for slots. The reserve is then kept while the pool is empty too.
+    is_tight: bool,
     last_used: Instant,
 }
 
@@ -32,15 +33,28 @@ fn allocate(session: &Session, pages: u64) -> Result<Block, String> {
 }
 
 impl PageStore {
-    pub fn new(budget: u64) -> Self {
+    pub fn new(budget: Arc<Budget>) -> Self {
         Self {
-            limit: budget / PAGE_SIZE as u64,
-            allowed: budget / PAGE_SIZE as u64,
+            budget,
+            is_tight: false,
             chunks: Vec::new(),
             pages: 0,
             reserve: None,
             last_used: Instant::now(),
         }
+    }
+
+    /// Tells the budget how many pages the grid has left in use.
+    pub fn note_use(&self, pages: u64) {
+        let (used, before) =
+            (pages as usize * PAGE_SIZE, self.budget.used(Account::Pages) as usize);
+        self.budget.charge(Account::Pages, used.saturating_sub(before));
+        self.budget.refund(Account::Pages, before.saturating_sub(used));
+    }
+
+    pub fn keep_reserve(&mut self, session: &Session) {
+        self.is_tight = true;
+        self.reserve = self.reserve.take().or_else(|| allocate(session, 4 * FIRST_CHUNK).ok());
     }
 
     /// Adds pages to the pool in `state`, which has run out. It fails only if the GPU has no memory
@@ -49,12 +63,13 @@ impl PageStore {
         if self.pages == 0 && self.reserve.is_none() {
             self.reserve = allocate(session, 4 * FIRST_CHUNK).ok();
         }
-        let wanted = self.pages.min(self.limit.saturating_sub(self.pages)).max(FIRST_CHUNK);
+        let wanted =
+            self.pages.min(self.budget.pages().allowed.saturating_sub(self.pages)).max(FIRST_CHUNK);
         let sizes = std::iter::successors(Some(wanted), |pages| {
             Some(pages / 4).filter(|&pages| pages != 0)
         });
         let chunk = sizes.filter_map(|pages| allocate(session, pages).ok()).next().or_else(|| {
-            self.limit = self.limit.min(self.pages);
+            self.budget.exhaust(Account::Pages);
             self.reserve.take()
         });
         let chunk = chunk.ok_or("the GPU has no memory left for queued messages")?;
@@ -72,18 +87,19 @@ impl PageStore {
         )
     }
 
-    /// Frees the pool if no page is `used`, and the grid is idle or has not needed one for a while.
+    /// Frees the pool if no page is in use, and the grid is idle or has not needed one for a while.
     pub fn shrink(
         &mut self,
         session: &Session,
         state: &Block,
-        used: u64,
         is_idle: bool,
     ) -> Result<(), String> {
-        if used != 0 {
+        if self.budget.used(Account::Pages) != 0 {
             self.last_used = Instant::now();
         } else if self.pages != 0 && (is_idle || self.last_used.elapsed() > KEPT) {
+            let reserve = self.reserve.take_if(|_| self.is_tight);
             self.free(session);
+            self.reserve = reserve;
             return session.upload(
                 state,
                 offset_of!(GridState, pages),
@@ -109,6 +125,6 @@ impl PageStore {
 
     pub fn free(&mut self, session: &Session) {
         self.chunks.drain(..).chain(self.reserve.take()).for_each(|chunk| session.free(chunk));
-        (self.pages, self.limit) = (0, self.allowed);
+        self.pages = 0;
     }
 }

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
-use warpring_core::raw::{Grid, GridState, Overdraft, PAGE_SIZE, Plan};
+use warpring_core::raw::{Grid, GridState, PageBudget, Plan};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::exit::Awake;
@@ -28,9 +28,7 @@ pub(super) struct Setup {
     pub card: Card,
     pub ptx: &'static str,
     pub config: Config,
-    /// The budgets of the host's memory and of the GPU's.
     pub budget: Arc<Budget>,
-    pub device_budget: Arc<Budget>,
     pub timeline: Arc<Timeline>,
     pub shared: Arc<Shared>,
 }
@@ -45,13 +43,10 @@ struct Service {
     grid: Block,
     state: Block,
     pages: PageStore,
-    /// How many pages the last grid left in use.
-    pages_used: u64,
-    /// What the `GridState` holds while the grid is away.
-    overdraft: Overdraft,
+    /// The limits of the `PageBudget` that the device was last told.
+    page_limits: [u64; 3],
     launches: u64,
     growing: GrowingKernels,
-    device_budget: Arc<Budget>,
     tables: Tables,
     /// How many workers the tables must have room for.
     reserved: usize,
@@ -61,7 +56,7 @@ struct Service {
     is_unsettled: bool,
 }
 
-/// The service thread's body. `ready` gets the GPU's limits, and the device address of the `Overdraft`.
+/// The service thread's body. `ready` gets the GPU's limits, and the device address of the `PageBudget`.
 pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64), String>>) {
     let (gpu, awake, mut is_abandoned) = (GpuLock::of(setup.card.ordinal), Awake::new(), false);
     let lock =
@@ -87,19 +82,17 @@ pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64
         has_streams: true,
         executors: service.limits.workers,
         queue_bytes,
-        budget: service.device_budget.setting(),
+        budget: service.budget.setting(),
     };
     drop(ready.send(Ok((
         capacity,
-        service.state.executor_address() + offset_of!(GridState, overdraft) as u64,
+        service.state.executor_address() + offset_of!(GridState, page_budget) as u64,
     ))));
     service.serve(&gpu, &awake);
 }
 
 impl Service {
-    fn open(
-        Setup { card, ptx, config, budget, device_budget, timeline, shared }: Setup,
-    ) -> Result<Self, String> {
+    fn open(Setup { card, ptx, config, budget, timeline, shared }: Setup) -> Result<Self, String> {
         let session = Session::open(&card, ptx, timeline)?;
         let grid = session.allocate_mapped(size_of::<Grid>())?;
         let state = match session.allocate_device(size_of::<GridState>()) {
@@ -111,12 +104,10 @@ impl Service {
         };
         Ok(Self {
             limits: Limits::new(&card, &config, session.resident_blocks),
-            pages: PageStore::new(device_budget.setting()),
-            pages_used: 0,
-            overdraft: Overdraft::default(),
+            pages: PageStore::new(Arc::clone(&budget)),
+            page_limits: [0; 3],
             launches: 0,
             growing: GrowingKernels::default(),
-            device_budget,
             session,
             shared,
             budget,
@@ -282,7 +273,7 @@ impl Service {
             })
         });
         let private = Arc::new(self.lend(private, plan.shape.workers));
-        seeded.map(|()| Memory { shared, private })
+        seeded.map(|()| Memory { shared, private, layers: Vec::new() })
     }
 
     /// The grid's argument, with its tables brought up to date.
@@ -295,37 +286,42 @@ impl Service {
         Ok(grid)
     }
 
-    /// Tells the device how both memory budgets stand, so that a launch's first handlers know.
-    fn update_overdraft(&mut self) -> Result<(), String> {
-        // The pages get what the growing kernels have left.
-        let allowed = self.pages.limit.saturating_sub(self.device_budget.used() / PAGE_SIZE as u64);
-        let overdraft = Overdraft::new(self.pages_used, allowed, self.budget.is_spent());
-        if std::mem::replace(&mut self.overdraft, overdraft) == overdraft {
+    /// Tells the device how many overflow pages the budget allows.
+    fn update_page_limits(&mut self) -> Result<(), String> {
+        let PageBudget { allowed, most, for_one_handler, .. } = self.budget.pages();
+        let limits = [allowed, most, for_one_handler];
+        if std::mem::replace(&mut self.page_limits, limits) == limits {
             return Ok(());
         }
-        self.session.upload(&self.state, offset_of!(GridState, overdraft), overdraft.as_bytes())
+        self.session.upload(
+            &self.state,
+            offset_of!(GridState, page_budget.allowed),
+            limits.as_bytes(),
+        )
     }
 
     fn grow_kernels(&mut self, was_asked: bool) -> Result<(), String> {
-        let Self { session, shared, lent, growing, .. } = self;
+        let Self { session, shared, lent, growing, pages, .. } = self;
         let allocate = |size| {
-            let block = Some(session.allocate_device(size).ok()?);
+            // Smaller attempts follow a refusal, and would leave nothing for the messages that are under way.
+            let block = session.allocate_device(size).inspect_err(|_| pages.keep_reserve(session));
+            let block = Some(block.ok()?);
             *lent += 1;
             Some(Arc::new(Allocation { block, workers: 0, shared: Arc::clone(shared) }) as _)
         };
-        growing.serve(session, (was_asked, self.pages_used as usize * PAGE_SIZE), allocate)
+        growing.serve(session, was_asked, allocate)
     }
 
     /// Launches the grid, and returns once it has left.
     fn launch(&mut self, lock: &GpuGuard, awake: &Awake) -> Result<(), String> {
         // Memory may have been freed for a kernel that was refused.
         self.grow_kernels(false)?;
-        self.update_overdraft()?;
+        self.update_page_limits()?;
         let arguments = self.arguments()?;
-        let Self { session, shared, jobs, limits, budget, .. } = self;
+        let Self { session, shared, jobs, limits, .. } = self;
         // SAFETY: the tables are these jobs', and the two blocks are this thread's alone.
         let outcome = unsafe {
-            Launch { session, shared, jobs, limits, budget, lock, awake }.run(&self.grid, arguments)
+            Launch { session, shared, jobs, limits, lock, awake }.run(&self.grid, arguments)
         }?;
         // Every launch looks at each inbox, so one in which nothing stepped found them all empty.
         let was_cut_short =
@@ -339,7 +335,7 @@ impl Service {
             // many in turn would need a launch for each message.
             jobs.park(|kernel| outcome.was_idle(kernel));
         }
-        (self.pages_used, self.overdraft) = (outcome.pages_used, outcome.overdraft);
+        self.pages.note_use(outcome.pages_used);
         if outcome.reasons & GridState::NO_SLOT != 0 {
             self.grow_kernels(true)?;
         }
@@ -347,7 +343,7 @@ impl Service {
             return self.pages.grow(&self.session, &self.state);
         }
         let is_idle = !self.has_work();
-        self.pages.shrink(&self.session, &self.state, outcome.pages_used, is_idle)
+        self.pages.shrink(&self.session, &self.state, is_idle)
     }
 }
 

@@ -42,7 +42,12 @@ fn kernel() -> (Arc<Ports>, Arc<dyn Region>) {
         Arc::new(MmapRaw::from(memory::map(spec.plan.shared_size()).unwrap()));
     let (doorbells, clock) = (vec![Doorbell::new(Arc::default(), None)], HlcClock::new(0));
     // SAFETY: a new mapping is zeroed, and no other ports have it.
-    (unsafe { Ports::new(1, spec, Arc::clone(&shared), doorbells, clock.into()) }, shared)
+    (
+        unsafe {
+            Ports::new(1, spec, Arc::clone(&shared), doorbells, (clock.into(), Arc::default()))
+        },
+        shared,
+    )
 }
 
 /// Sends an `ask`. A small one also takes the express line.

@@ -1,0 +1,301 @@
+//! When the memory budget is spent, nothing that was accepted is dropped, and callers get an error that names the setting.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use warpring::{AskError, Error, LaunchOptions, Runtime, SendError};
+use warpring_suite_actors::{
+    Act, Add, Announce, Counter, Get, Hop, Leave, NEWS, Node, Relay, Remind, Shout, Split, Spray,
+    Upstream, Visit, Visitor,
+};
+
+use crate::checkpoints::{restore, save};
+use crate::harness::{Outcome, Target, cases, eventually, lossless, nodes, quiet, states};
+use crate::keyed::{Visitors, fill, totals, visitors};
+
+cases!(CASES on ALL:
+    tells_to_new_keys_are_refused_and_none_is_dropped,
+    a_full_kernel_takes_tells_again_once_actors_have_stopped,
+    sends_to_new_keys_wait_in_order_and_are_in_checkpoints,
+    a_kernel_that_feeds_a_stuck_one_refuses_too,
+    unread_events_hold_up_their_own_kernel_alone,
+    timers_and_publications_wait_whole,
+    stopped_and_expired_keys_leave_their_memory_to_other_kernels,
+    an_address_reaches_no_later_actor_after_a_kernel_has_shrunk,
+    an_endless_flood_ends_in_an_error_and_other_kernels_live,
+    a_flood_that_can_drain_does_so_at_the_limit,
+);
+cases!(DEFAULT on CPU: by_default_states_may_take_most_of_the_memory);
+
+const AMPLE: u64 = 1 << 30;
+
+/// It gives up on memory after a quarter of a second, or on the slow simulator after half of one.
+fn runtime(target: Target, budget: u64) -> Runtime {
+    let timeout = Duration::from_secs(target.size(1, 2).into());
+    target.builder().memory_budget(budget).stall_timeout(timeout).build().unwrap()
+}
+
+#[track_caller]
+fn names_the_setting(error: impl Display) {
+    assert!(error.to_string().contains("`RuntimeBuilder::memory_budget`"), "{error}");
+}
+
+/// Waits until nothing more can be handled.
+async fn stuck(runtime: &Runtime) {
+    names_the_setting(runtime.quiescence(Duration::MAX).await.unwrap_err());
+}
+
+/// Tells new keys from `first` on until that is refused, and returns how many were accepted.
+async fn tell_until_refused(kernel: &Visitors, first: u64) -> u64 {
+    let mut keys = first..;
+    let error = kernel.tell_all(keys.by_ref().map(|key| (key, Visit::of(1)))).await.unwrap_err();
+    names_the_setting(&error);
+    let SendError::NoRoom(unsent) = error else { panic!("{error}") };
+    keys.start - first - unsent.len() as u64
+}
+
+async fn tells_to_new_keys_are_refused_and_none_is_dropped(target: Target) -> Outcome {
+    const BUDGET: u64 = 128 << 10;
+    let runtime = runtime(target, BUDGET);
+    let kernel =
+        visitors(&runtime, LaunchOptions::default().workers(2).mailbox(64).overflow()).await;
+    let accepted = tell_until_refused(&kernel, 0).await;
+    lossless(&runtime).await;
+    assert_eq!(totals(&kernel).await.len() as u64, accepted);
+    assert!((BUDGET * 3 / 4..BUDGET * 5 / 4).contains(&runtime.memory().states));
+
+    // Known keys still answer, and that lets no tell slip in.
+    for _ in 0..200 {
+        assert_eq!(kernel.key(0).ask(Visit::of(0)).await?, 1);
+    }
+    let late = kernel.key(u64::MAX);
+    let told = (0..1000).take_while(|_| late.try_tell(Visit::of(1)).is_ok()).count();
+    assert!(told <= 64, "{told}");
+    assert_eq!(late.tell(Visit::of(7)).await, Err(SendError::NoRoom(Visit::of(7))));
+
+    runtime.set_memory_budget(AMPLE)?;
+    kernel.tell_all((0..accepted).map(|key| (1 << 40 | key, Visit::of(1)))).await?;
+    assert_eq!(totals(&kernel).await.values().sum::<u64>(), 2 * accepted + told as u64);
+    Ok(runtime.shutdown().await?)
+}
+
+async fn a_full_kernel_takes_tells_again_once_actors_have_stopped(target: Target) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let kernel =
+        visitors(&runtime, LaunchOptions::default().workers(1).mailbox(32).overflow()).await;
+    let mut living = tell_until_refused(&kernel, 0).await;
+    for round in 1..4 {
+        // The first half stops, so no layer can go.
+        let stop = Visit::of(0).then(Visit::STOP, 0);
+        let keys = Vec::from_iter(totals(&kernel).await.into_keys().take(living as usize / 2));
+        kernel.ask_all(keys.iter().map(|&key| (key, stop)), |reply| _ = reply.unwrap()).await?;
+        quiet(&runtime).await;
+        let accepted = tell_until_refused(&kernel, round << 40).await;
+        assert!(accepted >= living / 4, "{accepted} of {living}");
+        living += accepted - keys.len() as u64;
+        assert_eq!(totals(&kernel).await.len() as u64, living);
+    }
+    assert!(runtime.memory().states < 96 << 10, "{:?}", runtime.memory());
+    lossless(&runtime).await;
+    Ok(())
+}
+
+async fn sends_to_new_keys_wait_in_order_and_are_in_checkpoints(target: Target) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let kernel = visitors(&runtime, LaunchOptions::default().workers(2)).await;
+    kernel.detach();
+    // Each new key gets 1 and then 2, and the sender counts what it has sent.
+    let send =
+        |number: u64| (0, Visit::of(1 + number as u32 % 2).then(Visit::SEND, 1 + number / 2));
+    let (mut answered, quick) = (0, kernel.with_timeout(Duration::from_secs(2)));
+    let asked = quick.ask_all((0..).map(send), |reply| answered += u64::from(reply.is_ok())).await;
+    names_the_setting(asked.unwrap_err());
+    stuck(&runtime).await;
+    let (stats, seen) = (kernel.stats(), totals(&kernel).await);
+    assert!(stats.dead() == 0 && seen.len() as u64 + 100 < answered / 2, "{stats:?}");
+
+    let restored = restore(Target::Cpu, save(&runtime).await).await;
+    runtime.set_memory_budget(AMPLE)?;
+    for runtime in [runtime, restored] {
+        lossless(&runtime).await;
+        let mut all = runtime.keyed_kernel::<Visitor, u64>("visitors")?.states().await?;
+        all.sort_unstable_by_key(|(key, _)| *key);
+        let [(0, sender), whole @ .., (_, last)] = &all[..] else { panic!("there is no sender") };
+        assert!(whole.iter().all(|(_, visitor)| visitor.trail == 33));
+        assert_eq!(sender.total, 3 * whole.len() as u64 + last.total);
+        assert!(all.len() as u64 > answered / 2);
+    }
+    Ok(())
+}
+
+async fn a_kernel_that_feeds_a_stuck_one_refuses_too(target: Target) -> Outcome {
+    let runtime = runtime(target, 32 << 10);
+    let small = || LaunchOptions::default().workers(1).mailbox(32).overflow();
+    let last = nodes(&runtime, "last", 1, small()).await;
+    let counter =
+        runtime.launch_actors::<Counter>("counter", 1, LaunchOptions::default().inactive()).await?;
+    let relay = Node { counter: counter.address(0), ..Default::default() };
+    let middle = nodes(&runtime, "middle", 1, small().initial(relay)).await;
+    let first = nodes(&runtime, "first", 1, small().feeds(&middle)).await;
+    let upstream = Upstream { to: middle.address(0) };
+    let error = first.tell_all(std::iter::repeat((0, upstream))).await.unwrap_err();
+    names_the_setting(error);
+    assert_eq!(last.actor(0)?.ask(Add(1)).await?, 1);
+    counter.activate().await?;
+    lossless(&runtime).await;
+    assert_eq!(states(&middle).await[0].sent, 2 * first.stats().handled);
+    Ok(())
+}
+
+async fn unread_events_hold_up_their_own_kernel_alone(target: Target) -> Outcome {
+    const BUDGET: u64 = 64 << 10;
+    let runtime = runtime(target, BUDGET);
+    let options = LaunchOptions::default().workers(1).mailbox(64).overflow();
+    let (shouter, mut values) = (nodes(&runtime, "shouter", 1, options).await, 0..);
+    let shouts = values.by_ref().map(|value| (0, Shout { value, end: Act::WELL }));
+    let error = shouter.tell_all(shouts).await.unwrap_err();
+    names_the_setting(&error);
+    let accepted = values.start - error.into_message().len() as u32;
+    assert!((BUDGET..2 * BUDGET).contains(&runtime.memory().queues), "{:?}", runtime.memory());
+
+    let keyed = visitors(&runtime, LaunchOptions::default().workers(1)).await;
+    assert!(fill(&keyed).await > BUDGET / 100);
+    keyed.terminate().await?;
+    let mut events = shouter.events();
+    for value in 0..accepted {
+        assert_eq!(events.next().await, Some(value.into()));
+    }
+    // Nobody is refused for a shortage that is over.
+    shouter.actor(0)?.tell(Add(1)).await?;
+    assert_eq!(shouter.stats().dead(), 0);
+    Ok(runtime.shutdown().await?)
+}
+
+async fn timers_and_publications_wait_whole(target: Target) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let small = || LaunchOptions::default().workers(1).mailbox(32).overflow();
+    let sink = runtime
+        .launch_actors::<Counter>("sink", 1, LaunchOptions::default().mailbox(32).inactive())
+        .await?;
+    sink.actor(0)?.subscribe(NEWS)?;
+    let (speaker, planner) = (
+        nodes(&runtime, "speaker", 1, small()).await,
+        nodes(&runtime, "planner", 1, small()).await,
+    );
+    let (to, canceller) = (sink.address(0), Default::default());
+    let remind = Remind { to, canceller, millis: 0, repeats: 0 };
+    names_the_setting(
+        speaker.tell_all(std::iter::repeat((0, Announce { value: 1 }))).await.unwrap_err(),
+    );
+    names_the_setting(planner.tell_all(std::iter::repeat((0, remind))).await.unwrap_err());
+    sink.activate().await?;
+    let sent = speaker.stats().accepted + planner.stats().accepted;
+    eventually(|| sink.stats().handled == sent);
+    lossless(&runtime).await;
+    Ok(())
+}
+
+async fn stopped_and_expired_keys_leave_their_memory_to_other_kernels(target: Target) -> Outcome {
+    const BUDGET: u64 = 128 << 10;
+    let runtime = runtime(target, BUDGET);
+    let idle = LaunchOptions::default().workers(2).expire_after(Duration::from_millis(50), Leave);
+    let first = (0..BUDGET / 64).map(|key| (key, Visitor::default()));
+    let sessions = runtime.launch_keyed_from("sessions", first, idle).await?;
+    assert!(runtime.memory().states > BUDGET * 3 / 4);
+    eventually(|| sessions.stats().handled >= BUDGET / 64);
+    while !sessions.states().await?.is_empty() {}
+
+    let accounts = visitors(&runtime, LaunchOptions::default().workers(1)).await;
+    let count = fill(&accounts).await;
+    assert!(count > BUDGET / 100, "{count}");
+    // The first ten live on, with the slots that they had.
+    let stops = (10..count).map(|key| (key, Visit::of(0).then(Visit::STOP, 0)));
+    accounts.ask_all(stops, |reply| _ = reply.unwrap()).await?;
+    quiet(&runtime).await;
+    let third = runtime.launch_keyed("third", LaunchOptions::default().workers(2)).await?;
+    assert!(fill(&third).await > count * 3 / 4);
+
+    third.terminate().await?;
+    accounts.ask_all((0..500).map(|key| (key, Visit::of(1))), |reply| _ = reply.unwrap()).await?;
+    assert_eq!(
+        totals(&accounts).await,
+        (0..500).map(|key| (key, 1 + u64::from(key < 10))).collect()
+    );
+    assert_eq!(sessions.key(3).ask(Visit::of(4)).await?, 4);
+    Ok(())
+}
+
+async fn an_address_reaches_no_later_actor_after_a_kernel_has_shrunk(target: Target) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let kernel = visitors(&runtime, LaunchOptions::default().workers(1)).await;
+    let visit_all = async |action| {
+        let visits = (0..600).map(|key| (key, Visit::of(1).then(action, 0)));
+        kernel.ask_all(visits, |reply| _ = reply.unwrap()).await
+    };
+    visit_all(Visit::NOTE).await?;
+    let (_, last) = kernel.states().await?.into_iter().find(|(key, _)| *key == 599).unwrap();
+    visit_all(Visit::STOP).await?;
+    quiet(&runtime).await;
+    let other = runtime.launch_keyed("other", LaunchOptions::default().workers(1)).await?;
+    assert!(fill(&other).await > 600);
+    other.terminate().await?;
+    eventually(|| runtime.memory().states < 16 << 10);
+    visit_all(0).await?;
+    assert_eq!(kernel.actor_at(last.friend)?.ask(Visit::of(1)).await, Err(AskError::Stopped));
+    Ok(())
+}
+
+async fn an_endless_flood_ends_in_an_error_and_other_kernels_live(target: Target) -> Outcome {
+    const BUDGET: u64 = 256 << 10;
+    let runtime = runtime(target, BUDGET);
+    let flooder = nodes(&runtime, "flooder", 1, LaunchOptions::default()).await;
+    flooder.actor(0)?.tell(Split { size: 1, depth: u32::MAX, seed: 1 }).await?;
+    stuck(&runtime).await;
+    assert_eq!(flooder.stats().dead(), 0);
+
+    // A burst of another kernel overflows too, and goes on as its receiver works it off.
+    let sink = runtime
+        .launch_actors::<Counter>("sink", 1, LaunchOptions::default().mailbox(32).overflow())
+        .await?;
+    let relay = Node { counter: sink.address(0), ..Default::default() };
+    let relays = nodes(&runtime, "relays", 4, LaunchOptions::default().initial(relay)).await;
+    relays.ask_all((0..2400).map(|turn| (turn % 4, Relay {})), Result::unwrap).await?;
+    eventually(|| sink.stats().handled == 4800);
+    assert_eq!(sink.actor(0)?.ask(Get).await?.expected, [1200; 4]);
+
+    let error = runtime.shutdown().await.unwrap_err();
+    assert!(matches!(&error, Error::Exhausted(text) if text.contains("flooder")), "{error}");
+    Ok(())
+}
+
+/// The host's tokens fill the budget. Each then hops within the very inbox that overflows.
+async fn a_flood_that_can_drain_does_so_at_the_limit(target: Target) -> Outcome {
+    let runtime = target.builder().memory_budget(128 << 10).build()?;
+    let small = || LaunchOptions::default().workers(1).mailbox(32).overflow();
+    let (ring, tokens) = (nodes(&runtime, "ring", 2, small()).await, target.size(20_000, 1500));
+    ring.tell_all((0..tokens).map(|_| (0, Hop { size: 2, left: 5 }))).await?;
+    let sink = runtime
+        .launch_actors::<Counter>("sink", 1, LaunchOptions::default().mailbox(32).overflow())
+        .await?;
+    let spray = Spray { to: sink.address(0), count: 8, end: Act::WELL };
+    ring.tell_all((0..tokens).map(|_| (1, spray))).await?;
+    lossless(&runtime).await;
+    assert_eq!(
+        (ring.stats().handled, sink.stats().handled),
+        (7 * u64::from(tokens), 8 * u64::from(tokens))
+    );
+    Ok(())
+}
+
+async fn by_default_states_may_take_most_of_the_memory(target: Target) -> Outcome {
+    let text = std::fs::read_to_string("/proc/meminfo")?;
+    let total = 1024 * text.split_whitespace().nth(1).unwrap().parse::<u64>()?;
+    assert!(target.runtime().memory().budget <= total * 3 / 4 + (1 << 20));
+    // A lower limit of the process stands in for a container's.
+    let limit = (2u64 << 30).min(total);
+    let limits = libc::rlimit { rlim_cur: limit, rlim_max: limit };
+    // SAFETY: the pointer is to a whole `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &raw const limits) }, 0);
+    assert_eq!(target.runtime().memory().budget, limit / 4 * 3);
+    Ok(())
+}
