@@ -14,7 +14,7 @@ mod sample;
 mod types;
 mod values;
 mod version2;
-mod versions3and4;
+mod versions3to5;
 
 use std::fs;
 use std::time::Duration;

@@ -198,9 +198,9 @@ fn duplicates_and_cycles_are_refused_even_if_the_file_needs_neither() {
 #[test]
 fn no_function_sees_a_file_with_an_invalid_old_value() {
     let (on, off) = (lamp_v0(), file_of(V0, LampV0 { is_on: false }));
-    // The last byte that differs is the state. The initial state comes before it, and stays valid.
+    // The first byte that differs is the state. The initial state comes after it, and stays valid.
     let mut content = on[HEADER_SIZE..].to_vec();
-    content[(HEADER_SIZE..on.len()).rfind(|&at| on[at] != off[at]).unwrap() - HEADER_SIZE] = 2;
+    content[(HEADER_SIZE..on.len()).find(|&at| on[at] != off[at]).unwrap() - HEADER_SIZE] = 2;
     let migrations = Migrations::new().convert(|_: LampV0| -> Lamp { panic!("it was called") });
     assert!(problem(&with_header(&content), V2, migrations).ends_with("is neither 0 nor 1"));
 }

@@ -69,5 +69,5 @@ fn a_changed_file_of_version_2_is_refused_or_restored() {
 
 #[test]
 fn a_changed_file_with_keys_and_rounds_is_refused_or_restored() {
-    mutate_each_way(include_bytes!("v4.checkpoint"), crate::versions3and4::PROGRAM, 2000);
+    mutate_each_way(include_bytes!("v4.checkpoint"), crate::versions3to5::PROGRAM, 2000);
 }

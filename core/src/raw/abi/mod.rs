@@ -18,6 +18,7 @@ mod rules;
 mod spill;
 mod state;
 mod stream;
+mod undo;
 mod words;
 
 pub use budget::{Need, PageBudget};
@@ -40,4 +41,5 @@ pub use rules::{Action, Rules};
 pub use spill::{Grant, Spill};
 pub use state::{Condition, Source, Status, WorkerState};
 pub use stream::{GatewayMap, GatewayState, Run, Unit};
+pub use undo::{UndoEntry, UndoHeader};
 pub use words::{Command, Mode, Request, Word};

@@ -117,9 +117,11 @@ pub struct ShardHeader {
     /// In the first shard of a keyed kernel: what is added to the generation of a slot's first actor. The host raises it
     /// when it takes layers away, so that the address of an actor that lived there names no later one.
     pub used_generations: u64,
+    /// In the first shard: the address of the undo log, while the command says to keep one.
+    pub undo_log: u64,
 }
 
-assert_layout!(ShardHeader: 376, align 8, queue @ 0, overflow @ 128, vacant @ 256);
+assert_layout!(ShardHeader: 384, align 8, queue @ 0, overflow @ 128, vacant @ 256);
 
 impl ShardHeader {
     /// The bit of `epoch` that says that every actor has stopped.

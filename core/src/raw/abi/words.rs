@@ -122,6 +122,7 @@ impl Command {
     /// Flips with each [`Request`].
     const REQUEST: u64 = 16;
     const IS_FULL: u64 = 32;
+    const KEEPS_UNDO_LOG: u64 = 64;
     /// The lowest bit of the sequence number.
     const NEXT: u64 = 128;
 
@@ -160,6 +161,16 @@ impl Command {
     #[inline]
     pub const fn is_full(self) -> bool {
         self.0 & Self::IS_FULL != 0
+    }
+
+    /// Has the worker keep the [undo log](super::UndoHeader). It serves no request meanwhile.
+    pub const fn with_undo_log(self, keeps: bool) -> Self {
+        Self(self.0 | if keeps { Self::KEEPS_UNDO_LOG } else { 0 })
+    }
+
+    #[inline(always)]
+    pub const fn keeps_undo_log(self) -> bool {
+        self.0 & Self::KEEPS_UNDO_LOG != 0
     }
 
     /// Whether this is `other`, or came after it.

@@ -30,6 +30,7 @@ mod state;
 mod status;
 mod stream;
 mod ticket_counts;
+mod undo;
 mod worker;
 
 pub use directory::Directory;
@@ -60,4 +61,5 @@ pub(crate) use stream::Gateway;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use stream::Stream;
 pub(crate) use ticket_counts::TicketCounts;
+pub(crate) use undo::UndoLog;
 pub use worker::Worker;

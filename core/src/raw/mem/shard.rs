@@ -55,7 +55,7 @@ impl<'a> Shard<'a> {
     header_words!(own: pub(super) queue, pub(super) overflow, pub(super) vacant);
     header_words!(own: pub congestion, pub is_running, pub logged, pub dropped);
     header_words!(first: pub(super) epoch, pub(super) restarts);
-    header_words!(first: pub(super) unmet_needs, pub(super) used_generations);
+    header_words!(first: pub(super) unmet_needs, pub(super) used_generations, pub(super) undo_log);
 
     /// How many layers the kernel's workers have asked for.
     #[inline]

@@ -32,9 +32,9 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Atte
     let (worker, old) = (state.worker, state.command);
     // Pairs with the host's store: it is done with the request, and with what it wrote in a freeze.
     let mut command = Command(arch::from_leader(|| acquire!(worker.command(), "take-command")));
-    if command.freezes() {
+    if command.freezes() || command.keeps_undo_log() {
         command = command.with_request_of(old);
-        if command == state.status.obeyed {
+        if command.freezes() && command == state.status.obeyed {
             return Attention::Frozen;
         }
     }

@@ -13,20 +13,21 @@ use crate::raw::{Flag, Journal, Mode, Need, Outcome, Platform, Source, Stamp, Ve
 const NOBODY: [u32; 2] = [0, 1];
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// Notes the receiver of each of the first `length` messages. Returns how many of those can be
-    /// handled now. The others wait for the kernel to grow, or for memory.
+    /// Notes the receiver of each of the first `length` messages. Returns how many of those can be handled now, and
+    /// the lanes whose keys had no living actor. The other messages wait for the kernel to grow, or for memory.
     #[inline(always)]
     pub(super) fn find_receivers(
         &mut self,
         message: Message<'a>,
         mut length: u32,
         now: Stamp,
-    ) -> u32 {
+    ) -> (u32, u32) {
         let (state, platform, source) = (&mut self.state, self.platform, self.source);
         if state.needs_key_table() {
             state.out_of_line(rebuild_table);
         }
-        let mut missing = arch::ballot(state.out_of_line(|state| look_up(state, message, length)));
+        let all_missing = arch::ballot(state.out_of_line(|state| look_up(state, message, length)));
+        let mut missing = all_missing;
         while missing != 0 && state.command.mode() != Mode::Discard {
             let lane = missing.trailing_zeros();
             if !state.out_of_line(|state| start_actor(state, platform, (source, message), lane)) {
@@ -40,7 +41,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
         // A team's lanes read their leader's receiver.
         arch::sync();
-        length
+        (length, all_missing)
     }
 }
 

@@ -17,6 +17,7 @@
 //! | `queue.rs` | The next messages of the mailbox or the inbox. |
 //! | `batch.rs` | The clock, counts and replies of a batch. |
 //! | `keyed.rs`, `expiry.rs` | From a key to its actor, and the end of idle ones. |
+//! | `undo.rs` | Copies of slots, for a read that goes on beside the handlers. |
 //! | `extra_sends.rs` | A larger outbox, for a handler that sends to many. |
 //! | `deliver.rs` | One message, from its turn at its actor to its end. |
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
@@ -36,6 +37,7 @@ mod pressure;
 mod queue;
 mod settle;
 mod thread;
+mod undo;
 mod warp;
 
 use self::attend::Attention;

@@ -39,8 +39,10 @@ impl Method for ByThread {
         stepper.state.show_busy();
         stepper.clock = stepper.clock.max(wall);
         // A fixed kernel has a lean copy of the loop, without what layers, keys and the rare cases need.
-        let mut fixed =
-            actors.fixed().filter(|_| P::LEVEL != Level::CHECKED && !stepper.discards());
+        let is_rare = P::LEVEL == Level::CHECKED
+            || stepper.discards()
+            || stepper.state.command.keeps_undo_log();
+        let mut fixed = actors.fixed().filter(|_| !is_rare);
         loop {
             let ended = platform.guard(
                 #[inline(always)]
@@ -146,6 +148,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
 ) -> bool {
     let (worker, queue) = (actors.untyped(), Queue::of(&stepper.state, stepper.source));
     let is_keyed = MAY_GROW && worker.is_keyed();
+    let keeps_log = MAY_GROW && stepper.state.command.keeps_undo_log();
     let looks_ahead = match is_keyed {
         true => {
             stepper.state.keys_used as usize * worker.map.route.layers.record_size as usize
@@ -173,7 +176,10 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         {
             worker.shard().prefetch_actor::<MAY_GROW>(later.frame().actor);
         }
-        if is_keyed && !is_resumed && stepper.find_receivers(batch.message, 1, wall) == 0 {
+        if (is_keyed || keeps_log)
+            && !is_resumed
+            && stepper.prepare(batch.message, 1, wall, keeps_log) == 0
+        {
             return true;
         }
         if !run_message(stepper, actors, batch, core::mem::take(&mut is_resumed), discards) {

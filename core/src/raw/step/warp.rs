@@ -29,9 +29,10 @@ impl Method for ByWarp {
         let is_resumed = stepper.state.unfinished != 0;
         // A resumed batch must get the timestamps that it got before.
         let wall = if is_resumed { Stamp::ZERO } else { stepper.platform.wall() };
-        if actors.untyped().is_keyed() && !is_resumed {
+        let keeps_log = stepper.state.command.keeps_undo_log();
+        if (actors.untyped().is_keyed() | keeps_log) && !is_resumed {
             let length = if A::Messages::TEAM { 1 } else { batch.length };
-            batch.length = stepper.find_receivers(batch.message, length, wall);
+            batch.length = stepper.prepare(batch.message, length, wall, keeps_log);
             if batch.length == 0 {
                 return true;
             }

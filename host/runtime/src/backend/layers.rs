@@ -17,6 +17,8 @@ pub(super) type Added = (u32, Arc<dyn Region>);
 /// A kernel's private region, which has its first layer, and the further layers.
 pub(crate) struct SlotMemory {
     pub private: Arc<dyn Region>,
+    /// The kernel's undo log. It is kept here, since a worker may write it for as long as it can run.
+    pub undo_log: Mutex<Option<Arc<dyn Region>>>,
     spec: Arc<KernelSpec>,
     budget: Arc<Budget>,
     gate: Arc<Gate>,
@@ -48,7 +50,14 @@ impl SlotMemory {
         let charged = spec.kind.key().map_or(0, |_| (layers as usize - 1) * spec.plan.layer_size());
         budget.charge(Account::States, charged);
         let state = State { layers, added, charged, is_at_limit: false, is_shrinking: false };
-        Self { private, spec: Arc::clone(spec), budget, gate, state: Mutex::new(state) }
+        Self {
+            private,
+            undo_log: Mutex::default(),
+            spec: Arc::clone(spec),
+            budget,
+            gate,
+            state: Mutex::new(state),
+        }
     }
 
     pub fn layers(&self) -> u32 {

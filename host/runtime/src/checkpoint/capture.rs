@@ -14,25 +14,38 @@ use super::format::{
     self, ActorTypes, Additions, Body, Buffer, CLEAR, Expiry, Growth, Kernel, Keyed, Manifest,
     Options, Place, STOP, Target, Type,
 };
-use super::{rounds, slots};
+use super::rounds;
 use crate::engine::Engine;
-use crate::kernel::{self, LiveKernel, Queued, SavedBuffer, Slot, freeze};
+use crate::kernel::{self, Cut, EdgeReader, LiveKernel, Queued, SavedBuffer, SlotReader, freeze};
 use crate::model::{Error, KernelState};
 use crate::port::Ports;
 use crate::services;
 use crate::util::Deadline;
 
-pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> {
-    let _lock = engine.freeze_lock.lock().await;
+/// A runtime at one moment. The body has no slots and no edges, which are yet to be read.
+pub(super) struct Captured<'a> {
+    pub manifest: Manifest,
+    pub body: Body,
+    pub now: Stamp,
+    pub slots: Cut<'a>,
+    /// By the numbers of their kernels.
+    pub edges: Vec<(u32, EdgeReader)>,
+}
+
+/// # Safety
+///
+/// The caller holds the engine's freeze lock until it has dropped the result.
+pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Error> {
     let kernels: Vec<_> = engine.registry()?.kernels().cloned().collect();
-    let _thaw = freeze(&kernels).await?;
+    let thaw = freeze(&kernels).await?;
     for kernel in &kernels {
         (0..kernel.ports.workers()).for_each(|worker| kernel.services.serve(worker));
     }
     // One that has ended may not have frozen, and has nothing left.
     let frozen = || kernels.iter().filter(|kernel| !kernel.life.has_ended());
 
-    let (mut cut, mut clock, mut waiting) = (Cut::default(), engine.services.now(), Vec::new());
+    let (mut all, mut clock, mut waiting) =
+        (Collected::default(), engine.services.now(), Vec::new());
     let (last_kernel, host_side) = {
         // This keeps kernels from beginning to end, which takes their timers and subscriptions away.
         let registry = engine.registry()?;
@@ -40,7 +53,7 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
             return Err(Error::Stopped);
         }
         let frozen: Vec<_> = frozen().collect();
-        frozen.iter().for_each(|kernel| cut.add_kernel(kernel));
+        frozen.iter().for_each(|kernel| all.add_kernel(kernel));
         let read = || {
             let heads = Ports::heads_of(frozen.iter().map(|kernel| &*kernel.ports));
             Vec::from_iter(
@@ -56,31 +69,35 @@ pub(super) async fn capture(engine: &Engine) -> Result<(Manifest, Body), Error> 
         await_stream(kernel, engine.services.stall_timeout).await?;
         let each = |Queued { to, frame, bytes, is_waiting }: Queued<'_>| match is_waiting {
             true => waiting.push((to, frame, bytes.to_vec())),
-            false => cut.queue(to, frame, bytes),
+            false => all.queue(to, frame, bytes),
         };
-        // SAFETY: every kernel is frozen until `_thaw` is dropped, and the stream has been taken.
+        // SAFETY: every kernel is frozen until `thaw` is dropped, and the stream has been taken.
         match unsafe { kernel.snapshot(&engine.executor, &heads, each) }.await? {
             Some(snapshot) => {
                 clock = clock.max(snapshot.clock);
-                cut.add_buffers(kernel.id(), snapshot);
-                // SAFETY: every kernel is frozen until `_thaw` is dropped.
-                unsafe { cut.add_slots(kernel, engine) }.await?;
-                cut.add_services(kernel.id(), services);
+                all.add_buffers(kernel.id(), snapshot);
+                // SAFETY: every kernel is frozen until `thaw` is dropped.
+                unsafe { all.add_readers(kernel, engine) }.await?;
+                all.add_services(kernel.id(), services);
             }
-            None => drop(cut.kernels.remove(&kernel.id())),
+            None => drop(all.kernels.remove(&kernel.id())),
         }
     }
-    waiting.iter().for_each(|(to, frame, bytes)| cut.queue(*to, *frame, bytes));
+    waiting.iter().for_each(|(to, frame, bytes)| all.queue(*to, *frame, bytes));
     // A kernel that was lost meanwhile looks as if it had ended, and must not be left out.
     kernels.iter().try_for_each(|kernel| kernel.ports.check())?;
 
-    let kernels: Vec<_> = cut.kernels.into_values().collect();
+    let kernels: Vec<_> = all.kernels.into_values().collect();
     let stamps =
         kernels.iter().flat_map(|kernel| &kernel.messages).map(|message| Stamp(message.stamp));
     let body =
         Body { clock: stamps.fold(clock, Stamp::max).0, last_kernel, kernels, extra: Vec::new() };
-    let actors = cut.types.into_iter().map(|types| types.stored).collect();
-    Ok((Manifest { program: engine.program.catalog.name.into(), actors }, body))
+    let actors = all.types.into_iter().map(|types| types.stored).collect();
+    let (manifest, now) =
+        (Manifest { program: engine.program.catalog.name.into(), actors }, engine.services.now());
+    // SAFETY: `thaw` has held every kernel frozen, and the caller holds the lock.
+    let slots = unsafe { Cut::new(&engine.executor, thaw, all.slots) }.await?;
+    Ok(Captured { manifest, body, now, slots, edges: all.edges })
 }
 
 /// Waits until the gateways have taken what is in a kernel's stream now to the mailboxes.
@@ -131,16 +148,18 @@ impl Types {
 }
 
 #[derive(Default)]
-struct Cut {
+struct Collected {
     types: Vec<Types>,
     kernels: BTreeMap<u32, Kernel>,
+    slots: Vec<SlotReader>,
+    edges: Vec<(u32, EdgeReader)>,
 }
 
 fn micros(duration: Duration) -> u64 {
     duration.as_nanos().div_ceil(1000).try_into().unwrap_or(u64::MAX)
 }
 
-impl Cut {
+impl Collected {
     /// Leaves out a kernel that is being terminated.
     fn add_kernel(&mut self, kernel: &Arc<LiveKernel>) {
         let (spec, life) = (kernel.spec(), &kernel.life);
@@ -231,30 +250,29 @@ impl Cut {
     /// # Safety
     ///
     /// Every kernel is frozen.
-    async unsafe fn add_slots(
+    async unsafe fn add_readers(
         &mut self,
-        kernel: &LiveKernel,
+        kernel: &Arc<LiveKernel>,
         engine: &Engine,
     ) -> Result<(), Error> {
-        let (now, Some((stored, _))) = (engine.services.now(), self.kernel(kernel.id())) else {
+        let Some((stored, _)) = self.kernel(kernel.id()) else {
             return Ok(());
         };
-        let store = |slot: Slot<'_>| slots::store(stored, slot, now);
-        // SAFETY: every kernel is frozen, so no worker writes or fills these slots.
-        let Some(restarts) =
-            unsafe { kernel.read_slots(&engine.executor, 0..u32::MAX, store) }.await?
+        // SAFETY: every kernel is frozen.
+        let Some(reader) =
+            unsafe { SlotReader::new(kernel, &engine.executor, 0..u32::MAX) }.await?
         else {
             self.kernels.remove(&kernel.id());
             return Ok(());
         };
-        (stored.all_stopped, stored.restarts) = (restarts.all_stopped, restarts.record);
+        (stored.all_stopped, stored.restarts) =
+            (reader.restarts.all_stopped, reader.restarts.record);
         // SAFETY: the kernel is frozen, and `capture` has read its reports since.
         let data = unsafe { kernel.round_data(&engine.executor) }.await?;
         stored.rounds =
             data.zip(kernel.spec().actor.rounds).map(|(data, types)| rounds::store(data, &types));
-        if stored.growth.grows {
-            slots::trim(stored, kernel.spec().actor.sizes.state);
-        }
+        self.edges.extend(EdgeReader::of(kernel).map(|edges| (kernel.id(), edges)));
+        self.slots.push(reader);
         Ok(())
     }
 

@@ -17,6 +17,15 @@ fn ensure(holds: bool, problem: &'static str) -> Checked {
 }
 
 pub(super) fn body(body: &Body, types: &[Resolved]) -> Result<(), String> {
+    body_without_slots(body, types)?;
+    let check = |stored: &Kernel| {
+        slots(stored, &types[stored.actor as usize])
+            .map_err(|problem| format!("kernel {}: {problem}", stored.number))
+    };
+    body.kernels.iter().try_for_each(check)
+}
+
+pub(super) fn body_without_slots(body: &Body, types: &[Resolved]) -> Result<(), String> {
     if Stamp(body.clock).micros() > Stamp::MAX_MICROS {
         return Err("its clock is out of range".into());
     }
@@ -44,43 +53,19 @@ pub(super) fn body(body: &Body, types: &[Resolved]) -> Result<(), String> {
 fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     let types = types.get(stored.actor as usize).ok_or("its actor type is unknown")?;
     let (options, size) = (&stored.options, types.actor.sizes.state);
-    let Request { kind, options: given, .. } =
-        request(stored, types).ok_or("its options are invalid")?;
-    let rules = given.supervision.rules().or(Err("its options are invalid"))?;
+    let has_rules = request(stored, types).is_some_and(|it| it.options.supervision.rules().is_ok());
+    ensure(has_rules, "its options are invalid")?;
     ensure(stored.state <= Kernel::DRAINING, "its state is unknown")?;
     ensure(
         options.initial.as_ref().is_none_or(|state| state.len() == size),
         "its initial state has the wrong size",
     )?;
 
-    let slots = u64::from(stored.actors) + u64::from(options.room_to_spawn.unwrap_or(0));
-    let found: usize = stored.blocks.iter().map(|block| block.generations.len()).sum();
-    let (keyed, grows) = (stored.growth.keyed.as_ref(), stored.growth.grows);
-    let has_its_slots = match keyed {
-        Some(_) => slots == 0 && !grows && !stored.growth.has_own_states,
-        None if grows => (slots..=u32::MAX.into()).contains(&(found as u64)),
-        None => found as u64 == slots && slots != 0,
-    };
-    ensure(has_its_slots, "it has the wrong number of slots")?;
+    let keyed = stored.growth.keyed.as_ref();
     keyed.map_or(Ok(()), |keyed| keys(stored, keyed))?;
     // A growing kernel checks each index as its message comes.
-    let slots = if grows || keyed.is_some() { u32::MAX.into() } else { slots };
-    let has_seeds = rules.restarts() && (kind.spawns() || kind.has_own_states());
-    let has_records = rules.restarts() && !options.one_for_all;
-    for Block { generations, states, seeds, restarts, poisoned } in &stored.blocks {
-        let spawned =
-            generations.iter().filter(|&&generation| has_seeds && kind.has_own_state(generation));
-        let fits = states.len() == generations.len() * size
-            && seeds.len() == spawned.count() * size
-            && restarts.len() == if has_records { generations.len() } else { 0 };
-        ensure(fits, "a block has the wrong size")?;
-        let is_actor = |&at: &u32| keyed.is_some() && (at as usize) < generations.len();
-        ensure(
-            poisoned.is_sorted() && poisoned.iter().all(is_actor),
-            "a block has the wrong poisoned actors",
-        )?;
-    }
-
+    let slots =
+        if stored.growth.grows || keyed.is_some() { u32::MAX.into() } else { first_slots(stored) };
     let target = |to: &Target, payload: Option<&[u8]>| {
         ensure(u64::from(to.index) < slots, "an actor's index is out of range")?;
         let (_, layout) =
@@ -120,6 +105,42 @@ fn kernel(stored: &Kernel, types: &[Resolved], clock: u64) -> Checked {
     ensure(stored.buffers.iter().all(is_named), "a buffer's generation is out of range")?;
     let is_event = |event: &Vec<u8>| types.has_event && event.len() == types.actor.event.size;
     ensure(stored.events.iter().all(is_event), "an event has the wrong size")
+}
+
+fn first_slots(stored: &Kernel) -> u64 {
+    u64::from(stored.actors) + u64::from(stored.options.room_to_spawn.unwrap_or(0))
+}
+
+fn slots(stored: &Kernel, types: &Resolved) -> Checked {
+    let (options, size) = (&stored.options, types.actor.sizes.state);
+    let Request { kind, options: given, .. } =
+        request(stored, types).ok_or("its options are invalid")?;
+    let rules = given.supervision.rules().or(Err("its options are invalid"))?;
+    let slots = first_slots(stored);
+    let found: usize = stored.blocks.iter().map(|block| block.generations.len()).sum();
+    let (keyed, grows) = (stored.growth.keyed.as_ref(), stored.growth.grows);
+    let has_its_slots = match keyed {
+        Some(_) => slots == 0 && !grows && !stored.growth.has_own_states,
+        None if grows => (slots..=u32::MAX.into()).contains(&(found as u64)),
+        None => found as u64 == slots && slots != 0,
+    };
+    ensure(has_its_slots, "it has the wrong number of slots")?;
+    let has_seeds = rules.restarts() && (kind.spawns() || kind.has_own_states());
+    let has_records = rules.restarts() && !options.one_for_all;
+    for Block { generations, states, seeds, restarts, poisoned } in &stored.blocks {
+        let spawned =
+            generations.iter().filter(|&&generation| has_seeds && kind.has_own_state(generation));
+        let fits = states.len() == generations.len() * size
+            && seeds.len() == spawned.count() * size
+            && restarts.len() == if has_records { generations.len() } else { 0 };
+        ensure(fits, "a block has the wrong size")?;
+        let is_actor = |&at: &u32| keyed.is_some() && (at as usize) < generations.len();
+        ensure(
+            poisoned.is_sorted() && poisoned.iter().all(is_actor),
+            "a block has the wrong poisoned actors",
+        )?;
+    }
+    Ok(())
 }
 
 fn keys(stored: &Kernel, keyed: &Keyed) -> Checked {

@@ -7,8 +7,9 @@ use atomic_write_file::AtomicWriteFile;
 use borsh::{BorshDeserialize, BorshSerialize};
 use warpring_core::raw::Action;
 
-use super::format::{Body, Header, MAGIC, Manifest, VERSION};
+use super::format::{Block, Body, Header, Kernel, MAGIC, Piece, Space, VERSION};
 use crate::model::CheckpointError;
+use crate::util::Releaser;
 
 /// Sums up what is written through it.
 struct Summing<W> {
@@ -41,30 +42,41 @@ impl<W: Write> Write for Summing<W> {
     }
 }
 
-pub(super) fn write(path: &Path, manifest: &Manifest, body: &Body) -> io::Result<()> {
-    // Replacing a link would leave the file that it names behind.
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    if path.metadata().is_ok_and(|old| !old.is_file()) {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
-    }
-    let mut file = AtomicWriteFile::open(path)?;
-    file.seek(SeekFrom::Start(Header::SIZE))?;
-    let mut out = BufWriter::with_capacity(1 << 16, Summing::new(&mut file));
-    (manifest, body).serialize(&mut out)?;
-    body.kernels.iter().try_for_each(|kernel| kernel.additions.serialize(&mut out))?;
-    body.kernels.iter().try_for_each(|kernel| kernel.growth.serialize(&mut out))?;
-    body.kernels.iter().try_for_each(|kernel| kernel.rounds.serialize(&mut out))?;
-    for kernel in &body.kernels {
-        for (at, block) in kernel.blocks.iter().enumerate().filter(|it| !it.1.poisoned.is_empty()) {
-            (1u8, kernel.number, at as u32, &block.poisoned).serialize(&mut out)?;
+/// A file that replaces the one at its path once it is finished.
+pub(super) struct Writer(BufWriter<Summing<AtomicWriteFile>>);
+
+impl Writer {
+    /// A small runtime's file fits in the buffer, so its kernels never wait for the disk.
+    const BUFFER_SIZE: usize = 8 << 20;
+
+    pub fn open(path: &Path) -> io::Result<Self> {
+        // Replacing a link would leave the file that it names behind.
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        if path.metadata().is_ok_and(|old| !old.is_file()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
+        let mut file = AtomicWriteFile::open(path)?;
+        file.seek(SeekFrom::Start(Header::SIZE))?;
+        Ok(Self(BufWriter::with_capacity(Self::BUFFER_SIZE, Summing::new(file))))
     }
-    0u8.serialize(&mut out)?;
-    let header = out.into_inner().map_err(io::IntoInnerError::into_error)?.header();
-    file.rewind()?;
-    header.serialize(&mut file)?;
-    // This syncs the file, renames it, and syncs its folder.
-    file.commit()
+
+    /// Adds the manifest, and then each piece.
+    pub fn add(&mut self, record: &impl BorshSerialize) -> io::Result<()> {
+        record.serialize(&mut self.0)
+    }
+
+    pub fn finish(mut self, body: &Body) -> io::Result<()> {
+        self.add(&(Piece::End, body))?;
+        body.kernels.iter().try_for_each(|kernel| self.add(&kernel.additions))?;
+        body.kernels.iter().try_for_each(|kernel| self.add(&kernel.growth))?;
+        body.kernels.iter().try_for_each(|kernel| self.add(&kernel.rounds))?;
+        let out = self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let (header, mut file) = (out.header(), out.inner);
+        file.rewind()?;
+        header.serialize(&mut file)?;
+        // This syncs the file, renames it, and syncs its folder.
+        file.commit()
+    }
 }
 
 /// The part after the header, of a file that is whole.
@@ -115,6 +127,12 @@ impl<R: Read> Verified<R> {
 
     /// Reads all that follows the manifest.
     pub fn body(mut self) -> Result<Body, CheckpointError> {
+        let mut pieces = Vec::new();
+        while self.version >= 5
+            && let piece @ (Piece::Slots(..) | Piece::Edges(..)) = self.read()?
+        {
+            pieces.push(piece);
+        }
         let mut body: Body = self.read()?;
         if self.version >= 2 {
             for kernel in &mut body.kernels {
@@ -131,15 +149,13 @@ impl<R: Read> Verified<R> {
                 kernel.rounds = self.read()?;
             }
         }
-        while self.version >= 5 && self.read::<u8>()? == 1 {
-            let (number, at, poisoned): (u32, u32, Vec<u32>) = self.read()?;
-            let kernel = body.kernels.iter_mut().find(|kernel| kernel.number == number);
-            let block = kernel.and_then(|kernel| kernel.blocks.get_mut(at as usize));
-            block.ok_or_else(|| CheckpointError::Corrupt("no such block".into()))?.poisoned =
-                poisoned;
+        let mut releaser = Releaser::default();
+        for piece in pieces {
+            let stray = || CheckpointError::Corrupt("a piece belongs to no kernel".into());
+            add_piece(&mut body.kernels, piece, &mut releaser).ok_or_else(stray)?;
         }
         for kernel in body.kernels.iter_mut().filter(|_| self.version < 5) {
-            // The default was to stop, which freed the key.
+            // To stop was the default then, so a keyed kernel gets today's. For any other the two are the same.
             if u32::from(kernel.options.on_panic) == Action::STOP.0 {
                 kernel.options.on_panic = Action::POISON.0 as u8;
             }
@@ -149,4 +165,32 @@ impl<R: Read> Verified<R> {
             Err(_) => Ok(body),
         }
     }
+}
+
+/// `None` if there is no kernel that can have it.
+fn add_piece(kernels: &mut [Kernel], piece: Piece, releaser: &mut Releaser) -> Option<()> {
+    let (Piece::Slots(number, ..) | Piece::Edges(number, ..)) = piece else {
+        return Some(());
+    };
+    let kernel =
+        &mut kernels[kernels.binary_search_by_key(&number, |kernel| kernel.number).ok()?];
+    match (piece, kernel.rounds.as_mut().map(|rounds| &mut rounds.space)) {
+        (Piece::Slots(_, block, keys, poisoned), _) => {
+            kernel.blocks.push(Block { poisoned, ..block });
+            if let Some(keys) = keys {
+                kernel.growth.keyed.as_mut()?.blocks.push(keys);
+            }
+        }
+        (
+            Piece::Edges(_, offsets, targets, values),
+            Some(Space::Graph(all_offsets, all_targets, all_values)),
+        ) => {
+            releaser.note(4 * (offsets.len() + targets.len()));
+            all_offsets.extend(offsets);
+            all_targets.extend(targets);
+            all_values.chunks.push(values);
+        }
+        _ => return None,
+    }
+    Some(())
 }

@@ -212,6 +212,17 @@ stored! {
         pub poisoned: Vec<u32>,
     }
 
+    /// Version 5 has the kernels' slots and edges between the manifest and the body, in pieces, so that a save need not
+    /// hold them all in memory. Each begins with its kernel's number.
+    pub enum Piece {
+        #[default]
+        End,
+        /// The kernel's next block, its keys if it has any, and its poisoned actors.
+        Slots(u32, Block, Option<KeyBlock>, Vec<u32>),
+        /// The next of a graph's offsets, targets and values.
+        Edges(u32, Vec<u32>, Vec<u32>, Vec<u8>),
+    }
+
     /// An actor of the kernel, and a position among its stored message types.
     #[derive(Copy)]
     pub struct Target {

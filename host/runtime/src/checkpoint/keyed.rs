@@ -47,8 +47,7 @@ pub(super) fn place(
     let Some(keyed) = &mut kernel.growth.keyed else {
         return Ok(None);
     };
-    let size = keyed.key_size as usize;
-    let keys: Vec<_> = keyed.blocks.iter().flat_map(|block| block.keys.chunks(size)).collect();
+    let keys = Vec::from_iter(keyed.blocks.iter().map(|block| &block.keys[..]));
     let twice = || CheckpointError::Corrupt(format!("kernel {}: a key comes twice", kernel.number));
     let moves = Moves {
         new: place_keys(shape, &keys).ok_or_else(twice)?,
@@ -101,7 +100,7 @@ pub(super) fn readdress(
         for buffer in values::buffers(kernel) {
             let layout = elements.iter().find(|layout| layout.fingerprint == buffer.element);
             if let Some(layout) = layout.filter(|layout| has_address(layout))
-                && values::cut_between_elements(buffer, layout.size).is_ok()
+                && values::cut_between_elements(&mut buffer.chunks, layout.size).is_ok()
             {
                 let each = buffer
                     .chunks

@@ -168,7 +168,8 @@ fn convert_buffer(buffer: &mut Buffer, chain: &[&Step]) -> Result<(), Checkpoint
     let (Some(first), Some(last)) = (chain.first(), chain.last()) else {
         return Ok(());
     };
-    values::cut_between_elements(buffer, first.old.size).map_err(CheckpointError::Corrupt)?;
+    values::cut_between_elements(&mut buffer.chunks, first.old.size)
+        .map_err(CheckpointError::Corrupt)?;
     for chunk in &mut buffer.chunks {
         let count = chunk.len().checked_div(first.old.size).unwrap_or(0);
         *chunk = convert(chain, chunk, std::iter::repeat_n(true, count))?;

@@ -3,12 +3,14 @@
 mod capture;
 mod check;
 mod file;
+mod floats;
 mod format;
 mod keyed;
 mod migrate;
 mod migrations;
 mod restore;
 mod rounds;
+mod save;
 mod slots;
 mod types;
 mod values;
@@ -16,18 +18,18 @@ mod values;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+
+use warpring_core::Data;
 
 pub use self::format::Type;
 use self::format::{Body, Manifest};
 pub use self::migrations::Migrations;
 pub(crate) use self::restore::restore;
+pub(crate) use self::save::save;
 pub(crate) use self::values::scrub;
 use crate::backend::Program;
-use crate::engine::Engine;
-use crate::model::{CheckpointError, Error, telemetry};
-use crate::util::background;
+use crate::model::CheckpointError;
 
 /// What [`Runtime::checkpoint`](crate::Runtime::checkpoint) saved, read and checked, and ready for
 /// [`Runtime::restore`](crate::Runtime::restore).
@@ -152,14 +154,27 @@ impl Checkpoint {
         check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
         values::validate_and_scrub(&mut body, &types, &program.catalog.elements())?;
         for kernel in &mut body.kernels {
-            rounds::check(kernel, &types[kernel.actor as usize].actor, migrations)?;
+            let actor = &types[kernel.actor as usize].actor;
+            rounds::check(kernel, actor, migrations)?;
+            if kernel.growth.grows {
+                slots::trim(kernel, actor.sizes.state);
+            }
         }
+        floats::unify_keys(&mut body, program.catalog.layouts().chain([f32::LAYOUT, f64::LAYOUT]));
         Ok(Self { manifest, body, workers: None })
     }
 
     /// The application's own bytes.
     pub fn extra(&self) -> &[u8] {
         &self.body.extra
+    }
+
+    /// Names a type of key that has floats inside, and is part of no state, message, reply or event. Only a file of version 4
+    /// or earlier needs that: it can hold a key with -0.0 or an unusual NaN, which no message would reach any more.
+    #[must_use]
+    pub fn with_key_type<K: Data>(mut self) -> Self {
+        floats::unify_keys(&mut self.body, [K::LAYOUT].into_iter());
+        self
     }
 
     /// Restores every kernel with this many workers. By default each has the
@@ -179,30 +194,4 @@ impl fmt::Debug for Checkpoint {
             .field("kernels", &kernels)
             .finish_non_exhaustive()
     }
-}
-
-/// Copying and writing block, so they get a thread, which also sees them through a dropped future.
-pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
-    engine.check()?;
-    let runtime = Arc::clone(&engine);
-    let work = async move |path: &Path| {
-        let _turn = engine.saving.lock().await;
-        let (manifest, mut body) = capture::capture(&engine).await?;
-        // A file that could not be restored must not replace one that can.
-        let types = types::resolve(&manifest, &engine.program.catalog)?;
-        check::body(&body, &types).map_err(CheckpointError::Corrupt)?;
-        values::validate_and_scrub(&mut body, &types, &engine.program.catalog.elements())?;
-        for kernel in &mut body.kernels {
-            rounds::check(kernel, &types[kernel.actor as usize].actor, None)?;
-        }
-        (file::write(path, &manifest, &Body { extra, ..body }))
-            .map_err(|error| CheckpointError::io("write", path, &error).into())
-    };
-    let save = async move || {
-        let result = work(&path).await;
-        telemetry::saved(&path, result.as_ref().err());
-        result
-    };
-    let saved = background::on_own_thread("warpring-save", save).map_err(Error::no_thread)?;
-    saved.await.unwrap_or_else(|| runtime.check().and(Err(Error::Stopped)))
 }

@@ -39,12 +39,16 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
             )?);
         }
         keyed::readdress(&mut body, &types, &engine.program.catalog.elements(), &moves);
-        let (mut prepared, mut pins) = (Vec::new(), Vec::new());
-        let (clock, now) = (Stamp(body.clock), engine.services.now());
-        for (stored, (mut spec, queued, mut rounds)) in body.kernels.iter_mut().zip(planned) {
+        for (spec, _, rounds) in &mut planned {
             if let Some((rounds, types)) = rounds.as_mut().zip(spec.actor.rounds) {
                 keyed::readdress_rounds(rounds, &types, &moves);
             }
+        }
+        let mut indices =
+            BTreeMap::from_iter(moves.into_iter().map(|(number, moves)| (number, moves.new)));
+        let (mut prepared, mut pins) = (Vec::new(), Vec::new());
+        let (clock, now) = (Stamp(body.clock), engine.services.now());
+        for (stored, (mut spec, queued, rounds)) in body.kernels.iter_mut().zip(planned) {
             // The initial state and the last message may have had addresses too.
             spec.options.initial.clone_from(&stored.options.initial);
             if let Kind::Keyed { .. } = spec.kind {
@@ -52,8 +56,12 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
                     check::kind(stored, &types[stored.actor as usize]).ok_or_else(invalid)?;
             }
             let restarts = Restarts { all_stopped: stored.all_stopped, record: stored.restarts };
-            let indices = moves.get(&stored.number).map(|moves| &moves.new[..]);
-            let seed = slots::load(stored, &spec, indices, now.max(clock));
+            let seed = slots::load(
+                stored,
+                &spec,
+                indices.remove(&stored.number).as_deref(),
+                now.max(clock),
+            );
             let mut seed = seed.finish(&Start { restarts, clock, queued });
             seed.fills.extend(rounds.into_iter().flat_map(|rounds| rounds.into_seed(&spec)));
             let memory = engine.executor.allocate(&spec.plan, seed).await?;

@@ -7,18 +7,27 @@ use super::format::{self, Kernel, Rounds, Type, Values};
 use super::migrate::convert;
 use super::migrations::Migrations;
 use super::types::find;
-use super::values::scrub;
+use super::values::{cut_between_elements, scrub};
 use crate::kernel::RoundData;
 use crate::model::{CheckpointError, Edges, Space};
-
-/// About how many bytes a chunk of values has.
-const CHUNK_SIZE: usize = 1 << 24;
+use crate::util::Releaser;
 
 fn values(layout: &Layout, bytes: &[u8]) -> Values {
-    let chunks = bytes.chunks(CHUNK_SIZE.next_multiple_of(layout.size.max(1)));
-    Values { of: Type::of(layout), chunks: chunks.map(Vec::from).collect() }
+    Values { of: Type::of(layout), chunks: vec![bytes.into()] }
 }
 
+/// Frees each chunk once it is copied.
+fn join(chunks: Vec<Vec<u8>>) -> Vec<u8> {
+    let (mut all, mut releaser) =
+        (Vec::with_capacity(chunks.iter().map(Vec::len).sum()), Releaser::default());
+    for chunk in chunks {
+        all.extend_from_slice(&chunk);
+        releaser.free(chunk);
+    }
+    all
+}
+
+/// A graph's edges are left out.
 pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
     let RoundData { seed, space, settings, last, awake, woken } = data;
     let space = match space {
@@ -27,11 +36,9 @@ pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
         Space::Nearby { radius, corners } => {
             format::Space::Nearby(radius.to_bits(), corners.map(|corner| corner.map(f32::to_bits)))
         }
-        Space::Graph(edges) => format::Space::Graph(
-            edges.offsets,
-            edges.targets,
-            values(types.space.edge, &edges.values),
-        ),
+        Space::Graph(_) => {
+            format::Space::Graph(Vec::new(), Vec::new(), values(types.space.edge, &[]))
+        }
     };
     Rounds {
         seed,
@@ -61,7 +68,7 @@ pub(super) fn load(stored: Rounds) -> RoundData {
             corners: corners.map(|corner| corner.map(f32::from_bits)),
         },
         format::Space::Graph(offsets, targets, values) => {
-            Space::Graph(Edges { offsets, targets, values: values.chunks.concat() })
+            Space::Graph(Edges { offsets, targets, values: join(values.chunks) })
         }
     };
     let is_asleep = (woken.is_empty() && awake.iter().all(|&word| word == 0)).into();
@@ -100,13 +107,21 @@ pub(super) fn check(
             Some(migrations) => migrations.chain(&stored.of, &[current])?,
             None => find(&stored.of, [current].into_iter()).map(|_| Vec::new())?,
         };
-        let (old, mut bytes) =
-            (chain.first().map_or(current, |step| step.old), stored.chunks.concat());
-        if bytes.len() != count * old.size {
+        let old = chain.first().map_or(current, |step| step.old);
+        if stored.chunks.iter().map(Vec::len).sum::<usize>() != count * old.size {
             return Err(corrupt("a value of its rounds has the wrong size"));
+        } else if old.size == 0 {
+            stored.chunks = vec![Vec::new()];
         }
-        scrub(old, &mut bytes).map_err(|problem| corrupt(&problem))?;
-        *stored = values(current, &convert(&chain, &bytes, std::iter::repeat_n(true, count))?);
+        cut_between_elements(&mut stored.chunks, old.size).map_err(|problem| corrupt(&problem))?;
+        for chunk in &mut stored.chunks {
+            scrub(old, chunk).map_err(|problem| corrupt(&problem))?;
+            if !chain.is_empty() {
+                let count = chunk.len().checked_div(old.size).unwrap_or(count);
+                *chunk = convert(&chain, chunk, std::iter::repeat_n(true, count))?;
+            }
+        }
+        stored.of = Type::of(current);
         Ok(())
     };
     check_values(&mut rounds.settings, types.settings, 1)?;

@@ -5,37 +5,31 @@ use std::iter;
 use warpring_core::raw::Stamp;
 
 use super::format::{Block, Kernel, KeyBlock};
-use crate::kernel::{Seed, Slot};
+use crate::kernel::{Seed, Slice, Slot};
 use crate::model::KernelSpec;
+use crate::util::Releaser;
 
-/// About how many bytes a block has.
-const BLOCK_SIZE: usize = 1 << 20;
-
-/// Adds the next slot of a kernel, as it was at `now`. Of a keyed kernel only the actors are stored.
-pub(super) fn store(kernel: &mut Kernel, slot: Slot<'_>, now: Stamp) {
-    let mut keyed = kernel.growth.keyed.as_mut();
-    if keyed.is_some() && !slot.is_alive() {
-        return;
-    }
-    let is_full = |block: &Block| block.states.len() + 4 * block.generations.len() >= BLOCK_SIZE;
-    if kernel.blocks.last().is_none_or(is_full) {
-        kernel.blocks.push(Block::default());
-        keyed.iter_mut().for_each(|keyed| keyed.blocks.push(KeyBlock::default()));
-    }
-    let last = kernel.blocks.len() - 1;
-    let block = &mut kernel.blocks[last];
-    block.poisoned.extend(slot.is_poisoned.then_some(block.generations.len() as u32));
-    block.generations.push(slot.generation);
-    block.states.extend_from_slice(slot.state);
-    block.seeds.extend_from_slice(slot.seed.unwrap_or_default());
-    block.restarts.extend(slot.restarts);
-    if let Some(keyed) = keyed {
-        let block = &mut keyed.blocks[last];
-        block.indices.push(slot.index);
-        block.keys.extend_from_slice(slot.key);
-        let idle = now.micros().saturating_sub(slot.last_used.micros());
-        block.idle.extend(keyed.expiry.as_ref().map(|_| idle));
-    }
+/// The block for a slice of a kernel's slots, as they were at `now`. Of a keyed kernel only the actors are stored.
+pub(super) fn store(kernel: &Kernel, slice: &Slice, now: Stamp) -> (Block, Option<KeyBlock>) {
+    let (mut block, keyed) = (Block::default(), kernel.growth.keyed.as_ref());
+    let (mut keys, expires) =
+        (keyed.map(|_| KeyBlock::default()), keyed.is_some_and(|it| it.expiry.is_some()));
+    slice.visit(|slot| {
+        if keyed.is_some() && !slot.is_alive() {
+            return;
+        }
+        block.poisoned.extend(slot.is_poisoned.then_some(block.generations.len() as u32));
+        block.generations.push(slot.generation);
+        block.states.extend_from_slice(slot.state);
+        block.seeds.extend_from_slice(slot.seed.unwrap_or_default());
+        block.restarts.extend(slot.restarts);
+        if let Some(keys) = &mut keys {
+            keys.indices.push(slot.index);
+            keys.keys.extend_from_slice(slot.key);
+            keys.idle.extend(expires.then(|| now.micros().saturating_sub(slot.last_used.micros())));
+        }
+    });
+    (block, keys)
 }
 
 /// Leaves out the slots at the end of a growing kernel that were never used. Else each restore would
@@ -66,6 +60,7 @@ pub(super) fn load<'a>(
     let key_blocks = kernel.growth.keyed.as_mut().map(|keyed| std::mem::take(&mut keyed.blocks));
     let key_blocks = key_blocks.into_iter().flatten().chain(iter::repeat_with(KeyBlock::default));
     let (mut seed, mut numbers) = (Seed::new(spec), 0u32..);
+    let mut releaser = Releaser::default();
     for (block, keys) in std::mem::take(&mut kernel.blocks).into_iter().zip(key_blocks) {
         let mut seeds = &block.seeds[..];
         for ((at, &generation), number) in block.generations.iter().enumerate().zip(&mut numbers) {
@@ -82,6 +77,9 @@ pub(super) fn load<'a>(
                 last_used: Stamp::from_micros(now.micros().saturating_sub(idle)),
             });
         }
+        releaser.note(
+            block.states.len() + block.seeds.len() + keys.keys.len() + 8 * block.generations.len(),
+        );
     }
     seed
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use warpring_core::raw::Layout;
 
-use super::format::{Body, Buffer, Kernel};
+use super::format::{Block, Body, Buffer, Kernel};
 use super::types::Resolved;
 use crate::model::CheckpointError;
 
@@ -58,8 +58,8 @@ pub(super) fn validate_and_scrub(
     for kernel in &mut body.kernels {
         let (number, types) = (kernel.number, &types[kernel.actor as usize]);
         let corrupt = |problem| CheckpointError::Corrupt(format!("kernel {number}: {problem}"));
-        if !types.actor.state.is_plain {
-            clear_stopped(kernel, types.actor.state.size);
+        for block in &mut kernel.blocks {
+            clear_stopped(block, types.actor.state, kernel.all_stopped);
         }
         for (role, bytes) in runs(kernel) {
             role.layout(types).map_or(Ok(()), |layout| scrub(layout, bytes)).map_err(corrupt)?;
@@ -68,7 +68,7 @@ pub(super) fn validate_and_scrub(
             // The host makes a buffer of any other element only if that is plain.
             let layout = elements.iter().find(|layout| layout.fingerprint == buffer.element);
             if let Some(layout) = layout.filter(|layout| !layout.is_plain) {
-                cut_between_elements(buffer, layout.size).map_err(corrupt)?;
+                cut_between_elements(&mut buffer.chunks, layout.size).map_err(corrupt)?;
                 buffer.chunks.iter_mut().try_for_each(|it| scrub(layout, it)).map_err(corrupt)?;
             }
         }
@@ -76,11 +76,22 @@ pub(super) fn validate_and_scrub(
     Ok(())
 }
 
-/// Zeroes the states that no handler will see again. A panic may have left one half written.
-fn clear_stopped(kernel: &mut Kernel, size: usize) {
-    for block in &mut kernel.blocks {
-        let slots = block.generations.iter().zip(block.states.chunks_exact_mut(size.max(1)));
-        (slots.filter(|(generation, _)| kernel.all_stopped || *generation % 2 == 1))
+/// Like [`validate_and_scrub`], for one block of states of this type.
+pub(super) fn scrub_block(
+    block: &mut Block,
+    layout: &Layout,
+    all_stopped: bool,
+) -> Result<(), String> {
+    clear_stopped(block, layout, all_stopped);
+    scrub(layout, &mut block.states).and(scrub(layout, &mut block.seeds))
+}
+
+/// Zeroes the states that no handler will see again, unless their type is plain. A panic may have left one half written.
+fn clear_stopped(block: &mut Block, layout: &Layout, all_stopped: bool) {
+    if !layout.is_plain {
+        let slots = block.generations.iter().zip(block.states.chunks_exact_mut(layout.size.max(1)));
+        slots
+            .filter(|(generation, _)| all_stopped || *generation % 2 == 1)
             .for_each(|(_, state)| state.fill(0));
     }
 }
@@ -97,10 +108,10 @@ pub(crate) fn scrub(layout: &Layout, values: &mut [u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// Moves bytes between a buffer's chunks, so that each has whole elements of this size.
-pub(super) fn cut_between_elements(buffer: &mut Buffer, size: usize) -> Result<(), String> {
+/// Moves bytes between chunks, so that each has whole elements of this size.
+pub(super) fn cut_between_elements(chunks: &mut [Vec<u8>], size: usize) -> Result<(), String> {
     let mut carried = Vec::new();
-    for chunk in &mut buffer.chunks {
+    for chunk in chunks {
         chunk.splice(..0, take(&mut carried));
         carried = chunk.split_off(chunk.len() - chunk.len().checked_rem(size).unwrap_or(0));
     }
@@ -109,14 +120,13 @@ pub(super) fn cut_between_elements(buffer: &mut Buffer, size: usize) -> Result<(
 
 #[cfg(test)]
 mod tests {
-    use super::{Buffer, cut_between_elements};
+    use super::cut_between_elements;
 
     #[test]
     fn an_element_that_straddles_chunks_moves_to_the_one_that_it_ends_in() {
-        let chunks = vec![vec![1, 2, 3, 4], vec![5], vec![6, 7, 8, 9]];
-        let mut buffer = Buffer { chunks, ..Buffer::default() };
-        assert_eq!(cut_between_elements(&mut buffer, 3), Ok(()));
-        assert_eq!(buffer.chunks, [&[1, 2, 3][..], &[], &[4, 5, 6, 7, 8, 9]]);
-        assert!(cut_between_elements(&mut buffer, 2).is_err());
+        let mut chunks = [vec![1, 2, 3, 4], vec![5], vec![6, 7, 8, 9]];
+        assert_eq!(cut_between_elements(&mut chunks, 3), Ok(()));
+        assert_eq!(chunks, [&[1, 2, 3][..], &[], &[4, 5, 6, 7, 8, 9]]);
+        assert!(cut_between_elements(&mut chunks, 2).is_err());
     }
 }

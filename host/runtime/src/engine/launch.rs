@@ -60,20 +60,20 @@ impl Engine {
                 if key.has_floats {
                     keys.chunks_mut(key.size.max(1)).for_each(|bytes| key.canonicalize_key(bytes));
                 }
-                let (keys, mut indices) =
-                    (Vec::from_iter(keys.chunks(key.size.max(1))), Vec::new());
-                limited(keys.len())?;
+                let mut indices = Vec::new();
+                limited(keys.len() / key.size.max(1))?;
                 let place = |shape: &mut Shape| {
                     let twice = "two of the first actors have the same key";
                     indices =
-                        place_keys(shape, &keys).ok_or_else(|| Error::Invalid(twice.into()))?;
+                        place_keys(shape, &[&keys]).ok_or_else(|| Error::Invalid(twice.into()))?;
                     Ok(())
                 };
                 let spec = self.specify(name, request(0), None, place)?;
                 let (mut seed, size) = (Seed::new(&spec), actor.sizes.state);
                 let generation = spec.plan.shape.keys().first_generation();
                 let last_used = self.services.now();
-                for (at, (index, key)) in indices.into_iter().zip(keys).enumerate() {
+                for (at, (index, key)) in indices.into_iter().zip(keys.chunks(key.size)).enumerate()
+                {
                     let state = &states[at * size..][..size];
                     let is_poisoned = poisoned.binary_search(&(at as u32)).is_ok();
                     seed.put(Slot {

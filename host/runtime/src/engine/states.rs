@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::kernel::{LiveKernel, Slot, freeze};
+use crate::kernel::{Cut, LiveKernel, Slot, SlotReader, freeze};
 use crate::model::{Error, Gate, KernelState};
 use crate::port::Ports;
 use crate::util::background;
 
 impl Engine {
     /// Passes the slots with these indices to `each`, with what it has gathered so far. The kernel
-    /// first handles what the host has sent, unless it is paused or has no memory to, and is then frozen meanwhile.
+    /// first handles what the host has sent, unless it is paused or has no memory to, and they are then read as of one moment.
     pub async fn read_slots<T: Send + 'static>(
         self: &Arc<Self>,
         kernel: &Arc<LiveKernel>,
@@ -39,14 +39,21 @@ impl Engine {
                 true => engine.registry()?.kernels().cloned().collect(),
                 false => vec![Arc::clone(&kernel)],
             };
-            let _thaw = freeze(&frozen).await?;
+            let thaw = freeze(&frozen).await?;
             if kernel.life.has_ended() {
                 return Err(Error::Stopped);
             }
-            let visit = |slot: Slot<'_>| each(&mut gathered, slot);
-            // SAFETY: those kernels are frozen until `_thaw` is dropped.
-            let restarts = unsafe { kernel.read_slots(&engine.executor, indices, visit) }.await?;
-            Ok((gathered, restarts.ok_or(Error::Stopped)?.all_stopped))
+            // SAFETY: `thaw` holds those kernels frozen, and the lock outlives the cut.
+            let (all_stopped, mut cut) = unsafe {
+                let reader = SlotReader::new(&kernel, &engine.executor, indices)
+                    .await?
+                    .ok_or(Error::Stopped)?;
+                (reader.restarts.all_stopped, Cut::new(&engine.executor, thaw, vec![reader]).await?)
+            };
+            while let Some(slice) = cut.next().await? {
+                slice.visit(|slot| each(&mut gathered, slot));
+            }
+            Ok((gathered, all_stopped))
         };
         let read = background::on_own_thread("warpring-read", work).map_err(Error::no_thread)?;
         read.await.unwrap_or_else(|| self.check().and(Err(Error::Stopped)))

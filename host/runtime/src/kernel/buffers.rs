@@ -203,7 +203,7 @@ impl Buffers {
 
 /// The host's calls. For each, the caller holds the engine's freeze lock.
 impl LiveKernel {
-    pub(super) async fn freeze_running<'a>(self: &'a Arc<Self>) -> Result<Thaw<'a>, Error> {
+    pub(super) async fn freeze_running(self: &Arc<Self>) -> Result<Thaw, Error> {
         let thaw = freeze(std::slice::from_ref(self)).await?;
         if self.life.has_ended() { Err(Error::Stopped) } else { Ok(thaw) }
     }

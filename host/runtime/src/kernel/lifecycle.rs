@@ -24,6 +24,7 @@ struct Life {
     is_sealed: bool,
     /// There is no memory for more slots, so the host's asks for new keys fail.
     is_full: bool,
+    keeps_undo_log: bool,
     /// While the host reads or writes the workers' memory, they get no command.
     is_frozen: bool,
     /// How many parts of the kernel's memory are lent to other code. No handler runs while any is.
@@ -46,6 +47,7 @@ impl Lifecycle {
             is_ending: false,
             is_sealed: false,
             is_full: false,
+            keeps_undo_log: false,
             is_frozen: false,
             loans: 0,
             command: Command::default(),
@@ -103,8 +105,11 @@ impl Lifecycle {
 
     /// Tells the workers how things stand.
     fn command(&self, life: &mut Life) -> Command {
-        life.command =
-            life.command.then(life.effective_mode(), life.is_sealed, false).full(life.is_full);
+        life.command = life
+            .command
+            .then(life.effective_mode(), life.is_sealed, false)
+            .full(life.is_full)
+            .with_undo_log(life.keeps_undo_log);
         if !life.is_frozen {
             self.ports().command(life.command);
         }
@@ -154,6 +159,15 @@ impl Lifecycle {
         if (std::mem::replace(&mut life.is_full, is_full) != is_full || retry)
             && life.state != KernelState::Terminated
         {
+            self.command(&mut life);
+        }
+    }
+
+    /// Starts or ends the undo log. Only a frozen kernel may start one.
+    pub(super) fn keep_undo_log(&self, keeps: bool) {
+        let mut life = self.life.lock();
+        life.keeps_undo_log = keeps;
+        if life.state != KernelState::Terminated {
             self.command(&mut life);
         }
     }
@@ -264,11 +278,11 @@ impl Lifecycle {
 }
 
 /// Thaws some kernels, however the work on them ends.
-pub(crate) struct Thaw<'a>(&'a [Arc<LiveKernel>]);
+pub(crate) struct Thaw(Vec<Arc<LiveKernel>>);
 
-impl Drop for Thaw<'_> {
+impl Drop for Thaw {
     fn drop(&mut self) {
-        for kernel in self.0 {
+        for kernel in &self.0 {
             let mut life = kernel.life.life.lock();
             life.is_frozen = false;
             kernel.life.command(&mut life);
@@ -277,7 +291,7 @@ impl Drop for Thaw<'_> {
 }
 
 /// Holds every worker of these kernels between two steps. The caller holds the engine's freeze lock.
-pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw<'_>, Error> {
+pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw, Error> {
     // The last thaw takes effect first, so that a loop of freezes leaves the workers a step between.
     for LiveKernel { life, .. } in kernels.iter().map(|kernel| &**kernel) {
         let command = life.life.lock().command;
@@ -293,7 +307,7 @@ pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw<'_>, Erro
         kernel.ports.command(life.command);
         life.command
     };
-    let (thaw, commands) = (Thaw(kernels), Vec::from_iter(kernels.iter().map(freeze)));
+    let (thaw, commands) = (Thaw(kernels.into()), Vec::from_iter(kernels.iter().map(freeze)));
     for (kernel, command) in kernels.iter().zip(commands) {
         kernel.life.unless_stalled(|| kernel.life.has_obeyed(command)).await?;
     }

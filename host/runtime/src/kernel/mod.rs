@@ -2,6 +2,7 @@
 
 mod arena;
 mod buffers;
+mod cut;
 mod lifecycle;
 mod loans;
 mod round_data;
@@ -9,6 +10,7 @@ mod seed;
 mod shrink;
 mod slots;
 mod snapshot;
+mod undo;
 mod verify;
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,11 +20,12 @@ use std::sync::{Arc, Weak};
 use warpring_core::raw::{Limit, RawAddr};
 
 pub(crate) use self::buffers::{Buffers, NewBuffer, SavedBuffer};
+pub(crate) use self::cut::Cut;
 pub(crate) use self::lifecycle::{Lifecycle, freeze};
 pub(crate) use self::loans::Lent;
-pub(crate) use self::round_data::RoundData;
+pub(crate) use self::round_data::{EdgeReader, RoundData};
 pub(crate) use self::seed::{Seed, Start, place_keys};
-pub(crate) use self::slots::{Restarts, Slot};
+pub(crate) use self::slots::{Restarts, Slice, Slot, SlotReader};
 pub(crate) use self::snapshot::{Queued, Snapshot};
 use self::verify::Verifier;
 use crate::backend::{Observer, SlotMemory};

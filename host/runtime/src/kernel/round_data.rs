@@ -1,15 +1,21 @@
 //! All that a kernel's rounds need beside its states, in a form that does not depend on its memory.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use warpring_core::raw::{
     BLOCK, BlockFlag, Failure, Part, RoundMap, RoundOrders, RoundRecord, RoundState, Signal,
     SpaceKind,
 };
-use zerocopy::{FromZeros, IntoBytes};
+use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 use super::LiveKernel;
-use crate::backend::{Executor, Fill};
+use crate::backend::{Executor, Fill, SlotMemory};
 use crate::model::{Edges, Error, KernelSpec, RoundPlan, Space};
 use crate::util::decode;
+
+/// About how many bytes of a graph's array are copied at once.
+const PIECE_SIZE: usize = 1 << 20;
 
 /// A kernel's rounds, at its launch or between two of them.
 #[derive(Clone)]
@@ -99,18 +105,31 @@ impl RoundData {
             let pieces: Vec<_> = edges.pieces().collect();
             let (given, end) = (edges.offsets.len(), map.shape.edges);
             fill(Part::Pieces, 0, pieces.as_bytes().into(), 1);
-            fill(Part::Offsets, 0, edges.offsets.as_bytes().into(), 1);
+            in_pieces(edges.offsets).for_each(|(at, bytes)| fill(Part::Offsets, at, bytes, 1));
             fill(
                 Part::Offsets,
                 4 * given,
                 end.as_bytes().into(),
                 map.length(Part::Offsets) as usize - given,
             );
-            fill(Part::Targets, 0, edges.targets.as_bytes().into(), 1);
-            fill(Part::Edges, 0, edges.values, 1);
+            in_pieces(edges.targets).for_each(|(at, bytes)| fill(Part::Targets, at, bytes, 1));
+            in_pieces(edges.values).for_each(|(at, bytes)| fill(Part::Edges, at, bytes, 1));
         }
         fills
     }
+}
+
+/// Cuts an array into pieces, each with its offset. It shrinks meanwhile, so there is never a second copy of it all.
+fn in_pieces<T: IntoBytes + Immutable>(
+    mut values: Vec<T>,
+) -> impl Iterator<Item = (usize, Vec<u8>)> {
+    std::iter::from_fn(move || {
+        let kept = values.len().saturating_sub(8 * PIECE_SIZE / size_of::<T>());
+        let piece = values[kept..].as_bytes().to_vec();
+        values.truncate(kept);
+        values.shrink_to_fit();
+        (!piece.is_empty()).then_some((kept * size_of::<T>(), piece))
+    })
 }
 
 fn signal_offset(signal: Signal) -> usize {
@@ -121,8 +140,79 @@ fn words<T: warpring_core::Data>(bytes: &[u8]) -> Vec<T> {
     bytes.chunks_exact(size_of::<T>()).map(decode).collect()
 }
 
+/// Copies a graph's edges in pieces.
+pub(crate) struct EdgeReader {
+    memory: Arc<SlotMemory>,
+    /// What is left of the offsets, the targets and the values, in the private region.
+    parts: [Range<usize>; 3],
+    value_size: usize,
+}
+
+impl EdgeReader {
+    /// `None` unless the kernel is running, and has a graph.
+    pub fn of(kernel: &LiveKernel) -> Option<Self> {
+        let spec = kernel.spec();
+        let RoundPlan { map, space: Space::Graph(_), .. } = spec.rounds.as_deref()? else {
+            return None;
+        };
+        let (count, value_size) = (map.shape.edges as usize, spec.actor.rounds?.space.edge.size);
+        let sizes = [
+            (Part::Offsets, 4 * (map.shape.slots as usize + 1)),
+            (Part::Targets, 4 * count),
+            (Part::Edges, count * value_size),
+        ];
+        let parts = sizes.map(|(part, size)| {
+            let start = spec.plan.rounds_offset() + map.offset(part) as usize;
+            start..start + size
+        });
+        Some(Self { memory: kernel.memory.upgrade()?, parts, value_size })
+    }
+
+    /// Some more of the edges' values. `None` if all have been read.
+    ///
+    /// # Safety
+    ///
+    /// The kernel is frozen, since handlers can change them.
+    pub async unsafe fn next_values(
+        &mut self,
+        executor: &Executor,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        // SAFETY: a frozen worker has its actors, so no helper writes the values.
+        let values = unsafe { self.take(executor, 2, self.value_size) }.await?;
+        Ok(Some(values).filter(|values| !values.is_empty()))
+    }
+
+    /// Some more offsets and targets. `None` if all have been read. The kernel can run meanwhile.
+    pub async fn next_links(
+        &mut self,
+        executor: &Executor,
+    ) -> Result<Option<[Vec<u32>; 2]>, Error> {
+        // SAFETY: only the kernel's launch writes these two.
+        let links = unsafe { [self.take(executor, 0, 4).await?, self.take(executor, 1, 4).await?] };
+        Ok(links.iter().any(|part| !part.is_empty()).then(|| links.map(|part| words(&part))))
+    }
+
+    /// The next piece of one of the parts, whose elements have this size.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes that part meanwhile.
+    async unsafe fn take(
+        &mut self,
+        executor: &Executor,
+        number: usize,
+        size: usize,
+    ) -> Result<Vec<u8>, Error> {
+        let part = &mut self.parts[number];
+        let piece = part.start..part.end.min(part.start + PIECE_SIZE.next_multiple_of(size.max(1)));
+        part.start = piece.end;
+        // SAFETY: nothing writes it meanwhile.
+        unsafe { executor.inspect(self.memory.private.clone(), piece, <[u8]>::to_vec) }.await
+    }
+}
+
 impl LiveKernel {
-    /// Reads the data of the kernel's rounds, or `None` if it has no rounds. Fails if a round has failed, since
+    /// Reads the data of the kernel's rounds, without a graph's edges, or `None` if it has no rounds. Fails if a round has failed, since
     /// the actors are then not all at the same round.
     ///
     /// # Safety
@@ -177,16 +267,9 @@ impl LiveKernel {
         let pushes: Vec<u64> =
             words(&read(pushes, if has_pushes { 8 * slots as usize } else { 0 }).await?);
         let woken = (0..slots).filter(|index| woken[*index as usize / 32] >> (index % 32) & 1 != 0);
-        let mut space = plan.space.clone();
-        if let Space::Graph(edges) = &mut space {
-            let count = map.shape.edges as usize;
-            edges.offsets = words(&read(Part::Offsets, 4 * (slots as usize + 1)).await?);
-            edges.targets = words(&read(Part::Targets, 4 * count).await?);
-            edges.values = read(Part::Edges, count * types.space.edge.size).await?;
-        }
         Ok(Some(RoundData {
             seed: map.shape.seed,
-            space,
+            space: plan.space.clone(),
             settings: read(Part::Settings, types.settings.size).await?,
             last,
             awake: Some(words(&read(Part::Awake, bits).await?)),

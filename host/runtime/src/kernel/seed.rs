@@ -20,8 +20,8 @@ pub(crate) struct Seed<'a> {
     pieces: Vec<Vec<u8>>,
     /// The offset and the size of each of `Field::ALL` that the kernel has.
     fields: [Option<(usize, usize)>; 8],
-    /// For each worker, the generations of the slots that it has been given.
-    generations: Vec<Vec<u32>>,
+    /// For each worker, how many slots it has been given, and the positions of the empty ones that a spawn can take.
+    slots: Vec<(u32, Vec<u32>)>,
 }
 
 /// How a kernel starts, beside its slots.
@@ -109,9 +109,11 @@ impl<'a> Seed<'a> {
             true => route.layers.initial as usize,
             false => (route.workers as usize * route.part as usize).div_ceil(PIECE_SIZE),
         };
-        let (fields, generations) =
-            (Field::ALL.map(|field| field.find(plan)), vec![Vec::new(); route.workers as usize]);
-        Self { spec, pieces: vec![Vec::new(); count], fields, generations }
+        let (fields, slots) = (
+            Field::ALL.map(|field| field.find(plan)),
+            vec![(0, Vec::new()); route.workers as usize],
+        );
+        Self { spec, pieces: vec![Vec::new(); count], fields, slots }
     }
 
     /// Does nothing if the kernel has no such field.
@@ -144,9 +146,9 @@ impl<'a> Seed<'a> {
     pub fn put(&mut self, slot: Slot<'_>) {
         let route = self.spec.plan.route();
         let place = route.locate(slot.index);
-        let generations = &mut self.generations[place.0 as usize];
-        assert_eq!(generations.len(), place.1 as usize);
-        generations.push(slot.generation);
+        let (count, empty) = &mut self.slots[place.0 as usize];
+        assert_eq!(std::mem::replace(count, *count + 1), place.1);
+        empty.extend((!slot.is_alive() && slot.generation != u32::MAX).then_some(place.1));
         let stored =
             slot.generation ^ u32::from(route.layers.grows()) ^ u32::from(slot.is_poisoned);
         if slot.is_poisoned {
@@ -163,17 +165,14 @@ impl<'a> Seed<'a> {
     /// The slots that were not added are empty.
     pub fn finish(mut self, start: &Start) -> Contents {
         let (spec, mut fills) = (self.spec, Vec::new());
-        for (worker, generations) in (0..).zip(std::mem::take(&mut self.generations)) {
+        for (worker, (count, empty)) in (0..).zip(std::mem::take(&mut self.slots)) {
             // Links the empty slots. A link is stored as `next - (position + 1)`, so zero means the following slot.
-            let mut next = generations.len() as u32;
-            for (position, &generation) in generations.iter().enumerate().rev() {
-                if generation % 2 == 1 && generation != u32::MAX {
-                    let link = std::mem::replace(&mut next, position as u32) - position as u32 - 1;
-                    self.write((worker, position as u32), Field::Link, link.as_bytes());
-                }
+            let mut next = count;
+            for position in empty.into_iter().rev() {
+                let link = std::mem::replace(&mut next, position) - position - 1;
+                self.write((worker, position), Field::Link, link.as_bytes());
             }
-            Shard { spec, worker, fills: &mut fills }
-                .start((generations.len() as u32, next), start);
+            Shard { spec, worker, fills: &mut fills }.start((count, next), start);
         }
         let (plan, mut pieces) = (&spec.plan, self.pieces);
         let (mut layers, mut first_offset) = (Vec::new(), 0);
@@ -202,24 +201,34 @@ fn without_outer_zeros((offset, mut bytes): (usize, Vec<u8>)) -> Option<Fill> {
     Some(Fill { offset: offset + start, bytes, count: 1 })
 }
 
-/// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. `None`
-/// if a key comes twice, or there are too many.
-pub(crate) fn place_keys(shape: &mut Shape, keys: &[&[u8]]) -> Option<Vec<u32>> {
-    let (hasher, workers) = (shape.keys(), shape.workers);
-    let mut hashes: Vec<_> =
-        iter::zip(keys, 0u32..).map(|(key, at)| (hasher.hash(key), at)).collect();
-    let mut counts = vec![0u32; workers as usize];
-    let place = |&(hash, _): &(u32, u32)| {
+/// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. The keys lie one after another
+/// in the `blocks`. `None` if a key comes twice, or there are too many.
+pub(crate) fn place_keys(shape: &mut Shape, blocks: &[&[u8]]) -> Option<Vec<u32>> {
+    let (hasher, workers, size) = (shape.keys(), shape.workers, shape.keys().size as usize);
+    let ends = blocks.iter().scan(0, |end, block| {
+        *end += block.len() / size;
+        Some(*end)
+    });
+    let ends = Vec::from_iter(ends);
+    let mut hashes = Vec::with_capacity(ends.last().copied().unwrap_or(0));
+    let keys = blocks.iter().flat_map(|block| block.chunks_exact(size));
+    hashes.extend(iter::zip(keys, 0u32..).map(|(key, at)| (hasher.hash(key), at)));
+    let (mut counts, mut indices) =
+        (vec![0u32; workers as usize], Vec::with_capacity(hashes.len()));
+    for &(hash, _) in &hashes {
         let count = &mut counts[(hash % workers) as usize];
+        indices.push(count.checked_mul(workers)?.checked_add(hash % workers)?);
         *count += 1;
-        (*count - 1).checked_mul(workers)?.checked_add(hash % workers)
-    };
-    let indices = hashes.iter().map(place).collect::<Option<_>>()?;
+    }
     shape.slots = counts.iter().max()?.checked_mul(workers)?;
     hashes.sort_unstable();
+    let key = |&(_, at): &(u32, u32)| {
+        let block = ends.partition_point(|&end| end <= at as usize);
+        &blocks[block][blocks[block].len() - (ends[block] - at as usize) * size..][..size]
+    };
     let has_twins = |alike: &mut [(u32, u32)]| {
-        alike.sort_unstable_by_key(|&(_, at)| keys[at as usize]);
-        alike.windows(2).any(|pair| keys[pair[0].1 as usize] == keys[pair[1].1 as usize])
+        alike.sort_unstable_by_key(key);
+        alike.windows(2).any(|pair| key(&pair[0]) == key(&pair[1]))
     };
     (!hashes.chunk_by_mut(|a, b| a.0 == b.0).any(has_twins)).then_some(indices)
 }

@@ -4,11 +4,12 @@
 //! slots before it are listed in ascending order, so that new keys leave the end free for the next time.
 
 use std::mem::offset_of;
+use std::sync::Arc;
 
 use warpring_core::raw::{Layers, ShardHeader, WorkerState};
 use zerocopy::IntoBytes;
 
-use super::{LiveKernel, Slot};
+use super::{LiveKernel, Slot, SlotReader};
 use crate::backend::{Executor, SlotMemory};
 use crate::model::Error;
 use crate::util::decode;
@@ -19,7 +20,7 @@ impl LiveKernel {
     /// # Safety
     ///
     /// The kernel is keyed, and frozen.
-    pub async unsafe fn shrink(&self, executor: &Executor) -> Result<u64, Error> {
+    pub async unsafe fn shrink(self: &Arc<Self>, executor: &Executor) -> Result<u64, Error> {
         let (plan, memory) = (&self.spec().plan, self.memory.upgrade().ok_or(Error::Stopped)?);
         let (route, shrinking) = (plan.route(), memory.begin_shrinking());
         // SAFETY: a frozen worker touches neither its shard nor its slots, and no other worker has a keyed kernel's.
@@ -31,7 +32,7 @@ impl LiveKernel {
 
         // For each worker, the position after its last actor.
         let (mut ends, mut living, mut latest) = (vec![0; route.workers as usize], 0, 0);
-        let count = |slot: Slot<'_>| {
+        let mut count = |slot: Slot<'_>| {
             let (worker, position) = route.locate(slot.index);
             latest = latest.max(slot.generation | 1);
             if slot.is_alive() {
@@ -39,7 +40,13 @@ impl LiveKernel {
             }
         };
         // SAFETY: the kernel is frozen, and does not spawn.
-        unsafe { self.read_slots(executor, 0..u32::MAX, count) }.await?;
+        unsafe {
+            let mut reader =
+                SlotReader::new(self, executor, 0..u32::MAX).await?.ok_or(Error::Stopped)?;
+            while let Some(slice) = reader.next(executor).await? {
+                slice.visit(&mut count);
+            }
+        }
         let (all, needed) =
             (memory.layers(), route.layers.needed_for(ends.iter().copied().fold(1, u32::max)));
         let (kept, each) =

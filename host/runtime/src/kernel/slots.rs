@@ -1,17 +1,22 @@
-//! Reads the slots of a frozen kernel, whether they are arrays in its shards or records in layers.
+//! Copies the slots of a frozen kernel in slices, whether they are arrays in its shards or records in layers.
 
 use std::mem::offset_of;
 use std::ops::Range;
+use std::sync::Arc;
 
 use warpring_core::raw::{Layers, Plan, ShardHeader, Stamp};
 
 use super::LiveKernel;
-use crate::backend::Executor;
-use crate::model::Error;
+use crate::backend::{Executor, SlotMemory};
+use crate::model::{Error, KernelSpec};
 use crate::util::decode;
 
-/// About how many bytes of a fixed kernel's slots are copied from a GPU at once.
-const PIECE_SIZE: usize = 64 << 20;
+/// About how many bytes a slice has, which take a millisecond to copy. With many workers it has more, since each array of
+/// each worker is a copy of its own.
+const SLICE_SIZE: usize = 4 << 20;
+const SIZE_FOR_EACH_WORKER: usize = 32 << 10;
+/// The most layers that a slice has.
+const SLICE_LAYERS: usize = 16;
 
 /// One slot, in a form that does not depend on how its kernel is laid out.
 #[derive(Clone, Copy, Default)]
@@ -86,96 +91,183 @@ pub(crate) struct Restarts {
     pub record: u64,
 }
 
-impl LiveKernel {
-    /// Visits the slots with these indices, as far as they exist, in their order. `None` if the kernel
-    /// has just ended.
+/// Goes through some of a kernel's slots, in the order of their indices.
+pub(crate) struct SlotReader {
+    pub kernel: Arc<LiveKernel>,
+    pub restarts: Restarts,
+    pub(super) memory: Arc<SlotMemory>,
+    /// The indices that are yet to be read.
+    pub(super) indices: Range<u32>,
+    /// Each slice ends at a multiple of this many positions.
+    pub(super) step: u32,
+    epoch: u32,
+}
+
+/// A copy of the same positions of every worker.
+pub(crate) struct Slice {
+    pub kernel: u32,
+    spec: Arc<KernelSpec>,
+    indices: Range<u32>,
+    epoch: u32,
+    /// The first position, and for a growing kernel that of the first layer.
+    first: u32,
+    /// A growing kernel's layers, or else each worker's array for each field.
+    parts: Vec<Vec<u8>>,
+    fields: [Option<(usize, usize)>; Field::ALL.len()],
+}
+
+impl SlotReader {
+    /// Reads those of the `indices` that exist now. `None` if the kernel has just ended.
     ///
     /// # Safety
     ///
-    /// The kernel is frozen, and if it spawns, every other is too.
-    pub async unsafe fn read_slots(
-        &self,
+    /// The kernel is frozen.
+    pub async unsafe fn new(
+        kernel: &Arc<LiveKernel>,
         executor: &Executor,
         indices: Range<u32>,
-        mut each: impl FnMut(Slot<'_>),
-    ) -> Result<Option<Restarts>, Error> {
-        let (spec, Some(memory)) = (self.spec(), self.memory.upgrade()) else {
+    ) -> Result<Option<Self>, Error> {
+        let (plan, Some(memory)) = (&kernel.spec().plan, kernel.memory.upgrade()) else {
             return Ok(None);
         };
-        let (plan, route, workers) = (&spec.plan, spec.plan.route(), spec.plan.shape.workers);
+        let (route, workers) = (plan.route(), plan.shape.workers);
         let words = offset_of!(ShardHeader, epoch)..offset_of!(ShardHeader, restarts) + 8;
         // SAFETY: only the kernel's own workers write these two words.
         let [epoch, record]: [u64; 2] =
             unsafe { executor.inspect(memory.private.clone(), words, decode) }.await?;
-        let zeros = vec![0; route.state_size as usize];
-        let initial = spec.options.initial.as_ref().unwrap_or(&zeros);
-
-        let (fields, layers) = (Field::ALL.map(|field| field.find(plan)), &route.layers);
-        let slot_size: usize = fields.iter().flatten().map(|(_, size)| size).sum();
-        let (step, slots) = match layers.grows() {
-            true => (1 << layers.slot_shift, (memory.layers() << layers.slot_shift) * workers),
-            false => ((PIECE_SIZE / slot_size / workers as usize).max(1) as u32, route.slots),
+        let (step, slots) = if route.layers.grows() {
+            let (layers, shift) =
+                ((SLICE_SIZE / plan.layer_size()).clamp(1, SLICE_LAYERS), route.layers.slot_shift);
+            ((layers as u32) << shift, (memory.layers() << shift) * workers)
+        } else {
+            let slot_size: usize =
+                Field::ALL.iter().filter_map(|field| Some(field.find(plan)?.1)).sum();
+            let share = (SLICE_SIZE / workers as usize).max(SIZE_FOR_EACH_WORKER);
+            ((share / slot_size).max(1) as u32, route.slots)
         };
-        let end = indices.end.min(slots);
-        let mut next = indices.start;
-        while next < end {
-            // A piece has the same positions of every worker.
-            let first = next / workers;
-            let last = (first / step + 1).saturating_mul(step).min(end.div_ceil(workers));
-            let array = |worker: u32, field: &Option<(usize, usize)>| {
+        let restarts = Restarts { all_stopped: epoch & ShardHeader::ALL_STOPPED != 0, record };
+        let (kernel, indices) = (Arc::clone(kernel), indices.start..indices.end.min(slots));
+        Ok(Some(Self { kernel, restarts, memory, indices, step, epoch: epoch as u32 }))
+    }
+
+    /// The positions that are yet to be read, by some worker at least.
+    pub(super) fn positions(&self) -> Range<u32> {
+        let workers = self.kernel.ports.workers();
+        self.indices.start / workers..self.indices.end.div_ceil(workers)
+    }
+
+    /// Copies the next slice. `None` if all have been read.
+    ///
+    /// # Safety
+    ///
+    /// The kernel is frozen, and if it spawns, every other is too.
+    pub async unsafe fn next(&mut self, executor: &Executor) -> Result<Option<Slice>, Error> {
+        if self.indices.is_empty() {
+            return Ok(None);
+        }
+        let (spec, Range { start: mut first, end }) =
+            (Arc::clone(&self.kernel.ports.spec), self.positions());
+        let (plan, route) = (&spec.plan, spec.plan.route());
+        let last = (first / self.step + 1).saturating_mul(self.step).min(end);
+        let (fields, mut parts) = (Field::ALL.map(|field| field.find(plan)), Vec::new());
+        let mut copy = async |region, ranges| {
+            let (mirror, ranges) = executor.gather(region, ranges).await?;
+            // SAFETY: nobody writes the slots of a frozen kernel, unless it spawns there.
+            parts.extend(ranges.into_iter().map(|range| unsafe { mirror.read(range) }.to_vec()));
+            Ok::<_, Error>(())
+        };
+        if route.layers.grows() {
+            let layers = first >> route.layers.slot_shift..route.layers.needed_for(last);
+            first = layers.start << route.layers.slot_shift;
+            for (region, start) in layers.map(|layer| self.memory.find_layer(layer)) {
+                copy(region, Vec::from([start..start + plan.layer_size(); 1])).await?;
+            }
+        } else {
+            let array = move |worker: u32, field: Option<(usize, usize)>| {
                 let (offset, size) = field.unwrap_or_default();
                 let start = worker as usize * route.part as usize + offset;
                 start + first as usize * size..start + last as usize * size
             };
-            let (region, ranges) = if layers.grows() {
-                let (region, start) = memory.find_layer(first >> layers.slot_shift);
-                (region, Vec::from([start..start + plan.layer_size(); 1]))
-            } else {
-                let arrays = |worker| fields.iter().map(move |field| array(worker, field));
-                (memory.private.clone(), (0..workers).flat_map(arrays).collect())
-            };
-            let (mirror, ranges) = executor.gather(region, ranges).await?;
-            // SAFETY: nobody writes the slots of a frozen kernel, unless it spawns there.
-            let pieces: Vec<_> =
-                ranges.into_iter().map(|range| unsafe { mirror.read(range) }).collect();
-
-            let piece_end = end.min(last.saturating_mul(workers));
-            for index in next..piece_end {
-                let (worker, position) = route.locate(index);
-                let field = |field: Field| {
-                    let (offset, size) = fields[field as usize]?;
-                    Some(match layers.grows() {
-                        true => {
-                            &pieces[0][layers.record(worker, position) as usize + offset..][..size]
-                        }
-                        false => {
-                            let array = pieces[worker as usize * fields.len() + field as usize];
-                            &array[(position - first) as usize * size..][..size]
-                        }
-                    })
-                };
-                let stored: u32 = field(Field::Generation).map_or(0, decode);
-                let link: u32 = field(Field::Link).map_or(0, decode);
-                let is_poisoned = route.keys.is_keyed != 0 && link & Layers::POISONED != 0;
-                let generation = stored ^ u32::from(layers.grows()) ^ u32::from(is_poisoned);
-                let seed = field(Field::Seed).filter(|_| spec.keeps_seed(generation));
-                // A restart of all actors resets each only at its next message, so a stale state is replaced here.
-                let is_stale =
-                    field(Field::Epoch).is_some_and(|own| decode::<u32>(own) != epoch as u32);
-                let state = if is_stale { seed.or(Some(initial)) } else { field(Field::State) };
-                each(Slot {
-                    index,
-                    generation,
-                    is_poisoned,
-                    state: state.unwrap_or_default(),
-                    seed,
-                    restarts: field(Field::Restarts).map(decode),
-                    key: field(Field::Key).unwrap_or_default(),
-                    last_used: field(Field::LastUsed).map_or(Stamp::ZERO, decode),
-                });
-            }
-            next = piece_end;
+            let arrays =
+                (0..route.workers).flat_map(|worker| fields.map(|field| array(worker, field)));
+            copy(self.memory.private.clone(), arrays.collect()).await?;
         }
-        Ok(Some(Restarts { all_stopped: epoch & ShardHeader::ALL_STOPPED != 0, record }))
+        let indices = self.indices.start..self.indices.end.min(last.saturating_mul(route.workers));
+        self.indices.start = indices.end;
+        Ok(Some(Slice {
+            kernel: self.kernel.id(),
+            spec,
+            indices,
+            epoch: self.epoch,
+            first,
+            parts,
+            fields,
+        }))
+    }
+}
+
+impl Slice {
+    /// The part that has a field of a slot, and where that lies in it.
+    #[inline(always)]
+    fn place(&self, (worker, position): (u32, u32), field: usize) -> Option<(usize, Range<usize>)> {
+        let (layers, (offset, size)) = (&self.spec.plan.route().layers, self.fields[field]?);
+        let (part, start) = match layers.grows() {
+            true => {
+                let record = layers.record(worker, position) as usize;
+                (((position - self.first) >> layers.slot_shift) as usize, record + offset)
+            }
+            false => (
+                worker as usize * self.fields.len() + field,
+                (position - self.first) as usize * size,
+            ),
+        };
+        Some((part, start..start + size))
+    }
+
+    /// Overwrites the field of a slot that has this offset in the kernel's route, and the size of `bytes`.
+    pub(super) fn overwrite(&mut self, slot: (u32, u32), offset: u64, bytes: &[u8]) {
+        let field =
+            self.fields.iter().position(|&field| field == Some((offset as usize, bytes.len())));
+        if let Some((part, range)) = field.and_then(|field| self.place(slot, field)) {
+            self.parts[part][range].copy_from_slice(bytes);
+        }
+    }
+
+    pub(super) fn first_position(&self) -> u32 {
+        self.first
+    }
+
+    /// Visits its slots in the order of their indices.
+    pub fn visit(&self, mut each: impl FnMut(Slot<'_>)) {
+        let (spec, route) = (&self.spec, self.spec.plan.route());
+        let zeros = vec![0; route.state_size as usize];
+        let initial = spec.options.initial.as_ref().unwrap_or(&zeros);
+        for index in self.indices.clone() {
+            let place = route.locate(index);
+            let field = |field: Field| {
+                self.place(place, field as usize).map(|(part, range)| &self.parts[part][range])
+            };
+            let word = |name| {
+                field(name).and_then(<[u8]>::first_chunk).map(|&bytes| u32::from_le_bytes(bytes))
+            };
+            let is_poisoned =
+                route.keys.is_keyed != 0 && word(Field::Link).unwrap_or(0) & Layers::POISONED != 0;
+            let stored = word(Field::Generation).unwrap_or(0);
+            let generation = stored ^ u32::from(route.layers.grows()) ^ u32::from(is_poisoned);
+            let seed = field(Field::Seed).filter(|_| spec.keeps_seed(generation));
+            // A restart of all actors resets each only at its next message, so a stale state is replaced here.
+            let is_stale = word(Field::Epoch).is_some_and(|own| own != self.epoch);
+            let state = if is_stale { seed.or(Some(initial)) } else { field(Field::State) };
+            each(Slot {
+                index,
+                generation,
+                is_poisoned,
+                state: state.unwrap_or_default(),
+                seed,
+                restarts: field(Field::Restarts).map(decode),
+                key: field(Field::Key).unwrap_or_default(),
+                last_used: field(Field::LastUsed).map_or(Stamp::ZERO, decode),
+            });
+        }
     }
 }

@@ -28,12 +28,17 @@ impl Catalog {
             .find(|layout| layout.fingerprint == fingerprint)
     }
 
-    /// Each `T` of which a state, message, reply or event has a `Buffer<T>`.
-    pub fn elements(&self) -> Vec<&'static Layout> {
+    /// Every state, message, reply and event, and every type inside those, with repeats.
+    pub fn layouts(&self) -> impl Iterator<Item = &'static Layout> + use<> {
         let types = |(_, actor): (u32, ActorType)| {
             (0..).map_while(actor.handler).chain([[actor.state, actor.event]]).flatten()
         };
-        buffer_elements(self.actors().flat_map(types))
+        with_inner_types(self.actors().flat_map(types).collect())
+    }
+
+    /// Each `T` of which a state, message, reply or event has a `Buffer<T>`.
+    pub fn elements(&self) -> Vec<&'static Layout> {
+        elements_among(self.layouts())
     }
 
     /// The size of the largest thing that a handler can send.
@@ -67,12 +72,23 @@ impl Catalog {
 pub(crate) fn buffer_elements(
     types: impl Iterator<Item = &'static Layout>,
 ) -> Vec<&'static Layout> {
-    let (mut unseen, mut elements) = (Vec::from_iter(types), BTreeMap::new());
-    while let Some(layout) = unseen.pop() {
+    elements_among(with_inner_types(types.collect()))
+}
+
+fn with_inner_types(mut unseen: Vec<&'static Layout>) -> impl Iterator<Item = &'static Layout> {
+    std::iter::from_fn(move || {
+        let layout = unseen.pop()?;
+        unseen.extend(layout.fields.iter().map(|field| field.layout));
+        Some(layout)
+    })
+}
+
+fn elements_among(types: impl Iterator<Item = &'static Layout>) -> Vec<&'static Layout> {
+    let mut elements = BTreeMap::new();
+    for layout in types {
         if let (Form::Opaque, "Buffer", [element]) = (layout.form, layout.name, layout.fields) {
             elements.insert(element.layout.fingerprint, element.layout);
         }
-        unseen.extend(layout.fields.iter().map(|field| field.layout));
     }
     elements.into_values().collect()
 }

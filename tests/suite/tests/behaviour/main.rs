@@ -6,6 +6,7 @@
 mod bulk;
 mod checkpoints;
 mod context;
+mod cuts;
 mod driver;
 mod fairness;
 mod fan_out;
@@ -73,6 +74,7 @@ fn main() {
         groups::CASES,
         groups::DEVICES,
         states::CASES,
+        cuts::CASES,
         fan_out::CASES,
         rounds::CASES,
         round_spaces::CASES,

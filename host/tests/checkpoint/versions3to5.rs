@@ -1,8 +1,10 @@
-//! What version 3 adds: keys and growth. And version 4: rounds. The types here must never change.
+//! What version 3 adds: keys and growth. Version 4: rounds. And version 5: poisoned keys. The types here must never change.
 
 use std::time::Duration;
 
-use warpring::{Checkpoint, Error, LaunchOptions, Program, RoundOptions, Runtime, block_on};
+use warpring::{
+    AskError, Checkpoint, Error, LaunchOptions, Program, RoundOptions, Runtime, block_on,
+};
 use warpring_core::prelude::*;
 use warpring_core::rounds::{Graph, Min, Round, Rounds, Sum, Vertex};
 
@@ -45,7 +47,18 @@ impl Handler<Locate> for Book {
     }
 }
 
-actor!(Book: Append, Read, Locate);
+#[data]
+pub struct Tear;
+
+impl Handler<Tear> for Book {
+    type Reply = ();
+
+    fn handle(&mut self, _: Tear, _: &mut Context<'_>) -> Result<(), Fault> {
+        panic!("as asked")
+    }
+}
+
+actor!(Book: Append, Read, Locate, Tear);
 
 /// Finds its distance from the first town.
 #[data]
@@ -102,18 +115,21 @@ impl Handler<Report> for Town {
 actor!(Town: Report; rounds);
 program!(Later: Book, Town);
 
-async fn fill(runtime: &Runtime, has_rounds: bool) -> Result<Vec<u8>, Error> {
+async fn fill(runtime: &Runtime, version: u32) -> Result<Vec<u8>, Error> {
     let options = LaunchOptions::default().expire_after(Duration::from_secs(3600), Append(0));
     let states = (1..6).map(|key: u16| (key, Book { number: key.into() }));
     let keyed = runtime.launch_keyed_from("keyed", states, options.mailbox(8)).await?;
     let registry = keyed.key(3).ask(Locate).await?;
+    if version >= 5 {
+        keyed.key(5).ask(Tear).await.unwrap_err();
+    }
     keyed.deactivate().await?;
     keyed.tell_all([(2, Append(7)), (600, Append(8))]).await?;
 
     let options = LaunchOptions::default().mailbox(1).grow();
     let growing = runtime.launch_from("growing", [Book { number: 4 }], options).await?;
     growing.spawn(Book { number: 5 }).await?;
-    if !has_rounds {
+    if version == 3 {
         return Ok(saved(runtime, &[]));
     }
     let options = RoundOptions::graph([(0, 1, 10), (1, 2, 20), (2, 3, 30)]).settings(registry);
@@ -123,7 +139,7 @@ async fn fill(runtime: &Runtime, has_rounds: bool) -> Result<Vec<u8>, Error> {
     Ok(saved(runtime, &[]))
 }
 
-async fn check(bytes: &[u8], has_rounds: bool) -> Result<(), Error> {
+async fn check(bytes: &[u8], version: u32) -> Result<(), Error> {
     let runtime = runtime(PROGRAM);
     runtime.restore(Checkpoint::from_bytes(bytes, PROGRAM).unwrap()).await?;
     let keyed = runtime.keyed_kernel::<Book, u16>("keyed")?;
@@ -136,7 +152,7 @@ async fn check(bytes: &[u8], has_rounds: bool) -> Result<(), Error> {
     for number in [4, 5] {
         assert_eq!(actors.next().await.unwrap()?.1, Book { number });
     }
-    if has_rounds {
+    if version >= 4 {
         let towns = runtime.round_kernel::<Town>("towns")?;
         assert_eq!(towns.last_round()?.rounds, 2);
         let last = towns.run(u64::MAX).await?;
@@ -148,20 +164,26 @@ async fn check(bytes: &[u8], has_rounds: bool) -> Result<(), Error> {
         runtime.quiescence_without_loss(Duration::MAX).await?;
         assert_eq!(keyed.key(3).ask(Read).await?, 399);
     }
+    // A kernel from before version 5 is poisoned by a panic too.
+    let torn = if version >= 5 { Error::Poisoned } else { Error::Panicked };
+    assert_eq!(keyed.key(5).ask(Tear).await.map_err(Error::from), Err(torn));
+    assert!(matches!(keyed.key(5).ask(Read).await, Err(AskError::Poisoned)));
+    assert_eq!(keyed.poisoned().await?, [(5, Book { number: 5 })]);
     runtime.shutdown().await
 }
 
 #[test]
 fn a_new_file_brings_everything_back() {
-    for has_rounds in [false, true] {
-        let bytes = block_on(fill(&runtime(PROGRAM), has_rounds)).unwrap();
-        block_on(check(&bytes, has_rounds)).unwrap();
+    for version in 3..=5 {
+        let bytes = block_on(fill(&runtime(PROGRAM), version)).unwrap();
+        block_on(check(&bytes, version)).unwrap();
     }
 }
 
 /// `fill` wrote them. They must never be written again.
 #[test]
 fn the_stored_files_bring_everything_back() {
-    block_on(check(include_bytes!("v3.checkpoint"), false)).unwrap();
-    block_on(check(include_bytes!("v4.checkpoint"), true)).unwrap();
+    block_on(check(include_bytes!("v3.checkpoint"), 3)).unwrap();
+    block_on(check(include_bytes!("v4.checkpoint"), 4)).unwrap();
+    block_on(check(include_bytes!("v5.checkpoint"), 5)).unwrap();
 }

@@ -1,0 +1,72 @@
+//! Writes a runtime to a file, a piece at a time.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::capture::{Captured, capture};
+use super::file::Writer;
+use super::format::{Body, Piece};
+use super::{check, rounds, slots, types, values};
+use crate::engine::Engine;
+use crate::model::{CheckpointError, Error, telemetry};
+use crate::util::background;
+
+/// Copying and writing block, so they get a thread, which also sees them through a dropped future.
+pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
+    engine.check()?;
+    let runtime = Arc::clone(&engine);
+    let save = async move || {
+        let result = write(&engine, &path, extra).await;
+        telemetry::saved(&path, result.as_ref().err());
+        result
+    };
+    let saved = background::on_own_thread("warpring-save", save).map_err(Error::no_thread)?;
+    saved.await.unwrap_or_else(|| runtime.check().and(Err(Error::Stopped)))
+}
+
+/// It checks all that it writes, since a file that could not be restored must not replace one that can.
+async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error> {
+    let failed = |error| CheckpointError::io("write", path, &error);
+    let _turn = engine.saving.lock().await;
+    let mut file = Writer::open(path).map_err(failed)?;
+    let lock = engine.freeze_lock.lock().await;
+    // SAFETY: the lock is declared before the cut, and is dropped after it below.
+    let Captured { manifest, mut body, now, slots: mut cut, mut edges } =
+        unsafe { capture(engine) }.await?;
+    let types = types::resolve(&manifest, &engine.program.catalog)?;
+    file.add(&manifest).map_err(failed)?;
+    let kernel = |number| {
+        let kernel = &body.kernels[body.kernels.partition_point(|kernel| kernel.number < number)];
+        (kernel, &types[kernel.actor as usize].actor)
+    };
+    for (number, reader) in &mut edges {
+        let layout =
+            kernel(*number).1.rounds.expect("only a kernel in rounds has a graph").space.edge;
+        // SAFETY: the cut holds every kernel frozen until it is first read.
+        while let Some(mut bytes) = unsafe { reader.next_values(&engine.executor) }.await? {
+            values::scrub(layout, &mut bytes).map_err(CheckpointError::Corrupt)?;
+            file.add(&Piece::Edges(*number, Vec::new(), Vec::new(), bytes)).map_err(failed)?;
+        }
+    }
+    while let Some(slice) = cut.next().await? {
+        let (stored, actor) = kernel(slice.kernel);
+        let (mut block, keys) = slots::store(stored, &slice, now);
+        values::scrub_block(&mut block, actor.state, stored.all_stopped)
+            .map_err(CheckpointError::Corrupt)?;
+        let poisoned = take(&mut block.poisoned);
+        file.add(&Piece::Slots(slice.kernel, block, keys, poisoned)).map_err(failed)?;
+    }
+    drop((cut, lock));
+    for (number, mut reader) in edges {
+        while let Some([offsets, targets]) = reader.next_links(&engine.executor).await? {
+            file.add(&Piece::Edges(number, offsets, targets, Vec::new())).map_err(failed)?;
+        }
+    }
+    check::body_without_slots(&body, &types).map_err(CheckpointError::Corrupt)?;
+    values::validate_and_scrub(&mut body, &types, &engine.program.catalog.elements())?;
+    for kernel in &mut body.kernels {
+        rounds::check(kernel, &types[kernel.actor as usize].actor, None)?;
+    }
+    Ok(file.finish(&Body { extra, ..body }).map_err(failed)?)
+}
