@@ -90,7 +90,7 @@ pub struct ShardHeader {
     pub(crate) queue: u64,
     /// A copy of `WorkerState::congestion`, which senders pass on.
     pub(crate) congestion: u64,
-    /// 1 while the worker handles messages.
+    /// 1 while the worker handles its inbox's messages.
     pub(crate) is_running: u64,
     gap: [u64; 13],
     /// The link to the inbox's newest overflow page, or 0. Its worker polls it.

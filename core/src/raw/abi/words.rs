@@ -123,8 +123,9 @@ impl Command {
     const REQUEST: u64 = 16;
     const IS_FULL: u64 = 32;
     const KEEPS_UNDO_LOG: u64 = 64;
+    const IS_STUCK: u64 = 128;
     /// The lowest bit of the sequence number.
-    const NEXT: u64 = 128;
+    const NEXT: u64 = 256;
 
     pub const fn then(self, mode: Mode, seals: bool, freezes: bool) -> Self {
         let flags = if seals { Self::SEALS } else { 0 } | if freezes { Self::FREEZES } else { 0 };
@@ -161,6 +162,17 @@ impl Command {
     #[inline]
     pub const fn is_full(self) -> bool {
         self.0 & Self::IS_FULL != 0
+    }
+
+    /// Says that the kernel's inboxes wait for memory that nothing is freeing. Their senders then need not slow down, which
+    /// would only put off the error.
+    pub const fn stuck(self, is_stuck: bool) -> Self {
+        Self(self.0 | if is_stuck { Self::IS_STUCK } else { 0 })
+    }
+
+    #[inline]
+    pub const fn is_stuck(self) -> bool {
+        self.0 & Self::IS_STUCK != 0
     }
 
     /// Has the worker keep the [undo log](super::UndoHeader). It serves no request meanwhile.

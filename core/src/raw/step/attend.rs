@@ -80,7 +80,7 @@ fn obey(mut state: StateView<'_>, command: Command) -> Attention {
             let queue = if command.seals() { shard.seal() } else { shard.look() };
             state.status.note_arrivals(queue.ticket());
         }
-        let is_running = u32::from(command.mode() != Mode::Hold);
+        let is_running = u32::from(command.mode() != Mode::Hold && !command.is_stuck());
         if core::mem::replace(&mut state.is_running, is_running) != is_running {
             shard.is_running().store(is_running.into());
         }

@@ -3,7 +3,7 @@
 //! **Congestion.** A worker that sends to an overflowing inbox takes note of it, and so does one that
 //! sends to a worker which has such a note. While it lasts, the worker serves its own inbox as usual,
 //! so no cycle can deadlock. But after a message from the host that made sends, its mailbox stays
-//! closed until the overflowing inbox has worked off some more. A paused inbox causes no congestion,
+//! closed until the overflowing inbox has worked off some more. A paused or stuck inbox causes no congestion,
 //! so a host may send first and activate afterwards.
 //!
 //! **Pauses.** The host gives a worker a window of events, publications and timers that may be waiting. The

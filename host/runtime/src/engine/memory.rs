@@ -113,11 +113,13 @@ impl Engine {
                 }
                 memory.reopen(spare);
             }
-            let is_starved = || kernel.ports.starvation(false).0 != Source::NONE;
-            let is_full = kernel.ports.gate.has(Gate::FULL);
-            kernel.life.set_full(is_full, (has_changed || !is_full) && is_starved());
         }
-        self.close_stuck_kernels(&kernels, reviews)
+        let is_calm = self.close_stuck_kernels(&kernels, reviews);
+        for LiveKernel { ports, life, .. } in kernels.iter().map(|kernel| &**kernel) {
+            let may_have_room = has_changed || !ports.gate.has(Gate::FULL);
+            life.follow_gate(may_have_room && ports.starvation(false).0 != Source::NONE);
+        }
+        is_calm
     }
 
     /// Returns how many bytes of empty slots the kernel keeps, or 0 if it did not look.
@@ -178,7 +180,7 @@ impl Engine {
                 .gate
                 .set(Gate::MAILBOX_STUCK, is_stuck && sources.has(Source::MAILBOX) || feeds_stuck);
             ports.changed();
-            is_calm &= sources == Source::NONE && ports.gate.admits(false);
+            is_calm &= sources == Source::NONE && !ports.gate.has(Gate::ANY);
         }
         is_calm
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpring_core::raw::{Command, Mode};
 
 use super::LiveKernel;
-use crate::model::{Error, KernelState, SendError, telemetry};
+use crate::model::{Error, Gate, KernelState, SendError, telemetry};
 use crate::port::Ports;
 use crate::services::KernelServices;
 use crate::util::lock::Mutex;
@@ -22,8 +22,9 @@ struct Life {
     /// Nothing can find or feed it any more.
     is_ending: bool,
     is_sealed: bool,
-    /// There is no memory for more slots, so the host's asks for new keys fail.
+    /// What the last review of memory found: see `Command::full` and `Command::stuck`.
     is_full: bool,
+    is_stuck: bool,
     keeps_undo_log: bool,
     /// While the host reads or writes the workers' memory, they get no command.
     is_frozen: bool,
@@ -47,6 +48,7 @@ impl Lifecycle {
             is_ending: false,
             is_sealed: false,
             is_full: false,
+            is_stuck: false,
             keeps_undo_log: false,
             is_frozen: false,
             loans: 0,
@@ -109,6 +111,7 @@ impl Lifecycle {
             .command
             .then(life.effective_mode(), life.is_sealed, false)
             .full(life.is_full)
+            .stuck(life.is_stuck)
             .with_undo_log(life.keeps_undo_log);
         if !life.is_frozen {
             self.ports().command(life.command);
@@ -153,12 +156,14 @@ impl Lifecycle {
         self.command(&mut self.life.lock())
     }
 
-    /// Tells the workers whether there is memory for more slots, if that has changed or they are to `retry` anyway.
-    pub fn set_full(&self, is_full: bool, retry: bool) {
-        let mut life = self.life.lock();
-        if (std::mem::replace(&mut life.is_full, is_full) != is_full || retry)
+    /// Tells the workers what the kernel's gate says, if that has changed or they are to `retry` anyway.
+    pub fn follow_gate(&self, retry: bool) {
+        let (mut life, gate) = (self.life.lock(), &self.ports().gate);
+        let found = (gate.has(Gate::FULL), gate.has(Gate::INBOX_STUCK));
+        if (found != (life.is_full, life.is_stuck) || retry)
             && life.state != KernelState::Terminated
         {
+            (life.is_full, life.is_stuck) = found;
             self.command(&mut life);
         }
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use event_listener::Event;
+use warpring_core::raw::Flag;
 
 /// Calls for a *review*, in which the engine looks for memory, and opens or closes each kernel's gate.
 #[derive(Default)]
@@ -79,6 +80,7 @@ impl Gate {
     pub const INBOX_STUCK: u8 = 2;
     pub const MAILBOX_STUCK: u8 = 4;
     pub const STUCK: u8 = Self::INBOX_STUCK | Self::MAILBOX_STUCK;
+    pub const ANY: u8 = Self::FULL | Self::STUCK;
 
     pub fn new(alarm: Arc<Alarm>) -> Self {
         Self { alarm, reasons: AtomicU8::new(0) }
@@ -89,16 +91,21 @@ impl Gate {
         self.reasons.load(Relaxed) & reasons != 0
     }
 
+    /// The reasons that keep out a message with this tag. A `stop` may be what frees memory, so it enters while it can be
+    /// handled.
     #[inline]
-    pub fn admits(&self, is_ask: bool) -> bool {
-        !self.has(if is_ask { Self::MAILBOX_STUCK } else { u8::MAX })
+    pub fn reasons_against(tag: u16, is_ask: bool) -> u8 {
+        match u32::from(tag) {
+            Flag::READ.. => Self::MAILBOX_STUCK,
+            _ if is_ask => Self::STUCK,
+            _ => Self::ANY,
+        }
     }
 
-    /// Returns whether that was a change.
-    pub fn set(&self, reason: u8, holds: bool) -> bool {
+    pub fn set(&self, reason: u8, holds: bool) {
         match holds {
-            true => self.reasons.fetch_or(reason, SeqCst) & reason == 0,
-            false => self.reasons.fetch_and(!reason, SeqCst) & reason != 0,
-        }
+            true => self.reasons.fetch_or(reason, SeqCst),
+            false => self.reasons.fetch_and(!reason, SeqCst),
+        };
     }
 }

@@ -17,7 +17,7 @@ use super::replies::CellPool;
 use super::stamper::Stamper;
 use super::stream::StreamWriter;
 use super::{Claim, Port, Ports};
-use crate::model::SendError;
+use crate::model::{Gate, SendError};
 use crate::util::coarse_time;
 use crate::util::lock::MutexGuard;
 
@@ -78,16 +78,14 @@ pub(crate) enum Shortage {
     /// Room in this worker's mailbox.
     Slot(u32),
     Cell,
-    /// Memory: the kernel's gate keeps out this kind of message.
-    Memory {
-        is_ask: bool,
-    },
+    /// Memory: the kernel's gate is closed for one of these reasons.
+    Memory(u8),
 }
 
 impl Shortage {
     /// What a sender that does not wait is told.
     pub fn refusal(self) -> SendError<()> {
-        if let Self::Memory { .. } = self { SendError::NoRoom(()) } else { SendError::Full(()) }
+        if let Self::Memory(_) = self { SendError::NoRoom(()) } else { SendError::Full(()) }
     }
 }
 
@@ -283,16 +281,16 @@ impl SendBatch<'_> {
 
     /// Looks for room again. The gate is only asked here, so the path of a message that has credit does not pay for it.
     #[inline(never)]
-    fn renew_credit(&mut self, worker: u32, is_ask: bool) -> Result<(), Shortage> {
+    fn renew_credit(&mut self, worker: u32, reasons: u8) -> Result<(), Shortage> {
         let (gate, place) = (&self.ports.gate, self.sender.place(worker));
         let is_gated =
-            matches!(self.priority, Priority::Sender | Priority::Turn) && !gate.admits(false);
-        if is_gated && !gate.admits(is_ask) {
-            return Err(Shortage::Memory { is_ask });
+            matches!(self.priority, Priority::Sender | Priority::Turn) && gate.has(Gate::ANY);
+        if is_gated && gate.has(reasons) {
+            return Err(Shortage::Memory(reasons));
         } else if !self.has_room(worker) {
             return Err(Shortage::Slot(worker));
         } else if is_gated {
-            // An `ask` must leave no credit for tells.
+            // This message must leave no credit for those that are kept out.
             self.sender.credits[place].limit = self.sender.credits[place].head + 1;
         }
         Ok(())
@@ -321,7 +319,7 @@ impl SendBatch<'_> {
     /// Adds a `tell`. Its worker must be one of this channel's.
     #[inline(always)]
     pub fn tell(&mut self, letter: RawMessage<'_>, stamp: Stamp) -> Result<(), Shortage> {
-        self.reserve(letter.worker, false)?;
+        self.reserve(letter.worker, Gate::reasons_against(letter.tag, false))?;
         self.write(letter, stamp, ReplyTicket::NONE, false);
         Ok(())
     }
@@ -342,7 +340,7 @@ impl SendBatch<'_> {
         }
         // All are for one mailbox, so its room is looked up once for many.
         while letters.len() != 0 {
-            if let Err(shortage) = self.reserve(self.worker, false) {
+            if let Err(shortage) = self.reserve(self.worker, Gate::ANY) {
                 return (wanted - letters.len(), Err(shortage));
             }
             let (shared, Credit { mut head, limit }) =
@@ -377,7 +375,7 @@ impl SendBatch<'_> {
         stamp: Stamp,
         is_alone: bool,
     ) -> Result<Claim, Shortage> {
-        self.reserve(letter.worker, true)?;
+        self.reserve(letter.worker, Gate::reasons_against(letter.tag, true))?;
         let (ports, has_turn) = (self.ports, self.priority == Priority::Turn);
         let ticket = self.sender.cells.take(ports, has_turn).ok_or(Shortage::Cell)?;
         let may_offer =
@@ -405,12 +403,13 @@ impl SendBatch<'_> {
         sent
     }
 
+    /// Finds room for a message that the gate keeps out for these reasons.
     #[inline(always)]
-    fn reserve(&mut self, worker: u32, is_ask: bool) -> Result<(), Shortage> {
+    fn reserve(&mut self, worker: u32, reasons: u8) -> Result<(), Shortage> {
         assert!(self.ports.channel_of(worker) == self.ports.channel_of(self.worker));
         let Credit { head, limit } = self.sender.credits[self.sender.place(worker)];
         if head >= limit {
-            self.renew_credit(worker, is_ask)?;
+            self.renew_credit(worker, reasons)?;
         }
         if let Some((writer, stream)) = self.sender.stream.as_mut().zip(self.ports.stream())
             && !writer.has_room(stream)

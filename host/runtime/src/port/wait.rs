@@ -11,7 +11,7 @@ use warpring_core::raw::ReplyTicket;
 use super::channel::Sender;
 use super::queue::WaitQueue;
 use super::{Claim, Port, Ports, Priority, RawMessage, Shortage};
-use crate::model::{AskError, SendError};
+use crate::model::{AskError, Gate, SendError};
 use crate::util::{Deadline, Spin, background, sleep};
 
 /// How long a future spins before it parks. This is far longer than a round trip to a CPU worker, and
@@ -75,7 +75,7 @@ impl Sender {
     fn queue(&mut self, shortage: Shortage) -> &mut WaitQueue {
         match shortage {
             // Nobody queues for memory.
-            Shortage::Cell | Shortage::Memory { .. } => &mut self.cells.queue,
+            Shortage::Cell | Shortage::Memory(_) => &mut self.cells.queue,
             Shortage::Slot(worker) => {
                 let place = self.place(worker);
                 // The caller may change how much room is kept for waiters, so the next send must recompute its limit.
@@ -120,11 +120,11 @@ impl<'a> Turn<'a> {
     /// Waits until `wanted` of what was lacking, or some of it, is kept for this sender. For memory it waits only
     /// for a review.
     pub async fn wait(&mut self, shortage: Shortage, wanted: u32) {
-        if let Shortage::Memory { is_ask } = shortage {
+        if let Shortage::Memory(reasons) = shortage {
             self.restart();
             let gate = &self.ports.gate;
             self.ports.process.unless_forked(gate.alarm.review()).await;
-            self.is_refused = !gate.admits(is_ask) && self.ports.refusal().is_ok();
+            self.is_refused = gate.has(reasons) && self.ports.refusal().is_ok();
             return;
         }
         let (ports, waiting) = (self.ports, self.ports.waiters.enter());
@@ -222,7 +222,7 @@ impl Ports {
     pub(super) fn wake_senders(&self, worker: u32) {
         let (mut guard, mut wakers) = (self.lock(worker), Vec::new());
         let (sender, shortage) = (&mut *guard, Shortage::Slot(worker));
-        let is_closed = sender.closed.is_some() || !self.gate.admits(true);
+        let is_closed = sender.closed.is_some() || self.gate.has(Gate::MAILBOX_STUCK);
         if sender.awaited.contains(&worker) {
             let mut room = if is_closed { u64::MAX } else { self.room(sender, worker)[0] };
             if let Some((writer, stream)) =

@@ -15,7 +15,7 @@ use super::content::{Content, Origin};
 use super::members::Members;
 use super::{KernelServices, Services, Subscription};
 use crate::model::feed::{Audience, Queue};
-use crate::model::{Error, SendError};
+use crate::model::{Error, Gate, SendError};
 use crate::util::fork::Process;
 use crate::util::lock::Mutex;
 use crate::util::sleep;
@@ -219,7 +219,7 @@ impl Services {
     /// Returns once some kernel has publications waiting, and no memory to go on with.
     async fn until_a_backlog_is_stuck(&self) -> Result<(), SendError<()>> {
         let is_stuck = |kernel: &Arc<KernelServices>| {
-            !kernel.ports.gate.admits(true) && kernel.ports.has_backlog()
+            kernel.ports.gate.has(Gate::MAILBOX_STUCK) && kernel.ports.has_backlog()
         };
         loop {
             sleep(self.stall_timeout / 16).await;

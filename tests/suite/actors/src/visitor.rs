@@ -46,6 +46,8 @@ impl Visit {
     pub const SEND_TO_FRIEND: u32 = 9;
     /// Spawns two actors, and has each do the same with `other` less 1, unless that is 0.
     pub const SPAWN: u32 = 10;
+    /// Takes the amount from its total instead of adding it, and sends it to the key `other`. It faults if the total is less.
+    pub const TRANSFER: u32 = 11;
 
     pub const fn of(amount: u32) -> Self {
         Self { amount, action: 0, other: 0 }
@@ -61,14 +63,19 @@ impl Handler<Visit> for Visitor {
     type Reply = u64;
 
     fn handle(&mut self, visit: Visit, context: &mut Context<'_>) -> Result<u64, Fault> {
-        self.add(visit.amount.into());
+        match visit.action {
+            Visit::TRANSFER => {
+                self.total = self.total.checked_sub(visit.amount.into()).ok_or(Fault::new(8))?
+            }
+            _ => self.add(visit.amount.into()),
+        }
         let (visitors, own) = (context.keyed_address::<Self, u64>(), context.address::<Self>());
         let plain = Visit::of(visit.amount);
         match visit.action {
             Visit::STOP => context.stop_self(),
             Visit::FAULT => return Err(Fault::new(7)),
             Visit::PANIC => panic!("as asked"),
-            Visit::SEND => context.send_by_key(visitors, visit.other, plain)?,
+            Visit::SEND | Visit::TRANSFER => context.send_by_key(visitors, visit.other, plain)?,
             Visit::FORWARD => return Ok(context.forward_by_key(visitors, visit.other, plain)?),
             Visit::REMIND => {
                 _ = context.send_after(Duration::from_micros(visit.other), own, plain)?

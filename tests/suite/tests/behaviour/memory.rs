@@ -17,6 +17,7 @@ cases!(CASES on ALL:
     tells_to_new_keys_are_refused_and_none_is_dropped,
     a_full_kernel_takes_tells_again_once_actors_have_stopped,
     sends_to_new_keys_wait_in_order_and_are_in_checkpoints,
+    a_stuck_inbox_refuses_asks_and_goes_on_after_stops,
     a_kernel_that_feeds_a_stuck_one_refuses_too,
     unread_events_hold_up_their_own_kernel_alone,
     timers_and_publications_wait_whole,
@@ -24,6 +25,7 @@ cases!(CASES on ALL:
     an_address_reaches_no_later_actor_after_a_kernel_has_shrunk,
     an_endless_flood_ends_in_an_error_and_other_kernels_live,
     a_flood_that_can_drain_does_so_at_the_limit,
+    a_seeded_bank_keeps_its_money,
 );
 cases!(DEFAULT on CPU: by_default_states_may_take_most_of_the_memory);
 
@@ -125,6 +127,27 @@ async fn sends_to_new_keys_wait_in_order_and_are_in_checkpoints(target: Target) 
         assert_eq!(sender.total, 3 * whole.len() as u64 + last.total);
         assert!(all.len() as u64 > answered / 2);
     }
+    Ok(())
+}
+
+/// The queues have room for far more than is sent, so only the inbox's wait for slots can end the call.
+async fn a_stuck_inbox_refuses_asks_and_goes_on_after_stops(target: Target) -> Outcome {
+    const BUDGET: u64 = 4 << 20;
+    let runtime = runtime(target, BUDGET);
+    let options = LaunchOptions::default().workers(1).mailbox(32).overflow();
+    let first = (0..BUDGET / 64).map(|key| (key, Visitor::default()));
+    let kernel = runtime.launch_keyed_from("visitors", first, options).await?;
+    let (sends, mut sent) = ((1 << 40..).map(|key| (0, Visit::of(1).then(Visit::SEND, key))), 0);
+    let count = |reply| match reply {
+        Ok(_) => sent += 1,
+        Err(error) => assert!(matches!(error, AskError::Refused(SendError::NoRoom(_))), "{error}"),
+    };
+    names_the_setting(kernel.ask_all(sends, count).await.unwrap_err());
+    for key in 1..=sent {
+        kernel.key(key).stop().await?;
+    }
+    lossless(&runtime).await;
+    assert_eq!(totals(&kernel).await.range(1 << 40..).count() as u64, sent);
     Ok(())
 }
 
@@ -284,6 +307,63 @@ async fn a_flood_that_can_drain_does_so_at_the_limit(target: Target) -> Outcome 
         (ring.stats().handled, sink.stats().handled),
         (7 * u64::from(tokens), 8 * u64::from(tokens))
     );
+    Ok(())
+}
+
+/// Transfers go to old and new keys, some handlers panic, the budget is soon spent, and the bank moves between back ends.
+async fn a_seeded_bank_keeps_its_money(target: Target) -> Outcome {
+    const MONEY: u64 = 1 << 30;
+    std::panic::set_hook(Box::new(|panic| {
+        if panic.payload_as_str() != Some("as asked") {
+            eprintln!("{panic}");
+        }
+    }));
+    let (mut random, mut bank) = (fastrand::Rng::with_seed(23), runtime(target, 32 << 10));
+    let first = (0..16).map(|key| (key, Visitor { total: MONEY / 16, ..Visitor::default() }));
+    bank.launch_keyed_from::<_, u64>("accounts", first, LaunchOptions::default().workers(2))
+        .await?
+        .detach();
+    let mut refusals = 0;
+    for (round, to) in (1..).zip([Target::Cpu, target, Target::Cpu]) {
+        let (accounts, mut letters) =
+            (bank.keyed_kernel::<Visitor, u64>("accounts")?, bank.dead_letters(1 << 16));
+        let _faults = bank.faults(1);
+        let step = |_| match random.u32(..200) {
+            0 => (random.u64(4..64), Visit::of(0).then(Visit::PANIC, 0)),
+            1..100 => (
+                random.u64(..16),
+                Visit::of(random.u32(..1000)).then(Visit::TRANSFER, random.u64(..64)),
+            ),
+            _ => (
+                random.u64(..4),
+                Visit::of(random.u32(..1000)).then(Visit::TRANSFER, random.u64(..)),
+            ),
+        };
+        refusals += u32::from(accounts.tell_all((0..1500).map(step)).await.is_err());
+        refusals += u32::from(bank.quiescence(Duration::MAX).await.is_err());
+        let checkpoint = save(&bank).await;
+        // A credit to a poisoned key is a dead letter, which the bank sends again.
+        let letters = std::iter::from_fn(|| letters.try_next()).map(Result::unwrap);
+        let credits =
+            letters.filter_map(|letter| letter.key::<u64>().zip(letter.message::<Visit>()));
+        let credits = Vec::from_iter(credits.filter(|(_, visit)| visit.action == 0));
+        accounts.terminate().await?;
+
+        bank = runtime(to, AMPLE);
+        let mut letters = bank.dead_letters(1 << 16);
+        bank.restore(checkpoint).await?;
+        quiet(&bank).await;
+        let accounts = bank.keyed_kernel::<Visitor, u64>("accounts")?;
+        for (key, _) in accounts.poisoned().await? {
+            accounts.key(key).clear_poison().await?;
+        }
+        let later = std::iter::from_fn(|| letters.try_next()).map(Result::unwrap);
+        let later = later.filter_map(|letter| letter.key::<u64>().zip(letter.message::<Visit>()));
+        accounts.tell_all(later.filter(|(_, visit)| visit.action == 0).chain(credits)).await?;
+        assert_eq!(totals(&accounts).await.values().sum::<u64>(), MONEY, "round {round}");
+        bank.set_memory_budget(32 << 10)?;
+    }
+    assert!(refusals != 0, "the budget was never spent");
     Ok(())
 }
 
