@@ -150,6 +150,15 @@ fn saves_restores_and_migrations_take_under_one_and_a_half_times_the_kernel() {
     );
     block_on(runtime.shutdown()).unwrap();
 
+    let runtime = start(PROGRAM);
+    let kernel =
+        block_on(runtime.launch_actors::<Page>("pages", 1, LaunchOptions::default())).unwrap();
+    let buffer = block_on(kernel.shared_buffer(&vec![Page([5; WORDS]); count as usize])).unwrap();
+    let runtime = within_bound(save(runtime), open());
+    let pages = block_on(runtime.kernel::<Page>("pages").unwrap().read_buffer(buffer)).unwrap();
+    assert!(pages.len() == count as usize && pages.into_iter().all(|page| page.0[WORDS - 1] == 5));
+    block_on(runtime.shutdown()).unwrap();
+
     let (runtime, count) = (start(PROGRAM), SIZE / 256);
     let edges = RoundOptions::graph((0..count).map(|edge| (edge % 1000, edge % 7, [1; 32])));
     block_on(runtime.launch_rounds("roads", [Junction; 1000], edges)).unwrap().detach();

@@ -77,6 +77,30 @@ def test_each_error_has_its_kind(runtime, tmp_path):
             call()
 
 
+def test_a_panic_poisons_a_key_until_it_is_cleared_or_stopped(runtime):
+    probes = runtime.launch_keyed(Probe, items=([1, 2, 3], [Probe(5), Probe(6), Probe(7)]))
+    for key in (1, 2):
+        with pytest.raises(bank.PanicError):
+            probes[key].ask(Panic())
+    with pytest.raises(bank.PoisonedError, match="clear_poison"):
+        probes[1].ask(Panic())
+    assert sorted(probes.poisoned()) == [1, 2]
+    probes[1].clear_poison()
+    probes[2].stop()
+    assert (len(probes.poisoned()), sorted(probes.states()["paints"])) == (0, [5, 7])
+
+
+def test_a_spent_budget_refuses_new_keys_until_it_is_raised():
+    with Runtime("cpu", memory_budget=1 << 20) as runtime:
+        accounts, keys = runtime.launch_keyed(Account), np.arange(200_000)
+        with pytest.raises(bank.ExhaustedError, match="memory_budget"):
+            accounts.tell_all(Deposit, keys, keys)
+        runtime.wait_until_quiet()
+        runtime.set_memory_budget(1 << 30)
+        accounts.tell_all(Deposit, keys, keys)
+        assert len(accounts.states()) == len(keys)
+
+
 def test_threads_and_event_loops_lose_nothing(runtime):
     accounts = runtime.launch_keyed(Account)
 

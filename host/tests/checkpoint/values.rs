@@ -67,8 +67,8 @@ fn file() -> (Vec<u8>, Vec<usize>) {
     .unwrap();
     let is_marker = |at: &usize| matches!(bytes[*at..], [b'<', a, b, b'>', ..] if a == b);
     let places: Vec<_> = (HEADER_SIZE..bytes.len()).filter(is_marker).collect();
-    // Both states, a seed, the initial state, a message, a timer, an event and a buffer's element.
-    assert_eq!(Vec::from_iter(places.iter().map(|at| bytes[at + 1])), b"issimteb");
+    // A buffer's element, both states, a seed, the initial state, a message, a timer and an event.
+    assert_eq!(Vec::from_iter(places.iter().map(|at| bytes[at + 1])), b"bissimte");
     (bytes, places)
 }
 

@@ -14,7 +14,7 @@ pub struct PageBudget {
     pub charged: u64,
     /// From here on, work that makes the queues longer waits.
     pub allowed: u64,
-    /// From here on, so does work that only passes messages on.
+    /// From here on, so does work that only passes messages on, and a handler with extra sends.
     pub most: u64,
     /// How many one handler's extra sends may take.
     pub for_one_handler: u64,

@@ -41,6 +41,8 @@ impl Kind {
     pub const ROUND: Self = Self(14);
     /// No further round will start under the host's order. After a panic, the payload is a `Site`.
     pub const REST: Self = Self(15);
+    /// An idle actor's last message, for the host to put into the mailbox, since the inbox waits for a slot.
+    pub const EXPIRY: Self = Self(16);
 
     /// Whether it is a message that can draw its ticket.
     #[inline(always)]

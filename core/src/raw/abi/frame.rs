@@ -30,17 +30,18 @@ pub struct Flag(pub u64);
 
 impl Flag {
     /// The tag of the message that stops its actor.
-    pub const STOP: u32 = 0xFFFF;
+    pub const STOP: u32 = 0x7FFF;
     /// The tag of a permit that has not been used.
-    pub(crate) const UNUSED: u32 = 0xFFFE;
+    pub(crate) const UNUSED: u32 = 0x7FFE;
     /// The tag of the host's message by key that clears its actor's poison.
-    pub const CLEAR: u32 = 0xFFFD;
+    pub const CLEAR: u32 = 0x7FFD;
     /// The tag of the host's `ask` by key for an actor's state. The reply is a word, and then that state. The word is 0
     /// if the key has no actor, 1 if it has, and 2 if that is poisoned. Neither this tag nor a greater one has a handler.
-    pub const READ: u32 = 0xFFFC;
+    pub const READ: u32 = 0x7FFC;
+    /// The bit above the tag, so that the host can send it as part of one.
+    const EXPIRY: u64 = 1 << 15;
     const FORWARDED: u64 = 1 << 16;
     const OFFERED: u64 = 1 << 17;
-    const EXPIRY: u64 = 1 << 18;
     const EVEN_LAP: u64 = 1 << 30;
     const ODD_LAP: u64 = 1 << 31;
 
@@ -52,12 +53,12 @@ impl Flag {
     /// The message type's position in the actor's list.
     #[inline(always)]
     pub const fn tag(self) -> u32 {
-        self.0 as u32 & 0xFFFF
+        self.0 as u32 & 0x7FFF
     }
 
     #[inline(always)]
     pub const fn with_tag(self, tag: u32) -> Self {
-        Self(self.0 & !0xFFFF | tag as u64)
+        Self(self.0 & !0x7FFF | tag as u64)
     }
 
     #[inline(always)]

@@ -109,14 +109,13 @@ pub(super) fn lay_out(
     route.epochs = add(rules.for_all != 0, 4, 8);
     let record_size = end.next_multiple_of(align as u64);
 
-    let workers = u64::from(shape.workers);
+    // A greater budget stands for no limit, and must not make the first layer huge.
+    let (workers, budget) = (u64::from(shape.workers), growth.budget.min(256 << 30));
     let slot_size = record_size + u64::from(is_keyed) * 4 * u64::from(Layers::ENTRIES_PER_SLOT);
     // Slots that are only kept ready must not take much of the budget.
-    let reserve =
-        u64::from(growth.reserve).min((growth.budget / 8 / slot_size).max(1)).div_ceil(workers);
+    let reserve = u64::from(growth.reserve).min((budget / 8 / slot_size).max(1)).div_ceil(workers);
     let first = (u64::from(shape.slots).div_ceil(workers) + reserve).max(1);
-    let layer_size =
-        (growth.budget / 256).min(Layers::SIZE).max(growth.budget / (Layers::COUNT / 2));
+    let layer_size = (budget / 256).min(Layers::SIZE).max(budget / (Layers::COUNT / 2));
     let usual = (layer_size / slot_size / workers).max(first / Layers::COUNT);
     // A chunk has at least the smallest key table, which too few slots would waste.
     let least =

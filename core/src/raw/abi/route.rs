@@ -119,9 +119,11 @@ pub struct ShardHeader {
     pub used_generations: u64,
     /// In the first shard: the address of the undo log, while the command says to keep one.
     pub undo_log: u64,
+    /// 1 more than the number of slots that the host has left the worker in a freeze, until the worker has seen that. Else 0.
+    pub slots_left: u64,
 }
 
-assert_layout!(ShardHeader: 384, align 8, queue @ 0, overflow @ 128, vacant @ 256);
+assert_layout!(ShardHeader: 392, align 8, queue @ 0, overflow @ 128, vacant @ 256);
 
 impl ShardHeader {
     /// The bit of `epoch` that says that every actor has stopped.

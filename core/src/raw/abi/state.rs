@@ -173,14 +173,14 @@ pub struct WorkerState {
     pub(crate) flooding: Source,
     pub(crate) flooded_inbox: u64,
     /// 1 if the inbox's handlers sent no more than they took in that step.
-    pub(crate) only_passes_on: u64,
+    pub(crate) only_passes_on: u32,
+    /// While it keeps an undo log: the lanes whose keys had no living actor when the batch began.
+    pub(crate) missing_lanes: u32,
+    /// How many pages a handler's extra sends wait for, or 0. Its source counts as flooding meanwhile.
+    pub(crate) wanted_pages: u32,
+    /// 1 if the sources that lack a slot are to try again.
+    pub(crate) retries: u32,
+    reserved: u64,
 }
 
-assert_layout!(WorkerState: 304, align 16, status @ 0, command @ 144);
-
-impl WorkerState {
-    /// Has a frozen worker of a keyed kernel forget its slots from this position on. It builds its key table anew.
-    pub const fn truncate_slots(&mut self, used: u32) {
-        (self.keys_used, self.key_mask, self.sweep_left) = (used, 0, 0);
-    }
-}
+assert_layout!(WorkerState: 320, align 16, status @ 0, command @ 144);

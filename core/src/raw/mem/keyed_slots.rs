@@ -199,7 +199,12 @@ impl<'a> Worker<'a> {
 
     /// Answers a message that has the tag `Flag::READ` with the state of its actor, if there is one.
     #[inline(always)]
-    pub(crate) fn answer_read(self, message: Message<'a>, actor: Option<&Slot<'a>>) {
+    pub(crate) fn answer_read(
+        self,
+        message: Message<'a>,
+        actor: Option<&Slot<'a>>,
+        is_poisoned: bool,
+    ) {
         if message.flag.tag() != Flag::READ {
             return;
         }
@@ -207,8 +212,7 @@ impl<'a> Worker<'a> {
         // have room for a word and a state, and a keyed state is aligned and padded to 8.
         self.with_cell(message, |cell| unsafe {
             let reply = cell.payload().as_ptr().addr() as u64;
-            let word = |actor: &Slot<'_>| 1 + u64::from(actor.shard.generation(actor.row) & 1);
-            Place::at(reply).set(actor.map_or(0, word));
+            Place::at(reply).set(u64::from(actor.is_some()) + u64::from(is_poisoned));
             if let Some(actor) = actor {
                 copy_words(actor.state().addr() as u64, reply + 8, self.map.route.state_size);
             }

@@ -53,7 +53,7 @@ impl<'a> Shard<'a> {
     }
 
     header_words!(own: pub(super) queue, pub(super) overflow, pub(super) vacant);
-    header_words!(own: pub congestion, pub is_running, pub logged, pub dropped);
+    header_words!(own: pub congestion, pub is_running, pub logged, pub dropped, pub slots_left);
     header_words!(first: pub(super) epoch, pub(super) restarts);
     header_words!(first: pub(super) unmet_needs, pub(super) used_generations, pub(super) undo_log);
 

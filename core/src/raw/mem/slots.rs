@@ -185,7 +185,7 @@ impl<'a> Shard<'a> {
     /// The shard has this slot. The caller only touches its state and generation while no other lane does.
     #[inline(always)]
     pub(super) unsafe fn found(self, position: u32, generation: u32) -> Slot<'a> {
-        // SAFETY: the caller has found a slot at this position, and a shard never loses one.
+        // SAFETY: the caller has found a slot at this position, and a shard loses slots only while its worker is frozen.
         Slot { shard: self, row: unsafe { self.row(position) }, position, generation }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) enum Spilled {
     Granted,
     /// The pool has to grow first.
     Later,
+    /// The memory budget lacks this many pages for now.
+    Lacks(u32),
     /// They would take more than the whole memory budget.
     Refused,
 }
@@ -68,26 +70,39 @@ impl<'a> Worker<'a> {
         unsafe { Place::at(self.notes(lane) + offset_of!(LaneNotes, grant) as u64) }
     }
 
-    /// Takes pages until there are `count` entries from the number `first` on.
+    /// Takes pages until there are `count` entries from the number `first` on. A message that `can_wait` stays within the
+    /// budget's margin, and any other may go as far again.
     #[inline]
-    fn extend_spill(self, first: u32, count: u32, platform: &impl Platform) -> Spilled {
-        // A batch cannot wait half-way, so it gets its pages even if the budget is spent. They are free again once its
-        // sends have left.
-        let needed = self.map.spill_place(self.map.entry_count.saturating_add(count - 1));
-        let fits =
-            needed.is_some_and(|(page, _)| u64::from(page) < self.page_budget().for_one_handler);
+    fn extend_spill(
+        self,
+        (first, count): (u32, u32),
+        can_wait: bool,
+        platform: &impl Platform,
+    ) -> Spilled {
+        let (budget, pages) = (self.page_budget(), self.spill_pages().get() as u32);
+        let alone = self.map.spill_place(self.map.entry_count.saturating_add(count - 1));
+        let fits = alone.is_some_and(|(page, _)| u64::from(page) < budget.for_one_handler);
         let Some((last, _)) =
             self.map.spill_place(first.saturating_add(count - 1)).filter(|_| fits)
         else {
             return Spilled::Refused;
         };
-        while let page = self.spill_pages().get() as u32
-            && page <= last
-        {
-            let Some(address) = platform.take_page() else {
+        let with_directories = |pages: u32| pages + pages.div_ceil(Spill::LINKS);
+        let has_empty_directory = pages % Spill::LINKS == 0 && self.directory(pages).get() != 0;
+        let mut lacking = with_directories(last + 1)
+            .saturating_sub(with_directories(pages) + u32::from(has_empty_directory));
+        // All are charged at once, so that workers cannot each hold a part and wait for the rest.
+        let most = if can_wait { budget.most } else { budget.most.saturating_mul(2) };
+        if lacking != 0 && !self.charge_pages(lacking, most) {
+            return Spilled::Lacks(lacking);
+        }
+        while lacking != 0 {
+            let (page, Some(address)) = (self.spill_pages().get() as u32, platform.take_page())
+            else {
+                (0..lacking).for_each(|_| platform.refund_page());
                 return Spilled::Later;
             };
-            platform.charge_page();
+            lacking -= 1;
             if self.directory(page).get() == 0 {
                 self.directory(page).set(address);
             } else {
@@ -135,22 +150,29 @@ impl StateView<'_> {
         &mut self,
         lane: u32,
         grant: Grant,
-        entries: u32,
+        (entries, can_wait): (u32, bool),
         platform: &impl Platform,
     ) -> Spilled {
         let (worker, mut result) = (self.worker, Spilled::Refused);
         self.update(|state| {
             (state.has_spill, state.is_routine) = (1, 0);
             let first = worker.map.entry_count + state.spilled;
-            result = worker.extend_spill(first, entries, platform);
+            result = worker.extend_spill((first, entries), can_wait, platform);
             if result == Spilled::Granted {
                 state.spilled += entries;
                 worker.grant(lane).set(Grant { first, ..grant });
             }
         });
-        match arch::shuffle(result as u32, 0) {
-            0 => Spilled::Granted,
-            1 => Spilled::Later,
+        let (kind, pages) = match result {
+            Spilled::Granted => (0, 0),
+            Spilled::Later => (1, 0),
+            Spilled::Lacks(pages) => (2, pages),
+            Spilled::Refused => (3, 0),
+        };
+        match (arch::shuffle(kind, 0), arch::shuffle(pages, 0)) {
+            (0, _) => Spilled::Granted,
+            (1, _) => Spilled::Later,
+            (2, pages) => Spilled::Lacks(pages),
             _ => Spilled::Refused,
         }
     }

@@ -83,6 +83,14 @@ impl<'a> Worker<'a> {
         PageBudget { charged: word(0), allowed: word(1), most: word(2), for_one_handler: word(3) }
     }
 
+    /// Charges the budget for some pages, unless it would then count more than `most`.
+    #[inline]
+    pub(super) fn charge_pages(self, count: u32, most: u64) -> bool {
+        let add = |charged: u64| Some(charged + u64::from(count)).filter(|&sum| sum <= most);
+        // SAFETY: a worker's map has a valid `page_budget`, whose first word is the atomic count.
+        unsafe { AtomicWord::at(self.map.page_budget) }.update(add).is_some()
+    }
+
     /// The bytes of a message in one of this worker's slots, or on its express line.
     #[inline]
     pub(crate) fn bytes_of(self, message: Message<'a>) -> Payload<'a> {

@@ -46,9 +46,6 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Atte
     let sweeps =
         state.worker.map.expires() && state.command.mode() == Mode::Run && state.is_sealed == 0;
     let swept = if sweeps { expiry::sweep(&mut state, platform) } else { Attention::Unchanged };
-    if state.slotless.with(state.flooding) != Source::NONE {
-        state.out_of_line(|state| pressure::end_starvation(state));
-    }
     obeyed.max(swept).max(state.out_of_line(|state| open(state, platform)))
 }
 
@@ -73,7 +70,12 @@ fn obey(mut state: StateView<'_>, command: Command) -> Attention {
     state.update(|state| {
         if core::mem::replace(&mut state.command, command) != command {
             // The host gives a new command when it has found memory, or has given up.
-            state.slotless = Source::NONE;
+            state.retries = 1;
+            if let Some(used) = shard.slots_left().load().checked_sub(1) {
+                // The host has taken layers away, so the key table is built anew.
+                (state.keys_used, state.key_mask, state.sweep_left) = (used as u32, 0, 0);
+                shard.slots_left().store(0);
+            }
         }
         if state.is_sealed == 0 {
             state.is_sealed = command.seals().into();
@@ -105,12 +107,14 @@ fn tend_pages(mut state: StateView<'_>, platform: &impl Platform) {
 #[inline(never)]
 fn open(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
     let command = state.command;
+    pressure::end_starvation(&mut state);
     let slowed = pressure::closed_sources(&mut state, platform);
     let is_restoring = state.status.mailbox_tail < state.restored;
     let open = match command.mode() {
         _ if state.postings != 0 => Source::NONE,
         Mode::Hold => Source::NONE,
         // The inbox stays closed, because the mailbox's restored messages are older than any in the inbox.
+        Mode::Run if is_restoring && state.wanted_pages != 0 => Source::NONE,
         Mode::Run if is_restoring => Source::MAILBOX.without(state.paused.with(state.slotless)),
         Mode::Run => Source::BOTH.without(slowed.with(state.slotless).with(state.flooding)),
         Mode::Discard => Source::BOTH,
@@ -172,15 +176,18 @@ fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     };
     let obeys = !(state.command.freezes()
         && (0..state.postings).step_by(arch::LANES as usize).any(must_leave));
-    let (starved, is_running) =
-        (state.slotless.with(state.flooding), state.command.mode() == Mode::Run);
-    let waiting = if is_running && starved.with(state.paused) != Source::NONE {
-        filled_sources(state)
-    } else {
-        Source::NONE
+    let (starved, paused) = match (state.slotless.with(state.flooding), state.paused) {
+        // A freeze must not look like the end of a wait.
+        _ if state.command.freezes() => (status.condition.starved(), status.condition.paused()),
+        (starved, paused)
+            if starved.with(paused) != Source::NONE && state.command.mode() == Mode::Run =>
+        {
+            let filled = filled_sources(state);
+            (starved.and(filled), paused.and(filled))
+        }
+        _ => (Source::NONE, Source::NONE),
     };
-    let condition =
-        Condition::new(is_drained && has_no_pages, starved.and(waiting), state.paused.and(waiting));
+    let condition = Condition::new(is_drained && has_no_pages, starved, paused);
     (condition, if obeys { state.command } else { status.obeyed })
 }
 

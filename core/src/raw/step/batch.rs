@@ -1,5 +1,6 @@
 //! What every batch needs, on a thread and on a warp: its clock, its turns, its counts and its replies.
 
+use super::extra_sends::Sequel;
 use super::{Executor, Stepper, deliver, extra_sends, keyed};
 use crate::Actor;
 use crate::raw::arch::{self, ALL_LANES, host_fence};
@@ -80,12 +81,12 @@ impl<'a, P: Executor> Stepper<'a, P> {
         self.taken += length;
     }
 
-    /// Gives the messages of an unfinished batch what they wait for. Returns `false` if only the host
-    /// can do that, or a panic has ended a lane.
+    /// Gives the messages of an unfinished batch what they wait for. It is broken if only the host can do that, or a
+    /// panic has ended a lane.
     #[inline(always)]
-    pub(super) fn unblock(&mut self) -> bool {
+    pub(super) fn unblock(&mut self) -> Sequel {
         if arch::living() != ALL_LANES {
-            return false;
+            return Sequel::Broken;
         }
         let (platform, name) = (self.platform, self.name());
         // The beat advances, so that the host does not take the worker for hung.

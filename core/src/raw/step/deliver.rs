@@ -32,7 +32,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
             Some(actor) if tag >= Flag::READ => {
                 core::hint::cold_path();
                 if MAY_GROW {
-                    worker.answer_read(turn.message, Some(actor.slot()));
+                    worker.answer_read(turn.message, Some(actor.slot()), false);
                 }
                 Journal::new(
                     Verdict::HANDLED,

@@ -2,6 +2,8 @@
 //!
 //! The host gives the workers a new command at intervals, which starts a *sweep* over their slots. A
 //! sweep takes many steps, and pauses after each one that expires an actor, so that handlers can run.
+//!
+//! Last messages go into the worker's own inbox. If that waits for a slot, which they would free, they go by way of the host.
 
 use super::attend::Attention;
 use super::{Executor, Method, Queue};
@@ -49,7 +51,10 @@ fn begin_step(
         state.update(|state| (state.sweep_left, state.last_sweep) = (state.keys_used, now));
     }
     let shard = worker.shard();
-    let room = arch::shuffle(shard.room(shard.look(), worker.map.entry_count - 1).unwrap_or(0), 0);
+    let most = worker.map.entry_count - 1;
+    let room =
+        if state.slotless.has(Source::INBOX) { Ok(most) } else { shard.room(shard.look(), most) };
+    let room = arch::shuffle(room.unwrap_or(0), 0);
     if state.sweep_left == 0 {
         return Err(Attention::Unchanged);
     } else if state.postings != 0 || room == 0 {
@@ -70,12 +75,16 @@ fn begin_step(
 fn visit_slots(mut state: StateView<'_>, room: u32, now: Stamp) {
     let (worker, count) = (state.worker, state.sweep_left.min(room - state.postings).min(LANES));
     let position = state.sweep_left - count + arch::lane();
-    let expires = arch::lane() < count && is_to_expire(worker, position, now);
+    let kind = match worker.map.route.is_bounded {
+        _ if state.slotless.has(Source::INBOX) => Kind::EXPIRY,
+        0 => Kind::SEND,
+        _ => Kind::HELD,
+    };
+    let expires = arch::lane() < count && is_to_expire(worker, position, now, kind);
     let lanes = arch::ballot(expires);
     if let Some((expiry, message)) = worker.expiry().filter(|_| expires) {
         let (shard, number) = (worker.shard(), state.postings + arch::rank(lanes));
         let (place, payload) = worker.entry(number);
-        let kind = if shard.route.is_bounded != 0 { Kind::HELD } else { Kind::SEND };
         let to = RawAddr::new(shard.route.kernel, position, worker.generation(position));
         place.set(Entry {
             length: expiry.length,
@@ -94,11 +103,11 @@ fn visit_slots(mut state: StateView<'_>, room: u32, now: Stamp) {
     });
 }
 
-/// Whether the actor at this position is idle, and the inbox has room for its last message.
+/// Whether the actor at this position is idle, and there is room for a last message of this kind.
 #[inline(always)]
-fn is_to_expire(worker: Worker<'_>, position: u32, now: Stamp) -> bool {
+fn is_to_expire(worker: Worker<'_>, position: u32, now: Stamp, kind: Kind) -> bool {
     let is_alive = worker.generation(position) & 1 == 0 && !worker.shard().have_all_stopped();
     is_alive
         && worker.last_used(position).is_some_and(|last_used| is_idle(worker, last_used.get(), now))
-        && (worker.map.route.is_bounded == 0 || worker.shard().hold(1).is_ok())
+        && (kind != Kind::HELD || worker.shard().hold(1).is_ok())
 }

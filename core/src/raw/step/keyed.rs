@@ -13,26 +13,35 @@ use crate::raw::{Flag, Journal, Mode, Need, Outcome, Platform, Source, Stamp, Ve
 const NOBODY: [u32; 2] = [0, 1];
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// Notes the receiver of each of the first `length` messages. Returns how many of those can be handled now, and
-    /// the lanes whose keys had no living actor. The other messages wait for the kernel to grow, or for memory.
+    /// Notes the receiver of each of the first `length` messages. Returns how many of those can be
+    /// handled now. The others wait for the kernel to grow, or for memory.
     #[inline(always)]
     pub(super) fn find_receivers(
         &mut self,
         message: Message<'a>,
         mut length: u32,
         now: Stamp,
-    ) -> (u32, u32) {
+    ) -> u32 {
         let (state, platform, source) = (&mut self.state, self.platform, self.source);
         if state.needs_key_table() {
             state.out_of_line(rebuild_table);
         }
-        let all_missing = arch::ballot(state.out_of_line(|state| look_up(state, message, length)));
-        let mut missing = all_missing;
+        let mut missing = arch::ballot(state.out_of_line(|state| look_up(state, message, length)));
+        if state.command.keeps_undo_log() {
+            state.update(|state| state.missing_lanes = missing);
+        }
         while missing != 0 && state.command.mode() != Mode::Discard {
             let lane = missing.trailing_zeros();
-            if !state.out_of_line(|state| start_actor(state, platform, (source, message), lane)) {
-                length = lane;
-                break;
+            if !state.out_of_line(|state| start_actor(state, message, lane)) {
+                let is_ask = arch::any(arch::lane() == lane && message.flag.has_cell());
+                match state.out_of_line(|state| find_slot(state, platform, source, is_ask)) {
+                    Room::Found => continue,
+                    Room::Later => {
+                        length = lane;
+                        break;
+                    }
+                    Room::Refused => {}
+                }
             }
             missing &= missing - 1;
         }
@@ -41,7 +50,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
         // A team's lanes read their leader's receiver.
         arch::sync();
-        (length, all_missing)
+        length
     }
 }
 
@@ -65,48 +74,60 @@ fn rebuild_table(mut state: StateView<'_>) {
     state.rebuild_key_table();
 }
 
-/// Starts the actor for one lane's message. Returns `false` if that has to wait.
-///
-/// If there is no memory for it, the source is closed. Only the host's `ask` fails instead, since its caller hears of that.
+/// Starts the actor for one lane's message. Returns `false` if the worker has no slot for it.
 #[inline(never)]
-fn start_actor(
-    mut state: StateView<'_>,
-    platform: &impl Platform,
-    (source, message): (Source, Message<'_>),
-    lane: u32,
-) -> bool {
+fn start_actor(mut state: StateView<'_>, message: Message<'_>, lane: u32) -> bool {
     let (worker, frame) = (state.worker, message.frame());
     let key = message.key(&worker.map.route, frame.generation).of_lane(lane);
-    let hash = arch::shuffle(frame.actor, lane);
-    // A message with no handler, such as a `stop`, needs no new actor, but an earlier lane may have started the one that it is for.
+    // A message with no handler, such as a `stop`, needs no new actor. But an earlier lane may have started the one that it
+    // is for.
     let may_create = arch::shuffle(frame.flag.tag(), lane) < Flag::READ
         && !arch::any(worker.shard().have_all_stopped());
-    let mut position = state.start_keyed(hash, key, may_create);
-    if may_create && position.is_none() {
-        let need = match arch::any(arch::lane() == lane && frame.flag.has_cell()) {
-            true => Need::Refusable,
-            false if source == Source::MAILBOX => Need::Told,
-            false => Need::Sent,
-        };
-        if arch::any(arch::is_leader() && worker.shard().ask_for_slot(state.keys_used, need)) {
-            if !platform.grow() {
-                return false;
-            }
-            position = state.start_keyed(hash, key, may_create);
-        }
-        if position.is_none() && !(need == Need::Refusable && state.command.is_full()) {
-            state.update(|state| {
-                (state.slotless, state.is_routine) = (state.slotless.with(source), 0)
-            });
-            return false;
-        }
-    }
+    let position = state.start_keyed(arch::shuffle(frame.actor, lane), key, may_create);
     if arch::lane() == lane {
         // A poisoned actor's generation is odd in its slot, and an earlier lane may clear that.
         let receiver = position.map_or(NOBODY, |at| [at, worker.generation(at) & !1]);
         worker.receiver(lane).set(receiver);
     }
-    true
+    position.is_some() || !may_create
+}
+
+/// What became of a request for a slot.
+enum Room {
+    Found,
+    /// The message waits.
+    Later,
+    /// The message fails.
+    Refused,
+}
+
+/// Has the kernel grow. If there is no memory for that, it closes the source. Only the host's `ask` fails instead, since its
+/// caller hears of that.
+#[cold]
+#[inline(never)]
+fn find_slot(
+    mut state: StateView<'_>,
+    platform: &impl Platform,
+    source: Source,
+    is_ask: bool,
+) -> Room {
+    let need = match source {
+        _ if is_ask => Need::Refusable,
+        // A checkpoint's messages are in the mailbox whoever sent them, and may be very many.
+        Source::MAILBOX if state.status.mailbox_tail >= state.restored => Need::Told,
+        _ => Need::Sent,
+    };
+    let (shard, used) = (state.worker.shard(), state.keys_used);
+    if arch::any(arch::is_leader() && shard.ask_for_slot(used, need)) && !platform.grow() {
+        Room::Later
+    } else if arch::any(arch::is_leader() && shard.may_have_slot(used)) {
+        Room::Found
+    } else if is_ask && state.command.is_full() {
+        Room::Refused
+    } else {
+        state.update(|state| (state.slotless, state.is_routine) = (state.slotless.with(source), 0));
+        Room::Later
+    }
 }
 
 /// In a kernel whose actors expire, notes the time of use of each actor that gets a message by key. It also cancels
@@ -141,7 +162,7 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
     let (frame, receiver) = (message.frame(), worker.receiver(arch::lane()).get());
     if let Some(actor) = poisoned(worker, receiver).filter(|_| !frame.flag.is_expiry()) {
         let tag = frame.flag.tag();
-        worker.answer_read(message, Some(&actor));
+        worker.answer_read(message, Some(&actor), true);
         actor.set_poisoned(tag != Flag::CLEAR && tag != Flag::STOP);
         return match tag {
             ..Flag::READ => (Verdict::POISONED, 0),
@@ -153,7 +174,7 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
         || worker.generation(receiver[0]) & 1 != 0 && !worker.shard().is_poisoned(receiver[0]);
     let is_by_key = worker.map.route.keys.offset(frame.generation).is_some();
     if frame.flag.is_expiry() || is_by_key && is_empty && frame.flag.tag() >= Flag::READ {
-        worker.answer_read(message, None);
+        worker.answer_read(message, None, false);
         (Verdict::HANDLED, 0)
     } else if !is_by_key || worker.shard().have_all_stopped() {
         (Verdict::of(Outcome::STOPPED), 0)

@@ -67,18 +67,24 @@ pub(super) fn note_flood(mut state: StateView<'_>, taken: u32) {
     if !arch::any(is_over_budget(worker, only_passes_on)) {
         return;
     }
+    // The deepest inbox is the one to wait for, since the others may be worked off while it grows on.
+    let (mut deepest, mut key) = (0, 0);
     for first in (0..end).step_by(LANES as usize) {
         let message = worker.outgoing(first, end);
-        if let Some(lane) = arch::ballot(message.needs_page()).checked_ilog2() {
-            let key = arch::broadcast(message.inbox_key(), lane);
-            return state.update(|state| {
-                state.flooding = state.flooding.with(state.source);
-                (state.flooded_inbox, state.is_routine) = (key, 0);
-                if state.source == Source::INBOX {
-                    state.only_passes_on = only_passes_on.into();
-                }
-            });
+        let own = if message.needs_page() { message.inbox_key() } else { 0 };
+        let depth = worker.find_shard(own).map_or(0, |inbox| inbox.look().depth());
+        while let Some(lane) = arch::ballot(depth > deepest).checked_ilog2() {
+            (deepest, key) = (arch::shuffle(depth, lane), arch::broadcast(own, lane));
         }
+    }
+    if key != 0 {
+        state.update(|state| {
+            state.flooding = state.flooding.with(state.source);
+            (state.flooded_inbox, state.is_routine) = (key, 0);
+            if state.source == Source::INBOX {
+                state.only_passes_on = only_passes_on.into();
+            }
+        });
     }
 }
 
@@ -89,13 +95,25 @@ fn is_over_budget(worker: Worker<'_>, only_passes_on: bool) -> bool {
 }
 
 /// Opens the sources that have waited for memory and may now have it.
-#[cold]
-#[inline(never)]
-pub(super) fn end_starvation(mut state: StateView<'_>) {
+#[inline]
+pub(super) fn end_starvation(state: &mut StateView<'_>) {
     let worker = state.worker;
+    if state.slotless.with(state.flooding) == Source::NONE && state.retries == 0 {
+        return;
+    }
     state.update(|state| {
-        if state.slotless != Source::NONE && worker.shard().may_have_slot(state.keys_used) {
+        let retries = core::mem::take(&mut state.retries) != 0;
+        if state.slotless != Source::NONE
+            && (retries || worker.shard().may_have_slot(state.keys_used))
+        {
             state.slotless = Source::NONE;
+        }
+        if state.wanted_pages != 0 {
+            let budget = worker.page_budget();
+            if budget.charged + u64::from(state.wanted_pages) > budget.most {
+                return;
+            }
+            (state.wanted_pages, state.flooded_inbox) = (0, 0);
         }
         let overflows = worker.find_shard(state.flooded_inbox).is_some_and(|inbox| {
             inbox.look().depth() >= inbox.route.capacity && !inbox.look().is_sealed()

@@ -2,6 +2,7 @@
 //!
 //! A panic unwinds to the loop over the messages, which goes on at once from the journal.
 
+use super::extra_sends::Sequel;
 use super::flush::{Reads, Sent};
 use super::{Batch, Executor, Method, Queue, Step, Stepper};
 use crate::Actor;
@@ -55,9 +56,12 @@ impl Method for ByThread {
             );
             match ended {
                 Ok(true) => return true,
-                Ok(false) if !stepper.unblock() => return false,
-                Ok(false) if stepper.state.spilled > MAX_SPILLED => stepper.allowed = 0,
-                Ok(false) => {}
+                Ok(false) => match stepper.unblock() {
+                    Sequel::Broken => return false,
+                    Sequel::Waits => return true,
+                    Sequel::GoesOn if stepper.state.spilled > MAX_SPILLED => stepper.allowed = 0,
+                    Sequel::GoesOn => {}
+                },
                 Err(site) => actors.untyped().record_panic(site),
             }
             batch = Queue::of(&stepper.state, stepper.source).batch(&stepper.state, stepper.taken);
@@ -176,10 +180,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         {
             worker.shard().prefetch_actor::<MAY_GROW>(later.frame().actor);
         }
-        if (is_keyed || keeps_log)
-            && !is_resumed
-            && stepper.prepare(batch.message, 1, wall, keeps_log) == 0
-        {
+        if (is_keyed || keeps_log) && !is_resumed && stepper.prepare(batch.message, 1, wall) == 0 {
             return true;
         }
         if !run_message(stepper, actors, batch, core::mem::take(&mut is_resumed), discards) {

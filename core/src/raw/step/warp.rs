@@ -5,6 +5,7 @@
 
 use core::hint::select_unpredictable as select;
 
+use super::extra_sends::Sequel;
 use super::flush::{Reads, Sent, groups};
 use super::{Batch, Executor, Method, Step, Stepper};
 use crate::Actor;
@@ -32,7 +33,7 @@ impl Method for ByWarp {
         let keeps_log = stepper.state.command.keeps_undo_log();
         if (actors.untyped().is_keyed() | keeps_log) && !is_resumed {
             let length = if A::Messages::TEAM { 1 } else { batch.length };
-            batch.length = stepper.prepare(batch.message, length, wall, keeps_log);
+            batch.length = stepper.prepare(batch.message, length, wall);
             if batch.length == 0 {
                 return true;
             }
@@ -43,7 +44,7 @@ impl Method for ByWarp {
 
     #[inline(always)]
     fn after_unfinished<P: Executor>(stepper: &mut Stepper<'_, P>) -> Step {
-        if stepper.unblock() { Step::Worked } else { Step::Broken }
+        if stepper.unblock() == Sequel::Broken { Step::Broken } else { Step::Worked }
     }
 
     #[inline(always)]

@@ -142,6 +142,10 @@ impl Runtime {
     }
 
     /// The back end, the device's name, and why it is no GPU.
+    fn set_memory_budget(&self, bytes: u64) -> PyResult<()> {
+        self.runtime.set_memory_budget(bytes).map_err(raise)
+    }
+
     fn describe(&self) -> (String, &str, Option<&str>) {
         (
             self.runtime.backend().to_string(),

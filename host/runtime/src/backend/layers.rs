@@ -81,15 +81,17 @@ impl SlotMemory {
     /// `publish` writes new places of the table of layers, from an offset in the private region on.
     pub(super) fn grow<E>(
         &self,
-        wanted: [u64; 3],
+        wanted: impl FnOnce() -> Result<[u64; 3], E>,
         mut allocate: impl FnMut(usize) -> Option<Arc<dyn Region>>,
         publish: impl FnOnce(usize, &[u64]) -> Result<(), E>,
     ) -> Result<u64, E> {
         let (state, layers) = (&mut *self.state.lock(), &self.spec.plan.route().layers);
+        // The host writes what is wanted while the kernel shrinks.
+        let wanted = if state.is_shrinking { [0; 3] } else { wanted()? };
         let (size, count) = (self.spec.plan.layer_size(), state.layers as usize);
         let missing = |need: Need| (wanted[need as usize] as usize).saturating_sub(count);
         let all_missing = Need::ALL.map(missing).into_iter().max().unwrap_or(0);
-        if all_missing == 0 || state.is_shrinking {
+        if all_missing == 0 {
             return Ok(0);
         }
         let affordable = |need| (self.budget.room_for_states(need, 0) / size as u64) as usize;

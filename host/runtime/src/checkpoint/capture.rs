@@ -16,13 +16,13 @@ use super::format::{
 };
 use super::rounds;
 use crate::engine::Engine;
-use crate::kernel::{self, Cut, EdgeReader, LiveKernel, Queued, SavedBuffer, SlotReader, freeze};
+use crate::kernel::{self, BufferBytes, Cut, EdgeReader, LiveKernel, Queued, SlotReader, freeze};
 use crate::model::{Error, KernelState};
 use crate::port::Ports;
 use crate::services;
 use crate::util::Deadline;
 
-/// A runtime at one moment. The body has no slots and no edges, which are yet to be read.
+/// A runtime at one moment. The body has no slots, no edges and no bytes of buffers, which are yet to be read.
 pub(super) struct Captured<'a> {
     pub manifest: Manifest,
     pub body: Body,
@@ -30,6 +30,8 @@ pub(super) struct Captured<'a> {
     pub slots: Cut<'a>,
     /// By the numbers of their kernels.
     pub edges: Vec<(u32, EdgeReader)>,
+    /// By the numbers of their kernels and places.
+    pub buffers: Vec<([u32; 2], BufferBytes)>,
 }
 
 /// # Safety
@@ -97,7 +99,7 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
         (Manifest { program: engine.program.catalog.name.into(), actors }, engine.services.now());
     // SAFETY: `thaw` has held every kernel frozen, and the caller holds the lock.
     let slots = unsafe { Cut::new(&engine.executor, thaw, all.slots) }.await?;
-    Ok(Captured { manifest, body, now, slots, edges: all.edges })
+    Ok(Captured { manifest, body, now, slots, edges: all.edges, buffers: all.buffers })
 }
 
 /// Waits until the gateways have taken what is in a kernel's stream now to the mailboxes.
@@ -153,6 +155,7 @@ struct Collected {
     kernels: BTreeMap<u32, Kernel>,
     slots: Vec<SlotReader>,
     edges: Vec<(u32, EdgeReader)>,
+    buffers: Vec<([u32; 2], BufferBytes)>,
 }
 
 fn micros(duration: Duration) -> u64 {
@@ -263,6 +266,7 @@ impl Collected {
             unsafe { SlotReader::new(kernel, &engine.executor, 0..u32::MAX) }.await?
         else {
             self.kernels.remove(&kernel.id());
+            self.buffers.retain(|([id, _], _)| *id != kernel.id());
             return Ok(());
         };
         (stored.all_stopped, stored.restarts) =
@@ -277,18 +281,20 @@ impl Collected {
     }
 
     fn add_buffers(&mut self, id: u32, kernel::Snapshot { buffers, .. }: kernel::Snapshot) {
-        let Some((kernel, _)) = self.kernel(id) else {
+        let Some(kernel) = self.kernels.get_mut(&id) else {
             return;
         };
-        let place = |SavedBuffer { entry, chunks }| {
+        for (number, (entry, bytes)) in (0..).zip(buffers) {
             let owner =
                 (entry.owner.kernel != 0).then_some((entry.owner.index, entry.owner.generation));
-            Place {
-                generation: entry.generation,
-                buffer: chunks.map(|chunks| Buffer { element: entry.element, owner, chunks }),
-            }
-        };
-        kernel.buffers = buffers.into_iter().map(place).collect();
+            let buffer = bytes.is_some().then(|| Buffer {
+                element: entry.element,
+                owner,
+                chunks: Vec::new(),
+            });
+            kernel.buffers.push(Place { generation: entry.generation, buffer });
+            self.buffers.extend(bytes.map(|bytes| ([id, number], bytes)));
+        }
     }
 
     fn add_services(&mut self, id: u32, snapshot: services::Snapshot) {

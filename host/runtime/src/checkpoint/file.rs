@@ -129,7 +129,7 @@ impl<R: Read> Verified<R> {
     pub fn body(mut self) -> Result<Body, CheckpointError> {
         let mut pieces = Vec::new();
         while self.version >= 5
-            && let piece @ (Piece::Slots(..) | Piece::Edges(..)) = self.read()?
+            && let piece @ (Piece::Slots(..) | Piece::Edges(..) | Piece::Chunk(..)) = self.read()?
         {
             pieces.push(piece);
         }
@@ -169,7 +169,8 @@ impl<R: Read> Verified<R> {
 
 /// `None` if there is no kernel that can have it.
 fn add_piece(kernels: &mut [Kernel], piece: Piece, releaser: &mut Releaser) -> Option<()> {
-    let (Piece::Slots(number, ..) | Piece::Edges(number, ..)) = piece else {
+    let (Piece::Slots(number, ..) | Piece::Edges(number, ..) | Piece::Chunk(number, ..)) = piece
+    else {
         return Some(());
     };
     let kernel =
@@ -189,6 +190,9 @@ fn add_piece(kernels: &mut [Kernel], piece: Piece, releaser: &mut Releaser) -> O
             all_offsets.extend(offsets);
             all_targets.extend(targets);
             all_values.chunks.push(values);
+        }
+        (Piece::Chunk(_, place, chunk), _) => {
+            kernel.buffers.get_mut(place as usize)?.buffer.as_mut()?.chunks.push(chunk);
         }
         _ => return None,
     }

@@ -212,7 +212,7 @@ stored! {
         pub poisoned: Vec<u32>,
     }
 
-    /// Version 5 has the kernels' slots and edges between the manifest and the body, in pieces, so that a save need not
+    /// Version 5 has the kernels' slots, edges and buffers between the manifest and the body, in pieces, so that a save need not
     /// hold them all in memory. Each begins with its kernel's number.
     pub enum Piece {
         #[default]
@@ -221,6 +221,8 @@ stored! {
         Slots(u32, Block, Option<KeyBlock>, Vec<u32>),
         /// The next of a graph's offsets, targets and values.
         Edges(u32, Vec<u32>, Vec<u32>, Vec<u8>),
+        /// A place in its table of buffers, and the next chunk of that buffer.
+        Chunk(u32, u32, Vec<u8>),
     }
 
     /// An actor of the kernel, and a position among its stored message types.

@@ -4,6 +4,8 @@ use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use warpring_core::Data;
+
 use super::capture::{Captured, capture};
 use super::file::Writer;
 use super::format::{Body, Piece};
@@ -11,6 +13,9 @@ use super::{check, rounds, slots, types, values};
 use crate::engine::Engine;
 use crate::model::{CheckpointError, Error, telemetry};
 use crate::util::background;
+
+/// About how many bytes of a buffer are copied at once.
+const CHUNK_SIZE: usize = 4 << 20;
 
 /// Copying and writing block, so they get a thread, which also sees them through a dropped future.
 pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
@@ -32,7 +37,7 @@ async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error
     let mut file = Writer::open(path).map_err(failed)?;
     let lock = engine.freeze_lock.lock().await;
     // SAFETY: the lock is declared before the cut, and is dropped after it below.
-    let Captured { manifest, mut body, now, slots: mut cut, mut edges } =
+    let Captured { manifest, mut body, now, slots: mut cut, mut edges, buffers } =
         unsafe { capture(engine) }.await?;
     let types = types::resolve(&manifest, &engine.program.catalog)?;
     file.add(&manifest).map_err(failed)?;
@@ -40,6 +45,21 @@ async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error
         let kernel = &body.kernels[body.kernels.partition_point(|kernel| kernel.number < number)];
         (kernel, &types[kernel.actor as usize].actor)
     };
+    let elements = engine.program.catalog.elements();
+    for ([number, place], (region, range)) in buffers {
+        // The host makes a buffer of any other element only if that is plain.
+        let element = kernel(number).0.buffers[place as usize].buffer.as_ref().map(|it| it.element);
+        let layout =
+            elements.iter().find(|it| Some(it.fingerprint) == element).unwrap_or(&u8::LAYOUT);
+        let size = CHUNK_SIZE.next_multiple_of(layout.size.max(1));
+        for chunk in range.clone().step_by(size).map(|start| start..range.end.min(start + size)) {
+            // SAFETY: only a handler could write the buffer, and the cut holds every kernel frozen until it is first read.
+            let mut bytes =
+                unsafe { engine.executor.inspect(region.clone(), chunk, <[u8]>::to_vec) }.await?;
+            values::scrub(layout, &mut bytes).map_err(CheckpointError::Corrupt)?;
+            file.add(&Piece::Chunk(number, place, bytes)).map_err(failed)?;
+        }
+    }
     for (number, reader) in &mut edges {
         let layout =
             kernel(*number).1.rounds.expect("only a kernel in rounds has a graph").space.edge;
@@ -64,7 +84,7 @@ async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error
         }
     }
     check::body_without_slots(&body, &types).map_err(CheckpointError::Corrupt)?;
-    values::validate_and_scrub(&mut body, &types, &engine.program.catalog.elements())?;
+    values::validate_and_scrub(&mut body, &types, &elements)?;
     for kernel in &mut body.kernels {
         rounds::check(kernel, &types[kernel.actor as usize].actor, None)?;
     }

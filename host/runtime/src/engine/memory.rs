@@ -65,10 +65,15 @@ impl Engine {
     }
 
     pub fn set_memory_budget(&self, bytes: u64) -> Result<(), Error> {
-        self.check()?;
+        let kernels = Vec::from_iter(self.registry()?.kernels().cloned());
         [self.executor.budget(), &self.services.budget]
             .into_iter()
             .for_each(|budget| budget.set(bytes));
+        // The next review may be too late for the caller's next `ask`.
+        for kernel in kernels {
+            kernel.memory.upgrade().inspect(|memory| memory.reopen(0));
+            kernel.life.follow_gate(false);
+        }
         self.services.alarm.raise();
         Ok(())
     }
@@ -132,23 +137,23 @@ impl Engine {
         if kernel.spec().kind.key().is_none() || stops == notes.stops || !is_due {
             return 0;
         }
-        let (engine, kernels, start) = (Arc::clone(self), [Arc::clone(kernel)], Instant::now());
+        let (engine, kernels) = (Arc::clone(self), [Arc::clone(kernel)]);
         // Reading every slot is slow, and must not delay the timers.
         let work = background::on_own_thread("warpring-shrink", async move || {
             let _lock = engine.freeze_lock.lock().await;
-            let _thaw = freeze(&kernels).await?;
+            let (_thaw, start) = (freeze(&kernels).await.ok()?, Instant::now());
             if kernels[0].life.has_ended() {
-                return Ok(0);
+                return None;
             }
             // SAFETY: the kernel is keyed, and frozen until `_thaw` is dropped.
-            unsafe { kernels[0].shrink(&engine.executor) }.await
+            Some((unsafe { kernels[0].shrink(&engine.executor) }.await.ok()?, start.elapsed()))
         });
-        let spare = match work {
-            Ok(work) => work.await.and_then(Result::ok),
-            Err(_) => None,
+        let (spare, took) = match work {
+            Ok(work) => work.await.flatten().unwrap_or_default(),
+            Err(_) => Default::default(),
         };
-        (notes.stops, notes.rested) = (stops, Some(Instant::now() + start.elapsed() * REST));
-        spare.unwrap_or(0)
+        (notes.stops, notes.rested) = (stops, Some(Instant::now() + took * REST));
+        spare
     }
 
     /// Closes the gates of the kernels whose wait for memory has got nowhere for a quarter of the stall timeout, and of those

@@ -61,11 +61,12 @@ impl Engine {
         let (executor, fallback_reason) =
             Executor::start(backend, program, config, &budget, &timeline)?;
         telemetry::started(executor.backend(), executor.name(), fallback_reason.as_deref());
+        let budgets = [budget, Arc::clone(executor.budget())];
         let engine = Arc::new(Self {
             program,
             executor,
             fallback_reason,
-            services: Services::new(config.stall_timeout, budget, timeline),
+            services: Services::new(config.stall_timeout, budgets, timeline),
             process: Process::current(),
             drain_grace: config.drain_grace,
             saving: async_lock::Mutex::new(()),

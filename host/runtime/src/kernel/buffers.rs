@@ -2,6 +2,7 @@
 //! handler can be holding one.
 
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use warpring_core::raw::{BufferEntry, RawAddr, ShardHeader};
@@ -13,10 +14,8 @@ use super::lifecycle::{Thaw, freeze};
 use crate::backend::{Executor, SlotMemory};
 use crate::model::Error;
 use crate::port::Region;
+use crate::util::Releaser;
 use crate::util::lock::Mutex;
-
-/// A checkpoint holds a buffer in pieces of this size.
-const CHUNK_SIZE: usize = 1 << 24;
 
 pub(crate) struct Buffers {
     kernel: u32,
@@ -52,6 +51,9 @@ pub(crate) struct SavedBuffer {
     pub chunks: Option<Vec<Vec<u8>>>,
 }
 
+/// Where a buffer lies in the executor's memory.
+pub(crate) type BufferBytes = (Arc<dyn Region>, Range<usize>);
+
 /// A buffer's handle, and the fingerprint of its element.
 pub(super) type Name = (RawAddr, u64);
 
@@ -60,15 +62,22 @@ impl Buffers {
         Self { kernel, memory, arena: Arena::default(), table: Mutex::default() }
     }
 
-    /// Copies bytes into the executor's memory.
-    pub async fn fill(&self, executor: &Executor, chunks: &[&[u8]]) -> Result<NewBuffer, Error> {
-        let block =
-            self.arena.allocate(executor, chunks.iter().map(|chunk| chunk.len()).sum()).await?;
-        let mut offset = block.range.start;
+    /// Copies bytes into the executor's memory. Each chunk is dropped once it is there.
+    pub async fn fill(
+        &self,
+        executor: &Executor,
+        chunks: Vec<impl AsRef<[u8]>>,
+    ) -> Result<NewBuffer, Error> {
+        let block = self
+            .arena
+            .allocate(executor, chunks.iter().map(|chunk| chunk.as_ref().len()).sum())
+            .await?;
+        let (mut offset, mut releaser) = (block.range.start, Releaser::default());
         for chunk in chunks {
             // SAFETY: the chunks add up to the block, which nobody else has yet.
-            unsafe { executor.upload(&block.region, offset, chunk) }.await?;
-            offset += chunk.len();
+            unsafe { executor.upload(&block.region, offset, chunk.as_ref()) }.await?;
+            offset += chunk.as_ref().len();
+            releaser.note(chunk.as_ref().len());
         }
         Ok(NewBuffer(block))
     }
@@ -148,27 +157,16 @@ impl Buffers {
         Ok(())
     }
 
-    /// # Safety
-    ///
-    /// The kernel's workers are frozen.
-    pub(super) async unsafe fn save(&self, executor: &Executor) -> Result<Vec<SavedBuffer>, Error> {
-        let (places, mut saved) = (self.table.lock().places.clone(), Vec::new());
-        for (entry, block) in places {
-            let mut chunks = None;
-            if let Some(block) = block {
-                block.check_not_lent()?;
-                let cut = |bytes: &[u8]| bytes.chunks(CHUNK_SIZE).map(Vec::from).collect();
-                // SAFETY: only a handler could write the block.
-                chunks = Some(
-                    unsafe {
-                        executor.inspect(Arc::clone(&block.region), block.range.clone(), cut)
-                    }
-                    .await?,
-                );
-            }
-            saved.push(SavedBuffer { entry, chunks });
-        }
-        Ok(saved)
+    /// Each place of the table, and where its buffer's bytes are.
+    pub(super) fn list(&self) -> Result<Vec<(BufferEntry, Option<BufferBytes>)>, Error> {
+        let place = |(entry, block): &(BufferEntry, Option<Arc<Block>>)| {
+            block.iter().try_for_each(|block| block.check_not_lent())?;
+            Ok((
+                *entry,
+                block.as_ref().map(|block| (Arc::clone(&block.region), block.range.clone())),
+            ))
+        };
+        self.table.lock().places.iter().map(place).collect()
     }
 
     /// # Safety
@@ -182,9 +180,7 @@ impl Buffers {
         for (number, SavedBuffer { entry, chunks }) in saved.into_iter().enumerate() {
             let mut block = None;
             if let Some(chunks) = chunks {
-                block = Some(
-                    self.fill(executor, &Vec::from_iter(chunks.iter().map(Vec::as_slice))).await?.0,
-                );
+                block = Some(self.fill(executor, chunks).await?.0);
             }
             let size = block.as_ref().map_or(0, |block| block.range.len() as u64);
             // SAFETY: a kernel that has never been told to run has no handler running, and the

@@ -19,7 +19,7 @@ use std::sync::{Arc, Weak};
 
 use warpring_core::raw::{Limit, RawAddr};
 
-pub(crate) use self::buffers::{Buffers, NewBuffer, SavedBuffer};
+pub(crate) use self::buffers::{BufferBytes, Buffers, NewBuffer, SavedBuffer};
 pub(crate) use self::cut::Cut;
 pub(crate) use self::lifecycle::{Lifecycle, freeze};
 pub(crate) use self::loans::Lent;

@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use warpring_core::raw::{Layers, ShardHeader, WorkerState};
+use warpring_core::raw::{Layers, ShardHeader};
 use zerocopy::IntoBytes;
 
 use super::{LiveKernel, Slot, SlotReader};
@@ -23,7 +23,7 @@ impl LiveKernel {
     pub async unsafe fn shrink(self: &Arc<Self>, executor: &Executor) -> Result<u64, Error> {
         let (plan, memory) = (&self.spec().plan, self.memory.upgrade().ok_or(Error::Stopped)?);
         let (route, shrinking) = (plan.route(), memory.begin_shrinking());
-        // SAFETY: a frozen worker touches neither its shard nor its slots, and no other worker has a keyed kernel's.
+        // SAFETY: a frozen worker reads none of the words that are written below, and nothing grows a shrinking kernel.
         let write = async |offset, bytes: &[u8]| {
             unsafe { executor.upload(&memory.private, offset, bytes) }.await
         };
@@ -60,13 +60,8 @@ impl LiveKernel {
         let heads = unsafe { self.list_empty_slots(executor, &memory, kept, &ends) }.await?;
         for (worker, (&end, head)) in ends.iter().zip(heads).enumerate() {
             let shard = worker * route.part as usize;
-            let place = shard + plan.map(0, 0, 0, [0, 0]).state as usize;
-            let range = place..place + size_of::<WorkerState>();
-            // SAFETY: a frozen worker does not write its state.
-            let mut state: WorkerState =
-                unsafe { executor.inspect(memory.private.clone(), range, decode) }.await?;
-            state.truncate_slots(end);
-            write(place, state.as_bytes()).await?;
+            write(shard + offset_of!(ShardHeader, slots_left), (u64::from(end) + 1).as_bytes())
+                .await?;
             write(shard + offset_of!(ShardHeader, vacant), u64::from(head).as_bytes()).await?;
         }
         let used = offset_of!(ShardHeader, used_generations);

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use warpring_core::raw::{Frame, RawAddr, ShardImage, Stamp};
+use warpring_core::raw::{BufferEntry, Frame, RawAddr, ShardImage, Stamp};
 
-use super::{LiveKernel, SavedBuffer};
+use super::{BufferBytes, LiveKernel};
 use crate::backend::Executor;
 use crate::model::Error;
 
 pub(crate) struct Snapshot {
     /// The latest timestamp that a worker has given out.
     pub clock: Stamp,
-    pub buffers: Vec<SavedBuffer>,
+    pub buffers: Vec<(BufferEntry, Option<BufferBytes>)>,
 }
 
 /// A message on its way.
@@ -79,8 +79,7 @@ impl LiveKernel {
         }
         Ok(Some(Snapshot {
             clock: shards.iter().map(|shard| shard.state().clock).max().unwrap_or_default(),
-            // SAFETY: the kernel's workers are frozen.
-            buffers: unsafe { self.buffers.save(executor) }.await?,
+            buffers: self.buffers.list()?,
         }))
     }
 }

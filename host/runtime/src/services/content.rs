@@ -17,7 +17,8 @@ pub(super) struct Content {
 }
 
 pub(super) enum Origin {
-    Checkpoint,
+    /// A checkpoint's message, or an idle actor's last one.
+    Runtime,
     /// A worker's timer or publication.
     Worker(Arc<Pacer>, u32),
     HostTimer(#[expect(dead_code, reason = "its clones are counted")] Arc<()>),
@@ -37,7 +38,7 @@ impl Drop for Content {
         match &self.origin {
             Origin::Worker(pacer, worker) => pacer.release(*worker),
             Origin::HostPublication(waiting) => waiting.release(),
-            Origin::Checkpoint | Origin::HostTimer(_) => {}
+            Origin::Runtime | Origin::HostTimer(_) => {}
         }
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Services {
     pub notices: Notices,
     /// The budget of the host's memory.
     pub budget: Arc<Budget>,
+    /// That of the executor's memory, which on the CPU is the same.
+    states: Arc<Budget>,
     pub alarm: Arc<Alarm>,
     /// Held for reading while a message moves through the services, and for writing by whoever needs
     /// them all to stand still.
@@ -96,7 +98,11 @@ pub(crate) struct KernelServices {
 }
 
 impl Services {
-    pub fn new(stall_timeout: Duration, budget: Arc<Budget>, timeline: Arc<Timeline>) -> Arc<Self> {
+    pub fn new(
+        stall_timeout: Duration,
+        [budget, states]: [Arc<Budget>; 2],
+        timeline: Arc<Timeline>,
+    ) -> Arc<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             id: COUNT.fetch_add(1, Relaxed),
@@ -105,6 +111,7 @@ impl Services {
             timeline,
             notices: Notices::default(),
             budget,
+            states,
             alarm: Arc::default(),
             standstill: RwLock::default(),
             kernels: RwLock::default(),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use warpring_core::raw::Quota;
 
 use super::Services;
-use crate::model::{Alarm, Budget};
+use crate::model::{Account, Alarm, Budget};
 use crate::port::Ports;
 use crate::util::lock::Mutex;
 use crate::util::{background, sleep};
@@ -20,6 +20,10 @@ const TICK: Duration = Duration::from_millis(50);
 /// How long a reader of events may stand still before that, and by what factor it widens.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
 const GROWTH: u64 = 4;
+
+/// While memory is spent, a kernel whose own mailboxes are where such items go may add this many mailboxes' worth. It has to
+/// get through the host's messages to come to them.
+const GRACE: u64 = 8;
 
 /// A paused worker is woken each time that this many of its items have gone, or half a small window.
 const WAKE_INTERVAL: u64 = 256;
@@ -31,6 +35,10 @@ pub(super) struct Pacer {
     alarm: Arc<Alarm>,
     /// The narrowest window, or 0 for a bounded kernel, which refuses instead.
     base: u64,
+    /// For the timers of a kernel that grows, the bytes of a slot for each worker. Else 0.
+    row_size: u64,
+    /// The budget that the kernel's slots are charged to.
+    states: Arc<Budget>,
     state: Mutex<State>,
 }
 
@@ -42,12 +50,17 @@ struct State {
     /// How many items have come, and how many of them have gone.
     added: u64,
     released: u64,
+    /// How many were waiting when the memory was found spent.
+    when_spent: Option<u64>,
     is_watched: bool,
 }
 
 impl Pacer {
     pub fn new(ports: &Arc<Ports>, quota: Quota, services: &Services) -> Arc<Self> {
-        let base = if ports.spec.plan.shape.is_bounded { 0 } else { ports.map(0).limit(quota) };
+        let (shape, layers) = (&ports.spec.plan.shape, &ports.spec.plan.route().layers);
+        let timers = if quota == Quota::Timers { shape.slots.div_ceil(shape.workers) } else { 0 };
+        let base = if shape.is_bounded { 0 } else { u64::from(shape.capacity) + u64::from(timers) };
+        let row_size = u64::from(layers.record_size) * u64::from(shape.workers);
         // Publications always have their consumer.
         let paced = if quota == Quota::Publications { base } else { 0 };
         Arc::new(Self {
@@ -56,14 +69,36 @@ impl Pacer {
             budget: Arc::clone(&services.budget),
             alarm: Arc::clone(&services.alarm),
             base,
+            row_size: if quota == Quota::Timers && base != 0 { row_size } else { 0 },
+            states: Arc::clone(&services.states),
             state: Mutex::new(State { paced, ..State::default() }),
+        })
+    }
+
+    /// The window that a lack of memory calls for, if it calls for one.
+    fn window_if_short(&self, state: &mut State) -> Option<u64> {
+        let Some(ports) = self.budget.are_services_spent().then(|| self.ports.upgrade()).flatten()
+        else {
+            state.when_spent = None;
+            return None;
+        };
+        // Each actor may have one timer, and there are no more actors than the states have room for.
+        let window =
+            self.base + self.states.used(Account::States).checked_div(self.row_size).unwrap_or(0);
+        let grace = GRACE * u64::from(ports.spec.plan.shape.capacity) * u64::from(ports.workers());
+        let (waiting, first) = (state.waiting(), state.when_spent.unwrap_or(state.waiting()));
+        state.when_spent = Some(first);
+        let has_grace = waiting < first + grace && ports.has_backlog();
+        (self.base != 0 && waiting > window).then_some(if has_grace {
+            first + grace
+        } else {
+            window
         })
     }
 
     /// Gives the workers the window that is due, and starts the task that watches it if one of them may be paused.
     fn update(self: &Arc<Self>, state: &mut State) {
-        let is_short = state.waiting() > self.base && self.budget.are_services_spent();
-        let window = if is_short { self.base } else { state.paced };
+        let window = self.window_if_short(state).unwrap_or(state.paced);
         if std::mem::replace(&mut state.window, window) != window {
             self.ports.upgrade().inspect(|ports| ports.set_window(self.quota, window));
         }

@@ -8,6 +8,7 @@ use warpring_core::raw::{Action, Entry, Kind, Layout, Outcome, Quota, Site, Verd
 use warpring_core::{Fault, Timer};
 
 use super::KernelServices;
+use super::backlog::{PendingMessage, Recipients};
 use super::content::{Content, Origin};
 use super::timers::Alarm;
 use crate::model::{DeadLetter, DeadReason, FaultEvent, Location, Policy, Trace};
@@ -89,6 +90,15 @@ impl KernelServices {
                     Some(period).filter(|period| !period.is_zero()),
                 );
                 self.arm_reported(timer, Alarm::new(entry.actor(), tag, content, delay, period));
+            }
+            Kind::EXPIRY => {
+                let content = Content::new(payload, &all.budget, Origin::Runtime);
+                let recipients = Recipients::One(entry.frame.actor, entry.frame.generation);
+                // These 16 bits have the tag, and the bit that marks a last message.
+                self.send(
+                    worker,
+                    PendingMessage { content, tag: entry.frame.flag.0 as u16, recipients },
+                );
             }
             Kind::CANCEL => all.cancel(decode(payload)),
             Kind::STOPPED => self.forget(entry.actor()),

@@ -85,7 +85,7 @@ impl KernelServices {
     /// Takes over a snapshot, whose tags and actors are this kernel's.
     pub fn restore(&self, snapshot: Snapshot) -> Result<(), Error> {
         let (all, actor) = (&self.all, &self.ports.spec.actor);
-        let content = |bytes: &[u8]| Content::new(bytes, &all.budget, Origin::Checkpoint);
+        let content = |bytes: &[u8]| Content::new(bytes, &all.budget, Origin::Runtime);
         snapshot.events.iter().for_each(|event| self.events.push(None, event));
         for Subscription { topic, tag, actor: address } in snapshot.subscriptions {
             let fingerprint = actor.message(tag.into()).map_or(0, |layout| layout.fingerprint);

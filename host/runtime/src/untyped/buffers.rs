@@ -94,7 +94,7 @@ impl AnyKernel {
         bytes: &[u8],
     ) -> Result<RawAddr, Error> {
         self.check_element(element)?;
-        let filled = self.pin.kernel.buffers.fill(&self.pin.engine.executor, &[bytes]).await?;
+        let filled = self.pin.kernel.buffers.fill(&self.pin.engine.executor, vec![bytes]).await?;
         self.list_buffer(filled, (owner, element.fingerprint)).await
     }
 

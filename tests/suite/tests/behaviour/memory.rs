@@ -1,12 +1,13 @@
 //! When the memory budget is spent, nothing that was accepted is dropped, and callers get an error that names the setting.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::Duration;
 
 use warpring::{AskError, Error, LaunchOptions, Runtime, SendError};
 use warpring_suite_actors::{
-    Act, Add, Announce, Counter, Get, Hop, Leave, NEWS, Node, Relay, Remind, Shout, Split, Spray,
-    Upstream, Visit, Visitor,
+    Act, Add, Announce, Counter, Get, Hop, Invite, Leave, NEWS, Node, Relay, Remind, Shout, Split,
+    Spray, Upstream, Visit, Visitor,
 };
 
 use crate::checkpoints::{restore, save};
@@ -25,6 +26,10 @@ cases!(CASES on ALL:
     an_address_reaches_no_later_actor_after_a_kernel_has_shrunk,
     an_endless_flood_ends_in_an_error_and_other_kernels_live,
     a_flood_that_can_drain_does_so_at_the_limit,
+    extra_sends_wait_for_memory,
+    idle_actors_expire_while_their_inbox_waits_for_a_slot,
+    timers_that_are_due_free_the_memory_that_their_kernel_waits_for,
+    a_kernel_is_found_stuck_amid_checkpoints,
     a_seeded_bank_keeps_its_money,
 );
 cases!(DEFAULT on CPU: by_default_states_may_take_most_of_the_memory);
@@ -75,7 +80,10 @@ async fn tells_to_new_keys_are_refused_and_none_is_dropped(target: Target) -> Ou
     assert!(told <= 64, "{told}");
     assert_eq!(late.tell(Visit::of(7)).await, Err(SendError::NoRoom(Visit::of(7))));
 
-    runtime.set_memory_budget(AMPLE)?;
+    runtime.set_memory_budget(u64::MAX)?;
+    let unlimited =
+        runtime.launch_keyed::<Visitor, u64>("unlimited", LaunchOptions::default()).await?;
+    assert_eq!(unlimited.key(0).ask(Visit::of(1)).await?, 1);
     kernel.tell_all((0..accepted).map(|key| (1 << 40 | key, Visit::of(1)))).await?;
     assert_eq!(totals(&kernel).await.values().sum::<u64>(), 2 * accepted + told as u64);
     Ok(runtime.shutdown().await?)
@@ -308,6 +316,88 @@ async fn a_flood_that_can_drain_does_so_at_the_limit(target: Target) -> Outcome 
         (7 * u64::from(tokens), 8 * u64::from(tokens))
     );
     Ok(())
+}
+
+/// Together the invitations need far more pages than the budget has, and their receiver is paused.
+async fn extra_sends_wait_for_memory(target: Target) -> Outcome {
+    let (runtime, count) = (runtime(target, 1 << 20), 1500);
+    let small = LaunchOptions::default().workers(1).mailbox(32).overflow();
+    let guests = visitors(&runtime, small.inactive()).await;
+    let hosts = runtime
+        .launch_actors::<Visitor>("hosts", 24, LaunchOptions::default().workers(1).inactive())
+        .await?;
+    // Each reserves room for all, and sends to few.
+    let invite = Invite {
+        guests: hosts.shared_buffer(&[7; 30]).await?,
+        to: guests.keyed_address(),
+        count,
+        action: 0,
+    };
+    hosts.tell_all((0..24).map(|index| (index, invite))).await?;
+    hosts.activate().await?;
+    guests.activate().await?;
+    lossless(&runtime).await;
+    assert_eq!(totals(&guests).await, [(7, 24 * 465)].into());
+
+    // Now the states leave so little that even one invitation has to wait for the budget.
+    runtime.set_memory_budget(8 << 20)?;
+    let first = (0..150_000).map(|key| (key, Visitor::default()));
+    let _others =
+        runtime.launch_keyed_from::<_, u64>("others", first, LaunchOptions::default()).await?;
+    hosts.actor(0)?.tell(Invite { count: 10 * count, ..invite }).await?;
+    stuck(&runtime).await;
+    runtime.set_memory_budget(AMPLE)?;
+    lossless(&runtime).await;
+    assert_eq!(totals(&guests).await, [(7, 25 * 465)].into());
+    Ok(())
+}
+
+async fn idle_actors_expire_while_their_inbox_waits_for_a_slot(target: Target) -> Outcome {
+    let runtime = target.builder().memory_budget(32 << 10).build()?;
+    let idle = LaunchOptions::default().workers(1).expire_after(Duration::from_millis(100), Leave);
+    let sessions = visitors(&runtime, idle.inactive()).await;
+    let host = runtime.launch_actors::<Visitor>("host", 1, LaunchOptions::default()).await?;
+    // The invitation needs more than this budget.
+    runtime.set_memory_budget(AMPLE)?;
+    let guests = host.shared_buffer(&Vec::from_iter(0..1200)).await?;
+    host.actor(0)?
+        .ask(Invite { guests, to: sessions.keyed_address(), count: 1200, action: 0 })
+        .await?;
+    runtime.set_memory_budget(32 << 10)?;
+    sessions.activate().await?;
+    let (mut events, mut keys) = (sessions.events(), BTreeSet::new());
+    while keys.len() < 1200 {
+        assert!(keys.insert(events.next().await.unwrap().key));
+    }
+    assert!(runtime.memory().states <= 32 << 10);
+    Ok(())
+}
+
+async fn timers_that_are_due_free_the_memory_that_their_kernel_waits_for(
+    target: Target,
+) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let options = LaunchOptions::default().workers(1).mailbox(64).overflow();
+    let kernel = runtime.launch_actors::<Visitor>("visitors", 1, options).await?;
+    let remind = Visit::of(1).then(Visit::REMIND, 100_000);
+    kernel.tell_all((0..1000).map(|_| (0, remind))).await?;
+    eventually(|| kernel.stats().handled == 2000);
+    lossless(&runtime).await;
+    Ok(())
+}
+
+async fn a_kernel_is_found_stuck_amid_checkpoints(target: Target) -> Outcome {
+    let runtime = runtime(target, 64 << 10);
+    let flooder =
+        nodes(&runtime, "flooder", 1, LaunchOptions::default().mailbox(32).overflow()).await;
+    flooder.actor(0)?.tell(Split { size: 1, depth: u32::MAX, seed: 1 }).await?;
+    let saves = async {
+        loop {
+            save(&runtime).await;
+        }
+    };
+    futures_lite::future::or(stuck(&runtime), saves).await;
+    Ok(flooder.terminate().await?)
 }
 
 /// Transfers go to old and new keys, some handlers panic, the budget is soon spent, and the bank moves between back ends.

@@ -211,6 +211,10 @@ class Runtime:
         """The running kernel of this name, as after `restore`."""
         return Kernel(self._runtime.find(name, native.PROGRAM))
 
+    def set_memory_budget(self, size: int) -> None:
+        """Changes the budget, in bytes. What waits for memory then goes on."""
+        self._runtime.set_memory_budget(whole("size", size, 64))
+
     def wait_until_quiet(self, timeout: float = 60.0) -> None:
         """Waits until no message is left. It raises `DeadLetterError` if any was not handled."""
         self._runtime.wait_until_quiet(duration(timeout)).wait()

@@ -65,8 +65,9 @@ impl Thread {
                     .for_each(|(at, &place)| word(at).store(place));
                 Ok::<_, Infallible>(())
             };
-            let wanted =
-                [0, 8, 16].map(|at| word(offset_of!(ShardHeader, wanted_layers) + at).load());
+            let wanted = || {
+                Ok([0, 8, 16].map(|at| word(offset_of!(ShardHeader, wanted_layers) + at).load()))
+            };
             let Ok(_) = kernel.grow(wanted, allocate, publish);
         }
     }
@@ -224,7 +225,7 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
             true => unsafe { with_avx2(handler) },
             _ => handler(),
         };
-        // The step sees to it that no message reaches a state that a panic left half written.
+        // The step sees to it that no message reaches a state that a panic left half written, unless the application asks.
         panic::catch_unwind(AssertUnwindSafe(handler)).map_err(after_panic)
     }
 }

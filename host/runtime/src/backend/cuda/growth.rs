@@ -34,12 +34,11 @@ impl GrowingKernels {
         mut allocate: impl FnMut(usize) -> Option<Arc<dyn Region>>,
     ) -> Result<(), String> {
         for (memory, told) in self.0.values_mut().filter(|(_, told)| was_asked || *told != 0) {
-            let (private, mut wanted) = (&*memory.private, [0u64; 3]);
-            session.download(
-                private,
-                offset_of!(ShardHeader, wanted_layers),
-                wanted.as_mut_bytes(),
-            )?;
+            let (private, mut counts) = (&*memory.private, [0u64; 3]);
+            let wanted = || {
+                let place = offset_of!(ShardHeader, wanted_layers);
+                session.download(private, place, counts.as_mut_bytes()).map(|()| counts)
+            };
             let publish =
                 |offset, places: &[u64]| session.upload(private, offset, places.as_bytes());
             let unmet = memory.grow(wanted, &mut allocate, publish)?;
