@@ -113,8 +113,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
     pub(super) fn note_congestion(&mut self, inbox_key: u64) {
         if arch::any(inbox_key != 0) {
             let (platform, taken) = (self.platform, self.taken);
-            self.state.out_of_line(|state| pressure::note_congestion(state, platform, inbox_key));
-            self.state.out_of_line(|state| pressure::note_flood(state, taken));
+            self.state
+                .out_of_line(|state| pressure::note_congestion(state, platform, inbox_key, taken));
         }
     }
 

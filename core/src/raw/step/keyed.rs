@@ -104,7 +104,7 @@ enum Room {
 /// Has the kernel grow. If there is no memory for that, it closes the source. Only the host's `ask` fails instead, since its
 /// caller hears of that.
 #[cold]
-#[inline(never)]
+#[inline(always)]
 fn find_slot(
     mut state: StateView<'_>,
     platform: &impl Platform,

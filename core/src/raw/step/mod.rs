@@ -217,7 +217,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             ready = self.state.out_of_line(|state| attend::open_sources(state));
         }
 
-        let batch = self.first_batch(ready, attention == Attention::None).unwrap_or(Batch::NONE);
+        let batch = self.first_batch(ready, attention == Attention::None);
         if batch.length != 0 {
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
@@ -269,20 +269,21 @@ impl<'a, P: Executor> Stepper<'a, P> {
         Source(u32::from(has_mail) * Source::MAILBOX.0 + u32::from(has_inbox) * Source::INBOX.0)
     }
 
-    /// Picks this step's source, and takes its first batch.
+    /// Picks this step's source, and takes its first batch. That may be empty: an `Option` would cost a GPU registers.
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
-    fn first_batch(&mut self, ready: Source, is_routine: bool) -> Option<Batch<'a>> {
+    fn first_batch(&mut self, ready: Source, is_routine: bool) -> Batch<'a> {
         let state = &self.state;
         if ready == Source::NONE {
-            let (scratch, number) = (
-                Scratch::of(self.platform).filter(|_| is_routine)?,
-                state.status.mailbox_tail as u32,
-            );
-            let message = scratch.poll(state.worker.shared(), number)?;
-            arch::mark_express();
-            (self.source, self.first) = (Source::MAILBOX, number);
-            return Some(Batch { length: 1, message, express: Some(scratch) });
+            let (mut batch, number) = (Batch::NONE, state.status.mailbox_tail as u32);
+            if let Some(scratch) = Scratch::of(self.platform).filter(|_| is_routine)
+                && let Some(message) = scratch.poll(state.worker.shared(), number)
+            {
+                arch::mark_express();
+                (self.source, self.first) = (Source::MAILBOX, number);
+                batch = Batch { length: 1, message, express: Some(scratch) };
+            }
+            return batch;
         }
         if self.level() == Level::CHECKED {
             self.allowed =
@@ -295,10 +296,10 @@ impl<'a, P: Executor> Stepper<'a, P> {
         let queue = Queue::of(state, source);
         let batch = queue.batch(state, 0);
         if batch.length == 0 || self.allowed == 0 {
-            return None;
+            return Batch::NONE;
         }
         (self.source, self.first) = (source, queue.tail);
-        Some(batch)
+        batch
     }
 
     /// Adds the step's batches to the state.

@@ -34,10 +34,15 @@ fn overflowing(worker: Worker<'_>, key: u64) -> Option<InboxWord> {
         .then_some(queue)
 }
 
-/// Notes that the step's sends led to an overflowing inbox. Lanes pass its key, or 0.
+/// Notes that the sends of a step that has `taken` some messages led to an overflowing inbox. Lanes pass its key, or 0.
 #[cold]
 #[inline(never)]
-pub(super) fn note_congestion(mut state: StateView<'_>, platform: &impl Platform, key: u64) {
+pub(super) fn note_congestion(
+    mut state: StateView<'_>,
+    platform: &impl Platform,
+    key: u64,
+    taken: u32,
+) {
     let (worker, key) =
         (state.worker, arch::broadcast(key, arch::ballot(key != 0).trailing_zeros()));
     state.update(|state| {
@@ -56,12 +61,12 @@ pub(super) fn note_congestion(mut state: StateView<'_>, platform: &impl Platform
             state.resume_time = Stamp::from_micros(platform.wall().micros() + MAX_WAIT_MICROS);
         }
     });
+    note_flood(state, taken);
 }
 
 /// Closes the source of a step that has taken this many messages, if its sends need pages beyond the budget.
-#[cold]
-#[inline(never)]
-pub(super) fn note_flood(mut state: StateView<'_>, taken: u32) {
+#[inline(always)]
+fn note_flood(mut state: StateView<'_>, taken: u32) {
     let (worker, end) = (state.worker, state.postings);
     let only_passes_on = state.source == Source::INBOX && end <= taken;
     if !arch::any(is_over_budget(worker, only_passes_on)) {

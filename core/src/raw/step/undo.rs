@@ -10,7 +10,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
     #[inline(always)]
     pub(super) fn prepare(&mut self, message: Message<'a>, mut length: u32, now: Stamp) -> u32 {
         if self.state.command.keeps_undo_log() {
-            length = length.min(self.state.out_of_line(room));
+            length = length.min(log(&self.state).map_or(u32::MAX, UndoLog::room));
         }
         if self.worker().is_keyed() {
             length = self.find_receivers(message, length, now);
@@ -26,12 +26,6 @@ impl<'a, P: Executor> Stepper<'a, P> {
 fn log<'a>(state: &StateView<'a>) -> Option<UndoLog<'a>> {
     // SAFETY: a state's view is its worker's, and the command has just been checked.
     state.command.keeps_undo_log().then(|| unsafe { UndoLog::of(state.worker.shard()) })
-}
-
-#[cold]
-#[inline(never)]
-fn room(state: StateView<'_>) -> u32 {
-    log(&state).map_or(u32::MAX, UndoLog::room)
 }
 
 #[cold]

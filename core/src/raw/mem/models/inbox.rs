@@ -148,10 +148,10 @@ fn a_message_that_races_the_seal_is_handled_or_reported() {
         rig.write(0, Word::COMMAND, Command(32).then(Mode::Run, true, false).0);
         let sender = rig.spawn(|rig| rig.steps(1, 1));
         rig.steps(0, 2);
-        let when_sealed = (rig.read(0, Word::SEALED) == 1).then(|| rig.kept());
+        let when_sealed = (rig.read(0, Word::CONDITION) == 1).then(|| rig.kept());
         rig.finish([sender]);
         assert!(when_sealed.is_none_or(|kept| kept == rig.kept()));
         assert_eq!(rig.kept().len() as u64 + rig.read(1, Word::REPORT_HEAD), 3);
-        assert_eq!((rig.read(0, Word::SEALED), rig.pages().used()), (1, 0));
+        assert_eq!((rig.read(0, Word::CONDITION), rig.pages().used()), (1, 0));
     });
 }
