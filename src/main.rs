@@ -42,10 +42,10 @@ enum Command {
     /// Serve the bundled actors as a node of a cluster, until Ctrl-C
     #[cfg(feature = "cluster")]
     Node(cluster::node::Options),
-    /// Look at a cluster
+    /// Look at a cluster, and deal with what it has set aside or lost
     #[cfg(feature = "cluster")]
     #[command(subcommand)]
-    Cluster(cluster::status::Command),
+    Cluster(cluster::command::Command),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,7 +86,7 @@ fn main() -> ExitCode {
         #[cfg(feature = "cluster")]
         Command::Node(options) => cluster::node::run(&options).map(|()| ExitCode::SUCCESS),
         #[cfg(feature = "cluster")]
-        Command::Cluster(command) => cluster::status::run(&command).map(|()| ExitCode::SUCCESS),
+        Command::Cluster(command) => cluster::command::run(&command).map(|()| ExitCode::SUCCESS),
     };
     let is_closed_pipe = |error: &anyhow::Error| {
         (error.downcast_ref::<io::Error>())

@@ -1,5 +1,6 @@
 //! The commands that use a cluster, and how they reach it.
 
+pub mod command;
 pub mod node;
 pub mod status;
 

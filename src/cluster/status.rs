@@ -1,32 +1,28 @@
-//! `warpring cluster status`: the nodes, the partitions and their lag.
+//! `warpring cluster status`: the nodes, the partitions, their lag, and what is set aside.
 
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use warpring_cluster::{Cluster, NodeStatus, Status};
+use warpring_cluster::{AsideKind, Cluster, NodeStatus, Problem, SetAside, Status};
 
-use super::{Connection, block_on};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Show the nodes, the partitions and their lag. Fails if no node is running
-    #[command(mut_arg("cluster", |argument| argument.required(true)))]
-    Status(Connection),
-}
+/// How many entries of what is set aside are listed, and how many keys of each.
+const ENTRIES: usize = 20;
+const KEYS: usize = 3;
 
 pub fn require_node(status: &Status) -> Result<()> {
     ensure!(!status.nodes.is_empty(), "no node is running: start one with `warpring node`");
     Ok(())
 }
 
-pub fn run(Command::Status(connection): &Command) -> Result<()> {
-    let status =
-        block_on(async { Ok(connection.connect(Cluster::builder()).await?.status().await?) })?;
-    let Status { kernels, nodes, partitions, set_aside, stored_bytes, .. } = &status;
+pub async fn run(cluster: &Cluster) -> Result<()> {
+    let (status, entries) = (cluster.status().await?, cluster.set_aside(ENTRIES).await?);
+    let Status {
+        kernels, nodes, partitions, problems, set_aside, dead_letters, stored_bytes, ..
+    } = &status;
     let mut out = io::stdout().lock();
     writeln!(
         out,
-        "kernels: {}\n{stored_bytes} bytes stored, {set_aside} batches set aside\n",
+        "kernels: {}\n{stored_bytes} bytes stored, {set_aside} set aside, {dead_letters} dead letters kept\n",
         kernels.join(", ")
     )?;
     writeln!(
@@ -47,5 +43,37 @@ pub fn run(Command::Status(connection): &Command) -> Result<()> {
         let node = partition.node.map_or("none".into(), |id| format!("{id:016x}"));
         writeln!(out, "{number:9}  {node:16}  {:14}", partition.lag)?;
     }
+    if !entries.is_empty() {
+        writeln!(out, "\npartition  kept")?;
+        for entry in &entries {
+            writeln!(out, "{:9}  {}", entry.partition, describe(entry))?;
+        }
+        let listed: u64 = entries.iter().map(|entry| entry.count).sum();
+        if let more @ 1.. = (set_aside + dead_letters).saturating_sub(listed) {
+            writeln!(out, "{:9}  and {more} more", "")?;
+        }
+    }
+    for Problem { partition, reason, .. } in problems.iter().filter(|it| !it.is_halted) {
+        writeln!(out, "\nno node serves partition {partition}: {reason}")?;
+    }
+    let halts = Vec::from_iter(problems.iter().filter(|it| it.is_halted).map(|it| &*it.reason));
+    ensure!(halts.is_empty(), "{}", halts.join("\n"));
     require_node(&status)
+}
+
+fn describe(SetAside { kind, kernel, count, reason, key_bytes, .. }: &SetAside) -> String {
+    let what = match kind {
+        AsideKind::DeadLetters => "dead letters",
+        AsideKind::States => "states",
+        AsideKind::Batch => "batch",
+        _ => "messages",
+    };
+    let mut text = format!("{count} {what}");
+    text.extend(kernel.iter().map(|name| format!(" of {name:?}")));
+    let hex = |key: &Vec<u8>| String::from_iter(key.iter().map(|byte| format!("{byte:02x}")));
+    if !key_bytes.is_empty() {
+        let keys = Vec::from_iter(key_bytes.iter().take(KEYS).map(hex)).join(" ");
+        text += &format!(" (key bytes {keys}{})", if *count > KEYS as u64 { " …" } else { "" });
+    }
+    format!("{text}: {reason}")
 }

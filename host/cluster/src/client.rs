@@ -1,17 +1,22 @@
 //! Carries a client's batches to the partitions, and answers and events back.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use warpring::protocol::{Answers, EventQueue, Events, Exchange};
+use warpring::protocol::{Admission, Answers, EventQueue, Events, Exchange, Run};
 
 use crate::follow::follow;
-use crate::format::{Batch, CLIENT, decode, encode, now, random};
+use crate::format::{
+    Batch, BatchName, CLIENT, MARK_SECONDS, decode, encode, is_current, now, random,
+};
 use crate::streams::{Backoff, Kind, Streams};
+use crate::{Error, notices};
 
 /// For how many seconds a batch is offered. It must not arrive after the partition has forgotten this client.
 const RETRY_SECONDS: u64 = 3600;
@@ -23,23 +28,84 @@ const CREDIT: usize = 32;
 /// How many bytes of events a feed reads ahead.
 const READ_AHEAD: usize = 4 << 20;
 
+/// How often a client looks for halted partitions, and for a new connection.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
 /// Dropping it ends its tasks.
 pub struct Link {
     pub exchange: Arc<Exchange>,
-    streams: Streams,
+    pub client: Arc<Client>,
     tokio: Handle,
     _tasks: JoinSet<()>,
 }
 
+/// What a link's tasks share.
+pub struct Client {
+    streams: Streams,
+    /// The last batch that it has stored for each partition, and when it began to.
+    stored: Mutex<HashMap<u32, (BatchName, u64)>>,
+    halts: watch::Sender<BTreeMap<u32, Error>>,
+}
+
+impl Client {
+    /// The last batch for a partition, unless the partition may soon forget its producer.
+    fn last(&self, partition: u32) -> Option<BatchName> {
+        let (batch, time) = *self.stored.lock().expect("no holder panics").get(&partition)?;
+        (now() < time + MARK_SECONDS / 2).then_some(batch)
+    }
+
+    /// Tells each partition the number of the last batch that was stored for it, so that it halts if that is lost.
+    pub async fn probe(&self) {
+        let used = Vec::from_iter(self.stored.lock().expect("no holder panics").keys().copied());
+        let probe = async |partition| {
+            let BatchName { producer, sequence } = self.last(partition)?;
+            let payload = encode(&Batch::<Run> { producer, sequence, records: Vec::new() });
+            Some(self.store(partition, payload).await)
+        };
+        join_all(used.into_iter().map(probe)).await;
+    }
+
+    /// Returns `false` if it has given up.
+    async fn store(&self, partition: u32, payload: Vec<u8>) -> bool {
+        let (subject, end) = (self.streams.subject(Kind::Input, partition), now() + RETRY_SECONDS);
+        self.streams.store(&subject, (payload.into(), None), || now() < end).await
+    }
+
+    /// Learns which partitions have halted. If the server does not answer, it goes by what it knew.
+    pub async fn look_for_halts(&self) {
+        if let Ok(halts) = notices::halts(&self.streams).await {
+            self.halts.send_replace(halts);
+        }
+    }
+
+    async fn keep_watch(self: Arc<Self>, mut connection: u64) {
+        loop {
+            sleep(LOOK_EVERY).await;
+            if std::mem::replace(&mut connection, self.streams.connections()) != connection {
+                self.probe().await;
+            }
+            self.look_for_halts().await;
+        }
+    }
+}
+
 impl Link {
     pub fn start(streams: &Streams, partitions: u32) -> Self {
-        let (client, mut tasks) = (random() | CLIENT, JoinSet::new());
-        let exchange = Exchange::new(client, partitions, true);
+        let (number, mut tasks) = (random() | CLIENT, JoinSet::new());
+        let (exchange, (stored, halts)) =
+            (Exchange::new(number, partitions, true), Default::default());
+        let client = Arc::new(Client { streams: streams.clone(), stored, halts });
+        let halts = client.halts.subscribe();
+        exchange.guard(move |partition, _| match halts.borrow().get(&partition) {
+            Some(halt) => Admission::Refuse(warpring::Error::Invalid(halt.to_string())),
+            None => Admission::Open,
+        });
         for partition in 0..partitions {
-            tasks.spawn(publish(streams.clone(), Arc::clone(&exchange), client, partition));
+            tasks.spawn(publish(Arc::clone(&client), Arc::clone(&exchange), partition));
         }
+        tasks.spawn(Arc::clone(&client).keep_watch(streams.connections()));
         let (mut replies, calls) = (
-            follow(streams, Kind::Replies, streams.subject(Kind::Replies, client), 0),
+            follow(streams, Kind::Replies, streams.subject(Kind::Replies, number)),
             Arc::clone(&exchange),
         );
         tasks.spawn(async move {
@@ -50,21 +116,26 @@ impl Link {
                 }
             }
         });
-        Self { exchange, streams: streams.clone(), tokio: Handle::current(), _tasks: tasks }
+        Self { exchange, client, tokio: Handle::current(), _tasks: tasks }
     }
 
     /// A queue that gets a kernel's events, from the oldest that is stored, until its reader drops it.
     pub fn events(&self, kernel: u32) -> Arc<EventQueue> {
         let queue = Arc::<EventQueue>::default();
-        self.tokio.spawn(read_events(self.streams.clone(), kernel, Closing(Arc::clone(&queue))));
+        self.tokio.spawn(read_events(
+            self.client.streams.clone(),
+            kernel,
+            Closing(Arc::clone(&queue)),
+        ));
         queue
     }
 }
 
-async fn publish(streams: Streams, exchange: Arc<Exchange>, producer: u64, partition: u32) {
+async fn publish(client: Arc<Client>, exchange: Arc<Exchange>, partition: u32) {
+    let streams = &client.streams;
     let (subject, mut credit) = (streams.subject(Kind::Input, partition), 0);
     loop {
-        let ((sequence, records), mut backoff) = (exchange.next(partition).await, Backoff::new());
+        let ((number, records), mut backoff) = (exchange.next(partition).await, Backoff::new());
         while credit == 0 {
             if let Ok(counts) = streams.counts(Kind::Input, &subject).await {
                 credit =
@@ -75,9 +146,12 @@ async fn publish(streams: Streams, exchange: Arc<Exchange>, producer: u64, parti
             }
         }
         credit -= 1;
-        let start = now();
-        let payload = encode(&Batch { producer, sequence, records }).into();
-        if !streams.store(&subject, payload, || now() < start + RETRY_SECONDS).await {
+        let (producer, sequence) = match client.last(partition) {
+            Some(last) => (last.producer, last.sequence + 1),
+            None => (random() | CLIENT, 1),
+        };
+        let stored = (BatchName { producer, sequence }, now());
+        if !client.store(partition, encode(&Batch { producer, sequence, records })).await {
             // Later batches could overtake this one, or follow a gap.
             return exchange.fail(
                 partition,
@@ -86,7 +160,8 @@ async fn publish(streams: Streams, exchange: Arc<Exchange>, producer: u64, parti
                 ),
             );
         }
-        exchange.accept(partition, sequence);
+        client.stored.lock().expect("no holder panics").insert(partition, stored);
+        exchange.accept(partition, number);
     }
 }
 
@@ -101,8 +176,9 @@ impl Drop for Closing {
 
 async fn read_events(streams: Streams, kernel: u32, closing: Closing) {
     let (queue, mut batches) =
-        (&closing.0, follow(&streams, Kind::Events, streams.subject(Kind::Events, "all"), 0));
-    let (mut last, mut marks) = (None, HashMap::new());
+        (&closing.0, follow(&streams, Kind::Events, streams.subject(Kind::Events, "all")));
+    // A producer's mark comes with the count of the stream's gaps at that time. A later gap explains one of its own.
+    let (mut last, mut gaps, mut marks) = (0, 0, HashMap::<u64, (u64, u64)>::new());
     let fail = |text| queue.push(Err(warpring::Error::Invalid(text)));
     while Arc::strong_count(queue) > 1 {
         if queue.bytes() > READ_AHEAD {
@@ -110,24 +186,28 @@ async fn read_events(streams: Streams, kernel: u32, closing: Closing) {
         } else if let Ok(Some((position, payload))) =
             timeout(Duration::from_secs(1), batches.recv()).await
         {
-            if let Some(missed @ 1..) = last.replace(position).map(|last| position - last - 1) {
+            let before = std::mem::replace(&mut last, position);
+            let missed = position.saturating_sub(before + 1);
+            gaps += u64::from(missed != 0);
+            if missed != 0 && before != 0 {
                 fail(format!(
                     "the reader fell behind, and {missed} batches of events are no longer stored"
                 ));
             }
-            match decode::<Batch<Events>>(&payload) {
-                Err(problem) => fail(format!("a batch of events cannot be read: {problem}")),
-                Ok(Batch { producer, sequence, records })
-                    if marks.get(&producer) < Some(&sequence) =>
-                {
-                    marks.insert(producer, sequence);
-                    records
-                        .into_iter()
-                        .filter(|it| it.kernel == kernel)
-                        .for_each(|events| queue.push(Ok(events)));
+            let Batch::<Events> { producer, sequence, records } = match decode(&payload) {
+                Ok(batch) => batch,
+                Err(problem) => {
+                    fail(format!("a batch of events cannot be read: {problem}"));
+                    continue;
                 }
-                Ok(_) => {}
+            };
+            let mark = marks.entry(producer).or_default();
+            let Some(lost) = sequence.checked_sub(mark.0.saturating_add(1)) else { continue };
+            if lost != 0 && mark.1 == gaps && is_current(&payload) {
+                fail(format!("the server has lost {lost} batches of events"));
             }
+            *mark = (sequence, gaps);
+            records.into_iter().filter(|it| it.kernel == kernel).for_each(|it| queue.push(Ok(it)));
         }
     }
 }

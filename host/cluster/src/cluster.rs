@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
-use tokio::time::{sleep, timeout};
 use warpring::{Kernels, Migrations, PartitionedKernel, Runtime};
 use warpring_core::raw::Keys;
 use warpring_core::{Actor, Data};
@@ -14,9 +13,14 @@ use warpring_core::{Actor, Data};
 use crate::client::Link;
 use crate::format::{MAX_PARTITIONS, Manifest};
 use crate::members::call_roll;
-use crate::owner::Shared;
-use crate::streams::{Kind, Streams, patiently};
-use crate::{Error, Node, Status, manifest};
+use crate::shared::Shared;
+use crate::streams::{Streams, patiently};
+use crate::{
+    Error, Node, SetAside, Status, aside, former, manifest, notices, quiescence, setup, witness,
+};
+
+/// How many partitions a new cluster has by default.
+const PARTITIONS: u32 = 16;
 
 /// A connection to a cluster. With it a process can be a client, a [node](Self::serve), or both.
 #[derive(Clone)]
@@ -157,12 +161,13 @@ impl Cluster {
     /// partitions over its runtimes, such as one for each GPU.
     ///
     /// All nodes have the same kernels and types. To change those, stop all nodes, and start the new ones with
-    /// [migrations](ClusterBuilder::migrations) for each type that has changed.
+    /// [migrations](ClusterBuilder::migrations) for each type that has changed. For as long as a state cannot be
+    /// converted, the old program can come back with no migrations.
     ///
     /// # Errors
     ///
     /// If a type differs from the cluster's and cannot be migrated now, a setting differs, a kernel's options do not
-    /// suit partitions, or the streams cannot be created.
+    /// suit partitions, or the streams cannot be created. [`Error::Lost`] if the server has lost the cluster's log.
     pub async fn serve(
         &self,
         runtimes: impl IntoIterator<Item = Runtime>,
@@ -174,54 +179,51 @@ impl Cluster {
         }
         kernels.types()?;
         runtimes.iter().try_for_each(|runtime| kernels.fit(runtime))?;
-        self.streams.create(self.replicas).await?;
+        let created = setup::create(&self.streams, self.replicas).await?;
         let manifest = patiently(|| self.agree_on_manifest(&kernels)).await?;
-        let (is_congested, messages, commits, dead_letters, has_printed) = Default::default();
-        let (streams, kernels, migrations) =
-            (self.streams.clone(), Arc::new(kernels), Arc::clone(&self.migrations));
-        let shared = Shared {
-            streams,
-            manifest,
-            kernels,
-            migrations,
-            is_congested,
-            messages,
-            commits,
-            dead_letters,
-            has_printed,
-        };
+        let shared =
+            Shared::new(self.streams.clone(), manifest, kernels, Arc::clone(&self.migrations));
+        setup::warn_if_lost(&self.streams, &created);
         Node::start(shared, runtimes).await
     }
 
     async fn agree_on_manifest(&self, kernels: &Kernels) -> Result<Manifest, Error> {
-        let (stored, sequence) = match manifest::read(&self.streams).await {
+        let streams = &self.streams;
+        let stored = match manifest::read(streams).await {
             Err(Error::NoCluster(_)) => {
-                (Manifest { partitions: self.partitions.unwrap_or(16), kernels: Vec::new() }, 0)
+                let partitions = self.partitions.unwrap_or(PARTITIONS);
+                let own = Manifest { partitions, kernels: kernels.types()? };
+                return manifest::write(streams, &own, 0).await.map(|()| own);
             }
             found => found?,
         };
-        let own = Manifest { partitions: stored.partitions, kernels: kernels.types()? };
-        if self.partitions.is_some_and(|count| count != stored.partitions) {
+        let (old, partitions) = (&stored.manifest, stored.manifest.partitions);
+        let own = Manifest { partitions, kernels: kernels.types()? };
+        if self.partitions.is_some_and(|count| count != partitions) {
             return Err(Error::invalid(format!(
-                "the cluster has {} partitions, which cannot change",
-                stored.partitions
+                "the cluster has {partitions} partitions, which cannot change"
             )));
-        } else if own != stored {
-            kernels.can_follow(&stored.kernels, &self.migrations)?;
-            if sequence != 0 && !call_roll(&self.streams).await?.is_empty() {
-                let changed = own.kernels.iter().find(|kernel| !stored.kernels.contains(kernel));
-                let name = changed.map_or("", |kernel| &kernel.name);
-                // Another new node may just have made the same change.
-                return match manifest::read(&self.streams).await?.0 == own {
-                    true => Ok(own),
-                    false => Err(Error::invalid(format!(
-                        "the running nodes have other types for kernel {name:?}: stop them all first"
-                    ))),
-                };
-            }
-            manifest::write(&self.streams, &own, sequence).await?;
+        } else if own == *old && stored.is_current {
+            return Ok(own);
+        } else if let Err(error) = kernels.can_follow(&old.kernels, &self.migrations)
+            && !former::may_come_back(streams, &own).await?
+        {
+            return Err(error.into());
+        } else if !call_roll(streams, |_| true).await?.is_empty() {
+            // Another new node may just have made the same change.
+            let now = manifest::read(streams).await?;
+            return match own.kernels.iter().find(|kernel| !old.kernels.contains(kernel)) {
+                _ if now.manifest == own && now.is_current => Ok(own),
+                Some(changed) => Err(Error::invalid(format!(
+                    "the running nodes have other types for kernel {:?}: stop them all first",
+                    changed.name
+                ))),
+                None => Err(other_nodes()),
+            };
+        } else if own != *old {
+            former::keep_manifest(streams, old).await?;
         }
-        Ok(own)
+        manifest::write(streams, &own, stored.sequence).await.map(|()| own)
     }
 
     /// A handle to the cluster's kernel of this name. It needs no runtime, and no node has to be running: messages
@@ -234,12 +236,19 @@ impl Cluster {
         &self,
         name: &str,
     ) -> Result<PartitionedKernel<A, K>, Error> {
-        let (manifest, _) = manifest::read(&self.streams).await?;
+        let manifest::Found { manifest, is_current, .. } = manifest::read(&self.streams).await?;
+        // Nodes that read only an earlier format would refuse every batch.
+        if !is_current
+            && !call_roll(&self.streams, |_| true).await?.is_empty()
+            && !manifest::read(&self.streams).await?.is_current
+        {
+            return Err(other_nodes());
+        }
         let types = manifest.kernels.iter().find(|kernel| kernel.name == name);
         types.ok_or_else(|| warpring::Error::NoSuchKernel(name.into()))?.admit_client::<A, K>()?;
-        let exchange = Arc::clone(
-            &self.link.get_or_init(|| Link::start(&self.streams, manifest.partitions)).exchange,
-        );
+        let link = self.link.get_or_init(|| Link::start(&self.streams, manifest.partitions));
+        link.client.look_for_halts().await;
+        let exchange = Arc::clone(&link.exchange);
         let (link, number) = (Arc::clone(&self.link), Keys::partitioned_kernel(name));
         let open_events = Box::new(move || link.wait().events(number));
         Ok(PartitionedKernel::new(name, exchange, Arc::clone(&self.migrations), open_events))
@@ -250,17 +259,10 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// [`TimedOut`](warpring::Error::TimedOut) if there is no such moment in time.
+    /// [`Error::Lost`] if a partition has halted. If there is no such moment in time, the reason for which no node
+    /// serves a partition, or else [`TimedOut`](warpring::Error::TimedOut).
     pub async fn quiescence(&self, limit: Duration) -> Result<(), Error> {
-        let wait = async {
-            // A batch is trimmed only after all that it led to is stored, and that is never a client's batch.
-            for kind in [Kind::Input, Kind::Sent] {
-                while !self.streams.state(kind).await.is_ok_and(|state| state.messages == 0) {
-                    sleep(Duration::from_millis(10)).await;
-                }
-            }
-        };
-        timeout(limit, wait).await.map_err(|_| warpring::Error::TimedOut.into())
+        quiescence::wait(&self.streams, self.link.get().map(|link| &*link.client), limit).await
     }
 
     /// Its nodes, its partitions and their lag.
@@ -269,8 +271,76 @@ impl Cluster {
     ///
     /// If there is no such cluster, or the server does not answer.
     pub async fn status(&self) -> Result<Status, Error> {
-        Status::read(&self.streams, manifest::read(&self.streams).await?.0).await
+        Status::read(&self.streams, manifest::read(&self.streams).await?.manifest).await
     }
+
+    /// What was not handled and is kept: first the states that could not be converted, and then the oldest dead letters
+    /// and other messages. It gives at most `most` entries.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
+    pub async fn set_aside(&self, most: usize) -> Result<Vec<SetAside>, Error> {
+        aside::list(&self.streams, &manifest::read(&self.streams).await?.manifest, most).await
+    }
+
+    /// Sends the dead letters and the other messages that are set aside again, as tells and in their order. Returns how
+    /// many it has sent. One that fails again is kept again, and so is one that has no key to go to.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status). Call it again within a day, and each message still takes effect once.
+    pub async fn resend(&self) -> Result<u64, Error> {
+        manifest::read(&self.streams).await?;
+        aside::resend(&self.streams).await
+    }
+
+    /// Deletes the dead letters, messages and batches that are set aside, and returns how many there were. To delete a
+    /// state that is set aside, stop its key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
+    pub async fn discard(&self) -> Result<u64, Error> {
+        manifest::read(&self.streams).await?;
+        aside::discard(&self.streams).await
+    }
+
+    /// Lets each halted partition go on with what the server still has, and returns their numbers. States may then be
+    /// older than what clients were told, and messages may be missing or take effect twice.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such cluster, or the server does not answer.
+    pub async fn accept_loss(&self) -> Result<Vec<u32>, Error> {
+        let streams = &self.streams;
+        let partitions = match manifest::read(streams).await {
+            Ok(_) => {
+                let halted =
+                    Vec::from_iter(patiently(|| notices::halts(streams)).await?.into_keys());
+                notices::accept(streams, &halted).await.map(|()| halted)?
+            }
+            Err(Error::Lost(_)) => {
+                setup::create(streams, self.replicas).await?;
+                let witnessed = patiently(|| witness::partitions(streams)).await?;
+                let partitions = witnessed.or(self.partitions).unwrap_or(PARTITIONS);
+                let all = Vec::from_iter(0..partitions);
+                notices::accept(streams, &all).await?;
+                // The next node adds its kernels.
+                manifest::write(streams, &Manifest { partitions, kernels: Vec::new() }, 0).await?;
+                all
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(link) = self.link.get() {
+            link.client.look_for_halts().await;
+        }
+        Ok(partitions)
+    }
+}
+
+fn other_nodes() -> Error {
+    Error::invalid("the running nodes have another release or other kernels: stop them all first")
 }
 
 // These leave out the options and the client, which may have secrets.

@@ -21,6 +21,12 @@ pub enum Error {
     /// What is stored is damaged, or was written by a later release.
     #[error("the cluster's data cannot be read: {0}")]
     Corrupt(String),
+    /// The server has lost something that cannot be made up for. [`accept_loss`](crate::Cluster::accept_loss) goes on
+    /// without it.
+    #[error(
+        "{0}. To go on without it, run `warpring cluster accept-loss` or call `Cluster::accept_loss`"
+    )]
+    Lost(String),
     /// A type or a setting differs from the cluster's, or a runtime has failed.
     #[error(transparent)]
     Runtime(#[from] warpring::Error),

@@ -2,6 +2,9 @@
 //!
 //! The server repeats each message once it is stored, with the number of the one before. A gap, or a silence, is
 //! made up for by asking the stream. So the server keeps nothing for a reader, and has nothing to fail over.
+//!
+//! A stream can come back shorter, and then gives its numbers out again. So a position is believed only while the
+//! message that was read there is still there. Otherwise the subject is read from its start.
 
 use std::time::Duration;
 
@@ -10,7 +13,7 @@ use async_nats::{Message, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::streams::{Kind, Streams};
 
@@ -21,19 +24,16 @@ const SOON: Duration = Duration::from_millis(10);
 /// How many messages are held ready. That many full batches make the largest wave.
 const READ_AHEAD: usize = 32;
 
-/// Gives each message after `position`, with its sequence number, until the receiver is dropped.
-pub fn follow(
-    streams: &Streams,
-    kind: Kind,
-    subject: String,
-    position: u64,
-) -> mpsc::Receiver<(u64, Bytes)> {
+/// Gives each message of a subject with its sequence number, until the receiver is dropped. After a loss or a trim it
+/// may give some again, so the receiver drops duplicates.
+pub fn follow(streams: &Streams, kind: Kind, subject: String) -> mpsc::Receiver<(u64, Bytes)> {
     let (sender, receiver) = mpsc::channel(READ_AHEAD);
     let mut follower = Follower {
         streams: streams.clone(),
         kind,
         subject,
-        position,
+        last: None,
+        believed: None,
         latest: 0,
         echoes: None,
         is_behind: true,
@@ -47,7 +47,7 @@ pub fn follow(
                     _ = sender.reserve().await;
                 }
                 if let Some(message) = follower.step().await {
-                    follower.position = message.0;
+                    follower.last = Some(message.clone());
                     _ = sender.send(message).await;
                 }
             }
@@ -61,7 +61,10 @@ struct Follower {
     streams: Streams,
     kind: Kind,
     subject: String,
-    position: u64,
+    /// The last message that it has given.
+    last: Option<(u64, Bytes)>,
+    /// On which connection, and when, the stream last agreed with that. `None` if there is reason for doubt.
+    believed: Option<(u64, Instant)>,
     /// The highest sequence number in any echo.
     latest: u64,
     echoes: Option<Subscriber>,
@@ -76,23 +79,54 @@ fn sequences(echo: &Message) -> Option<(u64, u64)> {
 }
 
 impl Follower {
+    fn position(&self) -> u64 {
+        self.last.as_ref().map_or(0, |last| last.0)
+    }
+
     async fn step(&mut self) -> Option<(u64, Bytes)> {
-        let Some(echoes) = self.echoes.as_mut().filter(|_| !self.is_behind) else {
-            return self.catch_up().await;
-        };
-        let patience = if self.latest > self.position { SOON } else { SILENCE };
-        let Ok(Some(echo)) = timeout(patience, echoes.next()).await else {
-            self.is_behind = true;
+        let connection = self.streams.connections();
+        let is_believed = |(on, at): (u64, Instant)| on == connection && at.elapsed() < SILENCE;
+        if !self.believed.is_some_and(is_believed) {
+            self.check(connection).await;
             return None;
-        };
-        let (sequence, before) =
-            sequences(&echo).filter(|&(sequence, _)| sequence > self.position)?;
-        (self.latest, self.is_behind) = (sequence, before > self.position);
+        }
+        let message = if self.is_behind { self.catch_up().await } else { self.hear().await }?;
+        // After a new connection, it may be the message of a stream that has gone back.
+        (self.streams.connections() == connection).then(|| {
+            self.believed = Some((connection, Instant::now()));
+            message
+        })
+    }
+
+    /// Goes back to the subject's start, unless the last message is still there.
+    async fn check(&mut self, connection: u64) {
+        self.is_behind = true;
+        if let Some(last) = &self.last {
+            match self.streams.holds(self.kind, last).await {
+                Ok(true) => {}
+                Ok(false) => (self.last, self.latest) = (None, 0),
+                Err(_) => return sleep(Duration::from_millis(100)).await,
+            }
+        }
+        self.believed = Some((connection, Instant::now()));
+    }
+
+    async fn hear(&mut self) -> Option<(u64, Bytes)> {
+        let position = self.position();
+        let patience = if self.latest > position { SOON } else { SILENCE };
+        self.is_behind = true;
+        let echo = timeout(patience, self.echoes.as_mut()?.next()).await.ok()??;
+        let (sequence, before) = sequences(&echo)?;
+        if sequence <= position {
+            self.believed = None;
+            return None;
+        }
+        (self.latest, self.is_behind) = (sequence, before > position);
         (!self.is_behind).then_some((sequence, echo.payload))
     }
 
     async fn catch_up(&mut self) -> Option<(u64, Bytes)> {
-        match self.streams.next(self.kind, &self.subject, self.position).await {
+        match self.streams.next(self.kind, &self.subject, self.position()).await {
             Ok(Some(message)) => {
                 // They would pile up unread for as long as it is behind.
                 self.echoes = None;
@@ -104,7 +138,10 @@ impl Follower {
                 self.echoes =
                     self.streams.client.subscribe(self.streams.echo(&self.subject)).await.ok();
             }
-            Err(_) => sleep(Duration::from_millis(100)).await,
+            Err(_) => {
+                self.believed = None;
+                sleep(Duration::from_millis(100)).await;
+            }
         }
         None
     }

@@ -1,13 +1,16 @@
 //! What is stored in NATS and sent through it, as `docs/cluster-format.md` describes it.
 
+use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use warpring::protocol::{Answers, Changes, Events, KernelTypes, Run};
+use warpring::protocol::{
+    Answers, Changes, Conversion, Events, KernelTypes, Letters, ParkedStates, Run,
+};
 use warpring::{Kernels, Migrations};
 
 /// The start of every message: two letters, and the format's version.
-const HEADER: [u8; 3] = [b'W', b'R', 1];
+const HEADER: [u8; 3] = [b'W', b'R', 2];
 
 /// The most bytes of a commit in one message, or of a batch that is set aside.
 pub const PART_BYTES: usize = 256 << 10;
@@ -20,6 +23,25 @@ pub const MAX_PARTITIONS: u32 = 4096;
 /// Every client's number has this bit, and no partition's.
 pub const CLIENT: u64 = 1 << 63;
 
+/// A silent client's mark is kept for this many seconds. After half as long, the client takes a new number.
+pub const MARK_SECONDS: u64 = 24 * 3600;
+
+/// A record that is a whole message.
+pub trait Stored: BorshDeserialize {
+    /// Reads it as version 1 had it. Most records have not changed.
+    fn from_version_1(bytes: &[u8]) -> io::Result<Self> {
+        borsh::from_slice(bytes)
+    }
+}
+
+impl Stored for Manifest {}
+impl<R: BorshDeserialize> Stored for Batch<R> {}
+impl Stored for LogEntry {}
+impl Stored for Testimony {}
+impl Stored for Conversion {}
+impl Stored for Vec<ParkedStates> {}
+impl Stored for String {}
+
 pub fn encode(value: &impl BorshSerialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(HEADER.len() + borsh::object_length(value).unwrap_or(0));
     bytes.extend(HEADER);
@@ -28,16 +50,37 @@ pub fn encode(value: &impl BorshSerialize) -> Vec<u8> {
 }
 
 /// It allocates in proportion to the bytes that there are, whatever lengths they claim.
-pub fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<T, String> {
-    match bytes.split_first_chunk() {
-        Some((&HEADER, rest)) => {
-            borsh::from_slice(rest).map_err(|error| format!("it is malformed: {error}"))
-        }
+pub fn decode<T: Stored>(bytes: &[u8]) -> Result<T, String> {
+    let decoded = match bytes.split_first_chunk() {
+        Some((&HEADER, rest)) => borsh::from_slice(rest),
+        Some((b"WR\x01", rest)) => T::from_version_1(rest),
         Some(([b'W', b'R', version], _)) => {
-            Err(format!("it has format version {version}, and this release reads 1"))
+            return Err(format!("it has format version {version}, and this release reads 1 and 2"));
         }
-        _ => Err("it is not Warpring's".into()),
-    }
+        _ => return Err("it is not Warpring's".into()),
+    };
+    decoded.map_err(|error| format!("it is malformed: {error}"))
+}
+
+/// Whether a message has the version that this release writes.
+pub fn is_current(bytes: &[u8]) -> bool {
+    bytes.starts_with(&HEADER)
+}
+
+/// The 64-bit FNV-1a hash, which names a message that has no number of its own.
+pub fn hash<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u64 {
+    let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, mix)
+}
+
+/// A new number under which a partition produces batches.
+pub fn new_producer(partition: u32) -> u64 {
+    (random() & !CLIENT | CLIENT >> 1) & !u64::from(MAX_PARTITIONS - 1) | u64::from(partition)
+}
+
+/// The partition that has this number as a producer, unless a client has it.
+pub fn partition_of_producer(producer: u64) -> Option<u32> {
+    (producer & CLIENT == 0).then_some(producer as u32 % MAX_PARTITIONS)
 }
 
 pub fn random() -> u64 {
@@ -64,8 +107,10 @@ stored! {
         pub kernels: Vec<KernelTypes>,
     }
 
-    /// A producer stores one batch at a time for each receiver, with rising sequence numbers. So a batch is a
-    /// duplicate unless its number is the highest so far.
+    /// A producer stores one batch at a time for each receiver, and numbers them from 1. So a batch is a duplicate
+    /// unless its number is the highest so far, and a number that is passed over shows a loss.
+    ///
+    /// A batch with no records is a *probe*. It repeats the number of the producer's last batch.
     pub struct Batch<R> {
         pub producer: u64,
         pub sequence: u64,
@@ -76,6 +121,8 @@ stored! {
     pub struct LogRecord {
         /// The stream's sequence number of the record before, or 0.
         pub previous: u64,
+        /// The random number of the takeover that it is, or that it follows.
+        pub owner: u64,
         pub entry: LogEntry,
     }
 
@@ -91,14 +138,44 @@ stored! {
     /// All that one wave has changed, or for a snapshot all that there is.
     #[derive(Default)]
     pub struct Commit {
-        /// The last batch that was taken from the clients' stream, and from the partitions'.
-        pub positions: [u64; 2],
-        /// The sequence number of the partition's latest batch.
-        pub sequence: u64,
+        pub standing: Standing,
         pub marks: Vec<(u64, Mark)>,
+        /// The sequence number of the latest batch for each of some partitions.
+        pub sent: Vec<(u32, u64)>,
         pub changes: Vec<Changes>,
         /// It is sent after this commit, and before the next.
         pub outbox: Vec<(Destination, Vec<u8>)>,
+    }
+
+    /// What each commit says anew of its partition.
+    #[derive(Default)]
+    pub struct Standing {
+        /// Commits are numbered from 1.
+        pub number: u64,
+        /// The number under which it sends to partitions, or 0 if it has none yet.
+        pub producer: u64,
+        /// The commits that its witnesses had named before this one: in `input`, `sent` and `aside`.
+        pub witnessed: [u64; 3],
+        /// When a loss was last accepted, or 0.
+        pub accepted: u64,
+        /// The batches of a wave in which a handler never returned.
+        pub suspects: Vec<BatchName>,
+        /// The messages on which that happened a second time, each with its position in its batch.
+        pub culprits: Vec<(BatchName, u32)>,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    pub struct BatchName {
+        pub producer: u64,
+        pub sequence: u64,
+    }
+
+    /// What a witness says, in another stream than the log.
+    pub struct Testimony {
+        /// The number of a commit that the partition's log has had.
+        pub commit: u64,
+        /// How many partitions the cluster has.
+        pub partitions: u32,
     }
 
     /// A producer's highest sequence number, and when that came.
@@ -116,12 +193,20 @@ stored! {
         Aside,
     }
 
-    /// A batch that was refused.
+    /// Something that a partition has not handled, and has kept.
     pub struct Aside {
+        /// A random number.
+        pub id: u64,
         pub partition: u32,
-        pub reason: String,
-        /// Up to `PART_BYTES` of it.
-        pub bytes: Vec<u8>,
+        pub content: Content,
+    }
+
+    pub enum Content {
+        Letters(Letters),
+        /// A batch that was refused, or its first `PART_BYTES`.
+        Batch { reason: String, bytes: Vec<u8> },
+        /// The next `PART_BYTES` of a batch that is larger than any of Warpring's own.
+        More(Vec<u8>),
     }
 
     /// What a node tells the others. It is not stored.
@@ -134,6 +219,10 @@ stored! {
         pub is_leaving: bool,
         /// Each partition that it holds, with the sequence number of its takeover, or 0 until it serves.
         pub claims: Vec<(u32, u64)>,
+        /// Those of them that stand still, or have yet to check their streams again.
+        pub unsettled: Vec<u32>,
+        /// The partitions that it leaves to other nodes, each with the reason.
+        pub declined: Vec<(u32, String)>,
         pub messages: u64,
         pub commits: u64,
         pub dead_letters: u64,
@@ -169,7 +258,8 @@ pub fn fuzz(bytes: &[u8], kernels: &Kernels, migrations: &Migrations) -> bool {
         _ = kernels.can_follow(&manifest.kernels, migrations);
     }
     _ = decode::<LogRecord>(bytes).and_then(|record| record.entry.unpack());
-    _ = (decode::<Commit>(bytes), decode::<Heartbeat>(bytes));
+    _ = (decode::<Commit>(bytes), decode::<Heartbeat>(bytes), decode::<Aside>(bytes));
+    _ = (decode::<Testimony>(bytes), decode::<Conversion>(bytes));
     _ = (decode::<Batch<Answers>>(bytes), decode::<Batch<Events>>(bytes));
     decode::<Batch<Run>>(bytes)
         .and_then(|batch| kernels.check(batch.records, (0, 1), migrations))

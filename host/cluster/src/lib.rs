@@ -43,30 +43,61 @@ mod error;
 
 mod format;
 
+mod version1;
+
 mod streams;
+
+mod setup;
 
 mod follow;
 
+mod stop;
+
 mod log;
+
+mod witness;
+
+mod notices;
 
 mod manifest;
 
+mod former;
+
+mod aside;
+
 mod members;
 
+mod shared;
+
+mod outbox;
+
+mod inbox;
+
+mod watchdog;
+
+mod takeover;
+
 mod owner;
+
+mod survey;
+
+mod runner;
 
 mod node;
 
 mod client;
 
+mod quiescence;
+
 mod status;
 
 mod cluster;
 
+pub use aside::{AsideKind, SetAside};
 pub use async_nats;
 pub use cluster::{Cluster, ClusterBuilder};
 pub use error::Error;
 #[doc(hidden)]
 pub use format::fuzz;
 pub use node::Node;
-pub use status::{NodeStatus, PartitionStatus, Status};
+pub use status::{NodeStatus, PartitionStatus, Problem, Status};

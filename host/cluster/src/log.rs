@@ -1,13 +1,15 @@
 //! A partition's log of commits. Each append names the record before it, and the server refuses it if another has
 //! come between. That is the fence: whoever has appended a takeover last is the only one who can commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use async_nats::jetstream::message::StreamMessage;
 use bytes::Bytes;
 
 use crate::Error;
 use crate::format::{Commit, LogEntry, LogRecord, Mark, PART_BYTES, decode, encode, random};
-use crate::streams::{Backoff, Kind, Streams, patiently};
+use crate::stop::Stop;
+use crate::streams::{Backoff, Kind, Streams, patiently, persistently};
 
 /// Reading a record back takes about as long as this many more bytes would.
 const RECORD_WEIGHT: usize = 16 << 10;
@@ -15,25 +17,12 @@ const RECORD_WEIGHT: usize = 16 << 10;
 /// A log lighter than this gets no snapshot.
 const LEAST_WEIGHT: usize = 4 << 20;
 
-/// Why a partition's owner stops before it is told to.
-#[derive(Debug)]
-pub enum Stop {
-    /// Another has taken it over.
-    Fenced,
-    /// The cluster has got other types than its node's.
-    Outdated,
-    Failed(Error),
-}
-
-impl<E: Into<Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
 pub struct Log {
     streams: Streams,
     subject: String,
+    /// The random number of its takeover, and those of all takeovers that its history has come through.
+    owner: u64,
+    owners: BTreeSet<u64>,
     /// The sequence numbers of its takeover, and of its last record.
     pub epoch: u64,
     last: u64,
@@ -47,82 +36,60 @@ pub struct Log {
 pub struct History {
     pub commit: Commit,
     pub marks: BTreeMap<u64, Mark>,
+    pub sent: BTreeMap<u32, u64>,
+    /// Whether some records in the middle, or at the start, are missing.
+    pub has_gap: bool,
 }
 
-/// Appends a message if `after` is the sequence number of the subject's last. Returns its own, or `None` if another
-/// came first. No two writers may give the same payload.
-pub async fn append_after(
-    streams: &Streams,
-    subject: &str,
-    payload: Bytes,
-    after: u64,
-) -> Option<u64> {
-    let mut backoff = Backoff::new();
-    for attempt in 1u64.. {
-        let error = match streams.append(subject, payload.clone(), Some(after)).await {
-            Ok(sequence) => return Some(sequence),
-            Err(error) => error,
-        };
-        // This attempt or an earlier one may have been stored all the same.
-        if let Ok(Some(last)) = streams.last(subject).await
-            && last.sequence > after
-        {
-            return (last.payload == payload).then_some(last.sequence);
-        } else if attempt.is_multiple_of(50) {
-            tracing::warn!(subject, %error, "a commit is still not stored");
-        }
-        backoff.pause().await;
-    }
-    None
+/// Reads the commits of a log in their order.
+pub struct Reader<'a> {
+    streams: &'a Streams,
+    subject: String,
+    /// The sequence numbers of the last record that it has read, and of the last that it is to.
+    position: u64,
+    end: u64,
+    owners: BTreeSet<u64>,
+    /// Since the last snapshot: whether records were missing, and the weight of those that were not.
+    has_gap: bool,
+    weight: usize,
+    snapshot_bytes: usize,
 }
 
-impl Log {
-    /// Fences every earlier owner, and reads what they have committed.
-    pub async fn take_over(streams: &Streams, partition: u32) -> Result<(Self, History), Stop> {
+impl<'a> Reader<'a> {
+    /// It reads as far as the log goes now.
+    pub async fn open(streams: &'a Streams, partition: u32) -> Result<Self, Error> {
         let subject = streams.subject(Kind::Log, partition);
-        let last = patiently(|| streams.last(&subject)).await?.map_or(0, |last| last.sequence);
-        let mut log = Self {
-            streams: streams.clone(),
-            subject,
-            epoch: 0,
-            last,
-            snapshot_bytes: 0,
-            weight: 0,
-        };
-        log.append(LogEntry::Takeover(random())).await?;
-        log.epoch = log.last;
-        tracing::trace!(partition, step = "fenced");
-        let history = log.read().await?;
-        Ok((log, history))
+        let end = patiently(|| streams.last(Kind::Log, &subject)).await?;
+        Ok(Self::up_to(streams, subject, end.map_or(0, |last| last.sequence)))
     }
 
-    async fn append(&mut self, entry: LogEntry) -> Result<(), Stop> {
-        let payload = encode(&LogRecord { previous: self.last, entry: entry.pack() }).into();
-        self.last = append_after(&self.streams, &self.subject, payload, self.last)
-            .await
-            .ok_or(Stop::Fenced)?;
-        Ok(())
+    fn up_to(streams: &'a Streams, subject: String, end: u64) -> Self {
+        let (position, owners, has_gap, weight, snapshot_bytes) = Default::default();
+        Self { streams, subject, position, end, owners, has_gap, weight, snapshot_bytes }
     }
 
-    async fn read(&mut self) -> Result<History, Stop> {
-        // The history is `None` after a gap. An earlier owner may still be trimming, but only behind a snapshot.
-        let (mut history, mut position, mut parts) = (Some(History::default()), 0, None::<Vec<u8>>);
-        while position < self.epoch {
+    /// The next commit, and whether it is a snapshot.
+    pub async fn next(&mut self) -> Result<Option<(Commit, bool)>, Error> {
+        let mut parts = None::<Vec<u8>>;
+        while self.position < self.end {
             let stale = || Error::request("the replicas of the log are behind");
-            let (streams, subject) = (&self.streams, &self.subject);
+            let (streams, subject, position) = (self.streams, &self.subject, self.position);
             let message = patiently(|| async move {
                 streams.next(Kind::Log, subject, position).await?.ok_or_else(stale)
             })
             .await?;
-            if message.sequence > self.epoch {
-                return Err(Stop::Fenced);
+            self.position = message.sequence;
+            if self.position > self.end {
+                break;
             }
             let corrupt = |problem| {
                 Error::Corrupt(format!("record {} of {subject}: {problem}", message.sequence))
             };
-            let LogRecord { previous, entry } = decode(&message.payload).map_err(corrupt)?;
-            if previous != std::mem::replace(&mut position, message.sequence) {
-                (history, parts) = (None, None);
+            let LogRecord { previous, owner, entry } = decode(&message.payload).map_err(corrupt)?;
+            self.owners.insert(owner);
+            // An earlier owner may still be trimming, but only behind a snapshot.
+            if previous != position {
+                (self.has_gap, parts) = (true, None);
             }
             self.weight += RECORD_WEIGHT;
             let LogEntry::Part { is_first, is_last, is_snapshot, bytes } =
@@ -136,15 +103,103 @@ impl Log {
             parts.iter_mut().for_each(|parts| parts.extend(&bytes));
             if let Some(whole) = parts.take_if(|_| is_last) {
                 if is_snapshot {
-                    (history, self.snapshot_bytes, self.weight) =
-                        (Some(History::default()), whole.len(), 0);
+                    (self.has_gap, self.snapshot_bytes, self.weight) = (false, whole.len(), 0);
                 }
-                let commit = decode(&whole).map_err(corrupt)?;
-                history = history.map(|history| history.then(commit));
+                return Ok(Some((decode(&whole).map_err(corrupt)?, is_snapshot)));
             }
         }
-        Ok(history
-            .ok_or_else(|| Error::Corrupt(format!("{} lacks some of its records", self.subject)))?)
+        Ok(None)
+    }
+}
+
+impl Log {
+    /// Fences every earlier owner, and reads what they have committed.
+    pub async fn take_over(streams: &Streams, partition: u32) -> Result<(Self, History), Stop> {
+        let Reader { subject, end: last, .. } = Reader::open(streams, partition).await?;
+        let (owner, owners, epoch, snapshot_bytes, weight) = Default::default();
+        let mut log = Self {
+            streams: streams.clone(),
+            subject,
+            owner,
+            owners,
+            epoch,
+            last,
+            snapshot_bytes,
+            weight,
+        };
+        log.fence().await?;
+        log.epoch = log.last;
+        tracing::trace!(partition, step = "fenced");
+
+        let (mut reader, mut history) =
+            (Reader::up_to(streams, log.subject.clone(), log.epoch), History::default());
+        while let Some((commit, is_snapshot)) = reader.next().await? {
+            history = if is_snapshot { History::default() } else { history };
+            history.add(commit, is_snapshot);
+        }
+        if reader.position > log.epoch {
+            return Err(Stop::Fenced);
+        }
+        history.has_gap |= reader.has_gap;
+        log.owners.append(&mut reader.owners);
+        (log.snapshot_bytes, log.weight) = (reader.snapshot_bytes, reader.weight);
+        Ok((log, history))
+    }
+
+    /// Appends a takeover, which also proves that nobody else has made one.
+    pub async fn fence(&mut self) -> Result<(), Stop> {
+        self.owner = random();
+        self.owners.insert(self.owner);
+        self.append(LogEntry::Takeover(self.owner)).await
+    }
+
+    /// Takes over a log that has gone [back](Stop::Behind) to this sequence number. A snapshot must follow.
+    pub async fn start_again(&mut self, last: u64) -> Result<(), Stop> {
+        self.last = last;
+        self.fence().await
+    }
+
+    async fn append(&mut self, entry: LogEntry) -> Result<(), Stop> {
+        let record = LogRecord { previous: self.last, owner: self.owner, entry: entry.pack() };
+        let (payload, subject) = (Bytes::from(encode(&record)), &self.subject);
+        let (mut backoff, mut attempts) = (Backoff::new(), 0u64);
+        self.last = loop {
+            let error = match self.streams.append(subject, payload.clone(), Some(self.last)).await {
+                Ok(sequence) => break sequence,
+                Err(error) => error,
+            };
+            match self.streams.last(Kind::Log, subject).await {
+                // This attempt or an earlier one was stored all the same.
+                Ok(Some(last)) if last.payload == payload => break last.sequence,
+                Ok(last) => self.compare(last)?,
+                Err(_) => {}
+            }
+            attempts += 1;
+            if attempts.is_multiple_of(50) {
+                tracing::warn!(subject, %error, "a commit is still not stored");
+            }
+            backoff.pause().await;
+        };
+        Ok(())
+    }
+
+    /// Fails unless the log still ends with this owner's last record.
+    pub async fn check(&self) -> Result<(), Stop> {
+        self.compare(persistently(|| self.streams.last(Kind::Log, &self.subject)).await?)
+    }
+
+    fn compare(&self, last: Option<StreamMessage>) -> Result<(), Stop> {
+        let sequence = last.as_ref().map_or(0, |last| last.sequence);
+        let is_known = |last: StreamMessage| {
+            decode(&last.payload).is_ok_and(|it: LogRecord| self.owners.contains(&it.owner))
+        };
+        // Before its takeover is stored, an owner has no record to know.
+        match sequence.cmp(&self.last) {
+            _ if self.epoch != 0 && !last.is_none_or(is_known) => Err(Stop::Fenced),
+            std::cmp::Ordering::Less => Err(Stop::Behind(sequence)),
+            std::cmp::Ordering::Equal => Ok(()),
+            std::cmp::Ordering::Greater => Err(Stop::Fenced),
+        }
     }
 
     /// Returns the commit's size before compression. The log is trimmed behind a snapshot.
@@ -177,9 +232,13 @@ impl Log {
 }
 
 impl History {
-    fn then(mut self, mut next: Commit) -> Self {
-        self.marks.extend(next.marks.drain(..));
-        self.commit.changes.append(&mut next.changes);
-        Self { commit: Commit { changes: self.commit.changes, ..next }, marks: self.marks }
+    fn add(&mut self, next: Commit, is_snapshot: bool) {
+        // A log that has gone back can give a record the place of one that it has lost. Version 1 had no numbers.
+        let number = next.standing.number;
+        self.has_gap |= !is_snapshot && number != 0 && number - 1 != self.commit.standing.number;
+        self.marks.extend(next.marks);
+        self.sent.extend(next.sent);
+        self.commit.changes.extend(next.changes);
+        (self.commit.standing, self.commit.outbox) = (next.standing, next.outbox);
     }
 }

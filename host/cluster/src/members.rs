@@ -2,7 +2,7 @@
 //!
 //! Nodes may disagree on both for a moment. That costs a move, and never safety, which the log's fence gives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -31,9 +31,12 @@ pub fn roll_call(streams: &Streams) -> String {
     format!("{}.roll-call", streams.name)
 }
 
-/// The heartbeats of the nodes that answer within half a second.
-pub async fn call_roll(streams: &Streams) -> Result<Vec<Heartbeat>, Error> {
-    let (client, inbox, mut nodes) = (&streams.client, streams.client.new_inbox(), BTreeMap::new());
+/// The heartbeats of the nodes that answer within half a second, or until they are `enough`.
+pub async fn call_roll(
+    streams: &Streams,
+    enough: impl Fn(&[Heartbeat]) -> bool,
+) -> Result<Vec<Heartbeat>, Error> {
+    let (client, inbox, mut nodes) = (&streams.client, streams.client.new_inbox(), Vec::new());
     let mut answers = client.subscribe(inbox.clone()).await.map_err(Error::request)?;
     client
         .publish_with_reply(roll_call(streams), inbox, "".into())
@@ -44,9 +47,23 @@ pub async fn call_roll(streams: &Streams) -> Result<Vec<Heartbeat>, Error> {
     while let Some(answer) =
         timeout_at(deadline, answers.next()).await.ok().flatten().filter(|it| it.status.is_none())
     {
-        nodes.extend(decode(&answer.payload).ok().map(|it: Heartbeat| (it.node, it)));
+        nodes.extend(decode::<Heartbeat>(&answer.payload));
+        if enough(&nodes) {
+            break;
+        }
     }
-    Ok(nodes.into_values().collect())
+    nodes.sort_by_key(|node| node.node);
+    nodes.dedup_by_key(|node| node.node);
+    Ok(nodes)
+}
+
+/// The partitions that these nodes serve, that are getting on, and whose streams they have checked.
+pub fn settled<'a>(nodes: impl IntoIterator<Item = &'a Heartbeat>) -> BTreeSet<u32> {
+    let of_node = |node: &'a Heartbeat| {
+        let served = node.claims.iter().filter(|&&(_, epoch)| epoch != 0).map(|claim| claim.0);
+        served.filter(|partition| !node.unsettled.contains(partition))
+    };
+    nodes.into_iter().flat_map(of_node).collect()
 }
 
 /// One node's view of the others.
@@ -62,9 +79,10 @@ impl Members {
     /// Returns whether the heartbeat may change what this node is to do.
     pub fn hear(&mut self, heard: Heartbeat, own: &Heartbeat) -> bool {
         if heard.node != own.node {
-            let news = (heard.is_leaving, heard.claims.clone());
+            let news = (heard.is_leaving, heard.claims.clone(), heard.declined.len());
             let old = self.others.insert(heard.node, (heard, self.echoes));
-            return old.is_none_or(|(old, _)| (old.is_leaving, old.claims) != news);
+            return old
+                .is_none_or(|(old, _)| (old.is_leaving, old.claims, old.declined.len()) != news);
         }
         let is_in_time =
             heard.tick == own.tick && self.echoed_tick.replace(own.tick) != Some(own.tick);
@@ -77,22 +95,42 @@ impl Members {
         self.echoes >= LISTENING
     }
 
+    pub fn others(&self) -> impl Iterator<Item = &Heartbeat> {
+        self.others.values().map(|(other, _)| other)
+    }
+
+    /// The node that is to have a partition: the one that it was [assigned](assign) to, or if that declines it, the
+    /// node that hashes highest with it among the others.
+    pub fn choose(&self, partition: u32, assigned: u64, own: &Heartbeat) -> Option<u64> {
+        let is_willing = |node: &&Heartbeat| {
+            !node.is_leaving && node.declined.iter().all(|it| it.0 != partition)
+        };
+        let first = self.others.get(&assigned).map_or(own, |(other, _)| other);
+        let willing = self.others().chain([own]).filter(is_willing).map(|node| node.node);
+        match is_willing(&first) {
+            true => Some(assigned),
+            false => willing.max_by_key(|&node| score(node, partition)),
+        }
+    }
+
     /// For each partition that another node claims, the latest epoch.
     pub fn claims(&self) -> BTreeMap<u32, u64> {
-        let mut claims = Vec::from_iter(
-            self.others.values().flat_map(|(other, _)| other.claims.iter().copied()),
-        );
+        let mut claims = Vec::from_iter(self.others().flat_map(|it| it.claims.iter().copied()));
         claims.sort_unstable();
         claims.into_iter().collect()
     }
 
     /// The nodes that are not leaving, in order.
     pub fn staying(&self, own: &Heartbeat) -> Vec<u64> {
-        let all = self.others.values().map(|(other, _)| other).chain([own]);
+        let all = self.others().chain([own]);
         let mut nodes = Vec::from_iter(all.filter(|node| !node.is_leaving).map(|node| node.node));
         nodes.sort_unstable();
         nodes
     }
+}
+
+fn score(node: u64, partition: u32) -> u32 {
+    partition_of(&(u128::from(node) << 64 | u128::from(partition)).to_le_bytes(), u32::MAX)
 }
 
 /// The node for each partition, unless there is none. Their shares differ by at most one. Each partition goes to the
@@ -102,15 +140,9 @@ pub fn assign(nodes: &[u64], partitions: u32) -> Vec<Option<u64>> {
         (partitions as usize / nodes.len().max(1), partitions as usize % nodes.len().max(1));
     let mut counts = vec![0; nodes.len()];
     let choose = |partition: u32| {
-        let score = |&at: &usize| {
-            partition_of(
-                &(u128::from(nodes[at]) << 64 | u128::from(partition)).to_le_bytes(),
-                u32::MAX,
-            )
-        };
         let at = (0..nodes.len())
             .filter(|&at| counts[at] < each + usize::from(spare != 0))
-            .max_by_key(score)?;
+            .max_by_key(|&at| score(nodes[at], partition))?;
         counts[at] += 1;
         spare -= usize::from(counts[at] > each);
         Some(nodes[at])

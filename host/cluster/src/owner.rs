@@ -1,248 +1,220 @@
 //! A partition's life on one node. For each wave it takes batches, runs them, commits, and only then sends.
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::mem::take;
 use std::ops::RangeInclusive;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use borsh::BorshSerialize;
-use bytes::Bytes;
-use futures_util::future::join_all;
 use metrics::{counter, histogram};
-use tokio::sync::{mpsc, watch};
-use tokio::time::sleep;
-use warpring::protocol::{Checked, Output, Partition, Record, Run, into_batches};
-use warpring::{Kernels, Migrations, Runtime, block_on};
+use tokio::time::{sleep, timeout};
+use warpring::Runtime;
+use warpring::protocol::{Output, ParkedStates, Partition};
 
-use crate::follow::follow;
-use crate::format::{
-    Aside, Batch, CLIENT, Commit, Destination, Manifest, Mark, PART_BYTES, decode, encode, now,
-};
-use crate::log::{History, Log, Stop};
-use crate::manifest;
-use crate::streams::{Kind, Streams};
-
-/// The streams that a partition reads, in the order of a commit's positions.
-const SOURCES: [Kind; 2] = [Kind::Input, Kind::Sent];
+use crate::format::{BatchName, Commit, Destination, Standing};
+use crate::inbox::{Inbox, Wave};
+use crate::log::History;
+use crate::members::TICK;
+use crate::notices::{self, Verdict};
+use crate::outbox::Outbox;
+use crate::shared::Shared;
+use crate::stop::Stop;
+use crate::streams::patiently;
+use crate::takeover::{Record, launch};
+use crate::watchdog::Tenure;
 
 /// A wave takes no further batch once it has as many bytes as would last this long, at the last wave's rate.
 /// A large wave commits an actor once for many messages, and a short one lets its partition move soon.
 const WAVE_TIME: Duration = Duration::from_millis(500);
 const WAVE_BYTES: RangeInclusive<usize> = 64 << 10..=4 << 20;
 
-/// Finished batches are removed once they are this many or this large, or after this long with no other.
+/// Finished batches are removed once they are this many, or after this long with no other.
 const TRIM_BATCHES: usize = 32;
-const TRIM_BYTES: usize = 1 << 20;
 const TRIM_IDLE: Duration = Duration::from_millis(50);
 
-/// A silent client's mark is kept for this many seconds. That is far longer than a client retries.
-const MARK_SECONDS: u64 = 24 * 3600;
+/// A new owner forgets no client for this long, since a batch of that client may have waited for it.
+const CATCHING_UP: Duration = Duration::from_secs(600);
 
-/// What all partitions of one node share.
-pub struct Shared {
-    pub streams: Streams,
-    pub manifest: Manifest,
-    pub kernels: Arc<Kernels>,
-    pub migrations: Arc<Migrations>,
-    /// Whether so much of what handlers have sent is waiting, that the clients' batches must.
-    pub is_congested: watch::Sender<bool>,
-    pub messages: AtomicU64,
-    pub commits: AtomicU64,
-    pub dead_letters: AtomicU64,
-    pub has_printed: AtomicBool,
-}
+const CULPRIT: &str = "its handler did not return, in two runtimes";
 
-impl Shared {
-    /// A node that was frozen may have missed a change of the types.
-    async fn check_manifest(&self) -> Result<(), Stop> {
-        if manifest::read(&self.streams).await?.0 == self.manifest {
-            Ok(())
-        } else {
-            Err(Stop::Outdated)
-        }
-    }
-
-    /// Tells of something that must not go unnoticed. If nothing takes warnings, the first goes to stderr.
-    pub fn warn(&self, partition: u32, text: &str) {
-        tracing::warn!(partition, "{text}");
-        if !tracing::enabled!(tracing::Level::WARN) && !self.has_printed.swap(true, Relaxed) {
-            let advice = "Further warnings of this node go only to `tracing`.";
-            drop(writeln!(io::stderr(), "warpring: partition {partition}: {text}. {advice}"));
-        }
-    }
-}
-
-pub struct Owner {
+/// Serves a partition until it is released, in a runtime of which the node has so many. `on_serving` gets its epoch.
+pub async fn hold(
     shared: Arc<Shared>,
-    number: u32,
-    log: Log,
+    tenure: Tenure,
+    runtime: (Arc<Runtime>, u32),
+    on_serving: impl FnOnce(u64),
+) -> Result<(), Stop> {
+    let partition = tenure.partition;
+    let is_accepted = loop {
+        match patiently(|| notices::verdict(&shared.streams, partition)).await? {
+            Verdict::Halted if tenure.is_released() => return Ok(()),
+            Verdict::Halted => sleep(TICK).await,
+            verdict => break verdict == Verdict::Accepted,
+        }
+    };
+    let (start, upsets) = (Instant::now(), shared.upsets());
+    let (record, History { mut commit, marks, sent, .. }) =
+        Record::take_over(&shared, partition, is_accepted).await?;
+    let is_unnumbered = commit.standing.number == 0 && !marks.is_empty();
+    let (actors, has_changed) = launch(&shared, partition, runtime, &mut commit.changes).await?;
+    let Commit { standing, outbox: unsent, .. } = commit;
+    let mut owner = Owner {
+        inbox: Inbox::new(Arc::clone(&shared), partition, marks, standing.accepted),
+        outbox: Outbox::new(&shared.streams, partition, standing.producer, sent),
+        parked: None,
+        shared,
+        tenure,
+        start,
+        record,
+        actors,
+        standing,
+    };
+    let work = async {
+        if is_accepted || has_changed || is_unnumbered {
+            owner.snapshot(unsent.clone()).await?;
+        }
+        if is_accepted {
+            notices::go_on(&owner.shared.streams, partition).await?;
+        }
+        // The last owner may not have sent its last outbox. Receivers drop what they have had.
+        owner.send(unsent).await?;
+        owner.tell_of_parked().await?;
+        owner.settle(upsets).await?;
+        let epoch = owner.record.log.epoch;
+        tracing::info!(partition, epoch, after = ?start.elapsed(), "took a partition over");
+        counter!("warpring_cluster_moves_total").increment(1);
+        on_serving(epoch);
+        owner.serve().await
+    };
+    let result = match work.await {
+        Err(stop) => Err(owner.record.halt_if_lost(stop).await),
+        Ok(()) => Ok(()),
+    };
+    // Another partition's slow handler may hold the end of its kernels up, which must not delay the handover.
+    let ended = timeout(TICK, owner.actors.end()).await.unwrap_or(Ok(()));
+    result.and(ended.map_err(Stop::from))
+}
+
+struct Owner {
+    shared: Arc<Shared>,
+    tenure: Tenure,
+    start: Instant,
+    record: Record,
     actors: Partition,
-    /// The next commit. Its positions and its sequence number carry on from one to the next.
-    commit: Commit,
-    marks: BTreeMap<u64, Mark>,
-    /// For each source, how many batches and bytes have been taken since it was last trimmed.
-    untrimmed: [(usize, usize); 2],
+    inbox: Inbox,
+    outbox: Outbox,
+    /// As of the last commit.
+    standing: Standing,
+    /// What its notice says of its parked states, once it has made sure of that.
+    parked: Option<Vec<ParkedStates>>,
 }
 
 impl Owner {
-    /// Takes a partition over, and launches its actors in a runtime, of which the node has so many.
-    pub async fn take_over(
-        shared: Arc<Shared>,
-        number: u32,
-        (runtime, runtimes): (Arc<Runtime>, u32),
-    ) -> Result<Self, Stop> {
-        shared.streams.check_server()?;
-        let (log, History { mut commit, marks }) = Log::take_over(&shared.streams, number).await?;
-        shared.check_manifest().await?;
-        let (changes, partitions, node) =
-            (take(&mut commit.changes), shared.manifest.partitions, Arc::clone(&shared));
-        let needs_snapshot = !shared.kernels.have_current_states(&changes);
-        // This takes time in proportion to the actors, and must not hold the heartbeats up.
-        let launch = move || {
-            let (runtime, history) =
-                ((&*runtime, partitions.div_ceil(runtimes)), (changes, &*node.migrations));
-            block_on(Partition::launch(runtime, &node.kernels, (number, partitions), history))
-        };
-        let actors =
-            tokio::task::spawn_blocking(launch).await.map_err(|_| warpring::Error::Panicked)??;
-        tracing::trace!(partition = number, step = "restored");
-        let mut owner = Self { shared, number, log, actors, commit, marks, untrimmed: [(1, 0); 2] };
-        // The last owner may not have sent its last outbox. Receivers drop what they have had.
-        owner.send().await;
-        if needs_snapshot && let Err(stop) = owner.snapshot().await {
-            return owner.end().await.and(Err(stop));
-        }
-        Ok(owner)
-    }
-
-    pub fn epoch(&self) -> u64 {
-        self.log.epoch
-    }
-
-    pub async fn end(&self) -> Result<(), Stop> {
-        Ok(self.actors.end().await?)
-    }
-
-    /// Runs waves until `release` changes.
-    pub async fn serve(&mut self, mut release: watch::Receiver<()>) -> Result<(), Stop> {
-        let (streams, mut is_congested) =
-            (&self.shared.streams, self.shared.is_congested.subscribe());
-        let mut sources = [0, 1].map(|at| {
-            follow(
-                streams,
-                SOURCES[at],
-                streams.subject(SOURCES[at], self.number),
-                self.commit.positions[at],
-            )
-        });
-        let mut most_bytes = *WAVE_BYTES.start();
+    /// Runs waves until it is released.
+    async fn serve(&mut self) -> Result<(), Stop> {
+        let (mut findings, mut most_bytes) =
+            (self.shared.findings.subscribe(), *WAVE_BYTES.start());
         loop {
-            if self.log.is_due_for_snapshot() {
-                self.snapshot().await?;
+            let takes_input = !findings.borrow_and_update().is_congested;
+            let upsets = self.shared.upsets();
+            if self.tenure.health.borrow().checked != upsets {
+                self.check_streams(upsets).await?;
             }
-            let (takes_input, [input, sent]) = (!*is_congested.borrow_and_update(), &mut sources);
+            if self.record.log.is_due_for_snapshot() {
+                self.snapshot(Vec::new()).await?;
+            }
+            let is_trimmed = self.inbox.is_trimmed();
             let first = tokio::select! {
-                _ = release.changed() => return Ok(()),
-                _ = is_congested.changed() => continue,
-                Some(batch) = input.recv(), if takes_input => (0, batch),
-                Some(batch) = sent.recv() => (1, batch),
-                () = sleep(TRIM_IDLE), if self.untrimmed != [(0, 0); 2] => {
-                    self.trim(1).await;
+                _ = self.tenure.released.changed() => return Ok(()),
+                _ = findings.changed() => continue,
+                Some(first) = self.inbox.receive(takes_input) => first,
+                () = sleep(TRIM_IDLE), if !is_trimmed => {
+                    self.trim(1).await?;
                     continue;
                 }
             };
+            // A batch that is in doubt has a wave of its own, since that runs one message at a time.
+            let limit = if self.standing.suspects.is_empty() { most_bytes } else { 0 };
             let start = Instant::now();
-            let (runs, bytes) = self.take_wave(first, &mut sources, takes_input, most_bytes);
-            self.run_wave(&runs).await?;
-            most_bytes = next_wave_bytes(bytes, start.elapsed());
-            self.trim(TRIM_BATCHES).await;
-        }
-    }
-
-    /// The runs of the batches that wait, and their size.
-    fn take_wave(
-        &mut self,
-        first: (usize, (u64, Bytes)),
-        sources: &mut [mpsc::Receiver<(u64, Bytes)>; 2],
-        takes_input: bool,
-        most_bytes: usize,
-    ) -> (Vec<Checked>, usize) {
-        let (mut runs, mut bytes, mut next) = (Vec::new(), 0, Some(first));
-        while let Some((source, (position, payload))) = next.take() {
-            let untrimmed = &mut self.untrimmed[source];
-            *untrimmed = (untrimmed.0 + 1, untrimmed.1 + payload.len());
-            self.commit.positions[source] = position;
-            match self.admit(SOURCES[source], &payload) {
-                Ok(checked) => runs.extend(checked),
-                Err(reason) => self.set_aside(&payload, reason),
+            let wave = self.inbox.gather(first, takes_input, limit).await?;
+            if !wave.marks.is_empty() {
+                let bytes = wave.bytes;
+                self.run_wave(wave).await?;
+                most_bytes = next_wave_bytes(bytes, start.elapsed());
             }
-            bytes += payload.len();
-            let mut open = [1, 0]
-                .into_iter()
-                .filter(|&source| bytes < most_bytes && (source == 1 || takes_input));
-            next = open.find_map(|source| Some((source, sources[source].try_recv().ok()?)));
+            self.trim(TRIM_BATCHES).await?;
         }
-        (runs, bytes)
     }
 
-    /// The runs of a batch, or none if it is a duplicate.
-    fn admit(&mut self, source: Kind, payload: &[u8]) -> Result<Vec<Checked>, String> {
-        let (Batch::<Run> { producer, sequence, records }, shared) =
-            (decode(payload)?, &self.shared);
-        let partitions = shared.manifest.partitions;
-        let is_known = if source == Kind::Input {
-            producer & CLIENT != 0
-        } else {
-            producer < partitions.into()
-        };
-        if !is_known {
-            return Err(format!("its producer {producer} does not write to that stream"));
-        } else if self.marks.get(&producer).is_some_and(|mark| sequence <= mark.sequence) {
-            counter!("warpring_cluster_duplicates_total").increment(1);
-            return Ok(Vec::new());
+    async fn trim(&mut self, least: usize) -> Result<(), Stop> {
+        self.inbox.trim(least, &mut self.record.witnesses, self.standing.number).await
+    }
+
+    /// Looks for what the streams have lost, and makes up for it where it can.
+    async fn check_streams(&mut self, upsets: u64) -> Result<(), Stop> {
+        match self.record.log.check().await {
+            Err(Stop::Behind(last)) => {
+                self.start_again(last).await?;
+                self.snapshot(Vec::new()).await?;
+            }
+            checked => checked?,
         }
-        let check = || shared.kernels.check(records, (self.number, partitions), &shared.migrations);
-        let checked =
-            catch_unwind(AssertUnwindSafe(check)).map_err(|_| "a migration has panicked")??;
-        let mark = Mark { sequence, time: now() };
-        self.marks.insert(producer, mark);
-        self.commit.marks.push((producer, mark));
-        Ok(checked)
+        self.record.check_witnesses(self.standing.number).await?;
+        self.settle(upsets).await
     }
 
-    fn set_aside(&mut self, payload: &[u8], reason: String) {
-        self.shared.warn(self.number, &format!("a batch was set aside: {reason}"));
-        counter!("warpring_cluster_set_aside_total").increment(1);
-        let aside = Aside {
-            partition: self.number,
-            reason,
-            bytes: payload[..payload.len().min(PART_BYTES)].into(),
-        };
-        self.commit.outbox.push((Destination::Aside, encode(&aside)));
+    /// Leaves in the streams what a loss can later be told by.
+    async fn settle(&mut self, upsets: u64) -> Result<(), Stop> {
+        for witness in &mut self.record.witnesses[..2] {
+            if witness.commit < self.standing.number {
+                witness.raise(self.standing.number).await?;
+            }
+        }
+        self.outbox.probe().await;
+        self.tenure.health.send_modify(|health| health.checked = upsets);
+        Ok(())
     }
 
-    async fn run_wave(&mut self, runs: &[Checked]) -> Result<(), Stop> {
-        let partition = self.number;
+    /// Takes over its own log, which has gone back. This owner still has every state, so a snapshot mends it.
+    async fn start_again(&mut self, last: u64) -> Result<(), Stop> {
+        self.record.check_witnesses(self.standing.number).await?;
+        self.record.log.start_again(last).await?;
+        self.parked = None;
+        self.tell_of_parked().await?;
+        let text = "its log has gone back, and is written anew from this node's states";
+        self.shared.warn(self.tenure.partition, text);
+        Ok(())
+    }
+
+    async fn run_wave(&mut self, mut wave: Wave) -> Result<(), Stop> {
+        let (partition, mut commit) = (self.tenure.partition, Commit::default());
         tracing::trace!(partition, step = "taken");
-        // So far the outbox has only what was set aside, which a newer node might have taken.
-        if !self.commit.outbox.is_empty() {
+        // A newer node might take what this one refuses.
+        if !wave.refused.is_empty() {
             self.shared.check_manifest().await?;
         }
-        let Output { sends, answers, events, changes, messages, dead } =
-            self.actors.run(runs, true).await?;
+        let mut output = self.handle(&mut wave).await?;
         tracing::trace!(partition, step = "handled");
-        sends.into_iter().for_each(|(to, runs)| self.post(Destination::Partition(to), runs));
-        answers.into_iter().for_each(|(to, answers)| self.post(Destination::Client(to), answers));
-        self.post(Destination::Events, events);
-        self.commit.changes = changes;
+        let (messages, dead) = (output.messages, take(&mut output.dead));
+        let refused =
+            wave.refused.iter().map(|(_, reason)| (1, format!("a batch was set aside: {reason}")));
+        let set_aside = (output.letters.iter().filter(|it| !it.are_dead))
+            .map(|it| (it.count, format!("{} messages were set aside: {}", it.count, it.reason)));
+        for (count, text) in refused.chain(set_aside) {
+            self.shared.warn(partition, &text);
+            counter!("warpring_cluster_set_aside_total").increment(count.into());
+        }
+        for (batch, reason) in wave.refused {
+            self.outbox.refuse(&batch, reason, &mut commit);
+        }
+        self.outbox.post(output, &mut commit);
+        commit.marks.extend(wave.marks.clone());
+        self.inbox.marks.extend(wave.marks);
+        self.standing.suspects.retain(|&batch| !self.inbox.has_had(batch));
+        self.standing.culprits.retain(|&(batch, _)| !self.inbox.has_had(batch));
 
         let start = Instant::now();
-        let bytes = self.log.commit(&self.commit, false).await?;
-        (self.commit.marks, self.commit.changes) = Default::default();
+        let bytes = self.commit(&mut commit).await?;
         tracing::trace!(partition, step = "committed", messages, bytes);
         histogram!("warpring_cluster_commit_seconds").record(start.elapsed());
         counter!("warpring_cluster_commit_bytes_total").increment(bytes as u64);
@@ -258,69 +230,128 @@ impl Owner {
                 &format!("{} messages were not handled. The first: {}", dead.count, dead.first),
             );
         }
-        self.send().await;
+        self.tell_of_parked().await?;
+        self.send(commit.outbox).await?;
         tracing::trace!(partition, step = "sent");
         Ok(())
     }
 
-    /// Adds records to the outbox, in batches whose numbers a successor will give them too.
-    fn post<R: Record + BorshSerialize>(&mut self, to: Destination, records: Vec<R>) {
-        for records in into_batches(records) {
-            self.commit.sequence += 1;
-            let batch =
-                Batch { producer: self.number.into(), sequence: self.commit.sequence, records };
-            self.commit.outbox.push((to, encode(&batch)));
+    /// Runs a wave's messages. If a handler never returns, the log gets to know, so that the next owner can find the
+    /// message, and the one after that can set it aside.
+    async fn handle(&mut self, wave: &mut Wave) -> Result<Output, Stop> {
+        let names = Vec::from_iter(wave.batches.iter().map(|(name, _)| *name));
+        if !names.iter().any(|name| self.standing.suspects.contains(name)) {
+            let runs = Vec::from_iter(wave.batches.drain(..).flat_map(|(_, runs)| runs));
+            if let Some(output) = self.tenure.run(&self.actors, &runs).await? {
+                return Ok(output);
+            }
+            self.standing.suspects.extend(names);
+            return Err(self.give_up().await);
+        }
+        let mut all = Output::default();
+        for (name, runs) in &wave.batches {
+            let messages =
+                runs.iter().flat_map(|run| (0..run.count()).map(|at| run.slice(at..at + 1)));
+            for (at, message) in (0..).zip(Vec::from_iter(messages)) {
+                let place: (BatchName, u32) = (*name, at);
+                let is_culprit = self.standing.culprits.contains(&place);
+                let message = if is_culprit { message.set_aside(CULPRIT) } else { message };
+                let Some(output) = self.tenure.run(&self.actors, &[message]).await? else {
+                    self.standing.culprits.push(place);
+                    return Err(self.give_up().await);
+                };
+                all.append(output);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Commits what is known of a handler that has not returned, and nothing else of its wave.
+    async fn give_up(&mut self) -> Stop {
+        let commit = Commit { standing: self.next_standing(), ..Commit::default() };
+        let committed = self.record.log.commit(&commit, false).await;
+        match self.actors.end().await {
+            Err(error) => Stop::RuntimeLost(error.into()),
+            // It has returned after all.
+            Ok(()) => committed.err().unwrap_or(Stop::Abandoned),
         }
     }
 
-    /// Empties the outbox, which has been committed. Each destination gets one batch at a time.
-    async fn send(&mut self) {
-        let (mut queues, streams, partition) =
-            (BTreeMap::<_, Vec<_>>::new(), &self.shared.streams, self.number);
-        take(&mut self.commit.outbox)
-            .into_iter()
-            .for_each(|(to, batch)| queues.entry(to).or_default().push(batch));
-        let send_all = |(to, batches): (Destination, Vec<Vec<u8>>)| async move {
-            let subject = match to {
-                Destination::Partition(number) => streams.subject(Kind::Sent, number),
-                Destination::Client(number) => streams.subject(Kind::Replies, number),
-                Destination::Events => streams.subject(Kind::Events, "all"),
-                Destination::Aside => streams.subject(Kind::Aside, partition),
-            };
-            for batch in batches {
-                streams.store(&subject, batch.into(), || true).await;
-                tracing::trace!(partition, step = "sent in part");
+    fn next_standing(&self) -> Standing {
+        Standing {
+            number: self.standing.number + 1,
+            producer: self.outbox.producer,
+            witnessed: self.record.witnesses.each_ref().map(|witness| witness.commit),
+            ..self.standing.clone()
+        }
+    }
+
+    /// Returns the commit's size.
+    async fn commit(&mut self, commit: &mut Commit) -> Result<usize, Stop> {
+        commit.standing = self.next_standing();
+        match self.record.log.commit(commit, false).await {
+            Err(Stop::Behind(last)) => {
+                self.start_again(last).await?;
+                self.snapshot(commit.outbox.clone()).await
+            }
+            committed => committed.inspect(|_| self.standing.number += 1),
+        }
+    }
+
+    /// Commits all that there is, with an outbox that has yet to be sent. Returns the size.
+    async fn snapshot(&mut self, outbox: Vec<(Destination, Vec<u8>)>) -> Result<usize, Stop> {
+        if self.start.elapsed() > CATCHING_UP {
+            self.inbox.forget_silent_clients();
+        }
+        let commit = Commit {
+            standing: self.next_standing(),
+            marks: self.inbox.marks.clone().into_iter().collect(),
+            sent: self.outbox.sent.clone().into_iter().collect(),
+            changes: self.actors.states().await?,
+            outbox,
+        };
+        let bytes = loop {
+            match self.record.log.commit(&commit, true).await {
+                Err(Stop::Behind(last)) => self.start_again(last).await?,
+                committed => break committed?,
             }
         };
-        join_all(queues.into_iter().map(send_all)).await;
-    }
-
-    /// Removes the batches of each source that has had at least this many. Their outboxes have been sent.
-    async fn trim(&mut self, least: usize) {
-        let streams = &self.shared.streams;
-        for ((kind, untrimmed), position) in
-            SOURCES.into_iter().zip(&mut self.untrimmed).zip(self.commit.positions)
-        {
-            if (untrimmed.0 >= least || untrimmed.1 >= TRIM_BYTES)
-                && streams
-                    .trim(kind, &streams.subject(kind, self.number), position.saturating_add(1))
-                    .await
-            {
-                *untrimmed = (0, 0);
-                tracing::trace!(partition = self.number, step = "trimmed");
-            }
-        }
-    }
-
-    async fn snapshot(&mut self) -> Result<(), Stop> {
-        let oldest = now().saturating_sub(MARK_SECONDS);
-        self.marks.retain(|producer, mark| producer & CLIENT == 0 || mark.time >= oldest);
-        let (marks, changes) =
-            (self.marks.clone().into_iter().collect(), self.actors.states().await?);
-        let bytes =
-            self.log.commit(&Commit { marks, changes, ..self.commit.clone() }, true).await?;
-        tracing::debug!(partition = self.number, bytes, "stored a snapshot");
+        self.standing.number += 1;
+        tracing::debug!(partition = self.tenure.partition, bytes, "stored a snapshot");
         counter!("warpring_cluster_snapshot_bytes_total").increment(bytes as u64);
+        Ok(bytes)
+    }
+
+    /// Sends the last commit's outbox.
+    async fn send(&mut self, outbox: Vec<(Destination, Vec<u8>)>) -> Result<(), Stop> {
+        let has = |test: fn(Destination) -> bool| outbox.iter().any(|&(to, _)| test(to));
+        let has_aside = has(|to| to == Destination::Aside);
+        // Were the commit lost and made again, these would take effect twice. A reply would not.
+        let has_effects = has(|to| matches!(to, Destination::Partition(_) | Destination::Events));
+        let ([_, in_sent, in_aside], number) = (&mut self.record.witnesses, self.standing.number);
+        let witness =
+            async { if has_effects { in_sent.raise(number).await.map(drop) } else { Ok(()) } };
+        tokio::join!(witness, self.outbox.send(outbox)).0?;
+        if has_aside {
+            in_aside.raise(number).await?;
+            // After this commit no successor stores them again, when they may have been sent on or discarded.
+            self.commit(&mut Commit::default()).await?;
+        }
+        Ok(())
+    }
+
+    async fn tell_of_parked(&mut self) -> Result<(), Stop> {
+        let (partition, parked) = (self.tenure.partition, self.actors.parked());
+        if self.parked.as_ref() != Some(&parked) {
+            for ParkedStates { kernel, count, reason, .. } in &parked {
+                let text = format!(
+                    "{count} states of kernel {kernel:?} are set aside. The first: {reason}"
+                );
+                self.shared.warn(partition, &text);
+            }
+            notices::park(&self.shared.streams, partition, &parked).await?;
+            self.parked = Some(parked);
+        }
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! What a cluster looks like at one moment.
 
-use crate::Error;
 use crate::format::{Heartbeat, Manifest};
 use crate::members::call_roll;
 use crate::streams::{Kind, Streams, patiently};
+use crate::{Error, aside, notices};
 
 /// A cluster's nodes and partitions, from [`Cluster::status`](crate::Cluster::status).
 #[derive(Clone, Debug)]
@@ -15,8 +15,12 @@ pub struct Status {
     pub nodes: Vec<NodeStatus>,
     /// Each partition, at its number.
     pub partitions: Vec<PartitionStatus>,
-    /// How many malformed batches the stream `NAME-aside` has.
+    /// Why some partitions do not work.
+    pub problems: Vec<Problem>,
+    /// How many messages, states and malformed batches are [set aside](crate::Cluster::set_aside).
     pub set_aside: u64,
+    /// How many dead letters are kept with them.
+    pub dead_letters: u64,
     /// The size of one replica of all its streams.
     pub stored_bytes: u64,
 }
@@ -49,10 +53,22 @@ pub struct PartitionStatus {
     pub lag: u64,
 }
 
+/// Why a partition does not work.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The partition's number.
+    pub partition: u32,
+    /// Whether it waits until a [loss is accepted](crate::Cluster::accept_loss). Otherwise the nodes keep trying.
+    pub is_halted: bool,
+    /// What is wrong.
+    pub reason: String,
+}
+
 impl Status {
     pub(crate) async fn read(streams: &Streams, manifest: Manifest) -> Result<Self, Error> {
-        let heartbeats = call_roll(streams).await?;
-        let lag = patiently(|| streams.lag(manifest.partitions)).await?;
+        let heartbeats = call_roll(streams, |_| false).await?;
+        let lag = patiently(|| streams.lag(&Kind::SOURCES, manifest.partitions)).await?;
         let mut partitions =
             Vec::from_iter(lag.into_iter().map(|lag| PartitionStatus { node: None, lag }));
         let claims = heartbeats
@@ -66,11 +82,23 @@ impl Status {
             .into_iter()
             .for_each(|(_, partition, node)| partitions[partition as usize].node = Some(node));
 
-        let (mut set_aside, mut stored_bytes) = (0, 0);
+        let halts = patiently(|| notices::halts(streams)).await?.into_iter();
+        let mut problems = Vec::from_iter(halts.map(|(partition, halt)| Problem {
+            partition,
+            is_halted: true,
+            reason: halt.to_string(),
+        }));
+        for (partition, reason) in heartbeats.iter().flat_map(|node| node.declined.clone()) {
+            if partitions.get(partition as usize).is_some_and(|it| it.node.is_none()) {
+                problems.push(Problem { partition, is_halted: false, reason });
+            }
+        }
+        problems.sort_by_key(|problem| problem.partition);
+
+        let (aside::Counts { set_aside, dead_letters }, mut stored_bytes) =
+            (patiently(|| aside::count(streams)).await?, 0);
         for kind in Kind::ALL {
-            let state = patiently(|| streams.state(kind)).await?;
-            stored_bytes += state.bytes;
-            set_aside += if kind == Kind::Aside { state.messages } else { 0 };
+            stored_bytes += patiently(|| streams.info(kind)).await?.map_or(0, |it| it.state.bytes);
         }
         let describe =
             |Heartbeat { node, devices, is_leaving, messages, commits, dead_letters, .. }| {
@@ -81,7 +109,9 @@ impl Status {
             kernels,
             nodes: heartbeats.into_iter().map(describe).collect(),
             partitions,
+            problems,
             set_aside,
+            dead_letters,
             stored_bytes,
         })
     }

@@ -1,11 +1,13 @@
-//! A cluster's streams: their names and limits, and the requests that are made of them.
+//! A cluster's streams: their names, and the requests that are made of them.
 
+use std::error::Error as _;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use async_nats::jetstream::context::{CreateStreamErrorKind, PublishError};
+use async_nats::jetstream::context::{GetStreamErrorKind, PublishError};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{
-    Config, DirectGetErrorKind, DiscardPolicy, LastRawMessageErrorKind, Republish, State, Stream,
+    DirectGetErrorKind, Info, RawMessageError, RawMessageErrorKind, Stream,
 };
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{Client, ServerInfo};
@@ -27,7 +29,7 @@ pub enum Kind {
     /// What clients send, and what handlers do. Both have a subject for each partition.
     Input,
     Sent,
-    /// The commits of each partition, and the manifest.
+    /// The commits of each partition, the manifest, and notices.
     Log,
     /// It has a subject for each client.
     Replies,
@@ -38,6 +40,9 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 6] =
         [Self::Input, Self::Sent, Self::Log, Self::Replies, Self::Events, Self::Aside];
+
+    /// The streams that a partition takes its batches from.
+    pub const SOURCES: [Self; 2] = [Self::Input, Self::Sent];
 
     fn word(self) -> &'static str {
         ["input", "sent", "log", "replies", "events", "aside"][self as usize]
@@ -71,11 +76,51 @@ pub async fn patiently<T, F: Future<Output = Result<T, Error>>>(
     }
 }
 
+/// Repeats a request for as long as it fails in a way that may pass.
+pub async fn persistently<T, F: Future<Output = Result<T, Error>>>(
+    request: impl Fn() -> F,
+) -> Result<T, Error> {
+    loop {
+        match patiently(&request).await {
+            Err(error @ Error::Request(_)) => {
+                tracing::warn!(%error, "a stream still does not answer")
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Whether the server has refused a message since its stream or its account is full.
+pub fn is_full(error: &PublishError) -> bool {
+    let codes = [
+        ErrorCode::STREAM_STORE_FAILED,
+        ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
+        ErrorCode::INSUFFICIENT_RESOURCES,
+    ];
+    let refusal = error.source().and_then(|source| source.downcast_ref::<jetstream::Error>());
+    refusal.is_some_and(|refusal| codes.contains(&refusal.error_code()))
+}
+
+/// Fails unless a stream's leader has answered. With no leader any member does, with numbers that may be stale.
+fn from_leader(info: &Info) -> Result<(), Error> {
+    match &info.cluster {
+        Some(cluster) if cluster.leader.as_deref().is_none_or(str::is_empty) => {
+            Err(Error::request(format!("the stream {} has no leader", info.config.name)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The number that ends a subject.
+pub fn number_in(subject: &str) -> Option<u32> {
+    subject.rsplit('.').next()?.parse().ok()
+}
+
 #[derive(Clone)]
 pub struct Streams {
     pub client: Client,
     pub name: String,
-    context: jetstream::Context,
+    pub context: jetstream::Context,
 }
 
 impl Streams {
@@ -106,6 +151,11 @@ impl Streams {
         }))
     }
 
+    /// How often the client has connected. A server that has restarted may have lost anything.
+    pub fn connections(&self) -> u64 {
+        self.client.statistics().connects.load(Relaxed)
+    }
+
     pub fn subject(&self, kind: Kind, last: impl std::fmt::Display) -> String {
         format!("{}.{}.{last}", self.name, kind.word())
     }
@@ -115,73 +165,12 @@ impl Streams {
         format!("{}.stored{}", self.name, &subject[self.name.len()..])
     }
 
-    fn stream_name(&self, kind: Kind) -> String {
+    pub fn stream_name(&self, kind: Kind) -> String {
         format!("{}-{}", self.name, kind.word())
     }
 
     async fn stream(&self, kind: Kind) -> Stream<()> {
         self.context.get_stream_no_info(self.stream_name(kind)).await.expect("the name was checked")
-    }
-
-    fn config(&self, kind: Kind, replicas: usize) -> Config {
-        let subjects = self.subject(kind, '>');
-        let republish = Republish {
-            destination: self.echo(&subjects),
-            source: subjects.clone(),
-            headers_only: false,
-        };
-        let config = Config {
-            name: self.stream_name(kind),
-            subjects: vec![subjects],
-            num_replicas: replicas,
-            allow_direct: true,
-            republish: (![Kind::Log, Kind::Aside].contains(&kind)).then_some(republish),
-            ..Config::default()
-        };
-        match kind {
-            // Their writers hold back by themselves. A partition that the server refused would stop reading too, and
-            // all could then wait for each other.
-            Kind::Input | Kind::Sent | Kind::Log => {
-                Config { discard: DiscardPolicy::New, ..config }
-            }
-            Kind::Replies => {
-                Config { max_bytes: 256 << 20, max_age: Duration::from_secs(300), ..config }
-            }
-            Kind::Events => Config { max_bytes: 256 << 20, ..config },
-            Kind::Aside => Config { max_bytes: 32 << 20, ..config },
-        }
-    }
-
-    /// Creates the streams that do not exist. By default they have three replicas, unless the server is alone.
-    pub async fn create(&self, replicas: Option<usize>) -> Result<(), Error> {
-        let replicas =
-            replicas.unwrap_or(if self.client.server_info().cluster.is_some() { 3 } else { 1 });
-        for kind in Kind::ALL {
-            patiently(|| async move {
-                let created = self.context.get_or_create_stream(self.config(kind, replicas)).await;
-                created.map(drop).map_err(|error| {
-                    let text = format!(
-                        "cannot create {} with {replicas} replicas: {error}",
-                        self.stream_name(kind)
-                    );
-                    let is_final = |code| {
-                        [
-                            ErrorCode::STORAGE_RESOURCES_EXCEEDED,
-                            ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
-                        ]
-                        .contains(&code)
-                    };
-                    match error.kind() {
-                        CreateStreamErrorKind::JetStream(error) if is_final(error.error_code()) => {
-                            Error::Unsuitable(text)
-                        }
-                        _ => Error::Request(text),
-                    }
-                })
-            })
-            .await?;
-        }
-        Ok(())
     }
 
     /// Tries once to store a message, and returns its sequence number. With `after`, the server refuses it unless
@@ -196,13 +185,28 @@ impl Streams {
         if let Some(sequence) = after {
             message = message.expected_last_subject_sequence(sequence);
         }
+        self.publish(subject, message).await
+    }
+
+    async fn publish(&self, subject: &str, message: PublishMessage) -> Result<u64, PublishError> {
         Ok(self.context.send_publish(subject.to_owned(), message).await?.await?.sequence)
     }
 
     /// Stores a message at least once, however long that takes. Returns `false` if `may_retry` ends it.
-    pub async fn store(&self, subject: &str, payload: Bytes, may_retry: impl Fn() -> bool) -> bool {
+    ///
+    /// For two minutes, the server drops a second message with the same `id`.
+    pub async fn store(
+        &self,
+        subject: &str,
+        (payload, id): (Bytes, Option<u64>),
+        may_retry: impl Fn() -> bool,
+    ) -> bool {
         let (mut backoff, mut since) = (Backoff::new(), Instant::now());
-        while let Err(error) = self.append(subject, payload.clone(), None).await {
+        let message = || {
+            let message = PublishMessage::build().payload(payload.clone());
+            id.into_iter().fold(message, |message, id| message.message_id(id.to_string()))
+        };
+        while let Err(error) = self.publish(subject, message()).await {
             if since.elapsed() > PATIENCE {
                 tracing::warn!(subject, %error, "a batch is still not stored");
                 since = Instant::now();
@@ -233,18 +237,34 @@ impl Streams {
         }
     }
 
-    /// The last message of a subject of the log. The stream's leader answers.
-    pub async fn last(&self, subject: &str) -> Result<Option<StreamMessage>, Error> {
-        let result = self.stream(Kind::Log).await.get_last_raw_message_by_subject(subject).await;
-        result.map(Some).or_else(|error| match error.kind() {
-            LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            LastRawMessageErrorKind::JetStream(error)
-                if error.error_code() == ErrorCode::STREAM_NOT_FOUND =>
-            {
-                Err(Error::NoCluster(self.name.clone()))
-            }
-            _ => Err(Error::request(error)),
-        })
+    /// Every message of a subject. The stream's leader says which is the last.
+    pub async fn all(&self, kind: Kind, subject: &str) -> Result<Vec<Bytes>, Error> {
+        let last = self.last(kind, subject).await?.map_or(0, |last| last.sequence);
+        let (mut position, mut all) = (0, Vec::new());
+        while position < last {
+            let message = self.next(kind, subject, position).await?;
+            let message = message.ok_or_else(|| Error::request("a replica is behind"))?;
+            position = message.sequence;
+            all.push(message.payload);
+        }
+        Ok(all)
+    }
+
+    /// The last message of a subject. The stream's leader answers.
+    pub async fn last(&self, kind: Kind, subject: &str) -> Result<Option<StreamMessage>, Error> {
+        found(self.stream(kind).await.get_last_raw_message_by_subject(subject).await)
+    }
+
+    /// Whether a stream still has this message at this sequence number. Only its leader can say no.
+    pub async fn holds(
+        &self,
+        kind: Kind,
+        (sequence, payload): &(u64, Bytes),
+    ) -> Result<bool, Error> {
+        let stream = self.stream(kind).await;
+        Ok(stream.direct_get(*sequence).await.is_ok_and(|it| it.payload == payload)
+            || found(stream.get_raw_message(*sequence).await)?
+                .is_some_and(|it| it.payload == payload))
     }
 
     /// Removes a subject's messages before this sequence number, and returns whether it has.
@@ -254,29 +274,64 @@ impl Streams {
             || self.stream(kind).await.purge().filter(subject).sequence(before).await.is_ok()
     }
 
-    pub async fn state(&self, kind: Kind) -> Result<State, Error> {
-        Ok(self.stream(kind).await.get_info().await.map_err(Error::request)?.state)
+    /// Removes all of a subject's messages but this many of the latest.
+    pub async fn purge(&self, kind: Kind, subject: &str, keep: u64) -> Result<(), Error> {
+        let stream = self.stream(kind).await;
+        stream.purge().filter(subject).keep(keep).await.map(drop).map_err(Error::request)
     }
 
-    /// How many messages each subject has that matches.
+    /// Removes one message, if it is still there.
+    pub async fn delete(&self, kind: Kind, message: &(u64, Bytes)) -> Result<(), Error> {
+        if self.holds(kind, message).await? {
+            self.stream(kind).await.delete_message(message.0).await.map_err(Error::request)?;
+        }
+        Ok(())
+    }
+
+    /// What a stream's leader says of it, or `None` if there is no such stream.
+    pub async fn info(&self, kind: Kind) -> Result<Option<Info>, Error> {
+        match self.context.get_stream(self.stream_name(kind)).await {
+            Ok(stream) => {
+                from_leader(stream.cached_info()).map(|()| Some(stream.cached_info().clone()))
+            }
+            Err(error) => match error.kind() {
+                GetStreamErrorKind::JetStream(it)
+                    if it.error_code() == ErrorCode::STREAM_NOT_FOUND =>
+                {
+                    Ok(None)
+                }
+                _ => Err(Error::request(error)),
+            },
+        }
+    }
+
+    /// How many messages each subject has that matches. The stream's leader answers.
     pub async fn counts(&self, kind: Kind, filter: &str) -> Result<Vec<(String, usize)>, Error> {
         let subjects = self.stream(kind).await.info_with_subjects(filter).await;
-        subjects.map_err(Error::request)?.try_collect().await.map_err(Error::request)
+        let subjects = subjects.map_err(|error| {
+            Error::request(format!("the stream {}: {error}", self.stream_name(kind)))
+        })?;
+        from_leader(&subjects.info)?;
+        subjects.try_collect().await.map_err(Error::request)
     }
 
-    /// For each of this many partitions, how many batches it has yet to finish with.
-    pub async fn lag(&self, partitions: u32) -> Result<Vec<u64>, Error> {
+    /// For each of this many partitions, how many batches it has yet to finish with in these streams.
+    pub async fn lag(&self, kinds: &[Kind], partitions: u32) -> Result<Vec<u64>, Error> {
         let mut lag = vec![0; partitions as usize];
-        for kind in [Kind::Input, Kind::Sent] {
+        for &kind in kinds {
             for (subject, count) in self.counts(kind, &self.subject(kind, '*')).await? {
-                let partition =
-                    subject.rsplit('.').next().and_then(|last| last.parse::<usize>().ok());
-                partition
-                    .and_then(|at| lag.get_mut(at))
-                    .into_iter()
-                    .for_each(|lag| *lag += count as u64);
+                if let Some(lag) = number_in(&subject).and_then(|at| lag.get_mut(at as usize)) {
+                    *lag += count as u64;
+                }
             }
         }
         Ok(lag)
     }
+}
+
+fn found(result: Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>, Error> {
+    result.map(Some).or_else(|error| match error.kind() {
+        RawMessageErrorKind::NoMessageFound => Ok(None),
+        _ => Err(Error::request(error)),
+    })
 }

@@ -2,6 +2,8 @@
 //!
 //! Values are their canonical bytes, one after another, and types are known by their fingerprints.
 
+use std::ops::Range;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 /// A record takes no more once it has this many bytes, and a batch has at most twice as many.
@@ -38,7 +40,7 @@ pub struct Asker {
 pub struct Run {
     /// The number that the kernel's name gives.
     pub kernel: u32,
-    /// The fingerprint of the messages' type, or [`STOP`](Self::STOP).
+    /// The fingerprint of the messages' type, or [`STOP`](Self::STOP) or [`CLEAR`](Self::CLEAR).
     pub message: u64,
     /// Who awaits the replies, if they are asks.
     pub asker: Option<Asker>,
@@ -53,9 +55,25 @@ pub struct Run {
 impl Run {
     /// In place of a type: the messages have no bytes, and stop their actors.
     pub const STOP: u64 = 0;
+    /// In place of a type: the messages have no bytes, and clear the poison of their keys.
+    pub const CLEAR: u64 = 1;
 
     pub(crate) fn new(kernel: u32, message: u64, asker: Option<Asker>) -> Self {
         Self { kernel, message, asker, ..Self::default() }
+    }
+
+    /// Some of its messages, of which it has `count`.
+    pub(crate) fn slice(&self, range: Range<usize>, count: usize) -> Self {
+        fn part<T: Clone>(all: &[T], range: &Range<usize>, count: usize) -> Vec<T> {
+            let size = all.len() / count;
+            all[range.start * size..range.end * size].into()
+        }
+        Self {
+            keys: part(&self.keys, &range, count),
+            messages: part(&self.messages, &range, count),
+            numbers: part(&self.numbers, &range, count),
+            ..*self
+        }
     }
 
     /// Whether another's messages could be added to these.
@@ -80,6 +98,8 @@ pub enum Outcome {
     NoRoom,
     /// The device was lost.
     DeviceLost,
+    /// The key is poisoned, or its state is set aside.
+    Poisoned,
 }
 
 /// The ends of some asks of one call.
@@ -121,6 +141,21 @@ pub struct Changes {
     pub states: Vec<u8>,
     /// The keys of the actors that have stopped.
     pub stopped: Vec<u8>,
+    /// Those of `keys` that are poisoned.
+    pub poisoned: Vec<u8>,
+}
+
+/// Messages that were not handled, kept so that they can be sent again.
+#[derive(BorshSerialize, BorshDeserialize, Clone, Debug)]
+pub struct Letters {
+    /// Whether they are dead letters. Otherwise they were set aside before any handler got them.
+    pub are_dead: bool,
+    /// How many there are.
+    pub count: u32,
+    /// What became of the first.
+    pub reason: String,
+    /// The messages, as tells. Those that were sent to an address have no keys.
+    pub run: Run,
 }
 
 /// What a batch is made of.

@@ -4,9 +4,10 @@
 //! calls share a batch.
 
 use std::collections::{HashMap, VecDeque};
+use std::fmt;
 use std::mem::take;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use event_listener::Event;
@@ -18,8 +19,24 @@ use super::batch::{Answers, Asker, Record, Run, fits};
 /// How many batches wait for one partition before senders do.
 const DEPTH: usize = 4;
 
-/// A client's batches for each partition, and its calls that await answers.
+/// How long a call waits for answers, before it looks whether its partitions still work.
+const LOOK_AFTER: Duration = Duration::from_millis(500);
+
+/// Whether a partition takes new messages for a kernel.
 #[derive(Debug)]
+pub enum Admission {
+    /// It does.
+    Open,
+    /// Senders wait, and get this error if their time runs out.
+    Wait(Error),
+    /// Senders get this error, and so do the calls that await its answers.
+    Refuse(Error),
+}
+
+/// It takes the numbers of a partition and of a kernel.
+type Gate = dyn Fn(u32, u32) -> Admission + Send + Sync;
+
+/// A client's batches for each partition, and its calls that await answers.
 pub struct Exchange {
     client: u64,
     /// Whether a `tell` waits until its batch is accepted.
@@ -27,6 +44,7 @@ pub struct Exchange {
     queues: Box<[Watched<Queue>]>,
     calls: Mutex<HashMap<u64, Arc<Watched<Vec<Answers>>>>>,
     next_call: AtomicU64,
+    gate: OnceLock<Box<Gate>>,
     /// Notified when a queue gets a batch. Each queue's own event is too.
     pub(crate) filled: Event,
 }
@@ -54,6 +72,24 @@ impl<T> Watched<T> {
                 return Some(result);
             }
             deadline.limit(changed).await?;
+        }
+    }
+
+    /// Like `until`, but it ends early if nothing happens for a while and there is a `refusal`.
+    async fn until_refused<R>(
+        &self,
+        mut timeout: Duration,
+        mut check: impl FnMut(&mut T) -> Option<R>,
+        refusal: impl Fn() -> Option<Error>,
+    ) -> Result<R, Error> {
+        loop {
+            if let Some(result) = self.until(timeout.min(LOOK_AFTER), &mut check).await {
+                return Ok(result);
+            }
+            timeout = timeout.saturating_sub(LOOK_AFTER);
+            if let Some(error) = refusal().or(timeout.is_zero().then_some(Error::TimedOut)) {
+                return Err(error);
+            }
         }
     }
 }
@@ -105,8 +141,26 @@ impl Exchange {
     /// [accepted](Self::accept).
     pub fn new(client: u64, partitions: u32, is_durable: bool) -> Arc<Self> {
         let queues = (0..partitions).map(|_| Watched::default()).collect();
-        let (calls, next_call, filled) = Default::default();
-        Arc::new(Self { client, is_durable, queues, calls, next_call, filled })
+        let (calls, next_call, gate, filled) = Default::default();
+        Arc::new(Self { client, is_durable, queues, calls, next_call, gate, filled })
+    }
+
+    /// Has `gate` decide, from the numbers of a partition and of a kernel, whether new messages are taken. Only the
+    /// first call counts.
+    pub fn guard(&self, gate: impl Fn(u32, u32) -> Admission + Send + Sync + 'static) {
+        self.gate.get_or_init(|| Box::new(gate));
+    }
+
+    fn admission(&self, partition: usize, kernel: u32) -> Admission {
+        self.gate.get().map_or(Admission::Open, |gate| gate(partition as u32, kernel))
+    }
+
+    /// Why a partition does not work for a kernel now, if it does not.
+    fn refusal(&self, partition: usize, kernel: u32) -> Option<Error> {
+        match self.admission(partition, kernel) {
+            Admission::Refuse(error) => Some(error),
+            Admission::Open | Admission::Wait(_) => None,
+        }
     }
 
     pub(crate) fn partitions(&self) -> u32 {
@@ -120,10 +174,19 @@ impl Exchange {
         run: &mut Run,
         timeout: Duration,
     ) -> Result<u64, Error> {
-        let queue = &self.queues[partition];
-        let push =
+        let (queue, kernel, mut admission) = (&self.queues[partition], run.kernel, Admission::Open);
+        let is_decided = || {
+            admission = self.admission(partition, kernel);
+            !matches!(admission, Admission::Wait(_)) || queue.0.lock().failure.is_some()
+        };
+        Deadline::after(timeout).poll(is_decided).await;
+        if let Admission::Wait(error) | Admission::Refuse(error) = admission {
+            return Err(queue.0.lock().failure.clone().unwrap_or(error));
+        }
+        let mut push =
             |queue: &mut Queue| queue.failure.clone().map(Err).or_else(|| queue.push(run).map(Ok));
-        let number = queue.until(timeout, push).await.ok_or(Error::TimedOut)??;
+        let refusal = || self.refusal(partition, kernel);
+        let number = queue.until_refused(timeout, &mut push, refusal).await??;
         queue.1.notify(usize::MAX);
         self.filled.notify(usize::MAX);
         Ok(number)
@@ -187,6 +250,12 @@ impl Exchange {
     }
 }
 
+impl fmt::Debug for Exchange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exchange").field("client", &self.client).finish_non_exhaustive()
+    }
+}
+
 /// One `ask` or `ask_all`.
 pub(crate) struct Call<'a> {
     exchange: &'a Exchange,
@@ -195,9 +264,16 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// The answers that have come, or `None` if none does in time.
-    pub async fn answers(&self, timeout: Duration) -> Option<Vec<Answers>> {
-        self.unread.until(timeout, |unread| Some(take(unread)).filter(|it| !it.is_empty())).await
+    /// The answers that have come. It fails if none does in time, or one of these partitions has stopped working for
+    /// the kernel.
+    pub async fn answers(
+        &self,
+        (partitions, kernel): (impl Iterator<Item = usize> + Clone, u32),
+        timeout: Duration,
+    ) -> Result<Vec<Answers>, Error> {
+        let unread = |unread: &mut Vec<_>| Some(take(unread)).filter(|it| !it.is_empty());
+        let refusal = || partitions.clone().find_map(|it| self.exchange.refusal(it, kernel));
+        self.unread.until_refused(timeout, unread, refusal).await
     }
 }
 

@@ -12,22 +12,18 @@ use warpring_runtime::support::{Deadline, Mutex, decode, sleep, spawn_thread};
 use warpring_runtime::untyped::DeadLetters;
 use warpring_runtime::{Error, Migrations, Runtime};
 
-use super::batch::{Record, Run};
+use super::batch::Run;
 use super::events::EventQueue;
-use super::exchange::Exchange;
+use super::exchange::{Admission, Exchange};
 use super::handle::PartitionedKernel;
 use super::kernels::Kernels;
-use super::wave::{Output, Partition};
-
-/// The host's messages wait while this many bytes of the handlers' do, or of one kernel's events.
-const MOST_SENT: usize = 16 << 20;
-const MOST_EVENTS: usize = 256 << 20;
-/// Beyond this many, the handlers' messages are dead letters. Only messages that multiply get so far.
-const BUDGET: usize = 1 << 30;
+use super::output::Output;
+use super::traffic::{Limits, Traffic};
+use super::wave::Partition;
 
 /// Keyed kernels whose actors are spread by key over several runtimes, such as one for each GPU.
 ///
-/// If a device is lost, the calls for its keys fail, and all others go on. Dropping the group ends its runtimes.
+/// A slow handler delays its own partition. If a device is lost, the calls for its keys fail, and all others go on. Dropping the group ends its runtimes.
 ///
 /// ```
 /// # use warpring_core::prelude::*;
@@ -64,19 +60,10 @@ struct Shared {
     exchange: Arc<Exchange>,
     /// One for each kernel.
     events: Vec<Arc<EventQueue>>,
+    limits: Limits,
     traffic: Mutex<Traffic>,
-}
-
-#[derive(Default)]
-struct Traffic {
-    /// What handlers have sent to each partition, and the size of it all.
-    sent: Vec<Vec<Run>>,
-    bytes: usize,
-    /// How many waves are under way.
-    waves: usize,
-    dead: DeadLetters,
-    has_printed: bool,
-    is_closed: bool,
+    /// The dead letters since they were last asked for, and whether one has been printed.
+    dead: Mutex<(DeadLetters, bool)>,
 }
 
 impl RuntimeGroup {
@@ -107,13 +94,15 @@ impl RuntimeGroup {
             partitions.push(launch?);
         }
         let events = kernels.list.iter().map(|_| Arc::default()).collect();
-        let traffic =
-            Mutex::new(Traffic { sent: vec![Vec::new(); count as usize], ..Traffic::default() });
-        let exchange = Exchange::new(0, count, false);
-        let group = Self {
-            runtimes,
-            shared: Arc::new(Shared { kernels, partitions, exchange, events, traffic }),
-        };
+        let (traffic, exchange) = (Mutex::new(Traffic::new(count)), Exchange::new(0, count, false));
+        let (limits, dead) = (Limits::of(1 << 32), Mutex::default());
+        let shared =
+            Arc::new(Shared { kernels, partitions, exchange, events, limits, traffic, dead });
+        let weak = Arc::downgrade(&shared);
+        shared.exchange.guard(move |partition, kernel| {
+            weak.upgrade().map_or(Admission::Open, |shared| shared.admit(partition, kernel))
+        });
+        let group = Self { runtimes, shared };
         for number in 0..count {
             let shared = Arc::clone(&group.shared);
             let serve = async move || shared.serve(number).await;
@@ -179,13 +168,20 @@ impl RuntimeGroup {
     ///
     /// # Errors
     ///
-    /// If there is no such moment within `timeout`.
+    /// If there is no such moment within `timeout`, and [`Error::Exhausted`] if there can be none for want of memory.
     pub async fn quiescence(&self, timeout: Duration) -> Result<(), Error> {
-        let is_quiet = || {
-            let traffic = self.shared.traffic.lock();
-            traffic.waves == 0 && traffic.bytes == 0 && self.shared.exchange.is_empty()
+        let (shared, mut result) = (&self.shared, Err(Error::TimedOut));
+        let is_decided = || {
+            let traffic = shared.traffic.lock();
+            if traffic.is_quiet() && shared.exchange.is_empty() {
+                result = Ok(());
+            } else if !traffic.has_waves() && shared.limits.is_flooded(traffic.bytes()) {
+                result = Err(shared.limits.error());
+            }
+            result != Err(Error::TimedOut)
         };
-        Deadline::after(timeout).poll(is_quiet).await.then_some(()).ok_or(Error::TimedOut)
+        Deadline::after(timeout).poll(is_decided).await;
+        result
     }
 
     /// Like [`quiescence`](Self::quiescence), for a program in which every message must be handled.
@@ -196,7 +192,7 @@ impl RuntimeGroup {
     /// device. And as for `quiescence`.
     pub async fn quiescence_without_loss(&self, timeout: Duration) -> Result<(), Error> {
         self.quiescence(timeout).await?;
-        take(&mut self.shared.traffic.lock().dead).into_result()
+        take(&mut self.shared.dead.lock().0).into_result()
     }
 
     /// Refuses the host's messages, lets the handlers fall quiet for up to 10 s, and ends every runtime.
@@ -227,6 +223,25 @@ impl Shared {
         self.exchange.filled.notify(usize::MAX);
     }
 
+    fn unread_bytes(&self) -> usize {
+        self.events.iter().map(|events| events.bytes()).sum()
+    }
+
+    /// Whether the host may send to a kernel's actors in a partition.
+    fn admit(&self, _partition: u32, kernel: u32) -> Admission {
+        let position = self.kernels.position(kernel).expect("a handle has one of them");
+        let (waiting, limits) = (self.traffic.lock().bytes(), &self.limits);
+        if limits.is_flooded(waiting) {
+            Admission::Refuse(limits.error())
+        } else if self.events[position].bytes() > limits.events {
+            Admission::Wait(limits.events_error(&self.kernels.list[position].name))
+        } else if limits.is_full(waiting + self.unread_bytes()) {
+            Admission::Wait(limits.error())
+        } else {
+            Admission::Open
+        }
+    }
+
     /// Runs a partition's waves. Once it has failed or the group is closed, it still ends the asks that come.
     async fn serve(&self, number: u32) {
         let (place, mut failure) = ((number, self.exchange.partitions()), None);
@@ -237,12 +252,15 @@ impl Shared {
                 None => self.partitions[number as usize].run(&runs, false).await,
                 Some(error) => Err(error),
             };
-            self.pass_on(output.unwrap_or_else(|error| {
-                self.exchange.fail(number, error.clone());
-                let mut output = Output::default();
-                output.lose(&runs, &self.kernels, failure.insert(error));
-                output
-            }));
+            self.pass_on(
+                number,
+                output.unwrap_or_else(|error| {
+                    self.exchange.fail(number, error.clone());
+                    let mut output = Output::default();
+                    output.lose(&runs, &self.kernels, failure.insert(error));
+                    output
+                }),
+            );
         }
         self.events.iter().for_each(|events| events.close());
     }
@@ -253,21 +271,21 @@ impl Shared {
             let filled = self.exchange.filled.listen();
             let is_held = {
                 let mut traffic = self.traffic.lock();
-                let is_held = !traffic.is_closed
-                    && (traffic.bytes > MOST_SENT
-                        || self.events.iter().any(|it| it.bytes() > MOST_EVENTS));
-                let mut runs = take(&mut traffic.sent[number as usize]);
-                traffic.bytes -= runs.iter().map(Record::bytes).sum::<usize>();
+                let (is_closed, limits) = (traffic.is_closed, &self.limits);
+                let is_paused =
+                    !is_closed && limits.is_flooded(traffic.bytes() + self.unread_bytes());
+                let is_held = is_paused || !is_closed && traffic.moving_bytes() > limits.moving;
+                let mut runs = traffic.take(number, if is_paused { 0 } else { limits.moving });
                 runs.extend(if is_held { Vec::new() } else { self.exchange.take_all(number) });
                 if !runs.is_empty() {
-                    traffic.waves += 1;
-                    return Some((runs, traffic.is_closed));
-                } else if traffic.is_closed && traffic.waves == 0 {
+                    traffic.begin_wave(number);
+                    return Some((runs, is_closed));
+                } else if is_closed && !traffic.has_waves() {
                     return None;
                 }
                 is_held
             };
-            // A reader of events makes room without a word.
+            // A reader of events makes room without a word, and so does a wave that turns out to be slow.
             future::or(
                 filled,
                 sleep(if is_held { Duration::from_millis(5) } else { Duration::MAX }),
@@ -277,32 +295,20 @@ impl Shared {
     }
 
     /// Ends a wave.
-    fn pass_on(&self, mut output: Output) {
+    fn pass_on(&self, number: u32, mut output: Output) {
         for events in take(&mut output.events) {
             let position = self.kernels.position(events.kernel).expect("it is one of them");
             self.events[position].push(Ok(events));
         }
-        let mut traffic = self.traffic.lock();
-        for (number, runs) in take(&mut output.sends) {
-            if traffic.bytes <= BUDGET {
-                traffic.bytes += runs.iter().map(Record::bytes).sum::<usize>();
-                traffic.sent[number as usize].extend(runs);
-            } else {
-                let place = (number, self.exchange.partitions());
-                let runs =
-                    self.kernels.check(runs, place, &Migrations::new()).expect("a wave made them");
-                let error =
-                    Error::Exhausted("over 1 GiB of the handlers' messages are waiting".into());
-                output.lose(&runs, &self.kernels, &error);
+        if output.dead.count != 0 {
+            let (dead, has_printed) = &mut *self.dead.lock();
+            if !std::mem::replace(has_printed, true) {
+                let advice = "Further ones are not printed: `RuntimeGroup::quiescence_without_loss` counts them.";
+                drop(writeln!(io::stderr(), "warpring: {}. {advice}", output.dead.first));
             }
+            dead.add(output.dead.count, || output.dead.first);
         }
-        if output.dead.count != 0 && !std::mem::replace(&mut traffic.has_printed, true) {
-            let advice = "Further ones are not printed: `RuntimeGroup::quiescence_without_loss` counts them.";
-            drop(writeln!(io::stderr(), "warpring: {}. {advice}", output.dead.first));
-        }
-        traffic.dead.add(output.dead.count, || output.dead.first);
-        traffic.waves -= 1;
-        drop(traffic);
+        self.traffic.lock().end_wave(number, output.sends);
         self.exchange.filled.notify(usize::MAX);
         output.answers.into_values().for_each(|answers| self.exchange.answer(answers));
     }

@@ -91,7 +91,7 @@ impl<A: Actor, K: Data> PartitionedKernel<A, K> {
     ///
     /// # Errors
     ///
-    /// Stops taking messages if time runs out, or a key's partition has failed or ended.
+    /// Stops taking messages if time runs out, memory is spent, or a key's partition has failed, halted or ended.
     pub async fn tell_all<M: Data>(
         &self,
         messages: impl IntoIterator<Item = (K, M)>,
@@ -122,7 +122,10 @@ impl<A: Actor, K: Data> PartitionedKernel<A, K> {
             if let Some(full) = runs.add(key, message, None)
                 && let Err(error) = runs.send(full).await
             {
-                return if error == Error::TimedOut { Err(error) } else { runs.send_all().await };
+                if !is_after_wait(&error) {
+                    _ = runs.send_all().await;
+                }
+                return Err(error);
             }
         }
         runs.send_all().await?;
@@ -178,10 +181,7 @@ impl<A: Actor, K: Data> PartitionedKernel<A, K> {
                 }
                 for partition in 0..runs.runs.len() {
                     // After a timeout, each further wait would take as long.
-                    let timed_out = unsent
-                        .last()
-                        .map(|it| it.1.clone())
-                        .filter(|error| *error == Error::TimedOut);
+                    let timed_out = unsent.last().map(|it| it.1.clone()).filter(is_after_wait);
                     let sent = match timed_out {
                         Some(error) => Err(error),
                         None => runs.send(partition).await,
@@ -199,14 +199,16 @@ impl<A: Actor, K: Data> PartitionedKernel<A, K> {
             if window.results.is_empty() {
                 return failure.map_or(Ok(()), Err);
             } else if window.results[0].is_none() {
-                match call.answers(self.timeout).await {
-                    Some(answers) => answers.iter().for_each(|answers| window.answer(answers)),
-                    None => {
+                let used = (0..runs.runs.len()).filter(|&it| runs.last_batches[it] != 0);
+                match call.answers((used, self.shared.number), self.timeout).await {
+                    Ok(answers) => answers.iter().for_each(|answers| window.answer(answers)),
+                    Err(error) => {
+                        // These were accepted, and may yet be handled.
                         window
                             .results
                             .iter_mut()
                             .for_each(|result| _ = result.get_or_insert(Err(AskError::TimedOut)));
-                        failure = Some(Error::TimedOut);
+                        failure = Some(error);
                     }
                 }
             }
@@ -230,10 +232,16 @@ impl<A: Actor, K: Data> PartitionedKernel<A, K> {
     }
 }
 
+/// Whether a send may have waited for its whole timeout before it failed so.
+fn is_after_wait(error: &Error) -> bool {
+    matches!(error, Error::TimedOut | Error::Exhausted(_))
+}
+
 fn ask_error<M>(error: &Error) -> AskError<M> {
     match error {
         Error::TimedOut => AskError::TimedOut,
         Error::DeviceLost(_) => AskError::DeviceLost,
+        Error::Exhausted(_) => AskError::NoRoom,
         _ => AskError::Stopped,
     }
 }
@@ -286,7 +294,7 @@ impl<'a> Runs<'a> {
         let mut result = Ok(());
         for partition in 0..self.runs.len() {
             match self.send(partition).await {
-                Err(Error::TimedOut) => return Err(Error::TimedOut),
+                Err(error) if is_after_wait(&error) => return Err(error),
                 sent => result = result.and(sent),
             }
         }
@@ -326,6 +334,7 @@ impl<R: Data, M> Window<R, M> {
                 Outcome::Panicked => Err(AskError::Panicked),
                 Outcome::Stopped => Err(AskError::Stopped),
                 Outcome::NoRoom => Err(AskError::NoRoom),
+                Outcome::Poisoned => Err(AskError::Panicked),
                 Outcome::DeviceLost => Err(AskError::DeviceLost),
             });
         }

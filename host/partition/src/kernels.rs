@@ -1,15 +1,15 @@
-//! The keyed kernels that are cut into partitions, and the check of a batch against them.
+//! The keyed kernels that are cut into partitions.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::fmt;
 
 use warpring_core::raw::{ActorType, Keys, Layout};
 use warpring_core::{Actor, Data};
 use warpring_runtime::kind::Keyed;
-use warpring_runtime::untyped::{Expiry, Options, Population, Request};
+use warpring_runtime::untyped::{Expiry, Options, Population};
 use warpring_runtime::{Error, LaunchOptions, Migrations, Runtime};
 
-use super::batch::{Changes, Run, partition_of};
+use super::batch::Changes;
 use super::types::KernelTypes;
 
 /// The keyed kernels that a [`RuntimeGroup`](crate::RuntimeGroup) or the nodes of a cluster serve.
@@ -34,16 +34,6 @@ pub(crate) struct Declared {
     pub key: &'static Layout,
     pub options: Options,
     pub expiry: Option<Expiry>,
-}
-
-/// A run whose values are valid, canonical, and of the types of the kernel at this position.
-#[derive(Debug)]
-pub struct Checked {
-    pub(crate) kernel: usize,
-    pub(crate) request: Request,
-    /// The type of that kernel's actors, and the fingerprint of its keys.
-    pub(crate) types: (TypeId, u64),
-    pub(crate) run: Run,
 }
 
 impl Kernels {
@@ -90,7 +80,7 @@ impl Kernels {
         }
         let describe = |(position, kernel): (usize, &Declared)| {
             let Declared { name, number, actor, key, options, .. } = kernel;
-            let empty = kernel.population(Vec::new(), Vec::new());
+            let empty = kernel.population(Changes::default());
             let problem = match empty.problem(actor, options) {
                 Some(problem) => problem,
                 None if self.position(*number) != Ok(position) => {
@@ -114,15 +104,6 @@ impl Kernels {
         })
     }
 
-    /// Whether none of these states needs a migration.
-    pub fn have_current_states(&self, history: &[Changes]) -> bool {
-        let is_current = |it: &Changes| {
-            self.position(it.kernel)
-                .is_ok_and(|at| self.list[at].actor.state.fingerprint == it.state)
-        };
-        history.iter().all(is_current)
-    }
-
     /// Fails unless the runtime's program lists every actor.
     pub fn fit(&self, runtime: &Runtime) -> Result<(), Error> {
         let (program, listed) = (runtime.program(), runtime.program().actor_types());
@@ -136,46 +117,11 @@ impl Kernels {
             None => Ok(()),
         }
     }
-
-    /// Checks a batch that is said to be for this partition, of so many, and converts its old messages.
-    pub fn check(
-        &self,
-        batch: Vec<Run>,
-        place: (u32, u32),
-        migrations: &Migrations,
-    ) -> Result<Vec<Checked>, String> {
-        let check = |mut run: Run| {
-            let position = self.position(run.kernel)?;
-            let kernel = &self.list[position];
-            let count = kernel.check_keys(&mut run.keys, place)?;
-            if run.numbers.len() != if run.asker.is_some() { count } else { 0 } {
-                return Err(format!("{count} messages have {} numbers", run.numbers.len()));
-            }
-            let is_ask = run.asker.is_some();
-            let request = if run.message == Run::STOP && run.messages.is_empty() {
-                if is_ask { Request::StopAndReply } else { Request::Stop }
-            } else {
-                let tag = migrations
-                    .admit((run.message, count), &mut run.messages, &kernel.messages)
-                    .map_err(|problem| {
-                        format!("messages for kernel {:?}: {problem}", kernel.name)
-                    })?;
-                if is_ask { Request::Ask(tag as u16) } else { Request::Tell(tag as u16) }
-            };
-            Ok(Checked {
-                kernel: position,
-                request,
-                types: (kernel.actor.id, kernel.key.fingerprint),
-                run,
-            })
-        };
-        batch.into_iter().map(check).collect()
-    }
 }
 
 impl Declared {
     /// One partition of this kernel, with these first actors.
-    pub fn population(&self, keys: Vec<u8>, states: Vec<u8>) -> Population {
+    pub fn population(&self, Changes { keys, states, .. }: Changes) -> Population {
         let (key, expiry, partition_of) = (self.key, self.expiry.clone(), Some(self.number));
         Population::Keyed { key, keys, states, expiry, partition_of }
     }
@@ -184,20 +130,19 @@ impl Declared {
         Changes { kernel: self.number, state: self.actor.state.fingerprint, ..Changes::default() }
     }
 
-    /// Makes sure that these are valid keys of this partition, makes them canonical, and counts them.
-    pub fn check_keys(
-        &self,
-        keys: &mut Vec<u8>,
-        (partition, partitions): (u32, u32),
-    ) -> Result<usize, String> {
+    /// Makes sure that these are valid keys, clears their padding, and counts them.
+    pub fn check_keys(&self, keys: &mut Vec<u8>) -> Result<usize, String> {
         let count = keys.len() / self.key.size;
         (Migrations::new().admit((self.key.fingerprint, count), keys, &[self.key]))
             .map_err(|problem| format!("keys of kernel {:?}: {problem}", self.name))?;
-        match keys.chunks_exact(self.key.size).all(|key| partition_of(key, partitions) == partition)
-        {
-            true => Ok(count),
-            false => Err(format!("a key of kernel {:?} is another partition's", self.name)),
-        }
+        Ok(count)
+    }
+
+    /// Gives a valid key the bytes that all equal keys share, and returns whether that has changed it.
+    pub fn canonicalize_key(&self, key: &mut [u8]) -> bool {
+        let before = key.to_vec();
+        self.key.canonicalize(key);
+        before != key
     }
 }
 

@@ -8,23 +8,32 @@
 //! | --- | --- |
 //! | `batch.rs` | The records that travel between clients and partitions. |
 //! | `types.rs` | A kernel's types, as processes compare them. |
-//! | `kernels.rs` | Which kernels there are, and the check of a batch against them. |
+//! | `kernels.rs` | Which kernels there are. |
+//! | `check.rs` | The check of a batch against them. |
+//! | `output.rs` | What a wave has done. |
+//! | `parked.rs`, `restore.rs` | The stored states that a program cannot take, and those that it can. |
 //! | `tracker.rs` | Which actors a wave has changed. |
 //! | `wave.rs` | One partition in its runtime. |
 //! | `exchange.rs`, `events.rs` | A client's queues. |
 //! | `handle.rs` | The typed calls. |
+//! | `traffic.rs` | The messages that wait between the partitions of a group, and their limits. |
 //! | `group.rs` | Several runtimes in one process. |
 
 #![forbid(unsafe_code)]
 
 mod batch;
+mod check;
 mod events;
 mod exchange;
 mod group;
 mod handle;
 mod kernels;
+mod output;
+mod parked;
 pub mod protocol;
+mod restore;
 mod tracker;
+mod traffic;
 mod types;
 mod wave;
 

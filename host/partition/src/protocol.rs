@@ -5,13 +5,16 @@
 //! - A node [checks](crate::Kernels::check) each batch, and [runs](Partition::run) it on its [`Partition`]. The
 //!   carrier stores the [`Changes`] of the [`Output`], and then passes the rest on.
 
-pub use warpring_runtime::untyped::DeadLetters;
+pub use warpring_runtime::untyped::{Activity, DeadLetters};
 
 pub use super::batch::{
-    Answers, Asker, Changes, Events, Outcome, Record, Run, into_batches, partition_of,
+    Answers, Asker, Changes, Events, Letters, Outcome, Record, Run, into_batches, partition_of,
 };
+pub use super::check::Checked;
 pub use super::events::EventQueue;
-pub use super::exchange::Exchange;
-pub use super::kernels::Checked;
+pub use super::exchange::{Admission, Exchange};
+pub use super::output::Output;
+pub use super::parked::ParkedStates;
+pub use super::restore::Conversion;
 pub use super::types::KernelTypes;
-pub use super::wave::{Output, Partition};
+pub use super::wave::Partition;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use warpring_core::raw::{Entry, Kind, Outcome};
 
-use crate::model::Error;
+use crate::model::{DeadLetter, DeadReason, Error};
 
 /// A message that a partition's handler has sent by key.
 #[derive(Debug)]
@@ -34,7 +34,21 @@ pub struct Exports {
     /// The events, one after another.
     pub events: Vec<u8>,
     /// The tells that were not handled.
-    pub dead: DeadLetters,
+    pub dead: Vec<Unhandled>,
+}
+
+/// Tells of one type that became dead letters one after another, for one reason.
+#[derive(Debug)]
+pub struct Unhandled {
+    reason: DeadReason,
+    /// How many there are, and what became of the first.
+    pub letters: DeadLetters,
+    /// The fingerprint of their type, or 0 if they have none.
+    pub message: u64,
+    /// Their keys. A message that was sent to an address has none.
+    pub keys: Vec<u8>,
+    /// The messages, whose padding may hold any bytes.
+    pub messages: Vec<u8>,
 }
 
 /// How many messages were not handled, and what became of the first.
@@ -67,6 +81,31 @@ impl DeadLetters {
 }
 
 impl Exports {
+    /// Keeps a dead letter whole.
+    pub(super) fn keep(&mut self, letter: &DeadLetter) {
+        /// A cluster stores each list as one message, so a list takes no more than this.
+        const MOST_BYTES: usize = 64 << 10;
+
+        let (reason, message) = (letter.reason, letter.layout.map_or(0, |it| it.fingerprint));
+        let takes = |last: &Unhandled| {
+            (last.reason, last.message) == (reason, message)
+                && last.keys.len() + last.messages.len() < MOST_BYTES
+        };
+        if !self.dead.last().is_some_and(takes) {
+            let (letters, keys, messages) = Default::default();
+            self.dead.push(Unhandled { reason, letters, message, keys, messages });
+        }
+        let last = self.dead.last_mut().expect("there is one");
+        last.letters.add(1, || match reason {
+            DeadReason::Undeliverable => {
+                letter.describe() + ". In a partition, send by key, and set no timer"
+            }
+            _ => letter.describe(),
+        });
+        last.keys.extend(letter.key.iter().flat_map(|(_, key)| key));
+        last.messages.extend(&letter.bytes);
+    }
+
     /// Takes a report if it is an event of this size, or a send by key. The worker finds no kernel for such a
     /// send, and so reports it as undeliverable.
     pub(super) fn take(&mut self, entry: &Entry, payload: &[u8], event_size: usize) -> bool {

@@ -33,7 +33,7 @@ use warpring_core::raw::{Quota, RawAddr, Stamp};
 
 use self::backlog::Backlog;
 use self::events::Events;
-pub use self::exports::{DeadLetters, Export, Exports};
+pub use self::exports::{DeadLetters, Export, Exports, Unhandled};
 use self::notices::Notices;
 use self::pacer::Pacer;
 pub(crate) use self::rounds::Runs;

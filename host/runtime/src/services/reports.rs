@@ -116,7 +116,7 @@ impl KernelServices {
         }
     }
 
-    /// For a partition: takes a report that is to leave the runtime, and counts a dead letter that no asker hears of.
+    /// For a partition: takes a report that is to leave the runtime, and keeps a dead letter that no asker hears of.
     fn export(&self, &Report { worker, entry, payload, .. }: &Report<'_>) -> bool {
         let Some(mut exports) = self.exports.as_ref().map(Mutex::lock) else {
             return false;
@@ -125,11 +125,7 @@ impl KernelServices {
         if entry.kind == Kind::EVENT {
             self.ports.free(worker, Quota::Events);
         } else if entry.kind == Kind::DEAD && !is_taken && !entry.frame.flag.ticket().is_ask() {
-            let advice = match entry.verdict().outcome() {
-                Outcome::UNDELIVERABLE => ". In a partition, send by key, and set no timer",
-                _ => "",
-            };
-            exports.dead.add(1, || self.dead_letter(entry, payload).describe() + advice);
+            exports.keep(&self.dead_letter(entry, payload));
         }
         is_taken
     }

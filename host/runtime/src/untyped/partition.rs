@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::mem::take;
+use std::time::Duration;
 
 use warpring_core::raw::{Flag, Keys, Layout};
 
@@ -12,7 +13,7 @@ use super::values::checked;
 use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, Priority, RawMessage};
 use crate::services::Exports;
-use crate::util::with_size;
+use crate::util::{Deadline, cooperate, with_size};
 
 /// What a wave wants of an actor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,17 @@ pub enum Reply<'a> {
     Failed(AskError<()>),
 }
 
+/// What a kernel is doing, for a caller that decides how long a wave may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    /// A number that changes whenever a handler returns.
+    pub progress: u64,
+    /// Whether one of the kernel's own handlers is running. If not, it may be waiting for another kernel's.
+    pub is_in_handler: bool,
+    /// The runtime's [stall timeout](crate::RuntimeBuilder::stall_timeout).
+    pub stall_timeout: Duration,
+}
+
 /// A group whose bytes have been checked.
 struct Group<'a> {
     tag: u16,
@@ -88,10 +100,12 @@ impl AnyKernel {
     /// A partition's handlers send nothing within their runtime. Their sends by key and their events are returned.
     /// They are this wave's alone if the kernel has no other sender meanwhile.
     ///
+    /// It waits however long a handler takes. [`activity`](Self::activity) tells whether the wave is getting on.
+    ///
     /// # Errors
     ///
     /// If the kernel is no partition, or a tag or a value is invalid. Nothing is sent then. Also if the kernel has
-    /// ended or stalled, or the device was lost. After that, or if the future is dropped, the kernel is of no more use.
+    /// ended, or the device was lost. After that, or if the future is dropped, the kernel is of no more use.
     pub async fn run_wave(
         &self,
         groups: &[WaveGroup<'_>],
@@ -122,6 +136,17 @@ impl AnyKernel {
         };
         pump(self, &groups, on_answer).await?;
         Ok(take(&mut *exports.lock()))
+    }
+
+    /// What it is doing now.
+    pub fn activity(&self) -> Activity {
+        let ports = self.ports();
+        let beats = Vec::from_iter((0..ports.workers()).filter_map(|it| ports.heartbeat(it)));
+        Activity {
+            progress: beats.iter().fold(ports.progress(), |sum, &beat| sum.wrapping_add(beat)),
+            is_in_handler: !beats.is_empty(),
+            stall_timeout: self.live().services.all.stall_timeout,
+        }
     }
 
     fn check_group<'a>(&self, group: &WaveGroup<'a>, key: &Layout) -> Result<Group<'a>, Error> {
@@ -162,9 +187,12 @@ async fn pump(
     let mut sent = Ok(false);
     let is_over = || {
         sent = channels.iter_mut().try_fold(true, |all, channel| Ok(advance(channel)? && all));
-        sent.as_ref().map_or(true, |&is_done| is_done && ports.seems_quiet())
+        let is_over = sent.as_ref().map_or(true, |&is_done| is_done && ports.seems_quiet());
+        (is_over || ports.check().is_err()).then_some(())
     };
-    kernel.live().life.unless_stalled(is_over).await?;
+    let mut never = Deadline::NEVER;
+    ports.until(&mut never, is_over).await;
+    cooperate(16).await;
     ports.check().and(sent).map(drop)
 }
 

@@ -1,0 +1,262 @@
+//! What a partition takes: each producer's batches, once, in order, and with none missing.
+//!
+//! It keeps no position in a stream. It reads its subjects from their start, and knows by each producer's *mark* which
+//! batches it has had, and which the server has lost.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use metrics::counter;
+use tokio::sync::mpsc;
+use warpring::protocol::{Checked, Run};
+
+use crate::follow::follow;
+use crate::format::{
+    Batch, BatchName, CLIENT, Destination, MARK_SECONDS, Mark, decode, hash, is_current, now,
+    partition_of_producer,
+};
+use crate::log::Reader;
+use crate::shared::Shared;
+use crate::stop::Stop;
+use crate::streams::Kind;
+use crate::witness::Witness;
+
+/// Finished batches are removed once they are this large, however few they are.
+const TRIM_BYTES: usize = 1 << 20;
+
+/// A message of one of the [sources](Kind::SOURCES): the position of that, its sequence number, and its bytes.
+pub type Delivery = (usize, (u64, Bytes));
+
+struct Source {
+    batches: mpsc::Receiver<(u64, Bytes)>,
+    /// The last message that was taken, unless that has been trimmed.
+    last: Option<(u64, Bytes)>,
+    /// How many batches and bytes have been taken since the last trim.
+    untrimmed: (usize, usize),
+}
+
+/// Some batches that are handled and committed together.
+#[derive(Default)]
+pub struct Wave {
+    pub batches: Vec<(BatchName, Vec<Checked>)>,
+    /// The batches that cannot be read, each with the reason.
+    pub refused: Vec<(Bytes, String)>,
+    /// The marks that it changes. If there is none, it had only duplicates.
+    pub marks: BTreeMap<u64, Mark>,
+    pub bytes: usize,
+}
+
+pub struct Inbox {
+    shared: Arc<Shared>,
+    partition: u32,
+    sources: [Source; 2],
+    pub marks: BTreeMap<u64, Mark>,
+    /// When a loss was last accepted, or 0. Each producer may then pass over some numbers, once.
+    accepted: u64,
+}
+
+impl Inbox {
+    pub fn new(
+        shared: Arc<Shared>,
+        partition: u32,
+        marks: BTreeMap<u64, Mark>,
+        accepted: u64,
+    ) -> Self {
+        let streams = &shared.streams;
+        let sources = Kind::SOURCES.map(|kind| Source {
+            batches: follow(streams, kind, streams.subject(kind, partition)),
+            last: None,
+            untrimmed: (0, 0),
+        });
+        Self { shared, partition, sources, marks, accepted }
+    }
+
+    /// Waits for a message. Only if it `takes_input` may that be a client's.
+    pub async fn receive(&mut self, takes_input: bool) -> Option<Delivery> {
+        let [input, sent] = &mut self.sources;
+        tokio::select! {
+            batch = input.batches.recv(), if takes_input => Some((0, batch?)),
+            batch = sent.batches.recv() => Some((1, batch?)),
+        }
+    }
+
+    /// A wave of this message and of those that wait, until it has `most_bytes`.
+    pub async fn gather(
+        &mut self,
+        first: Delivery,
+        takes_input: bool,
+        most_bytes: usize,
+    ) -> Result<Wave, Stop> {
+        let (mut wave, mut next) = (Wave::default(), Some(first));
+        while let Some((at, message)) = next.take() {
+            self.admit(Kind::SOURCES[at], &message, &mut wave).await?;
+            let (source, bytes) = (&mut self.sources[at], message.1.len());
+            source.untrimmed = (source.untrimmed.0 + 1, source.untrimmed.1 + bytes);
+            source.last = Some(message);
+            wave.bytes += bytes;
+            let mut open = [1, 0]
+                .into_iter()
+                .filter(|&at| wave.bytes < most_bytes && (at == 1 || takes_input));
+            next = open.find_map(|at| Some((at, self.sources[at].batches.try_recv().ok()?)));
+        }
+        Ok(wave)
+    }
+
+    fn mark(&self, producer: u64, wave: &Wave) -> Option<Mark> {
+        wave.marks.get(&producer).or(self.marks.get(&producer)).copied()
+    }
+
+    fn set_mark(&self, BatchName { producer, sequence }: BatchName, wave: &mut Wave) {
+        wave.marks.insert(producer, Mark { sequence, time: now().max(self.accepted) });
+    }
+
+    /// Adds a batch to a wave, unless it is a duplicate, and before it those of its producer that the stream has lost.
+    async fn admit(
+        &self,
+        source: Kind,
+        message: &(u64, Bytes),
+        wave: &mut Wave,
+    ) -> Result<(), Stop> {
+        let (position, payload) = message;
+        let batch = match self.open(source, payload) {
+            Ok(batch) => batch,
+            Err(reason) => {
+                // It counts as the one batch of a producer of its own, so that it is set aside once.
+                let producer = hash(position.to_le_bytes().iter().chain(payload)) | CLIENT;
+                if self.mark(producer, wave).is_none() {
+                    self.set_mark(BatchName { producer, sequence: 1 }, wave);
+                    wave.refused.push((payload.clone(), reason));
+                }
+                return Ok(());
+            }
+        };
+        let (producer, mark) = (batch.producer, self.mark(batch.producer, wave));
+        let (had, is_probe) = (mark.map_or(0, |mark| mark.sequence), batch.records.is_empty());
+        if batch.sequence <= had {
+            counter!("warpring_cluster_duplicates_total").increment((!is_probe).into());
+            return Ok(());
+        }
+        // In version 1, a partition's numbers for one receiver had gaps.
+        let before = batch.sequence - u64::from(!is_probe);
+        if before > had && is_current(payload) {
+            let found = self.recover(producer, had + 1..=before).await?;
+            let lost = before - had - found.len() as u64;
+            if lost != 0 && !self.is_excused(producer, mark) {
+                let stream = self.shared.streams.stream_name(source);
+                return Err(Stop::Lost(format!("{stream} has lost {lost} of its batches")));
+            }
+            found.into_values().for_each(|(batch, payload)| self.take(batch, payload, wave));
+        }
+        self.take(batch, payload.clone(), wave);
+        Ok(())
+    }
+
+    fn open(&self, source: Kind, payload: &[u8]) -> Result<Batch<Run>, String> {
+        let batch: Batch<Run> = decode(payload)?;
+        let is_known = match partition_of_producer(batch.producer) {
+            None => source == Kind::Input,
+            Some(partition) => source == Kind::Sent && partition < self.shared.manifest.partitions,
+        };
+        match is_known {
+            true => Ok(batch),
+            false => Err(format!("its producer {} does not write to that stream", batch.producer)),
+        }
+    }
+
+    fn take(
+        &self,
+        Batch { producer, sequence, records }: Batch<Run>,
+        payload: Bytes,
+        wave: &mut Wave,
+    ) {
+        let (name, shared) = (BatchName { producer, sequence }, &self.shared);
+        let place = (self.partition, shared.manifest.partitions);
+        match shared.kernels.check(records, place, &shared.migrations) {
+            Ok(runs) => wave.batches.push((name, runs)),
+            Err(reason) => wave.refused.push((payload, reason)),
+        }
+        self.set_mark(name, wave);
+    }
+
+    /// Whether a gap in a producer's numbers may be part of a loss that has been accepted.
+    fn is_excused(&self, producer: u64, mark: Option<Mark>) -> bool {
+        match mark {
+            Some(mark) => mark.time < self.accepted,
+            // A client that has been silent for long takes a new number, and a partition does not.
+            None if producer & CLIENT != 0 => now() < self.accepted + MARK_SECONDS,
+            None => self.accepted != 0,
+        }
+    }
+
+    /// Those of a producer's batches that are still in the outboxes of its log. A client has no log.
+    async fn recover(
+        &self,
+        producer: u64,
+        sequences: std::ops::RangeInclusive<u64>,
+    ) -> Result<BTreeMap<u64, (Batch<Run>, Bytes)>, Stop> {
+        let mut found = BTreeMap::new();
+        let Some(sender) = partition_of_producer(producer) else { return Ok(found) };
+        let mut log = Reader::open(&self.shared.streams, sender).await?;
+        while let Some((commit, _)) = log.next().await? {
+            for (to, payload) in commit.outbox {
+                if to == Destination::Partition(self.partition)
+                    && let Ok(batch) = decode::<Batch<Run>>(&payload)
+                    && batch.producer == producer
+                    && sequences.contains(&batch.sequence)
+                {
+                    found.insert(batch.sequence, (batch, payload.into()));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether a batch has been committed.
+    pub fn has_had(&self, batch: BatchName) -> bool {
+        self.marks.get(&batch.producer).is_some_and(|mark| mark.sequence >= batch.sequence)
+    }
+
+    pub fn forget_silent_clients(&mut self) {
+        let oldest = now().saturating_sub(MARK_SECONDS);
+        self.marks.retain(|producer, mark| producer & CLIENT == 0 || mark.time >= oldest);
+    }
+
+    pub fn is_trimmed(&self) -> bool {
+        self.sources.iter().all(|source| source.last.is_none())
+    }
+
+    /// Removes the batches of each source that has had at least this many. They are all in the commits up to `commit`,
+    /// whose outboxes have been sent.
+    pub async fn trim(
+        &mut self,
+        least: usize,
+        witnesses: &mut [Witness],
+        commit: u64,
+    ) -> Result<(), Stop> {
+        let streams = &self.shared.streams;
+        for (source, witness) in self.sources.iter_mut().zip(witnesses) {
+            let (kind, (count, bytes)) = (witness.kind, source.untrimmed);
+            let Some(last) = source.last.as_ref().filter(|_| count >= least || bytes >= TRIM_BYTES)
+            else {
+                continue;
+            };
+            let has_room = witness.raise(commit).await?;
+            // If the stream has gone back, new batches may have the numbers of old ones. The follower then starts over.
+            let is_done = match streams.holds(kind, last).await {
+                Ok(true) => {
+                    streams.trim(kind, &streams.subject(kind, self.partition), last.0 + 1).await
+                }
+                held => held.is_ok(),
+            };
+            if !has_room {
+                witness.raise(commit).await?;
+            }
+            if is_done {
+                (source.last, source.untrimmed) = (None, (0, 0));
+                tracing::trace!(partition = self.partition, step = "trimmed");
+            }
+        }
+        Ok(())
+    }
+}

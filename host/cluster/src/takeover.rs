@@ -1,0 +1,129 @@
+//! The start of a partition's life on a node: its log is fenced, read and checked, and its actors are launched.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use warpring::protocol::{Changes, Partition};
+use warpring::{Runtime, block_on};
+
+use crate::format::now;
+use crate::log::{History, Log};
+use crate::shared::Shared;
+use crate::stop::Stop;
+use crate::streams::Kind;
+use crate::witness::Witness;
+use crate::{former, notices};
+
+/// A partition's log, and its witnesses in `input`, `sent` and `aside`.
+pub struct Record {
+    shared: Arc<Shared>,
+    partition: u32,
+    pub log: Log,
+    pub witnesses: [Witness; 3],
+}
+
+impl Record {
+    /// Takes a log over. It halts the partition if something is lost, unless that `is_accepted`.
+    pub async fn take_over(
+        shared: &Arc<Shared>,
+        partition: u32,
+        is_accepted: bool,
+    ) -> Result<(Self, History), Stop> {
+        let streams = &shared.streams;
+        streams.check_server()?;
+        let (log, mut history) = Log::take_over(streams, partition).await?;
+        shared.check_manifest().await?;
+        let (standing, place) =
+            (&mut history.commit.standing, (partition, shared.manifest.partitions));
+        let witnesses = [(0, Kind::Input), (1, Kind::Sent), (2, Kind::Aside)]
+            .map(|(at, kind)| Witness::new(streams, kind, place, standing.witnessed[at]));
+        let mut record = Self { shared: Arc::clone(shared), partition, log, witnesses };
+        let checked = match record.check_witnesses(standing.number).await {
+            Ok(()) if history.has_gap => Err(record.lost_commits("some".into())),
+            checked => checked,
+        };
+        match checked {
+            Ok(()) | Err(Stop::Lost(_)) if is_accepted => {
+                if history.has_gap || record.witnessed() > standing.number {
+                    // Its receivers have had the numbers that it would give its next batches.
+                    (standing.number, standing.producer) =
+                        (record.witnessed().max(standing.number), 0);
+                }
+                // Every mark so far is then older than this, and every later one is not.
+                let newest = history.marks.values().map(|mark| mark.time).max();
+                standing.accepted = now().max(newest.unwrap_or(0)) + 1;
+            }
+            Ok(()) => {}
+            Err(stop) => return Err(record.halt_if_lost(stop).await),
+        }
+        Ok((record, history))
+    }
+
+    /// The latest commit that a witness names.
+    fn witnessed(&self) -> u64 {
+        self.witnesses.iter().map(|witness| witness.commit).max().unwrap_or(0)
+    }
+
+    fn lost_commits(&self, count: String) -> Stop {
+        let log = self.shared.streams.stream_name(Kind::Log);
+        Stop::Lost(format!("{log} has lost {count} of its commits"))
+    }
+
+    /// Fails if a witness names a later commit than this, or something that was set aside is gone.
+    pub async fn check_witnesses(&mut self, commit: u64) -> Result<(), Stop> {
+        let mut result = Ok(());
+        for witness in &mut self.witnesses {
+            match (witness.read().await?, witness.kind) {
+                (false, _) => {}
+                (true, Kind::Aside) => result = Err(witness.lost_aside()),
+                (true, kind) => {
+                    let stream = self.shared.streams.stream_name(kind);
+                    let text = format!("{stream} has gone back, and is read again from its start");
+                    self.shared.warn(self.partition, &text);
+                }
+            }
+        }
+        match self.witnessed().saturating_sub(commit) {
+            0 => result,
+            count => Err(self.lost_commits(format!("at least {count}"))),
+        }
+    }
+
+    /// Posts the notice of a loss. To an owner that has been fenced, its successor's work looks like one.
+    pub async fn halt_if_lost(&mut self, stop: Stop) -> Stop {
+        let Stop::Lost(loss) = &stop else { return stop };
+        let halt = async {
+            self.log.fence().await?;
+            Ok(notices::halt(&self.shared.streams, self.partition, loss).await?)
+        };
+        halt.await.err().unwrap_or(stop)
+    }
+}
+
+/// Launches the actors of a history in a runtime, of which the node has so many. Also returns whether any has changed
+/// its type.
+pub async fn launch(
+    shared: &Arc<Shared>,
+    partition: u32,
+    (runtime, runtimes): (Arc<Runtime>, u32),
+    history: &mut Vec<Changes>,
+) -> Result<(Partition, bool), Stop> {
+    let (conversions, mut history) =
+        (former::conversions(&shared.streams, partition).await?, take(history));
+    let (node, partitions) = (Arc::clone(shared), shared.manifest.partitions);
+    // This takes time in proportion to the actors, and must not hold the heartbeats up.
+    let launch = move || {
+        let has_undone = node.kernels.undo(&conversions, &mut history);
+        let (runtime, history) =
+            ((&*runtime, partitions.div_ceil(runtimes)), (history, &*node.migrations));
+        block_on(Partition::launch(runtime, &node.kernels, (partition, partitions), history))
+            .map(|actors| (actors, has_undone))
+    };
+    let (mut actors, has_undone) =
+        tokio::task::spawn_blocking(launch).await.map_err(|_| warpring::Error::Panicked)??;
+    let conversions = actors.take_conversions();
+    let has_changed = has_undone || !conversions.is_empty();
+    former::keep_conversions(&shared.streams, partition, conversions).await?;
+    tracing::trace!(partition, step = "restored");
+    Ok((actors, has_changed))
+}
