@@ -1,4 +1,6 @@
-//! A cluster beside bare JetStream, on the same servers. `cargo bench -p warpring-cluster [-- SERVERS]`
+//! A cluster beside bare JetStream, on the same servers. `cargo bench -p warpring-cluster [-- SERVERS] [sync]`
+//!
+//! With `sync`, each server syncs every write.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/cluster/actors.rs"]
@@ -109,8 +111,12 @@ async fn round_trips(
 fn main() {
     processes::be_a_node_if_asked();
     let count = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1);
+    let config = match std::env::args().any(|argument| argument == "sync") {
+        true => "jetstream { sync_interval: always }",
+        false => "jetstream {}",
+    };
     block_on(async {
-        let servers = Servers::start(count).await;
+        let servers = Servers::with_config(count, config).await;
         let (cluster, jetstream) =
             (Cluster::connect(&servers.urls()).await.unwrap(), servers.jetstream().await);
         let node = servers.node(PARTITIONS, None);

@@ -171,9 +171,12 @@ stored! {
     }
 
     /// What a witness says, in another stream than the log.
+    #[derive(Default)]
     pub struct Testimony {
         /// The number of a commit that the partition's log has had.
         pub commit: u64,
+        /// The sequence number in this stream up to which the partition's batches have been trimmed.
+        pub trimmed: u64,
         /// How many partitions the cluster has.
         pub partitions: u32,
     }

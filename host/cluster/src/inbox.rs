@@ -1,6 +1,6 @@
 //! What a partition takes: each producer's batches, once, in order, and with none missing.
 //!
-//! It keeps no position in a stream. It reads its subjects from their start, and knows by each producer's *mark* which
+//! Its commits have no position in a stream. It reads its subjects from their start, and knows by each producer's *mark* which
 //! batches it has had, and which the server has lost.
 
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ use crate::format::{
 use crate::log::Reader;
 use crate::shared::Shared;
 use crate::stop::Stop;
-use crate::streams::Kind;
+use crate::streams::{Kind, patiently};
 use crate::witness::Witness;
 
 /// Finished batches are removed once they are this large, however few they are.
@@ -34,6 +34,8 @@ struct Source {
     last: Option<(u64, Bytes)>,
     /// How many batches and bytes have been taken since the last trim.
     untrimmed: (usize, usize),
+    /// The messages up to this sequence number were there before a loss was accepted.
+    excused: u64,
 }
 
 /// Some batches that are handled and committed together.
@@ -45,6 +47,14 @@ pub struct Wave {
     /// The marks that it changes. If there is none, it had only duplicates.
     pub marks: BTreeMap<u64, Mark>,
     pub bytes: usize,
+    /// The time in the marks that it is setting.
+    time: u64,
+}
+
+impl Wave {
+    fn set_mark(&mut self, BatchName { producer, sequence }: BatchName) {
+        self.marks.insert(producer, Mark { sequence, time: self.time });
+    }
 }
 
 pub struct Inbox {
@@ -68,8 +78,18 @@ impl Inbox {
             batches: follow(streams, kind, streams.subject(kind, partition)),
             last: None,
             untrimmed: (0, 0),
+            excused: 0,
         });
         Self { shared, partition, sources, marks, accepted }
+    }
+
+    /// Lets the batches that wait now have any gaps, without using up their producers' one excuse.
+    pub async fn excuse_waiting(&mut self) -> Result<(), Stop> {
+        for (source, kind) in self.sources.iter_mut().zip(Kind::SOURCES) {
+            let info = patiently(|| self.shared.streams.info(kind)).await?;
+            source.excused = info.map_or(0, |info| info.state.last_sequence);
+        }
+        Ok(())
     }
 
     /// Waits for a message. Only if it `takes_input` may that be a client's.
@@ -85,12 +105,18 @@ impl Inbox {
     pub async fn gather(
         &mut self,
         first: Delivery,
-        takes_input: bool,
-        most_bytes: usize,
+        (takes_input, most_bytes): (bool, usize),
+        witnesses: &mut [Witness],
     ) -> Result<Wave, Stop> {
         let (mut wave, mut next) = (Wave::default(), Some(first));
         while let Some((at, message)) = next.take() {
-            self.admit(Kind::SOURCES[at], &message, &mut wave).await?;
+            let excused = &mut self.sources[at].excused;
+            if message.0 <= *excused {
+                wave.time = self.accepted - 1;
+            } else {
+                (wave.time, *excused) = (now().max(self.accepted), 0);
+            }
+            self.admit(&mut witnesses[at], &message, &mut wave).await?;
             let (source, bytes) = (&mut self.sources[at], message.1.len());
             source.untrimmed = (source.untrimmed.0 + 1, source.untrimmed.1 + bytes);
             source.last = Some(message);
@@ -107,25 +133,21 @@ impl Inbox {
         wave.marks.get(&producer).or(self.marks.get(&producer)).copied()
     }
 
-    fn set_mark(&self, BatchName { producer, sequence }: BatchName, wave: &mut Wave) {
-        wave.marks.insert(producer, Mark { sequence, time: now().max(self.accepted) });
-    }
-
     /// Adds a batch to a wave, unless it is a duplicate, and before it those of its producer that the stream has lost.
     async fn admit(
         &self,
-        source: Kind,
+        witness: &mut Witness,
         message: &(u64, Bytes),
         wave: &mut Wave,
     ) -> Result<(), Stop> {
-        let (position, payload) = message;
+        let ((position, payload), source) = (message, witness.kind);
         let batch = match self.open(source, payload) {
             Ok(batch) => batch,
             Err(reason) => {
                 // It counts as the one batch of a producer of its own, so that it is set aside once.
                 let producer = hash(position.to_le_bytes().iter().chain(payload)) | CLIENT;
-                if self.mark(producer, wave).is_none() {
-                    self.set_mark(BatchName { producer, sequence: 1 }, wave);
+                if self.mark(producer, wave).is_none() && !witness.has_trimmed(*position).await? {
+                    wave.set_mark(BatchName { producer, sequence: 1 });
                     wave.refused.push((payload.clone(), reason));
                 }
                 return Ok(());
@@ -133,7 +155,8 @@ impl Inbox {
         };
         let (producer, mark) = (batch.producer, self.mark(batch.producer, wave));
         let (had, is_probe) = (mark.map_or(0, |mark| mark.sequence), batch.records.is_empty());
-        if batch.sequence <= had {
+        // A client that has been silent for long has no mark any more.
+        if batch.sequence <= had || mark.is_none() && witness.has_trimmed(*position).await? {
             counter!("warpring_cluster_duplicates_total").increment((!is_probe).into());
             return Ok(());
         }
@@ -176,7 +199,7 @@ impl Inbox {
             Ok(runs) => wave.batches.push((name, runs)),
             Err(reason) => wave.refused.push((payload, reason)),
         }
-        self.set_mark(name, wave);
+        wave.set_mark(name);
     }
 
     /// Whether a gap in a producer's numbers may be part of a loss that has been accepted.
@@ -243,16 +266,16 @@ impl Inbox {
             };
             let has_room = witness.raise(commit).await?;
             // If the stream has gone back, new batches may have the numbers of old ones. The follower then starts over.
-            let is_done = match streams.holds(kind, last).await {
-                Ok(true) => {
-                    streams.trim(kind, &streams.subject(kind, self.partition), last.0 + 1).await
-                }
-                held => held.is_ok(),
-            };
+            let (is_held, subject) =
+                (streams.holds(kind, last).await, streams.subject(kind, self.partition));
+            let is_trimmed = is_held == Ok(true) && streams.trim(kind, &subject, last.0 + 1).await;
+            if is_trimmed && has_room {
+                witness.trimmed = last.0;
+            }
             if !has_room {
                 witness.raise(commit).await?;
             }
-            if is_done {
+            if is_trimmed || is_held == Ok(false) {
                 (source.last, source.untrimmed) = (None, (0, 0));
                 tracing::trace!(partition = self.partition, step = "trimmed");
             }

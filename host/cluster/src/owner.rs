@@ -74,6 +74,7 @@ pub async fn hold(
             owner.snapshot(unsent.clone()).await?;
         }
         if is_accepted {
+            owner.inbox.excuse_waiting().await?;
             notices::go_on(&owner.shared.streams, partition).await?;
         }
         // The last owner may not have sent its last outbox. Receivers drop what they have had.
@@ -136,7 +137,8 @@ impl Owner {
             // A batch that is in doubt has a wave of its own, since that runs one message at a time.
             let limit = if self.standing.suspects.is_empty() { most_bytes } else { 0 };
             let start = Instant::now();
-            let wave = self.inbox.gather(first, takes_input, limit).await?;
+            let wave =
+                self.inbox.gather(first, (takes_input, limit), &mut self.record.witnesses).await?;
             if !wave.marks.is_empty() {
                 let bytes = wave.bytes;
                 self.run_wave(wave).await?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_nats::jetstream::context::{GetStreamErrorKind, PublishError};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{
-    DirectGetErrorKind, Info, RawMessageError, RawMessageErrorKind, Stream,
+    ClusterInfo, DirectGetErrorKind, Info, RawMessageError, RawMessageErrorKind, Stream,
 };
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{Client, ServerInfo};
@@ -102,13 +102,16 @@ pub fn is_full(error: &PublishError) -> bool {
 }
 
 /// Fails unless a stream's leader has answered. With no leader any member does, with numbers that may be stale.
-fn from_leader(info: &Info) -> Result<(), Error> {
-    match &info.cluster {
-        Some(cluster) if cluster.leader.as_deref().is_none_or(str::is_empty) => {
-            Err(Error::request(format!("the stream {} has no leader", info.config.name)))
-        }
-        _ => Ok(()),
+fn from_leader(Info { config, cluster, .. }: &Info) -> Result<(), Error> {
+    match has_leader(cluster.as_ref()) {
+        true => Ok(()),
+        false => Err(Error::request(format!("the stream {} has no leader", config.name))),
     }
+}
+
+/// A server that is alone may name no cluster.
+fn has_leader(cluster: Option<&ClusterInfo>) -> bool {
+    cluster.is_none_or(|cluster| cluster.leader.as_ref().is_some_and(|name| !name.is_empty()))
 }
 
 /// The number that ends a subject.
@@ -334,4 +337,21 @@ fn found(result: Result<StreamMessage, RawMessageError>) -> Result<Option<Stream
         RawMessageErrorKind::NoMessageFound => Ok(None),
         _ => Err(Error::request(error)),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ClusterInfo, has_leader};
+
+    #[test]
+    fn a_member_that_names_no_leader_is_not_believed() {
+        let led_by = |leader: Option<&str>| {
+            has_leader(Some(&ClusterInfo {
+                leader: leader.map(Into::into),
+                ..ClusterInfo::default()
+            }))
+        };
+        assert_eq!([None, Some(""), Some("a")].map(led_by), [false, false, true]);
+        assert!(has_leader(None));
+    }
 }

@@ -21,6 +21,8 @@ pub struct Witness {
     /// The commit that it names, or 0, and the sequence number of that message.
     pub commit: u64,
     sequence: u64,
+    /// How far the partition has trimmed this stream. Its next message says so, if that follows the last one directly.
+    pub trimmed: u64,
     raised: u32,
 }
 
@@ -51,7 +53,16 @@ impl Witness {
         commit: u64,
     ) -> Self {
         let subject = format!("{}{partition}", prefix(streams, kind));
-        Self { streams: streams.clone(), kind, subject, partitions, commit, sequence: 0, raised: 0 }
+        Self {
+            streams: streams.clone(),
+            kind,
+            subject,
+            partitions,
+            commit,
+            sequence: 0,
+            trimmed: 0,
+            raised: 0,
+        }
     }
 
     /// Asks the stream's leader what it says now. Returns whether that is less than it was known to say.
@@ -59,19 +70,23 @@ impl Witness {
         let last = persistently(|| self.streams.last(self.kind, &self.subject)).await?;
         self.sequence = last.as_ref().map_or(0, |last| last.sequence);
         let testimony = last.and_then(|last| decode::<Testimony>(&last.payload).ok());
-        let known = std::mem::replace(&mut self.commit, testimony.map_or(0, |it| it.commit));
-        Ok(self.commit < known)
+        let Testimony { commit, trimmed, .. } = testimony.unwrap_or_default();
+        self.trimmed = trimmed;
+        Ok(commit < std::mem::replace(&mut self.commit, commit))
     }
 
     /// Makes it name a commit, with a message that is the newest in its stream. Returns `false` if that is full.
     pub async fn raise(&mut self, commit: u64) -> Result<bool, Stop> {
-        let payload = encode(&Testimony { commit, partitions: self.partitions });
         let (known, mut backoff) = (self.commit, Backoff::new());
         // An owner that has been fenced must not lower what its successor has said.
         self.sequence = loop {
-            let append =
-                self.streams.append(&self.subject, payload.clone().into(), Some(self.sequence));
-            match append.await {
+            let testimony =
+                Testimony { commit, trimmed: self.trimmed, partitions: self.partitions };
+            match self
+                .streams
+                .append(&self.subject, encode(&testimony).into(), Some(self.sequence))
+                .await
+            {
                 Ok(sequence) => break sequence,
                 Err(error) if is_full(&error) => return Ok(false),
                 Err(_) => backoff.pause().await,
@@ -90,6 +105,15 @@ impl Witness {
         }
         self.raised = self.raised.wrapping_add(1);
         Ok(true)
+    }
+
+    /// Whether the batch at a sequence number has been trimmed before. After a crash, a server can bring such ones back.
+    pub async fn has_trimmed(&mut self, sequence: u64) -> Result<bool, Error> {
+        if sequence <= self.trimmed {
+            // The stream may have gone back instead.
+            self.read().await?;
+        }
+        Ok(sequence <= self.trimmed)
     }
 
     /// The witness in `NAME-aside` is raised after something is kept there, so that is lost if it goes back.

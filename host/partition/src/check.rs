@@ -133,8 +133,12 @@ fn convert(
     migrations: &Migrations,
 ) -> Result<Vec<(Task, Run, usize)>, String> {
     let is_ask = run.asker.is_some();
-    if run.message == Run::STOP && run.messages.is_empty() {
-        let request = if is_ask { Request::StopAndReply } else { Request::Stop };
+    let without_handler = match run.message {
+        Run::STOP => Some(if is_ask { Request::StopAndReply } else { Request::Stop }),
+        Run::CLEAR => Some(if is_ask { Request::ClearAndReply } else { Request::Clear }),
+        _ => None,
+    };
+    if let Some(request) = without_handler.filter(|_| run.messages.is_empty()) {
         return Ok(vec![(Task::Handle(request), run, count)]);
     }
     let admit = || migrations.admit((run.message, count), &mut run.messages, &kernel.messages);

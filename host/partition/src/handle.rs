@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpring_core::raw::{Keys, canonical_bytes, from_bytes, with_canonical_bytes};
+use warpring_core::raw::{Keys, canonical_bytes, canonical_key, from_bytes, with_canonical_bytes};
 use warpring_core::{Accepts, Actor, Data, Fault, KeyedAddr};
 use warpring_runtime::support::{cooperate, decode};
 use warpring_runtime::{AskError, Error, Feed, Migrations};
@@ -271,7 +271,7 @@ impl<'a> Runs<'a> {
         mut message: impl Data,
         number: Option<u32>,
     ) -> Option<usize> {
-        let key = canonical_bytes(&mut key);
+        let key = canonical_key(&mut key);
         let partition = partition_of(key, self.runs.len() as u32) as usize;
         let run = &mut self.runs[partition];
         run.keys.extend_from_slice(key);
@@ -334,7 +334,7 @@ impl<R: Data, M> Window<R, M> {
                 Outcome::Panicked => Err(AskError::Panicked),
                 Outcome::Stopped => Err(AskError::Stopped),
                 Outcome::NoRoom => Err(AskError::NoRoom),
-                Outcome::Poisoned => Err(AskError::Panicked),
+                Outcome::Poisoned => Err(AskError::Poisoned),
                 Outcome::DeviceLost => Err(AskError::DeviceLost),
             });
         }
@@ -395,6 +395,16 @@ impl<A: Actor, K: Data> PartitionedKey<A, K> {
     /// If time runs out, or its partition has failed or ended.
     pub async fn stop(&self) -> Result<(), Error> {
         Ok(self.kernel.ask_one(Run::STOP, self.key(), ()).await?)
+    }
+
+    /// Lets the key's actor go on with its state, if it is [poisoned](warpring_runtime::Policy::Poison), and waits for
+    /// that.
+    ///
+    /// # Errors
+    ///
+    /// As for [`stop`](Self::stop), and [`Error::Poisoned`] if its state is set aside since it could not be converted.
+    pub async fn clear_poison(&self) -> Result<(), Error> {
+        Ok(self.kernel.ask_one(Run::CLEAR, self.key(), ()).await?)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::fmt;
 
+use foldhash::HashSet;
 use warpring_core::raw::{ActorType, Keys, Layout};
 use warpring_core::{Actor, Data};
 use warpring_runtime::kind::Keyed;
@@ -121,9 +122,12 @@ impl Kernels {
 
 impl Declared {
     /// One partition of this kernel, with these first actors.
-    pub fn population(&self, Changes { keys, states, .. }: Changes) -> Population {
+    pub fn population(&self, Changes { keys, states, poisoned, .. }: Changes) -> Population {
         let (key, expiry, partition_of) = (self.key, self.expiry.clone(), Some(self.number));
-        Population::Keyed { key, keys, states, poisoned: Vec::new(), expiry, partition_of }
+        let poisoned = HashSet::from_iter(poisoned.chunks_exact(key.size));
+        let positions = (0..).zip(keys.chunks_exact(key.size));
+        let poisoned = positions.filter(|(_, key)| poisoned.contains(key)).map(|it| it.0).collect();
+        Population::Keyed { key, keys, states, poisoned, expiry, partition_of }
     }
 
     pub fn no_changes(&self) -> Changes {
@@ -140,9 +144,11 @@ impl Declared {
 
     /// Gives a valid key the bytes that all equal keys share, and returns whether that has changed it.
     pub fn canonicalize_key(&self, key: &mut [u8]) -> bool {
-        let before = key.to_vec();
-        self.key.canonicalize(key);
-        before != key
+        self.key.has_floats && {
+            let before = key.to_vec();
+            self.key.canonicalize_key(key);
+            before != key
+        }
     }
 }
 

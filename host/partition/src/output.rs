@@ -163,7 +163,8 @@ impl Output {
                 let fits = key.len() == to.key.size
                     && layout.size <= send.payload.len()
                     && to.key.validate(key).is_ok();
-                fits.then(|| to.key.canonicalize(&mut bytes[send.key.clone()])).and(Some(layout))
+                fits.then(|| to.key.canonicalize_key(&mut bytes[send.key.clone()]))
+                    .and(Some(layout))
             });
             let (key, payload) = (&bytes[send.key.clone()], &bytes[send.payload.clone()]);
             let Some(layout) = layout else {

@@ -43,7 +43,8 @@ pub(crate) fn distinct_keys(groups: &[WaveGroup<'_>], key_size: usize) -> Vec<u8
 pub(crate) struct Tracker<'a> {
     kernel: &'a Declared,
     keys: &'a [u8],
-    was_alive: Vec<bool>,
+    /// For each key that had an actor, whether that was poisoned.
+    was_poisoned: Vec<Option<bool>>,
     old: Vec<u8>,
     changes: Changes,
     has_failed: bool,
@@ -52,8 +53,8 @@ pub(crate) struct Tracker<'a> {
 impl<'a> Tracker<'a> {
     pub fn new(kernel: &'a Declared, keys: &'a [u8]) -> Self {
         let count = keys.len() / kernel.key.size;
-        let (was_alive, old) = (vec![false; count], vec![0; count * kernel.actor.state.size]);
-        Self { kernel, keys, was_alive, old, changes: kernel.no_changes(), has_failed: false }
+        let (was_poisoned, old) = (vec![None; count], vec![0; count * kernel.actor.state.size]);
+        Self { kernel, keys, was_poisoned, old, changes: kernel.no_changes(), has_failed: false }
     }
 
     /// The messages to send before the wave's own, and again after them.
@@ -61,35 +62,42 @@ impl<'a> Tracker<'a> {
         WaveGroup { request: Request::Read, keys: self.keys, messages: &[] }
     }
 
-    /// The state in a reply, if the key has an actor.
-    fn state<'r>(&mut self, reply: Reply<'r>) -> Option<&'r [u8]> {
-        self.has_failed |= !matches!(reply, Reply::Value(_) | Reply::NoActor);
-        if let Reply::Value(state) = reply { Some(state) } else { None }
+    /// The state in a reply and whether it is poisoned, if the key has an actor.
+    fn state<'r>(&mut self, reply: Reply<'r>) -> Option<(&'r [u8], bool)> {
+        self.has_failed |= matches!(reply, Reply::Forwarded(_) | Reply::Failed(_));
+        match reply {
+            Reply::Value(state) => Some((state, false)),
+            Reply::Poisoned(state) => Some((state, true)),
+            _ => None,
+        }
     }
 
     pub fn before(&mut self, number: usize, reply: Reply<'_>) {
-        if let Some(state) = self.state(reply) {
+        if let Some((state, is_poisoned)) = self.state(reply) {
             let old = &mut self.old[number * state.len()..][..state.len()];
             old.copy_from_slice(state);
             self.kernel.actor.state.canonicalize(old);
-            self.was_alive[number] = true;
+            self.was_poisoned[number] = Some(is_poisoned);
         }
     }
 
     pub fn after(&mut self, number: usize, reply: Reply<'_>) {
-        let (state, was_alive) = (self.state(reply), self.was_alive[number]);
+        let (state, was_poisoned) = (self.state(reply), self.was_poisoned[number]);
         let key = &self.keys[number * self.kernel.key.size..][..self.kernel.key.size];
-        let Changes { keys, states, stopped, .. } = &mut self.changes;
-        let Some(state) = state else {
-            return stopped.extend(if was_alive { key } else { &[] });
+        let Changes { keys, states, stopped, poisoned, .. } = &mut self.changes;
+        let Some((state, is_poisoned)) = state else {
+            return stopped.extend(if was_poisoned.is_some() { key } else { &[] });
         };
         let start = states.len();
         states.extend_from_slice(state);
         self.kernel.actor.state.canonicalize(&mut states[start..]);
-        if was_alive && states[start..] == self.old[number * state.len()..][..state.len()] {
+        if was_poisoned == Some(is_poisoned)
+            && states[start..] == self.old[number * state.len()..][..state.len()]
+        {
             states.truncate(start);
         } else {
             keys.extend_from_slice(key);
+            poisoned.extend(if is_poisoned { key } else { &[] });
         }
     }
 

@@ -152,6 +152,7 @@ impl Partition {
                 Reply::Forwarded(send) => return forwarded.extend([(send, question)]),
                 Reply::Failed(AskError::Fault(fault)) => Outcome::Fault(fault.code()),
                 Reply::Failed(AskError::Panicked) => Outcome::Panicked,
+                Reply::Failed(AskError::Poisoned) | Reply::Poisoned(_) => Outcome::Poisoned,
                 Reply::Failed(AskError::NoRoom) => Outcome::NoRoom,
                 Reply::Failed(_) | Reply::NoActor => Outcome::Stopped,
             };
@@ -167,7 +168,13 @@ impl Partition {
     pub async fn states(&self) -> Result<Vec<Changes>, Error> {
         let (_turn, mut all) = (self.turn.lock().await, self.parked.lock().states());
         for (declared, kernel) in self.kernels.list.iter().zip(&self.running) {
-            let changes = |Actors { receivers, states, .. }| Changes {
+            let size = declared.key.size;
+            let changes = |Actors { receivers, states, poisoned }| Changes {
+                poisoned: poisoned
+                    .iter()
+                    .flat_map(|&at| &receivers[at as usize * size..][..size])
+                    .copied()
+                    .collect(),
                 keys: receivers,
                 states,
                 ..declared.no_changes()

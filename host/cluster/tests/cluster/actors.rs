@@ -1,6 +1,10 @@
 //! A bank whose results show any message that is lost, repeated or overtaken. `v1.streams` has these types.
 
-use warpring::{Backend, Kernels, LaunchOptions, Program, Runtime};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::Duration;
+
+use warpring::{Backend, Kernels, LaunchOptions, Program, Runtime, RuntimeBuilder};
 use warpring_actors::monitor::Series;
 use warpring_core::prelude::*;
 
@@ -26,7 +30,7 @@ pub struct Transfer {
 }
 
 #[data]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Credit(pub u64);
 
 #[data]
@@ -109,10 +113,66 @@ impl Handler<Credit> for Ballast {
 }
 
 actor!(Ballast: Credit);
-program!(Bank: Account, Ballast, Series);
+
+/// An account whose handlers can go wrong.
+#[data]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Purse(pub u64);
+
+/// Each replies with the balance.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Put(u64),
+    /// Sends cents to another key, or fails if it has too few.
+    Pay {
+        to: u64,
+        cents: u64,
+    },
+    Panic,
+    Sleep {
+        millis: u64,
+    },
+    /// Waits until this one of the `GATES` is open, and then adds 1.
+    Wait(u8),
+}
+
+pub static GATES: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+
+impl Handler<Order> for Purse {
+    type Reply = u64;
+
+    fn handle(&mut self, order: Order, context: &mut Context<'_>) -> Result<u64, Fault> {
+        match order {
+            Order::Put(cents) => self.0 += cents,
+            Order::Pay { to, cents } => {
+                let left = self.0.checked_sub(cents).ok_or(Fault::new(1))?;
+                context.send_by_key(context.keyed_address::<Self, u64>(), to, Order::Put(cents))?;
+                self.0 = left;
+            }
+            // This leaves out the panic hook, which would print.
+            Order::Panic => std::panic::resume_unwind(Box::new(())),
+            Order::Sleep { millis } => sleep(Duration::from_millis(millis)),
+            Order::Wait(gate) => {
+                while !GATES[usize::from(gate)].load(Relaxed) {
+                    sleep(Duration::from_millis(5));
+                }
+                self.0 += 1;
+            }
+        }
+        Ok(self.0)
+    }
+}
+
+actor!(Purse: Order);
+program!(pub Bank: Account, Ballast, Purse, Series);
+
+pub fn builder(program: Program) -> RuntimeBuilder {
+    Runtime::builder(program).backend(Backend::Cpu).threads(1)
+}
 
 pub fn runtime_of(program: Program) -> Runtime {
-    Runtime::builder(program).backend(Backend::Cpu).threads(1).build().unwrap()
+    builder(program).build().unwrap()
 }
 
 pub fn runtime() -> Runtime {
@@ -125,5 +185,6 @@ pub fn accounts() -> Kernels {
 
 pub fn kernels() -> Kernels {
     (accounts().keyed::<Ballast, u32>("ballast", LaunchOptions::default()))
+        .keyed::<Purse, u64>("purses", LaunchOptions::default())
         .keyed::<Series, [u64; 2]>("series", LaunchOptions::default())
 }

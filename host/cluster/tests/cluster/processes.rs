@@ -91,7 +91,7 @@ pub struct Servers {
 }
 
 /// One below the range that the system gives to outgoing connections, so that a server can have it again later.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let ports = std::iter::repeat_with(|| {
         10_000 + ((std::process::id() * 200 + NEXT.fetch_add(1, Relaxed)) % 20_000) as u16
@@ -102,8 +102,13 @@ fn free_port() -> u16 {
 impl Servers {
     /// New servers of version 2.10.27 now and then cannot place a replicated stream, and stay so. They are then replaced.
     pub async fn start(count: usize) -> Self {
+        Self::with_config(count, "jetstream {}").await
+    }
+
+    /// Like `start`, with this text as each server's configuration file.
+    pub async fn with_config(count: usize, config: &str) -> Self {
         for _ in 0..5 {
-            let servers = Self::with_options(count, &["--jetstream"]).await;
+            let servers = Self::launch(count, config, &[]).await;
             if count == 1
                 || timeout(Duration::from_secs(10), servers.place_a_stream()).await.is_ok()
             {
@@ -126,11 +131,16 @@ impl Servers {
     }
 
     pub async fn with_options(count: usize, options: &[&str]) -> Self {
+        Self::launch(count, "max_connections: 1000", options).await
+    }
+
+    async fn launch(count: usize, config: &str, options: &[&str]) -> Self {
         let (ports, folder) =
             ((0..count).map(|_| [free_port(), free_port()]).collect(), TempDir::new().unwrap());
         let (running, options) =
             ((0..count).map(|_| None).collect(), options.iter().map(|&it| it.into()).collect());
         let mut servers = Self { running, ports, options, nodes: 0.into(), folder };
+        fs::write(servers.folder.path().join("nats.conf"), config).unwrap();
         servers.restart().await;
         servers
     }
@@ -153,6 +163,8 @@ impl Servers {
             ]);
             command
                 .args(&self.options)
+                .arg("--config")
+                .arg(self.folder.path().join("nats.conf"))
                 .arg("--store_dir")
                 .arg(self.folder.path().join(number.to_string()));
             if self.ports.len() > 1 {
@@ -172,6 +184,31 @@ impl Servers {
             })
             .await;
         }
+    }
+
+    /// The files of one of the default cluster's streams on the first server, and the place for their copy.
+    fn files(&self, stream: &str) -> [PathBuf; 2] {
+        ["0/jetstream/$G/streams", ""]
+            .map(|it| self.folder.path().join(it).join(format!("warpring-{stream}")))
+    }
+
+    /// Copies some streams' files as they are now. Nothing may be writing to them.
+    pub fn copy_files(&self, streams: &[&str]) {
+        for [files, copy] in streams.iter().map(|stream| self.files(stream)) {
+            assert!(Command::new("cp").arg("-a").args([files, copy]).status().unwrap().success());
+        }
+    }
+
+    /// Kills the first server. It comes back with the copies of these streams, and without those that have none.
+    pub async fn lose(&mut self, streams: &[&str]) {
+        self.running[0] = None;
+        for [files, copy] in streams.iter().map(|stream| self.files(stream)) {
+            fs::remove_dir_all(&files).unwrap();
+            if copy.exists() {
+                fs::rename(copy, files).unwrap();
+            }
+        }
+        self.restart().await;
     }
 
     pub fn urls(&self) -> String {

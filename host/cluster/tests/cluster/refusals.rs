@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tracing::instrument::WithSubscriber;
 use warpring::{Kernels, LaunchOptions, Migrations, Program};
-use warpring_cluster::{Cluster, Error};
+use warpring_cluster::{AsideKind, Cluster};
 use warpring_core::prelude::*;
 
 use crate::actors::{self, Credit, Query, Transfer, kernels, runtime, runtime_of};
@@ -15,7 +15,7 @@ use crate::calls::{LONG, cents, serve, start};
 use crate::processes::Servers;
 
 #[track_caller]
-pub fn says<T>(result: Result<T, Error>, words: &[&str]) {
+pub fn says<T>(result: Result<T, impl std::error::Error>, words: &[&str]) {
     let text = result.err().expect("it should fail").to_string();
     assert!(words.iter().all(|words| text.contains(words)), "{text}");
 }
@@ -68,11 +68,19 @@ pub async fn a_malformed_batch_is_set_aside_and_stops_nothing() {
         [-5, 5, 8]
     );
     assert_eq!(cluster.status().await.unwrap().set_aside, bad.len() as u64);
+    let listed = cluster.set_aside(100).await.unwrap();
+    assert_eq!(listed.len(), bad.len());
+    for (entry, (_, reason)) in listed.iter().zip(&bad) {
+        assert!(entry.kind == AsideKind::Batch && entry.reason.contains(reason), "{entry:?}");
+    }
+    // Each is kept whole, in records that end with its next 256 KiB.
     let aside = jetstream.get_stream("warpring-aside").await.unwrap();
-    for (sequence, (batch, reason)) in (1..).zip(bad) {
-        let kept = aside.get_raw_message(sequence).await.unwrap().payload;
-        assert!(String::from_utf8_lossy(&kept).contains(reason), "{reason}");
-        assert!(kept.ends_with(&batch[..batch.len().min(256 << 10)]));
+    let mut position = 0;
+    for piece in bad.iter().flat_map(|(batch, _)| batch.chunks(256 << 10)) {
+        let next = aside.direct_get_next_for_subject("warpring.aside.0.>", Some(position + 1));
+        let kept = next.await.unwrap();
+        assert!(kept.payload.ends_with(piece));
+        position = kept.sequence;
     }
 }
 

@@ -9,7 +9,7 @@ use warpring_core::raw::{Flag, Keys, Layout};
 
 use super::AnyKernel;
 use super::launch::no_such_message;
-use super::values::checked;
+use super::values::{checked, checked_keys};
 use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, Priority, RawMessage};
 use crate::services::Exports;
@@ -26,6 +26,10 @@ pub enum Request {
     Stop,
     /// To stop, if the key has an actor, and to give an empty reply.
     StopAndReply,
+    /// To go on with its state, if it is poisoned.
+    Clear,
+    /// To do that, and to give an empty reply.
+    ClearAndReply,
     /// To reply with its state, whose padding may hold any bytes. This creates no actor.
     Read,
 }
@@ -48,6 +52,8 @@ pub enum Reply<'a> {
     Value(&'a [u8]),
     /// The key of a [`Request::Read`] has no actor.
     NoActor,
+    /// The key of a [`Request::Read`] is poisoned, and has this state.
+    Poisoned(&'a [u8]),
     /// The handler has left the reply to the send at this position in [`Exports::sends`].
     Forwarded(usize),
     /// With no reply.
@@ -120,13 +126,19 @@ impl AnyKernel {
             let group = &groups[position.0];
             let size = group.reply_size.unwrap_or(0);
             let reply = match cell {
-                // The cell has a word that says whether there is an actor, and then the state.
+                // The cell has a word that is 0 for no actor and 2 for a poisoned one, and then the state.
                 Ok([0, ..]) if u32::from(group.tag) == Flag::READ => Reply::NoActor,
+                Ok(cell @ [2, ..]) if u32::from(group.tag) == Flag::READ => {
+                    Reply::Poisoned(&cell[8..][..size])
+                }
                 Ok(cell) if u32::from(group.tag) == Flag::READ => Reply::Value(&cell[8..][..size]),
                 Ok(cell) => Reply::Value(&cell[..size]),
-                Err(error @ (AskError::Fault(_) | AskError::Panicked | AskError::NoRoom)) => {
-                    Reply::Failed(error)
-                }
+                Err(
+                    error @ (AskError::Fault(_)
+                    | AskError::Panicked
+                    | AskError::Poisoned
+                    | AskError::NoRoom),
+                ) => Reply::Failed(error),
                 Err(error) => {
                     let send = exports.lock().forwards.remove(&claim.name());
                     send.map_or(Reply::Failed(error), Reply::Forwarded)
@@ -149,7 +161,11 @@ impl AnyKernel {
         }
     }
 
-    fn check_group<'a>(&self, group: &WaveGroup<'a>, key: &Layout) -> Result<Group<'a>, Error> {
+    fn check_group<'a>(
+        &self,
+        group: &WaveGroup<'a>,
+        key: &'static Layout,
+    ) -> Result<Group<'a>, Error> {
         let (actor, count) = (self.actor_type(), group.keys.len() / key.size);
         let (tag, reply_size, messages) = match group.request {
             request @ (Request::Tell(tag) | Request::Ask(tag)) => {
@@ -159,9 +175,11 @@ impl AnyKernel {
             }
             Request::Stop => (Flag::STOP as u16, None, Cow::default()),
             Request::StopAndReply => (Flag::STOP as u16, Some(0), Cow::default()),
+            Request::Clear => (Flag::CLEAR as u16, None, Cow::default()),
+            Request::ClearAndReply => (Flag::CLEAR as u16, Some(0), Cow::default()),
             Request::Read => (Flag::READ as u16, Some(actor.state.size), Cow::default()),
         };
-        Ok(Group { tag, reply_size, keys: checked(key, group.keys, count)?, messages })
+        Ok(Group { tag, reply_size, keys: checked_keys(key, group.keys, count)?, messages })
     }
 }
 
