@@ -96,7 +96,7 @@ impl Link {
             (Exchange::new(number, partitions, true), Default::default());
         let client = Arc::new(Client { streams: streams.clone(), stored, halts });
         let halts = client.halts.subscribe();
-        exchange.guard(move |partition, _| match halts.borrow().get(&partition) {
+        exchange.guard(move |to| match halts.borrow().get(&to.partition) {
             Some(halt) => Admission::Refuse(warpring::Error::Invalid(halt.to_string())),
             None => Admission::Open,
         });

@@ -12,15 +12,11 @@ use warpring_core::{Actor, Data};
 
 use crate::client::Link;
 use crate::format::{MAX_PARTITIONS, Manifest};
-use crate::members::call_roll;
 use crate::shared::Shared;
 use crate::streams::{Streams, patiently};
 use crate::{
-    Error, Node, SetAside, Status, aside, former, manifest, notices, quiescence, setup, witness,
+    Error, Node, SetAside, Status, agreement, aside, manifest, notices, quiescence, setup, witness,
 };
-
-/// How many partitions a new cluster has by default.
-const PARTITIONS: u32 = 16;
 
 /// A connection to a cluster. With it a process can be a client, a [node](Self::serve), or both.
 #[derive(Clone)]
@@ -180,50 +176,14 @@ impl Cluster {
         kernels.types()?;
         runtimes.iter().try_for_each(|runtime| kernels.fit(runtime))?;
         let created = setup::create(&self.streams, self.replicas).await?;
-        let manifest = patiently(|| self.agree_on_manifest(&kernels)).await?;
+        let manifest = patiently(|| {
+            agreement::for_node(&self.streams, self.partitions, &kernels, &self.migrations)
+        })
+        .await?;
         let shared =
             Shared::new(self.streams.clone(), manifest, kernels, Arc::clone(&self.migrations));
         setup::warn_if_lost(&self.streams, &created);
         Node::start(shared, runtimes).await
-    }
-
-    async fn agree_on_manifest(&self, kernels: &Kernels) -> Result<Manifest, Error> {
-        let streams = &self.streams;
-        let stored = match manifest::read(streams).await {
-            Err(Error::NoCluster(_)) => {
-                let partitions = self.partitions.unwrap_or(PARTITIONS);
-                let own = Manifest { partitions, kernels: kernels.types()? };
-                return manifest::write(streams, &own, 0).await.map(|()| own);
-            }
-            found => found?,
-        };
-        let (old, partitions) = (&stored.manifest, stored.manifest.partitions);
-        let own = Manifest { partitions, kernels: kernels.types()? };
-        if self.partitions.is_some_and(|count| count != partitions) {
-            return Err(Error::invalid(format!(
-                "the cluster has {partitions} partitions, which cannot change"
-            )));
-        } else if own == *old && stored.is_current {
-            return Ok(own);
-        } else if let Err(error) = kernels.can_follow(&old.kernels, &self.migrations)
-            && !former::may_come_back(streams, &own).await?
-        {
-            return Err(error.into());
-        } else if !call_roll(streams, |_| true).await?.is_empty() {
-            // Another new node may just have made the same change.
-            let now = manifest::read(streams).await?;
-            return match own.kernels.iter().find(|kernel| !old.kernels.contains(kernel)) {
-                _ if now.manifest == own && now.is_current => Ok(own),
-                Some(changed) => Err(Error::invalid(format!(
-                    "the running nodes have other types for kernel {:?}: stop them all first",
-                    changed.name
-                ))),
-                None => Err(other_nodes()),
-            };
-        } else if own != *old {
-            former::keep_manifest(streams, old).await?;
-        }
-        manifest::write(streams, &own, stored.sequence).await.map(|()| own)
     }
 
     /// A handle to the cluster's kernel of this name. It needs no runtime, and no node has to be running: messages
@@ -236,14 +196,7 @@ impl Cluster {
         &self,
         name: &str,
     ) -> Result<PartitionedKernel<A, K>, Error> {
-        let manifest::Found { manifest, is_current, .. } = manifest::read(&self.streams).await?;
-        // Nodes that read only an earlier format would refuse every batch.
-        if !is_current
-            && !call_roll(&self.streams, |_| true).await?.is_empty()
-            && !manifest::read(&self.streams).await?.is_current
-        {
-            return Err(other_nodes());
-        }
+        let manifest = agreement::for_client(&self.streams).await?;
         let types = manifest.kernels.iter().find(|kernel| kernel.name == name);
         types.ok_or_else(|| warpring::Error::NoSuchKernel(name.into()))?.admit_client::<A, K>()?;
         let link = self.link.get_or_init(|| Link::start(&self.streams, manifest.partitions));
@@ -323,7 +276,7 @@ impl Cluster {
             Err(Error::Lost(_)) => {
                 setup::create(streams, self.replicas).await?;
                 let witnessed = patiently(|| witness::partitions(streams)).await?;
-                let partitions = witnessed.or(self.partitions).unwrap_or(PARTITIONS);
+                let partitions = witnessed.or(self.partitions).unwrap_or(agreement::PARTITIONS);
                 let all = Vec::from_iter(0..partitions);
                 notices::accept(streams, &all).await?;
                 // The next node adds its kernels.
@@ -337,10 +290,6 @@ impl Cluster {
         }
         Ok(partitions)
     }
-}
-
-fn other_nodes() -> Error {
-    Error::invalid("the running nodes have another release or other kernels: stop them all first")
 }
 
 // These leave out the options and the client, which may have secrets.

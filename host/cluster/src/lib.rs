@@ -67,6 +67,8 @@ mod aside;
 
 mod members;
 
+mod agreement;
+
 mod shared;
 
 mod outbox;

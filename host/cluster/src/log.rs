@@ -226,8 +226,8 @@ impl Log {
     }
 
     /// A snapshot then costs at most half as much as the commits that it replaces.
-    pub fn is_due_for_snapshot(&self) -> bool {
-        self.weight > LEAST_WEIGHT.max(2 * self.snapshot_bytes)
+    pub fn is_due_for_snapshot(&self, allowance: Option<usize>) -> bool {
+        self.weight > LEAST_WEIGHT.min(allowance.unwrap_or(usize::MAX)).max(2 * self.snapshot_bytes)
     }
 }
 

@@ -20,8 +20,8 @@ pub async fn read(streams: &Streams) -> Result<Found, Error> {
     if let Some(found) = patiently(|| find(streams)).await? {
         return Ok(found);
     }
-    // Nothing is stored in the other streams before the manifest is.
-    for kind in Kind::SOURCES {
+    // Nothing else is stored before the manifest is.
+    for kind in Kind::ALL {
         if patiently(|| streams.info(kind)).await?.is_some_and(|it| it.state.last_sequence != 0) {
             let name = streams.stream_name(Kind::Log);
             let lost = Error::Lost(format!("the server has lost {name}, which had every state"));

@@ -17,7 +17,7 @@ use crate::log::History;
 use crate::members::TICK;
 use crate::notices::{self, Verdict};
 use crate::outbox::Outbox;
-use crate::shared::Shared;
+use crate::shared::{Findings, Shared};
 use crate::stop::Stop;
 use crate::streams::patiently;
 use crate::takeover::{Record, launch};
@@ -116,12 +116,14 @@ impl Owner {
         let (mut findings, mut most_bytes) =
             (self.shared.findings.subscribe(), *WAVE_BYTES.start());
         loop {
-            let takes_input = !findings.borrow_and_update().is_congested;
+            let Findings { is_congested, sent_allowance, log_allowance, .. } =
+                *findings.borrow_and_update();
+            let takes_input = !is_congested;
             let upsets = self.shared.upsets();
             if self.tenure.health.borrow().checked != upsets {
                 self.check_streams(upsets).await?;
             }
-            if self.record.log.is_due_for_snapshot() {
+            if self.record.log.is_due_for_snapshot(log_allowance) {
                 self.snapshot(Vec::new()).await?;
             }
             let is_trimmed = self.inbox.is_trimmed();
@@ -136,6 +138,8 @@ impl Owner {
             };
             // A batch that is in doubt has a wave of its own, since that runs one message at a time.
             let limit = if self.standing.suspects.is_empty() { most_bytes } else { 0 };
+            let limit =
+                [sent_allowance, log_allowance].into_iter().flatten().fold(limit, usize::min);
             let start = Instant::now();
             let wave =
                 self.inbox.gather(first, (takes_input, limit), &mut self.record.witnesses).await?;

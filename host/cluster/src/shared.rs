@@ -18,6 +18,9 @@ use crate::streams::Streams;
 pub struct Findings {
     /// Whether so much of what handlers have sent is waiting, that the clients' batches must.
     pub is_congested: bool,
+    /// If those streams have a limit, how many bytes of `sent` and of `log` one partition may fill at a time.
+    pub sent_allowance: Option<usize>,
+    pub log_allowance: Option<usize>,
     /// How often a stream was found shorter, recreated or missing.
     pub setbacks: u64,
     /// The connection on which it last looked, so that a new one wakes the partitions.

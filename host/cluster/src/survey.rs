@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use async_nats::jetstream::stream::Info;
+use async_nats::jetstream::stream::{Config, Info};
 use metrics::{counter, gauge};
 use tokio::time::sleep;
 
@@ -27,6 +27,11 @@ pub async fn survey(shared: Arc<Shared>) {
         if tick.is_multiple_of(FULL_EVERY) || !is_mended {
             let setbacks = look_for_setbacks(&shared, &mut seen).await;
             findings.setbacks += setbacks;
+            [findings.sent_allowance, findings.log_allowance] =
+                [Kind::Sent, Kind::Log].map(|kind| {
+                    let all = allowance(&seen[kind as usize].as_ref()?.config)?;
+                    Some((all / u64::from(shared.manifest.partitions)) as usize)
+                });
             is_mended = is_mended && setbacks == 0 || mend(&shared).await.is_ok();
             // If one of these fails, the next tick's makes up for it.
             _ = measure_lag(&shared).await;
@@ -80,13 +85,17 @@ async fn measure_lag(shared: &Shared) -> Result<(), Error> {
     Ok(())
 }
 
+/// A quarter of a stream's limit, if it has one. Partitions that filled `sent` or `log` would wait for each other for ever.
+fn allowance(config: &Config) -> Option<u64> {
+    (config.max_bytes > 0).then_some(config.max_bytes as u64 / 4)
+}
+
 /// What waits for a partition that is stuck does not count, so that it stops no other.
 async fn is_congested(shared: &Shared) -> Result<bool, Error> {
     let Some(Info { config, state, .. }) = shared.streams.info(Kind::Sent).await? else {
         return Ok(false);
     };
-    let limit = u64::try_from(config.max_bytes).ok().filter(|&bytes| bytes != 0);
-    let most = limit.map_or(CONGESTION, |bytes| CONGESTION.min(bytes / 4));
+    let most = allowance(&config).map_or(CONGESTION, |bytes| CONGESTION.min(bytes));
     if state.bytes <= most {
         return Ok(false);
     }

@@ -49,6 +49,7 @@ impl Record {
                     (standing.number, standing.producer) =
                         (record.witnessed().max(standing.number), 0);
                 }
+                (standing.suspects, standing.culprits) = Default::default();
                 // Every mark so far is then older than this, and every later one is not.
                 let newest = history.marks.values().map(|mark| mark.time).max();
                 standing.accepted = now().max(newest.unwrap_or(0)) + 1;

@@ -1,4 +1,4 @@
-//! Watches a wave, to tell a slow handler from one that never returns, and both from a wait for another's.
+//! Watches a wave, to tell a slow handler from one that never returns, and both from a wait for another's or for memory.
 
 use std::time::Instant;
 
@@ -80,6 +80,11 @@ impl Tenure {
                 (2.., false) if is_cheap || looks >= LOOKS => Pace::Waiting,
                 _ => Pace::Moving,
             };
+            if looks >= LOOKS / 4
+                && let Some(error) = actors.shortage()
+            {
+                return Some(error.into());
+            }
             self.set_pace(pace);
             if pace == Pace::InSlowHandler && looks >= GIVE_UP_AFTER * LOOKS {
                 return None;

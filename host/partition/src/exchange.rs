@@ -33,8 +33,18 @@ pub enum Admission {
     Refuse(Error),
 }
 
-/// It takes the numbers of a partition and of a kernel.
-type Gate = dyn Fn(u32, u32) -> Admission + Send + Sync;
+/// Where some new messages are to go.
+#[derive(Clone, Copy, Debug)]
+pub struct Entrance {
+    /// The number of the partition.
+    pub partition: u32,
+    /// The number of the kernel.
+    pub kernel: u32,
+    /// Whether they are asks, which can be refused one by one later.
+    pub is_ask: bool,
+}
+
+type Gate = dyn Fn(Entrance) -> Admission + Send + Sync;
 
 /// A client's batches for each partition, and its calls that await answers.
 pub struct Exchange {
@@ -145,19 +155,18 @@ impl Exchange {
         Arc::new(Self { client, is_durable, queues, calls, next_call, gate, filled })
     }
 
-    /// Has `gate` decide, from the numbers of a partition and of a kernel, whether new messages are taken. Only the
-    /// first call counts.
-    pub fn guard(&self, gate: impl Fn(u32, u32) -> Admission + Send + Sync + 'static) {
+    /// Has `gate` decide whether new messages are taken. Only the first call counts.
+    pub fn guard(&self, gate: impl Fn(Entrance) -> Admission + Send + Sync + 'static) {
         self.gate.get_or_init(|| Box::new(gate));
     }
 
-    fn admission(&self, partition: usize, kernel: u32) -> Admission {
-        self.gate.get().map_or(Admission::Open, |gate| gate(partition as u32, kernel))
+    fn admission(&self, entrance: Entrance) -> Admission {
+        self.gate.get().map_or(Admission::Open, |gate| gate(entrance))
     }
 
-    /// Why a partition does not work for a kernel now, if it does not.
-    fn refusal(&self, partition: usize, kernel: u32) -> Option<Error> {
-        match self.admission(partition, kernel) {
+    /// Why a partition does not work for some messages now, if it does not.
+    fn refusal(&self, entrance: Entrance) -> Option<Error> {
+        match self.admission(entrance) {
             Admission::Refuse(error) => Some(error),
             Admission::Open | Admission::Wait(_) => None,
         }
@@ -174,9 +183,14 @@ impl Exchange {
         run: &mut Run,
         timeout: Duration,
     ) -> Result<u64, Error> {
-        let (queue, kernel, mut admission) = (&self.queues[partition], run.kernel, Admission::Open);
+        let (queue, mut admission) = (&self.queues[partition], Admission::Open);
+        let entrance = Entrance {
+            partition: partition as u32,
+            kernel: run.kernel,
+            is_ask: run.asker.is_some(),
+        };
         let is_decided = || {
-            admission = self.admission(partition, kernel);
+            admission = self.admission(entrance);
             !matches!(admission, Admission::Wait(_)) || queue.0.lock().failure.is_some()
         };
         Deadline::after(timeout).poll(is_decided).await;
@@ -185,7 +199,7 @@ impl Exchange {
         }
         let mut push =
             |queue: &mut Queue| queue.failure.clone().map(Err).or_else(|| queue.push(run).map(Ok));
-        let refusal = || self.refusal(partition, kernel);
+        let refusal = || self.refusal(entrance);
         let number = queue.until_refused(timeout, &mut push, refusal).await??;
         queue.1.notify(usize::MAX);
         self.filled.notify(usize::MAX);
@@ -272,7 +286,8 @@ impl Call<'_> {
         timeout: Duration,
     ) -> Result<Vec<Answers>, Error> {
         let unread = |unread: &mut Vec<_>| Some(take(unread)).filter(|it| !it.is_empty());
-        let refusal = || partitions.clone().find_map(|it| self.exchange.refusal(it, kernel));
+        let entrance = |partition| Entrance { partition: partition as u32, kernel, is_ask: true };
+        let refusal = || partitions.clone().find_map(|it| self.exchange.refusal(entrance(it)));
         self.unread.until_refused(timeout, unread, refusal).await
     }
 }

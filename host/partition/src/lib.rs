@@ -17,11 +17,13 @@
 //! | `exchange.rs`, `events.rs` | A client's queues. |
 //! | `handle.rs` | The typed calls. |
 //! | `traffic.rs` | The messages that wait between the partitions of a group, and their limits. |
+//! | `carrier.rs` | The loop that runs a group's waves, and the gate for its new work. |
 //! | `group.rs` | Several runtimes in one process. |
 
 #![forbid(unsafe_code)]
 
 mod batch;
+mod carrier;
 mod check;
 mod events;
 mod exchange;

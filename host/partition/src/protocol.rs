@@ -12,7 +12,7 @@ pub use super::batch::{
 };
 pub use super::check::Checked;
 pub use super::events::EventQueue;
-pub use super::exchange::{Admission, Exchange};
+pub use super::exchange::{Admission, Entrance, Exchange};
 pub use super::output::Output;
 pub use super::parked::ParkedStates;
 pub use super::restore::Conversion;

@@ -13,6 +13,9 @@ use super::batch::{Record, Run};
 /// What waits behind a wave that has lasted this long holds no other partition back.
 const SLOW_WAVE: Duration = Duration::from_secs(1);
 
+/// A runtime that has lacked memory for this long is not about to find any.
+const LASTING_SHORTAGE: Duration = Duration::from_secs(1);
+
 /// How many bytes may wait in a group.
 pub(crate) struct Limits {
     /// Of the handlers' messages for partitions that are getting on, before the host's messages wait. It is also the
@@ -27,7 +30,7 @@ pub(crate) struct Limits {
 impl Limits {
     /// The limits for a runtime's memory budget.
     pub fn of(budget: u64) -> Self {
-        let all = usize::try_from(budget / 8).unwrap_or(usize::MAX).clamp(4 << 20, usize::MAX / 2);
+        let all = usize::try_from(budget / 16).unwrap_or(usize::MAX).clamp(4 << 20, usize::MAX / 2);
         Self { moving: (all / 4).min(16 << 20), events: (all / 4).min(256 << 20), all }
     }
 
@@ -62,6 +65,8 @@ struct Backlog {
     bytes: usize,
     /// When the partition's wave began, if one is under way.
     wave: Option<Instant>,
+    /// Since when its runtime has been seen to lack memory.
+    shortage: Option<Instant>,
 }
 
 pub(crate) struct Traffic {
@@ -87,6 +92,18 @@ impl Traffic {
 
     pub fn has_waves(&self) -> bool {
         self.backlogs.iter().any(|backlog| backlog.wave.is_some())
+    }
+
+    /// Notes whether a partition's runtime lacks memory now, and returns whether it has for some time.
+    pub fn note_shortage(&mut self, partition: u32, is_short: bool) -> bool {
+        let since = &mut self.backlogs[partition as usize].shortage;
+        *since = is_short.then(|| since.unwrap_or_else(Instant::now));
+        since.is_some_and(|since| since.elapsed() >= LASTING_SHORTAGE)
+    }
+
+    /// Whether a partition's wave has been under way for longer than one that only passes through a full runtime.
+    pub fn has_slow_wave(&self, partition: u32) -> bool {
+        self.backlogs[partition as usize].wave.is_some_and(|it| it.elapsed() >= SLOW_WAVE)
     }
 
     pub fn is_quiet(&self) -> bool {

@@ -88,6 +88,11 @@ impl Partition {
         self.running.iter().map(AnyKernel::activity).reduce(both).expect("it has a kernel")
     }
 
+    /// The error of the first of its kernels that lacks memory. A wave then waits until there is some.
+    pub fn shortage(&self) -> Option<Error> {
+        self.running.iter().find_map(AnyKernel::shortage)
+    }
+
     /// Handles some runs, which its own kernels have checked. Only if it `tracks_changes` does the output have those.
     /// It waits however long a handler takes. After an error, or if the future is dropped, the partition is of no more use.
     pub async fn run(&self, runs: &[Checked], tracks_changes: bool) -> Result<Output, Error> {
@@ -164,9 +169,9 @@ impl Partition {
         Ok(())
     }
 
-    /// Every living actor and every parked state, between two waves.
+    /// Every living actor and every parked state. During a wave, each kernel is read at a moment of its own.
     pub async fn states(&self) -> Result<Vec<Changes>, Error> {
-        let (_turn, mut all) = (self.turn.lock().await, self.parked.lock().states());
+        let mut all = self.parked.lock().states();
         for (declared, kernel) in self.kernels.list.iter().zip(&self.running) {
             let size = declared.key.size;
             let changes = |Actors { receivers, states, poisoned }| Changes {

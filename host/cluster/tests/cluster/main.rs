@@ -43,6 +43,7 @@ fn main() {
         losses::lost_events_and_lost_dead_letters_are_errors,
         troubles::a_slow_handler_delays_its_own_partition,
         troubles::a_handler_that_never_returns_costs_two_runtimes,
+        troubles::a_partition_goes_to_a_node_that_has_memory_for_it,
         troubles::poison_and_dead_letters_outlast_their_node,
         upgrades::a_migration_that_panics_costs_one_state_or_message,
         servers::an_account_that_demands_limits_works,

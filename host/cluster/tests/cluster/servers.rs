@@ -18,15 +18,19 @@ async fn works(url: &str, credits: u64) {
     };
     let (told, _node) = tokio::join!(tell, serve_late);
     told.unwrap();
-    accounts.key(0).ask(Transfer { to: 1, cents: 1, is_announced: true }).await.unwrap();
+    let transfer = |to| Transfer { to, cents: 1, is_announced: true };
+    accounts
+        .tell_all((0..credits).map(|number| (number % 10, transfer(10 + number % 2))))
+        .await
+        .unwrap();
     cluster.quiescence(LONG).await.unwrap();
-    assert_eq!(cents(&accounts, 1).await, credits as i64 / 10 + 1);
+    assert_eq!([cents(&accounts, 1).await, cents(&accounts, 10).await], [0, credits as i64 / 2]);
 }
 
 pub async fn an_account_that_demands_limits_works() {
-    // With the first of these, the credits are more than the input has room for.
+    // With the first of these, the credits and the transfers are more than their streams have room for.
     for (limits, credits) in
-        [("max_file: 40MB", 400_000), ("disk_max_stream_bytes: 8MB", 10), ("", 10)]
+        [("max_file: 40MB", 300_000), ("disk_max_stream_bytes: 8MB", 10), ("", 10)]
     {
         let account = format!("jetstream {{ max_bytes_required: true\n{limits}\n}}");
         let config = format!(

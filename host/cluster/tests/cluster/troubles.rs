@@ -1,4 +1,4 @@
-//! Handlers that are slow, never return, or fail.
+//! Handlers that are slow, never return or fail, and nodes that lack memory.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,9 +9,10 @@ use warpring::protocol::partition_of;
 use warpring::{AskError, PartitionedKernel, Program};
 use warpring_cluster::{AsideKind, Cluster, Node};
 
-use crate::actors::{Bank, GATES, Order, Purse, builder, kernels};
+use crate::actors::{Ballast, Bank, Credit, GATES, Order, Purse, builder, kernels};
 use crate::calls::{LONG, serve, start};
-use crate::processes::{Servers, settle};
+use crate::processes::{Servers, eventually, settle};
+use crate::refusals::says;
 
 pub async fn purses(cluster: &Cluster) -> PartitionedKernel<Purse, u64> {
     cluster.keyed_kernel("purses").await.unwrap().with_timeout(LONG)
@@ -69,6 +70,37 @@ pub async fn a_handler_that_never_returns_costs_two_runtimes() {
     GATES[1].store(true, Relaxed);
     assert_eq!(cluster.resend().await, Ok(1));
     assert_eq!(purses.key(7).ask(Order::Put(0)).await, Ok(21));
+}
+
+pub async fn a_partition_goes_to_a_node_that_has_memory_for_it() {
+    const KEYS: u32 = 2000;
+    let servers = Servers::start(1).await;
+    let cluster = Cluster::builder().partitions(2).connect(&servers.urls()).await.unwrap();
+    let serve_small = async || {
+        let builder = builder(Program::cpu_only::<Bank>()).memory_budget(4 << 20);
+        let runtime = builder.stall_timeout(Duration::from_secs(2)).build().unwrap();
+        cluster.serve([runtime], kernels()).await.unwrap()
+    };
+    let is_refused = async |count| {
+        let problems = cluster.status().await.unwrap().problems;
+        problems.iter().filter(|it| !it.is_halted && it.reason.contains("memory_budget")).count()
+            == count
+    };
+    let small = serve_small().await;
+    let ballast = cluster.keyed_kernel::<Ballast, u32>("ballast").await.unwrap().with_timeout(LONG);
+    // These take 16 MB.
+    ballast.tell_all((0..KEYS).map(|key| (key, Credit(1)))).await.unwrap();
+    eventually("the small node gives both up", async || is_refused(2).await).await;
+    says(cluster.quiescence(Duration::from_secs(1)).await, &["no node serves", "memory_budget"]);
+
+    let large = serve(&cluster).await;
+    let asks = (0..KEYS).map(|key| (key, Credit(0)));
+    ballast.ask_all(asks, |counts| assert_eq!(counts, Ok([1; 2]))).await.unwrap();
+    assert_eq!(cluster.status().await.unwrap().dead_letters, 0);
+    small.stop().await.unwrap();
+    large.stop().await.unwrap();
+    let _small = serve_small().await;
+    eventually("a small node does not launch them", async || is_refused(2).await).await;
 }
 
 pub async fn poison_and_dead_letters_outlast_their_node() {

@@ -106,7 +106,7 @@ impl AnyKernel {
     /// A partition's handlers send nothing within their runtime. Their sends by key and their events are returned.
     /// They are this wave's alone if the kernel has no other sender meanwhile.
     ///
-    /// It waits however long a handler takes. [`activity`](Self::activity) tells whether the wave is getting on.
+    /// It waits however long a handler takes, and for memory. [`activity`](Self::activity) tells whether the wave is getting on.
     ///
     /// # Errors
     ///
@@ -159,6 +159,11 @@ impl AnyKernel {
             is_in_handler: !beats.is_empty(),
             stall_timeout: self.live().services.all.stall_timeout,
         }
+    }
+
+    /// Its error if it lacks memory. A wave's messages then wait, and its asks for new keys fail.
+    pub fn shortage(&self) -> Option<Error> {
+        self.ports().shortage()
     }
 
     fn check_group<'a>(

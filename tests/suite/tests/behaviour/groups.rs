@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpring::protocol::{Partition, Run, partition_of};
+use warpring::protocol::{Changes, Partition, Run, partition_of};
 use warpring::{
     Addr, AskError, Error, Fault, Kernels, KeyedAddr, LaunchOptions, Migrations, RuntimeGroup,
 };
@@ -19,6 +19,9 @@ cases!(CASES on ALL:
     handlers_send_and_forward_by_key_across_runtimes,
     what_cannot_cross_is_a_dead_letter_or_is_refused,
     a_wave_gives_just_the_states_that_it_changed,
+    a_panic_poisons_its_key,
+    equal_floats_are_one_key_in_one_partition,
+    stored_keys_that_are_not_canonical_are_kept,
 );
 cases!(DEVICES on SIM: a_lost_device_fails_its_partition_alone);
 
@@ -138,6 +141,67 @@ async fn a_wave_gives_just_the_states_that_it_changed(target: Target) -> Outcome
         (states.keys.len(), states.states.iter().map(|&byte| u32::from(byte)).sum()),
         (8 * 49, 10)
     );
+    Ok(())
+}
+
+async fn a_panic_poisons_its_key(target: Target) -> Outcome {
+    let group = RuntimeGroup::start([target.runtime(), Target::Cpu.runtime()], kernels()).await?;
+    let visitors = group.keyed_kernel::<Visitor, u64>("visitors")?;
+    for visitor in (0..4).map(|key| visitors.key(key)) {
+        visitor.ask(Visit::of(5000)).await?;
+        assert_eq!(visitor.ask(Visit::of(0).then(Visit::PANIC, 0)).await, Err(AskError::Panicked));
+        assert_eq!(visitor.ask(Visit::of(1)).await, Err(AskError::Poisoned));
+        visitor.tell(Visit::of(1)).await?;
+        let error = group.quiescence_without_loss(Duration::MAX).await.unwrap_err().to_string();
+        assert!(error.starts_with("1 messages") && error.contains("poisoned"), "{error}");
+        visitor.clear_poison().await?;
+        assert_eq!(visitor.ask(Visit::of(1)).await?, 5001);
+    }
+    Ok(())
+}
+
+fn float_kernels() -> Kernels {
+    Kernels::new().keyed::<Visitor, f64>("visitors", LaunchOptions::default().workers(1))
+}
+
+async fn equal_floats_are_one_key_in_one_partition(target: Target) -> Outcome {
+    let runtimes = [target.runtime(), Target::Cpu.runtime(), Target::Cpu.runtime()];
+    let group = RuntimeGroup::start(runtimes, float_kernels()).await?;
+    let keys = [0.0, -0.0, f64::NAN, -f64::NAN, f64::from_bits(u64::MAX)];
+    let (visitors, mut totals) = (group.keyed_kernel::<Visitor, f64>("visitors")?, Vec::new());
+    visitors.ask_all(keys.map(|key| (key, Visit::of(1))), |it| totals.push(it.unwrap())).await?;
+    assert_eq!(totals, [1, 2, 1, 2, 3]);
+    Ok(())
+}
+
+/// Version 1 of a cluster's format has such keys.
+async fn stored_keys_that_are_not_canonical_are_kept(target: Target) -> Outcome {
+    let [odd, canonical] = [-0.0f64, 0.0].map(f64::to_le_bytes);
+    let (place, home) = ((partition_of(&odd, 64), 64), partition_of(&canonical, 64));
+    assert_ne!(place.0, home);
+    let stored = Changes {
+        kernel: Keys::partitioned_kernel("visitors"),
+        state: Visitor::LAYOUT.fingerprint,
+        keys: odd.into(),
+        states: canonical_bytes(&mut Visitor { total: 9, ..Visitor::default() }).into(),
+        ..Changes::default()
+    };
+    let (runtime, kernels, none) = (target.runtime(), Arc::new(float_kernels()), Migrations::new());
+    let partition =
+        Partition::launch((&runtime, 1), &kernels, place, (vec![stored.clone()], &none)).await?;
+    assert_eq!(partition.parked()[0].keys, [odd]);
+    assert_eq!(partition.states().await?[0].states, stored.states);
+
+    let run = Run {
+        kernel: stored.kernel,
+        message: Visit::LAYOUT.fingerprint,
+        keys: odd.into(),
+        messages: canonical_bytes(&mut Visit::of(1)).into(),
+        ..Run::default()
+    };
+    let output = partition.run(&kernels.check(vec![run.clone()], place, &none)?, true).await?;
+    let [passed_on] = &output.sends[&home][..] else { panic!("{output:?}") };
+    assert_eq!((&passed_on.keys[..], &passed_on.messages), (&canonical[..], &run.messages));
     Ok(())
 }
 
