@@ -20,7 +20,7 @@ use crate::outbox::Outbox;
 use crate::shared::{Findings, Shared};
 use crate::stop::Stop;
 use crate::streams::patiently;
-use crate::takeover::{Record, launch};
+use crate::takeover::{Record, check_memory, launch};
 use crate::watchdog::Tenure;
 
 /// A wave takes no further batch once it has as many bytes as would last this long, at the last wave's rate.
@@ -56,12 +56,14 @@ pub async fn hold(
     let (record, History { mut commit, marks, sent, .. }) =
         Record::take_over(&shared, partition, is_accepted).await?;
     let is_unnumbered = commit.standing.number == 0 && !marks.is_empty();
-    let (actors, has_changed) = launch(&shared, partition, runtime, &mut commit.changes).await?;
+    let (actors, has_changed) =
+        launch(&shared, partition, runtime.clone(), &mut commit.changes).await?;
     let Commit { standing, outbox: unsent, .. } = commit;
     let mut owner = Owner {
         inbox: Inbox::new(Arc::clone(&shared), partition, marks, standing.accepted),
         outbox: Outbox::new(&shared.streams, partition, standing.producer, sent),
         parked: None,
+        runtime: runtime.0,
         shared,
         tenure,
         start,
@@ -70,6 +72,8 @@ pub async fn hold(
         standing,
     };
     let work = async {
+        // Other partitions may have been launched at the same time.
+        check_memory(&owner.runtime)?;
         if is_accepted || has_changed || is_unnumbered {
             owner.snapshot(unsent.clone()).await?;
         }
@@ -101,6 +105,7 @@ struct Owner {
     tenure: Tenure,
     start: Instant,
     record: Record,
+    runtime: Arc<Runtime>,
     actors: Partition,
     inbox: Inbox,
     outbox: Outbox,
@@ -200,6 +205,12 @@ impl Owner {
             self.shared.check_manifest().await?;
         }
         let mut output = self.handle(&mut wave).await?;
+        // What is committed must fit this node again.
+        if let Err(error) = check_memory(&self.runtime)
+            && self.actors.shortage().is_some()
+        {
+            return Err(error.into());
+        }
         tracing::trace!(partition, step = "handled");
         let (messages, dead) = (output.messages, take(&mut output.dead));
         let refused =

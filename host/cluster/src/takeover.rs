@@ -4,7 +4,8 @@ use std::mem::take;
 use std::sync::Arc;
 
 use warpring::protocol::{Changes, Partition};
-use warpring::{Runtime, block_on};
+use warpring::{MemoryUse, Runtime, block_on};
+use warpring_core::raw::Limit;
 
 use crate::format::now;
 use crate::log::{History, Log};
@@ -98,6 +99,15 @@ impl Record {
             Ok(notices::halt(&self.shared.streams, self.partition, loss).await?)
         };
         halt.await.err().unwrap_or(stop)
+    }
+}
+
+/// Fails if a runtime's states are well over its budget. A runtime refuses no launch, and no message that it has taken.
+pub fn check_memory(runtime: &Runtime) -> Result<(), warpring::Error> {
+    let MemoryUse { budget, states, .. } = runtime.memory();
+    match states <= budget.saturating_add(budget / 4) {
+        true => Ok(()),
+        false => Err(warpring::Error::Exhausted(Limit::Budget.to_string())),
     }
 }
 

@@ -105,7 +105,9 @@ impl Carrier {
     /// The error of a partition that lacks memory, and whether it has for some time.
     fn shortage(&self, partition: u32) -> Option<(Error, bool)> {
         let error = self.partitions[partition as usize].shortage();
-        let has_lasted = self.traffic.lock().note_shortage(partition, error.is_some());
+        let runtimes = error.as_ref().and_then(|_| self.runtimes.upgrade());
+        let budget = runtimes.map(|runtimes| runtimes[partition as usize].memory().budget);
+        let has_lasted = self.traffic.lock().note_shortage(partition, budget);
         error.map(|error| (error, has_lasted))
     }
 

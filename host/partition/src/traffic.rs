@@ -65,8 +65,8 @@ struct Backlog {
     bytes: usize,
     /// When the partition's wave began, if one is under way.
     wave: Option<Instant>,
-    /// Since when its runtime has been seen to lack memory.
-    shortage: Option<Instant>,
+    /// Since when its runtime has been seen to lack memory, and with which budget.
+    shortage: Option<(Instant, u64)>,
 }
 
 pub(crate) struct Traffic {
@@ -94,11 +94,12 @@ impl Traffic {
         self.backlogs.iter().any(|backlog| backlog.wave.is_some())
     }
 
-    /// Notes whether a partition's runtime lacks memory now, and returns whether it has for some time.
-    pub fn note_shortage(&mut self, partition: u32, is_short: bool) -> bool {
-        let since = &mut self.backlogs[partition as usize].shortage;
-        *since = is_short.then(|| since.unwrap_or_else(Instant::now));
-        since.is_some_and(|since| since.elapsed() >= LASTING_SHORTAGE)
+    /// Notes with which budget a partition's runtime lacks memory now, if it does. Returns whether it has for some time.
+    pub fn note_shortage(&mut self, partition: u32, budget: Option<u64>) -> bool {
+        let noted = &mut self.backlogs[partition as usize].shortage;
+        let same = noted.filter(|&(_, before)| Some(before) == budget);
+        *noted = same.or_else(|| budget.map(|budget| (Instant::now(), budget)));
+        same.is_some_and(|(since, _)| since.elapsed() >= LASTING_SHORTAGE)
     }
 
     /// Whether a partition's wave has been under way for longer than one that only passes through a full runtime.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use warpring_core::Data;
+use warpring_core::raw::Limit;
 use warpring_runtime::support::Mutex;
 use warpring_runtime::untyped::{Activity, Actors, AnyKernel, Reply, Request, WaveGroup};
 use warpring_runtime::{AskError, Error, Migrations, Runtime};
@@ -36,7 +37,8 @@ pub struct Partition {
 impl Partition {
     /// Launches the actors that `history` leaves, oldest first. `sharing` is how many partitions the runtime may have.
     ///
-    /// A state that cannot be converted is [parked](Self::parked), and all others are launched.
+    /// A state that cannot be converted is [parked](Self::parked), and all others are launched. It fails with
+    /// [`Error::Exhausted`] if the runtime's memory budget has no room for them.
     pub async fn launch(
         (runtime, sharing): (&Runtime, u32),
         kernels: &Arc<Kernels>,
@@ -48,6 +50,12 @@ impl Partition {
         let restored = restore(kernels, history, place, migrations).map_err(|problem| {
             Error::Invalid(format!("the stored actors of partition {}: {problem}", place.0))
         })?;
+        let (memory, living) = (runtime.memory(), restored.living.iter());
+        let needed: u64 = living.map(|it| (it.keys.len() + it.states.len()) as u64).sum();
+        if needed > memory.budget.saturating_sub(memory.states) {
+            let mib = needed.div_ceil(1 << 20);
+            return Err(Error::Exhausted(format!("its actors need {mib} MiB: {}", Limit::Budget)));
+        }
         let mut running = Vec::new();
         for (kernel, living) in kernels.list.iter().zip(restored.living) {
             let (mut options, share) =

@@ -73,7 +73,7 @@ pub async fn a_handler_that_never_returns_costs_two_runtimes() {
 }
 
 pub async fn a_partition_goes_to_a_node_that_has_memory_for_it() {
-    const KEYS: u32 = 2000;
+    const KEYS: u32 = 8000;
     let servers = Servers::start(1).await;
     let cluster = Cluster::builder().partitions(2).connect(&servers.urls()).await.unwrap();
     let serve_small = async || {
@@ -88,7 +88,7 @@ pub async fn a_partition_goes_to_a_node_that_has_memory_for_it() {
     };
     let small = serve_small().await;
     let ballast = cluster.keyed_kernel::<Ballast, u32>("ballast").await.unwrap().with_timeout(LONG);
-    // These take 16 MB.
+    // These take 64 MB.
     ballast.tell_all((0..KEYS).map(|key| (key, Credit(1)))).await.unwrap();
     eventually("the small node gives both up", async || is_refused(2).await).await;
     says(cluster.quiescence(Duration::from_secs(1)).await, &["no node serves", "memory_budget"]);
