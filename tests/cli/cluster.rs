@@ -31,7 +31,7 @@ fn two_nodes_give_the_same_alerts() {
     let (folder, input) = (tempfile::tempdir().unwrap(), file(FLIGHTS));
     let mut server = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/bin/nats-server"));
     // This is the manual's server.
-    let config = file("jetstream { store_dir: ./nats, sync_interval: always }");
+    let config = file("jetstream { store_dir: nats, sync_interval: always }");
     server.args(["--addr", "127.0.0.1", "--port", "-1", "--config"]).arg(config.path());
     server.current_dir(folder.path());
     let (server, address) = start(server, "Listening for client connections on ");
