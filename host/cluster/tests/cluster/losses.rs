@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use warpring::protocol::partition_of;
 use warpring::{AskError, PartitionedKernel};
+use warpring_cluster::async_nats::jetstream::stream::Config;
 use warpring_cluster::{Cluster, Error};
 
 use crate::actors::{Account, Credit, Query, Transfer, Transferred, kernels, runtime};
@@ -156,6 +157,29 @@ pub async fn a_lost_batch_halts_its_partition_alone_until_that_is_accepted() {
     says(cluster.quiescence(LONG).await, &words);
 }
 
+pub async fn what_waits_for_a_halted_partition_stops_no_other() {
+    let (mut servers, cluster, _node, accounts) = start(2).await;
+    let [halted, sound] = [0, 1].map(|partition| key_in(partition, 2));
+    accounts.key(halted).tell(Query::Fail).await.unwrap();
+    cluster.quiescence(LONG).await.unwrap();
+    servers.lose(&["aside"]).await;
+    says(cluster.quiescence(LONG).await, &["partition 0 has halted", "warpring-aside has lost"]);
+
+    // Clients then wait while 1 MiB does for partitions that work. These transfers leave 1.6 MB.
+    let jetstream = servers.jetstream().await;
+    let config = jetstream.get_stream("warpring-sent").await.unwrap().cached_info().config.clone();
+    jetstream.update_stream(Config { max_bytes: 4 << 20, ..config }).await.unwrap();
+    let transfer = Transfer { to: halted, cents: 1, is_announced: false };
+    accounts.tell_all((0..100_000).map(|_| (sound, transfer))).await.unwrap();
+    for _ in 0..3 {
+        assert_eq!(cents(&accounts, sound).await, -100_000);
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    }
+    cluster.accept_loss().await.unwrap();
+    cluster.quiescence(LONG).await.unwrap();
+    assert_eq!(cents(&accounts, halted).await, 100_000);
+}
+
 pub async fn a_running_node_writes_a_lost_log_anew() {
     let (mut servers, cluster, node, accounts) = start(2).await;
     pay(&cluster, &accounts, 2).await;
@@ -195,7 +219,7 @@ pub async fn a_lost_log_never_resets_a_state_silently() {
     assert_eq!(accounts.key(2).ask(Credit(5)).await, Ok(5));
 }
 
-pub async fn lost_events_and_lost_dead_letters_are_errors() {
+pub async fn lost_events_are_an_error_in_their_feed() {
     let (mut servers, cluster, _node, accounts) = start(1).await;
     pay(&cluster, &accounts, 1).await;
     servers.copy_files(&["events"]);
@@ -206,11 +230,4 @@ pub async fn lost_events_and_lost_dead_letters_are_errors() {
     assert_eq!(events.next().await, Some(Ok(Transferred { from: 0, number: 1 })));
     says(events.next().await.unwrap(), &["has lost 2 batches of events"]);
     assert_eq!(events.next().await, Some(Ok(Transferred { from: 0, number: 4 })));
-
-    accounts.key(0).tell(Query::Fail).await.unwrap();
-    cluster.quiescence(LONG).await.unwrap();
-    servers.lose(&["aside"]).await;
-    says(cluster.quiescence(LONG).await, &["halted", "warpring-aside has lost"]);
-    cluster.accept_loss().await.unwrap();
-    assert_eq!(balances(&accounts).await, [-4, 4]);
 }
