@@ -17,7 +17,8 @@ use crate::{Error, notices, witness};
 pub enum AsideKind {
     /// Tells whose handlers failed, or that found no actor to take them.
     DeadLetters,
-    /// Messages whose migration panicked, or whose handler never returned.
+    /// Messages whose migration panicked, or whose handler never returned. An `ask` among them has failed with
+    /// [`Panicked`](warpring::AskError::Panicked).
     Messages,
     /// States that could not be converted. Each takeover tries again, and until then their keys count as poisoned.
     States,

@@ -13,7 +13,8 @@ use warpring::protocol::{Admission, Answers, EventQueue, Events, Exchange, Run};
 
 use crate::follow::follow;
 use crate::format::{
-    Batch, BatchName, CLIENT, MARK_SECONDS, decode, encode, is_current, now, random,
+    Batch, BatchName, CLIENT, MARK_SECONDS, decode, encode, is_current, now, partition_of_producer,
+    random,
 };
 use crate::streams::{Backoff, Kind, Streams};
 use crate::{Error, notices};
@@ -177,8 +178,9 @@ impl Drop for Closing {
 async fn read_events(streams: Streams, kernel: u32, closing: Closing) {
     let (queue, mut batches) =
         (&closing.0, follow(&streams, Kind::Events, streams.subject(Kind::Events, "all")));
-    // A producer's mark comes with the count of the stream's gaps at that time. A later gap explains one of its own.
-    let (mut last, mut gaps, mut marks) = (0, 0, HashMap::<u64, (u64, u64)>::new());
+    // Each partition's latest number comes with the count of the stream's gaps at that time, since a later gap
+    // explains one in its numbers.
+    let (mut last, mut gaps, mut marks, mut latest) = (0, 0, HashMap::new(), HashMap::new());
     let fail = |text| queue.push(Err(warpring::Error::Invalid(text)));
     while Arc::strong_count(queue) > 1 {
         if queue.bytes() > READ_AHEAD {
@@ -201,12 +203,19 @@ async fn read_events(streams: Streams, kernel: u32, closing: Closing) {
                     continue;
                 }
             };
-            let mark = marks.entry(producer).or_default();
-            let Some(lost) = sequence.checked_sub(mark.0.saturating_add(1)) else { continue };
-            if lost != 0 && mark.1 == gaps && is_current(&payload) {
-                fail(format!("the server has lost {lost} batches of events"));
+            if marks.get(&producer) >= Some(&sequence) {
+                continue;
             }
-            *mark = (sequence, gaps);
+            marks.insert(producer, sequence);
+            if is_current(&payload) {
+                let partition = partition_of_producer(producer);
+                let (had, gaps_then) = latest.insert(partition, (sequence, gaps)).unwrap_or((0, 0));
+                if let lost @ 1.. = sequence.saturating_sub(had).saturating_sub(1)
+                    && gaps_then == gaps
+                {
+                    fail(format!("the server has lost {lost} batches of events"));
+                }
+            }
             records.into_iter().filter(|it| it.kernel == kernel).for_each(|it| queue.push(Ok(it)));
         }
     }

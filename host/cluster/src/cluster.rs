@@ -249,7 +249,7 @@ impl Cluster {
     }
 
     /// Deletes the dead letters, messages and batches that are set aside, and returns how many there were. To delete a
-    /// state that is set aside, stop its key.
+    /// state whose migration has failed, stop its key.
     ///
     /// # Errors
     ///

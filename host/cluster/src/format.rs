@@ -154,6 +154,8 @@ stored! {
         pub number: u64,
         /// The number under which it sends to partitions, or 0 if it has none yet.
         pub producer: u64,
+        /// How many batches of events it has sent.
+        pub events: u64,
         /// The commits that its witnesses had named before this one: in `input`, `sent` and `aside`.
         pub witnessed: [u64; 3],
         /// When a loss was last accepted, or 0.

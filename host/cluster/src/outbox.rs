@@ -8,7 +8,7 @@ use warpring::protocol::{Output, Record, Run, into_batches};
 
 use crate::aside;
 use crate::format::{
-    Aside, Batch, Commit, Content, Destination, PART_BYTES, encode, new_producer, random,
+    Aside, Batch, Commit, Content, Destination, PART_BYTES, Standing, encode, new_producer, random,
 };
 use crate::streams::{Kind, Streams};
 
@@ -18,13 +18,20 @@ pub struct Outbox {
     /// Its number as a producer for partitions, and the sequence number of its latest batch for each.
     pub producer: u64,
     pub sent: BTreeMap<u32, u64>,
-    /// The same for events. Each owner numbers its own, so that a feed misses none after any loss.
-    events: (u64, u64),
+    /// The same for events. Each owner is a new producer, so that no feed takes its batches for duplicates after a
+    /// loss, and goes on counting, so that a feed can tell what is missing.
+    pub events: (u64, u64),
 }
 
 impl Outbox {
     /// It goes on where a log has left off. With the producer 0, it starts anew.
-    pub fn new(streams: &Streams, partition: u32, producer: u64, sent: BTreeMap<u32, u64>) -> Self {
+    pub fn new(
+        streams: &Streams,
+        partition: u32,
+        standing: &Standing,
+        sent: BTreeMap<u32, u64>,
+    ) -> Self {
+        let Standing { producer, events, .. } = *standing;
         let (producer, sent) = if producer == 0 {
             (new_producer(partition), BTreeMap::new())
         } else {
@@ -35,7 +42,7 @@ impl Outbox {
             partition,
             producer,
             sent,
-            events: (new_producer(partition), 0),
+            events: (new_producer(partition), events),
         }
     }
 

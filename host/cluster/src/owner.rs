@@ -61,7 +61,7 @@ pub async fn hold(
     let Commit { standing, outbox: unsent, .. } = commit;
     let mut owner = Owner {
         inbox: Inbox::new(Arc::clone(&shared), partition, marks, standing.accepted),
-        outbox: Outbox::new(&shared.streams, partition, standing.producer, sent),
+        outbox: Outbox::new(&shared.streams, partition, &standing, sent),
         parked: None,
         runtime: runtime.0,
         shared,
@@ -298,6 +298,7 @@ impl Owner {
         Standing {
             number: self.standing.number + 1,
             producer: self.outbox.producer,
+            events: self.outbox.events.1,
             witnessed: self.record.witnesses.each_ref().map(|witness| witness.commit),
             ..self.standing.clone()
         }

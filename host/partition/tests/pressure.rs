@@ -25,6 +25,7 @@ struct Tally {
 
 #[data]
 #[derive(Clone, Copy)]
+#[allow(clippy::large_enum_variant, reason = "every order is to be large")]
 enum Order {
     /// Replies with the count, after adding this.
     Add(u64),

@@ -182,17 +182,19 @@ pub async fn what_waits_for_a_halted_partition_stops_no_other() {
 
 pub async fn a_running_node_writes_a_lost_log_anew() {
     let (mut servers, cluster, node, accounts) = start(2).await;
-    pay(&cluster, &accounts, 2).await;
-    servers.copy_files(&["log"]);
-    // First it goes back, and then it is missing.
-    for _ in 0..2 {
-        pay(&cluster, &accounts, 5).await;
-        servers.lose(&["log"]).await;
-        pay(&cluster, &accounts, 1).await;
+    for streams in [&["log"][..], &["input", "sent", "log", "replies", "events", "aside"]] {
+        pay(&cluster, &accounts, 2).await;
+        servers.copy_files(streams);
+        // First they go back, and then they are missing.
+        for _ in 0..2 {
+            pay(&cluster, &accounts, 5).await;
+            servers.lose(streams).await;
+            pay(&cluster, &accounts, 1).await;
+        }
     }
     node.stop().await.unwrap();
     let _node = serve(&cluster).await;
-    assert_eq!(balances(&accounts).await, [-14, 14]);
+    assert_eq!(balances(&accounts).await, [-28, 28]);
 }
 
 pub async fn a_lost_log_never_resets_a_state_silently() {
@@ -220,11 +222,13 @@ pub async fn a_lost_log_never_resets_a_state_silently() {
 }
 
 pub async fn lost_events_are_an_error_in_their_feed() {
-    let (mut servers, cluster, _node, accounts) = start(1).await;
+    let (mut servers, cluster, node, accounts) = start(1).await;
     pay(&cluster, &accounts, 1).await;
     servers.copy_files(&["events"]);
     pay(&cluster, &accounts, 2).await;
+    node.stop().await.unwrap();
     servers.lose(&["events"]).await;
+    let _node = serve(&cluster).await;
     pay(&cluster, &accounts, 1).await;
     let mut events = accounts.events();
     assert_eq!(events.next().await, Some(Ok(Transferred { from: 0, number: 1 })));
