@@ -32,9 +32,9 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Atte
     let (worker, old) = (state.worker, state.command);
     // Pairs with the host's store: it is done with the request, and with what it wrote in a freeze.
     let mut command = Command(arch::from_leader(|| acquire!(worker.command(), "take-command")));
-    if command.freezes() {
+    if command.freezes() || command.keeps_undo_log() {
         command = command.with_request_of(old);
-        if command == state.status.obeyed {
+        if command.freezes() && command == state.status.obeyed {
             return Attention::Frozen;
         }
     }
@@ -80,7 +80,7 @@ fn obey(mut state: StateView<'_>, command: Command) -> Attention {
             let queue = if command.seals() { shard.seal() } else { shard.look() };
             state.status.note_arrivals(queue.ticket());
         }
-        let is_running = u32::from(command.mode() != Mode::Hold);
+        let is_running = u32::from(command.mode() != Mode::Hold && !command.is_stuck());
         if core::mem::replace(&mut state.is_running, is_running) != is_running {
             shard.is_running().store(is_running.into());
         }

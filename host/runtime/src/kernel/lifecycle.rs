@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpring_core::raw::{Command, Mode};
 
 use super::LiveKernel;
-use crate::model::{Error, KernelState, SendError, telemetry};
+use crate::model::{Error, Gate, KernelState, SendError, telemetry};
 use crate::port::Ports;
 use crate::services::KernelServices;
 use crate::util::lock::Mutex;
@@ -22,8 +22,10 @@ struct Life {
     /// Nothing can find or feed it any more.
     is_ending: bool,
     is_sealed: bool,
-    /// There is no memory for more slots, so the host's asks for new keys fail.
+    /// What the last review of memory found: see `Command::full` and `Command::stuck`.
     is_full: bool,
+    is_stuck: bool,
+    keeps_undo_log: bool,
     /// While the host reads or writes the workers' memory, they get no command.
     is_frozen: bool,
     /// How many parts of the kernel's memory are lent to other code. No handler runs while any is.
@@ -46,6 +48,8 @@ impl Lifecycle {
             is_ending: false,
             is_sealed: false,
             is_full: false,
+            is_stuck: false,
+            keeps_undo_log: false,
             is_frozen: false,
             loans: 0,
             command: Command::default(),
@@ -103,8 +107,12 @@ impl Lifecycle {
 
     /// Tells the workers how things stand.
     fn command(&self, life: &mut Life) -> Command {
-        life.command =
-            life.command.then(life.effective_mode(), life.is_sealed, false).full(life.is_full);
+        life.command = life
+            .command
+            .then(life.effective_mode(), life.is_sealed, false)
+            .full(life.is_full)
+            .stuck(life.is_stuck)
+            .with_undo_log(life.keeps_undo_log);
         if !life.is_frozen {
             self.ports().command(life.command);
         }
@@ -148,12 +156,23 @@ impl Lifecycle {
         self.command(&mut self.life.lock())
     }
 
-    /// Tells the workers whether there is memory for more slots, if that has changed or they are to `retry` anyway.
-    pub fn set_full(&self, is_full: bool, retry: bool) {
-        let mut life = self.life.lock();
-        if (std::mem::replace(&mut life.is_full, is_full) != is_full || retry)
+    /// Tells the workers what the kernel's gate says, if that has changed or they are to `retry` anyway.
+    pub fn follow_gate(&self, retry: bool) {
+        let (mut life, gate) = (self.life.lock(), &self.ports().gate);
+        let found = (gate.has(Gate::FULL), gate.has(Gate::INBOX_STUCK));
+        if (found != (life.is_full, life.is_stuck) || retry)
             && life.state != KernelState::Terminated
         {
+            (life.is_full, life.is_stuck) = found;
+            self.command(&mut life);
+        }
+    }
+
+    /// Starts or ends the undo log. Only a frozen kernel may start one.
+    pub(super) fn keep_undo_log(&self, keeps: bool) {
+        let mut life = self.life.lock();
+        life.keeps_undo_log = keeps;
+        if life.state != KernelState::Terminated {
             self.command(&mut life);
         }
     }
@@ -264,11 +283,11 @@ impl Lifecycle {
 }
 
 /// Thaws some kernels, however the work on them ends.
-pub(crate) struct Thaw<'a>(&'a [Arc<LiveKernel>]);
+pub(crate) struct Thaw(Vec<Arc<LiveKernel>>);
 
-impl Drop for Thaw<'_> {
+impl Drop for Thaw {
     fn drop(&mut self) {
-        for kernel in self.0 {
+        for kernel in &self.0 {
             let mut life = kernel.life.life.lock();
             life.is_frozen = false;
             kernel.life.command(&mut life);
@@ -277,7 +296,7 @@ impl Drop for Thaw<'_> {
 }
 
 /// Holds every worker of these kernels between two steps. The caller holds the engine's freeze lock.
-pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw<'_>, Error> {
+pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw, Error> {
     // The last thaw takes effect first, so that a loop of freezes leaves the workers a step between.
     for LiveKernel { life, .. } in kernels.iter().map(|kernel| &**kernel) {
         let command = life.life.lock().command;
@@ -293,7 +312,7 @@ pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw<'_>, Erro
         kernel.ports.command(life.command);
         life.command
     };
-    let (thaw, commands) = (Thaw(kernels), Vec::from_iter(kernels.iter().map(freeze)));
+    let (thaw, commands) = (Thaw(kernels.into()), Vec::from_iter(kernels.iter().map(freeze)));
     for (kernel, command) in kernels.iter().zip(commands) {
         kernel.life.unless_stalled(|| kernel.life.has_obeyed(command)).await?;
     }
