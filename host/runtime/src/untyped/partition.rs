@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::mem::take;
+use std::time::Duration;
 
 use warpring_core::raw::{Flag, Keys, Layout};
 
 use super::AnyKernel;
 use super::launch::no_such_message;
-use super::values::checked;
+use super::values::{checked, checked_keys};
 use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, Priority, RawMessage};
 use crate::services::Exports;
-use crate::util::with_size;
+use crate::util::{Deadline, cooperate, with_size};
 
 /// What a wave wants of an actor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,10 @@ pub enum Request {
     Stop,
     /// To stop, if the key has an actor, and to give an empty reply.
     StopAndReply,
+    /// To go on with its state, if it is poisoned.
+    Clear,
+    /// To do that, and to give an empty reply.
+    ClearAndReply,
     /// To reply with its state, whose padding may hold any bytes. This creates no actor.
     Read,
 }
@@ -47,10 +52,23 @@ pub enum Reply<'a> {
     Value(&'a [u8]),
     /// The key of a [`Request::Read`] has no actor.
     NoActor,
+    /// The key of a [`Request::Read`] is poisoned, and has this state.
+    Poisoned(&'a [u8]),
     /// The handler has left the reply to the send at this position in [`Exports::sends`].
     Forwarded(usize),
     /// With no reply.
     Failed(AskError<()>),
+}
+
+/// What a kernel is doing, for a caller that decides how long a wave may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    /// A number that changes whenever a handler returns.
+    pub progress: u64,
+    /// Whether one of the kernel's own handlers is running. If not, it may be waiting for another kernel's.
+    pub is_in_handler: bool,
+    /// The runtime's [stall timeout](crate::RuntimeBuilder::stall_timeout).
+    pub stall_timeout: Duration,
 }
 
 /// A group whose bytes have been checked.
@@ -88,10 +106,12 @@ impl AnyKernel {
     /// A partition's handlers send nothing within their runtime. Their sends by key and their events are returned.
     /// They are this wave's alone if the kernel has no other sender meanwhile.
     ///
+    /// It waits however long a handler takes, and for memory. [`activity`](Self::activity) tells whether the wave is getting on.
+    ///
     /// # Errors
     ///
     /// If the kernel is no partition, or a tag or a value is invalid. Nothing is sent then. Also if the kernel has
-    /// ended or stalled, or the device was lost. After that, or if the future is dropped, the kernel is of no more use.
+    /// ended, or the device was lost. After that, or if the future is dropped, the kernel is of no more use.
     pub async fn run_wave(
         &self,
         groups: &[WaveGroup<'_>],
@@ -106,13 +126,19 @@ impl AnyKernel {
             let group = &groups[position.0];
             let size = group.reply_size.unwrap_or(0);
             let reply = match cell {
-                // The cell has a word that says whether there is an actor, and then the state.
+                // The cell has a word that is 0 for no actor and 2 for a poisoned one, and then the state.
                 Ok([0, ..]) if u32::from(group.tag) == Flag::READ => Reply::NoActor,
+                Ok(cell @ [2, ..]) if u32::from(group.tag) == Flag::READ => {
+                    Reply::Poisoned(&cell[8..][..size])
+                }
                 Ok(cell) if u32::from(group.tag) == Flag::READ => Reply::Value(&cell[8..][..size]),
                 Ok(cell) => Reply::Value(&cell[..size]),
-                Err(error @ (AskError::Fault(_) | AskError::Panicked | AskError::NoRoom)) => {
-                    Reply::Failed(error)
-                }
+                Err(
+                    error @ (AskError::Fault(_)
+                    | AskError::Panicked
+                    | AskError::Poisoned
+                    | AskError::NoRoom),
+                ) => Reply::Failed(error),
                 Err(error) => {
                     let send = exports.lock().forwards.remove(&claim.name());
                     send.map_or(Reply::Failed(error), Reply::Forwarded)
@@ -124,7 +150,27 @@ impl AnyKernel {
         Ok(take(&mut *exports.lock()))
     }
 
-    fn check_group<'a>(&self, group: &WaveGroup<'a>, key: &Layout) -> Result<Group<'a>, Error> {
+    /// What it is doing now.
+    pub fn activity(&self) -> Activity {
+        let ports = self.ports();
+        let beats = Vec::from_iter((0..ports.workers()).filter_map(|it| ports.heartbeat(it)));
+        Activity {
+            progress: beats.iter().fold(ports.progress(), |sum, &beat| sum.wrapping_add(beat)),
+            is_in_handler: !beats.is_empty(),
+            stall_timeout: self.live().services.all.stall_timeout,
+        }
+    }
+
+    /// Its error if it lacks memory. A wave's messages then wait, and its asks for new keys fail.
+    pub fn shortage(&self) -> Option<Error> {
+        self.ports().shortage()
+    }
+
+    fn check_group<'a>(
+        &self,
+        group: &WaveGroup<'a>,
+        key: &'static Layout,
+    ) -> Result<Group<'a>, Error> {
         let (actor, count) = (self.actor_type(), group.keys.len() / key.size);
         let (tag, reply_size, messages) = match group.request {
             request @ (Request::Tell(tag) | Request::Ask(tag)) => {
@@ -134,9 +180,11 @@ impl AnyKernel {
             }
             Request::Stop => (Flag::STOP as u16, None, Cow::default()),
             Request::StopAndReply => (Flag::STOP as u16, Some(0), Cow::default()),
+            Request::Clear => (Flag::CLEAR as u16, None, Cow::default()),
+            Request::ClearAndReply => (Flag::CLEAR as u16, Some(0), Cow::default()),
             Request::Read => (Flag::READ as u16, Some(actor.state.size), Cow::default()),
         };
-        Ok(Group { tag, reply_size, keys: checked(key, group.keys, count)?, messages })
+        Ok(Group { tag, reply_size, keys: checked_keys(key, group.keys, count)?, messages })
     }
 }
 
@@ -162,9 +210,12 @@ async fn pump(
     let mut sent = Ok(false);
     let is_over = || {
         sent = channels.iter_mut().try_fold(true, |all, channel| Ok(advance(channel)? && all));
-        sent.as_ref().map_or(true, |&is_done| is_done && ports.seems_quiet())
+        let is_over = sent.as_ref().map_or(true, |&is_done| is_done && ports.seems_quiet());
+        (is_over || ports.check().is_err()).then_some(())
     };
-    kernel.live().life.unless_stalled(is_over).await?;
+    let mut never = Deadline::NEVER;
+    ports.until(&mut never, is_over).await;
+    cooperate(16).await;
     ports.check().and(sent).map(drop)
 }
 
