@@ -86,7 +86,7 @@ impl Runtime {
         self.engine.memory()
     }
 
-    /// Changes the [memory budget](RuntimeBuilder::memory_budget). What waits for memory then goes on.
+    /// Changes the [memory budget](crate::RuntimeBuilder::memory_budget). What waits for memory then goes on.
     ///
     /// A kernel's layout follows the budget at its launch. It can grow to about twice a large one, and to 8 GiB or
     /// a hundred times a small one.

@@ -82,6 +82,11 @@ impl Act {
     pub const OVERFLOW: Self = Self(2);
     /// Never returns.
     pub const HANG: Self = Self(3);
+
+    /// Spins for 2 to the `power` turns.
+    pub const fn dawdle(power: u8) -> Self {
+        Self(256 + power as u32)
+    }
 }
 
 impl Handler<Act> for Counter {
@@ -92,6 +97,7 @@ impl Handler<Act> for Counter {
             Act::FAULT => return Err(Fault::new(7)),
             Act::OVERFLOW => _ = black_box(black_box(u32::MAX) + act.0),
             Act::HANG => while black_box(true) {},
+            Act(code @ 256..) => (0..1u64 << (code - 256)).for_each(|turn| _ = black_box(turn)),
             Act(position) => _ = black_box(self.expected[position as usize]),
         }
         Ok(self.add(1))

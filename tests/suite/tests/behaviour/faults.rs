@@ -1,7 +1,7 @@
 //! Handlers that fail.
 
 use std::hint::black_box;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use warpring::{AskError, Error, Fault, LaunchOptions};
 use warpring_suite_actors::{Act, Add, Counter};
@@ -13,6 +13,7 @@ cases!(CASES on ALL:
     a_panic_in_each_lane_in_turn,
     panics_in_many_lanes_at_once,
     overflow_checks_follow_the_host_build,
+    a_slow_handler_loses_nothing,
     a_hung_handler_fails_shutdown,
 );
 
@@ -92,6 +93,23 @@ async fn overflow_checks_follow_the_host_build(target: Target) -> Outcome {
     };
     assert_eq!(counters.actor(0)?.ask(Act::OVERFLOW).await, expected);
     Ok(())
+}
+
+async fn a_slow_handler_loses_nothing(target: Target) -> Outcome {
+    let stall_timeout = Duration::from_millis(600);
+    let runtime = target.builder().stall_timeout(stall_timeout).build()?;
+    let counters = runtime.launch_actors::<Counter>("slow", 1, LaunchOptions::default()).await?;
+    let actor = counters.actor(0)?;
+    assert_eq!(actor.ask(Act::WELL).await?, 1);
+    // The work doubles until it outlasts the timeout, since a handler has no clock that runs.
+    for power in 0.. {
+        let start = Instant::now();
+        assert_eq!(actor.ask(Act::dawdle(power)).await?, u64::from(power) + 2);
+        if start.elapsed() > stall_timeout * 5 / 4 {
+            break;
+        }
+    }
+    Ok(runtime.shutdown().await?)
 }
 
 async fn a_hung_handler_fails_shutdown(target: Target) -> Outcome {

@@ -30,10 +30,13 @@ const SLICE: Duration = Duration::from_millis(2);
 const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
 /// How often the host looks at the grid, when nobody is about to be woken.
 const NAP: Duration = Duration::from_micros(50);
+/// A grid that was told to leave is given up after this many stall timeouts. That loses every actor on the device, so
+/// a handler that is only slow gets far longer than it takes to report it.
+const GIVE_UP_AFTER: u32 = 6;
 
 pub(super) struct Limits {
     lease: Duration,
-    stall_timeout: Duration,
+    patience: Duration,
     /// The most warps that serve streams, and that step workers.
     gateways: u32,
     pub workers: u32,
@@ -46,7 +49,7 @@ impl Limits {
         let gateways = (blocks / 32).clamp(1, GatewayMap::MAX_COUNT);
         Self {
             lease: config.lease.min(if card.watchdog { WATCHDOG_LEASE } else { Duration::MAX }),
-            stall_timeout: config.stall_timeout,
+            patience: config.stall_timeout.saturating_mul(GIVE_UP_AFTER),
             gateways,
             workers: blocks - gateways - 1,
         }
@@ -219,12 +222,11 @@ impl Launch<'_> {
                     });
                 }
             }
-            if !is_hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.stall_timeout)
-            {
+            if !is_hung && stopped.is_some_and(|at| now - at.max(moved) > self.limits.patience) {
                 // A CUDA kernel cannot be killed. So all pending calls fail, and only this thread keeps waiting.
                 is_hung = true;
                 self.lock.report_hang();
-                let waited = self.limits.stall_timeout;
+                let waited = self.limits.patience;
                 let reason =
                     format!("the grid has not left after {waited:?}: does a handler never return?");
                 fail(self.shared, self.jobs, reason);
