@@ -23,7 +23,7 @@ const OVERHEAD: f64 = 32.0;
 const MANY: u64 = 2_000_000;
 
 /// A different key for each number, with no pattern: each step can be undone.
-fn scattered(number: u64) -> u64 {
+pub fn scattered(number: u64) -> u64 {
     let mixed = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }

@@ -12,6 +12,7 @@ mod measure;
 mod ping_pong;
 mod ring;
 mod rounds;
+mod saves;
 mod scaling;
 mod setup;
 mod sieve;
@@ -64,6 +65,8 @@ enum ByMessages {
     Features(features::Options),
     /// The memory and the time that a key costs, as the keys multiply
     Keys(keys::Options),
+    /// What it costs to read, save and restore a large kernel that goes on answering
+    Saves(saves::Options),
     /// A long run with faults, in which every message is accounted for and memory stays flat
     Soak(soak::Options),
     /// The memory that an actor costs, and time and memory as the actors multiply
@@ -91,6 +94,7 @@ fn main() -> Result<()> {
             ByMessages::Bfs(options) => bfs::run(&runtime, &setup, options).await,
             ByMessages::Features(options) => features::run(&runtime, &setup, options).await,
             ByMessages::Keys(options) => keys::run(&runtime, &setup, options).await,
+            ByMessages::Saves(options) => saves::run(&setup, options).await,
             ByMessages::Soak(options) => soak::run(&runtime, &setup, options).await,
             ByMessages::Scaling(options) => scaling::run(&setup, options).await,
         }?;

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-const EXAMPLES: [(&str, &str); 13] = [
+const EXAMPLES: [(&str, &str); 14] = [
     ("ping-pong", "--size 300"),
     ("ring", "--size 130 --actors 50 --tokens 7"),
     ("counting", "--size 10000"),
@@ -19,6 +19,7 @@ const EXAMPLES: [(&str, &str); 13] = [
     ("bfs", "--size 1000"),
     ("features", "--size 3000 --customers 40 --terminals 30"),
     ("keys", "--size 1000"),
+    ("saves", "--size 1000"),
     ("soak", "--size 10000 --actors 500"),
     ("scaling", "--size 1000"),
 ];
