@@ -25,7 +25,7 @@ type Terminals = KeyedKernel<Terminal, u64>;
 const NAME: &str = "terminals";
 const PAYMENT: Judged = Judged { cents: 1, risk: Risk::Usual };
 
-/// Prints a row for some work. Meanwhile another thread looks at the memory each millisecond, and asks `kernel`.
+/// Prints a row for some work. Meanwhile another thread asks `kernel` each millisecond, and looks at the memory.
 fn watch<T>(
     name: &str,
     kernel: Option<&Terminals>,
@@ -34,16 +34,19 @@ fn watch<T>(
     let is_done = AtomicBool::new(false);
     let look = || -> Result<_> {
         let (mut peak, mut longest) = (resident()?, Duration::ZERO);
-        while !is_done.load(Relaxed) {
+        for turn in (1..).take_while(|_| !is_done.load(Relaxed)) {
             let start = Instant::now();
             if let Some(kernel) = kernel {
                 block_on(kernel.key(scattered(0)).ask(Judged { cents: 0, ..PAYMENT }))?;
                 longest = longest.max(start.elapsed());
             }
             thread::sleep(Duration::from_millis(1));
-            peak = peak.max(resident()?);
+            // A look walks the page tables, which holds up the work.
+            if turn % 50 == 0 {
+                peak = peak.max(resident()?);
+            }
         }
-        Ok((peak, longest))
+        Ok((peak.max(resident()?), longest))
     };
     thread::scope(|scope| {
         let (watcher, start) = (scope.spawn(look), Instant::now());
