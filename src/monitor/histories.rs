@@ -1,5 +1,8 @@
 //! The histories: one `Series` actor for each key, in this process or in a cluster.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
 use anyhow::{Result, anyhow};
 use warpring::{AskError, Error, KeyedKernel, LaunchOptions, Runtime};
 use warpring_actors::monitor::{Observe, Series, Verdict};
@@ -44,25 +47,29 @@ pub trait Histories {
         on_reply: impl FnMut(Result<Verdict, AskError<Observe>>),
     ) -> Result<(), Error>;
 
-    /// Adds the rows to their histories, and reports the alerts in order, up to the first failure.
+    /// Adds the rows to their histories, and appends the alerts in order, up to the first failure. The first rows are
+    /// judged while later ones are still being parsed.
     async fn judge(
         &self,
-        rows: &[Row],
+        rows: impl Iterator<Item = Row>,
         &Options { sigma, min_history, .. }: &Options,
-        mut on_alert: impl FnMut(&Row, &Verdict) -> Result<()>,
+        alerts: &mut Vec<(Row, Verdict)>,
     ) -> Result<()> {
-        let observe = |row: &Row| (row.key, Observe { value: row.value, sigma, min_history });
-        let (mut unanswered, mut outcome) = (rows.iter(), Ok(()));
+        let (unanswered, mut outcome) = (RefCell::new(VecDeque::new()), Ok(()));
+        let observe = |row: Row| {
+            unanswered.borrow_mut().push_back(row);
+            (row.key, Observe { value: row.value, sigma, min_history })
+        };
         let on_reply = |reply: Result<Verdict, AskError<Observe>>| {
-            let row = unanswered.next().expect("one reply for each row");
+            let row = unanswered.borrow_mut().pop_front().expect("one reply for each row");
             match reply {
                 Ok(verdict) if !verdict.is_alert() => {}
                 _ if outcome.is_err() => {}
-                Ok(verdict) => outcome = on_alert(row, &verdict),
-                Err(error) => outcome = Err(failure(row, error)),
+                Ok(verdict) => alerts.push((row, verdict)),
+                Err(error) => outcome = Err(failure(&row, error)),
             }
         };
-        let sent = self.observe_all(rows.iter().map(observe), on_reply).await;
+        let sent = self.observe_all(rows.map(observe), on_reply).await;
         outcome.and(sent.map_err(Into::into))
     }
 }

@@ -49,22 +49,24 @@ impl Input {
         Ok(Self { reader, header, record, width: None, numbers, used: 0, skipped: 0 })
     }
 
-    /// Waits for more input, after `take_buffered`. Returns `false` if there is no more.
+    /// Waits for more input, after `next_buffered` has found none. Returns `false` if there is no more.
     pub fn fill(&mut self) -> Result<bool> {
         self.reader.fill().with_context(|| self.place())
     }
 
-    /// Appends the rows that have arrived, without blocking. On an error, it has appended those before.
-    #[inline(never)]
-    pub fn take_buffered(&mut self, keys: &mut Keys, rows: &mut Vec<Row>) -> Result<()> {
-        let mut take = || -> Result<()> {
+    /// The next row, if it has arrived. It does not block.
+    #[inline]
+    pub fn next_buffered(&mut self, keys: &mut Keys) -> Result<Option<Row>> {
+        let mut next = || -> Result<Option<Row>> {
             while let Some(length) = self.reader.peek(&mut self.record)? {
                 self.reader.consume(length);
-                rows.extend(self.row(keys)?);
+                if let Some(row) = self.row(keys)? {
+                    return Ok(Some(row));
+                }
             }
-            Ok(())
+            Ok(None)
         };
-        take().with_context(|| self.place())
+        next().with_context(|| self.place())
     }
 
     fn place(&self) -> String {

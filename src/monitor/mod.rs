@@ -13,6 +13,7 @@ mod remote;
 mod state;
 
 use std::io::{self, Write};
+use std::iter;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -21,7 +22,7 @@ use warpring::{Runtime, block_on};
 use warpring_input::source;
 
 use self::histories::Histories;
-use self::input::{Input, Row};
+use self::input::Input;
 use self::interrupt::Interrupt;
 use self::keys::Keys;
 use self::number::Mark;
@@ -142,18 +143,21 @@ async fn watch(
     interrupt.map(Interrupt::catch).transpose()?;
     let is_interrupted = || interrupt.and_then(Interrupt::signal).is_some();
     let mut output = Output::start(options.format, progress)?;
-    let mut rows = Vec::new();
     loop {
-        rows.clear();
-        let read = input.take_buffered(keys, &mut rows);
-        let alert = |row: &Row, verdict: &_| Ok(output.alert(row, keys.text(row.key), verdict)?);
-        let judged = histories.judge(&rows, options, alert).await;
+        let (mut read, mut alerts) = (Ok(()), Vec::new());
+        let rows = iter::from_fn(|| {
+            input.next_buffered(keys).map_err(|error| read = Err(error)).ok().flatten()
+        });
+        let judged = histories.judge(rows.fuse(), options, &mut alerts).await;
+        let printed = (alerts.iter())
+            .try_for_each(|(row, verdict)| output.alert(row, keys.text(row.key), verdict));
         // The next read may block, and an error must come after the alerts that precede it.
         match output.flush() {
             // Ctrl-C also ends the process that reads the alerts, which must not prevent the save.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe && is_interrupted() => {}
             flushed => flushed?,
         }
+        printed?;
         judged.and(read)?;
         match input.fill() {
             Ok(true) => {}
