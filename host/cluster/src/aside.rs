@@ -1,4 +1,4 @@
-//! What a cluster has not handled, and keeps: how it is stored, counted, listed and sent again.
+//! What a cluster has not handled, and keeps: how it is stored, counted, listed and discarded.
 //!
 //! A record's subject says how many things it has, so the stream's leader can count them all without reading any.
 
@@ -7,7 +7,7 @@ use warpring::protocol::{Letters, ParkedStates, Run};
 use warpring_core::Data;
 use warpring_core::raw::{Keys, from_bytes};
 
-use crate::format::{Aside, Batch, CLIENT, Content, Manifest, decode, encode};
+use crate::format::{Aside, Batch, CLIENT, Content, Manifest, decode, encode, random};
 use crate::streams::{Kind, Streams, patiently};
 use crate::{Error, notices, witness};
 
@@ -56,7 +56,9 @@ impl SetAside {
     /// The messages, if they are `M`s.
     pub fn messages<M: Data>(&self) -> Option<Vec<M>> {
         let (fingerprint, bytes) = &self.messages;
-        let message = |at| from_bytes(bytes.get(at as usize * size_of::<M>()..)?);
+        // A send that no kernel took is padded.
+        let stride = bytes.len() / self.count.max(1) as usize;
+        let message = |at| from_bytes(bytes.get(at as usize * stride..)?);
         (*fingerprint == M::LAYOUT.fingerprint).then(|| (0..self.count).map(message).collect())?
     }
 }
@@ -111,19 +113,20 @@ pub async fn count(streams: &Streams) -> Result<Counts, Error> {
 }
 
 /// Reads the records that the stream has now, oldest first.
-struct Reader<'a> {
+#[derive(Clone)]
+pub struct Reader<'a> {
     streams: &'a Streams,
     position: u64,
     end: u64,
 }
 
 impl<'a> Reader<'a> {
-    async fn open(streams: &'a Streams) -> Result<Self, Error> {
+    pub async fn open(streams: &'a Streams) -> Result<Self, Error> {
         let info = patiently(|| streams.info(Kind::Aside)).await?;
         Ok(Self { streams, position: 0, end: info.map_or(0, |info| info.state.last_sequence) })
     }
 
-    async fn next(&mut self) -> Result<Option<(Aside, StreamMessage)>, Error> {
+    pub async fn next(&mut self) -> Result<Option<(Aside, StreamMessage)>, Error> {
         let (streams, all) = (self.streams, self.streams.subject(Kind::Aside, '>'));
         while self.position < self.end
             && let Some(message) =
@@ -151,13 +154,13 @@ pub async fn list(
     };
     let mut all = Vec::new();
     for (partition, parked) in patiently(|| notices::parked(streams)).await? {
-        all.extend(parked.into_iter().map(|ParkedStates { kernel, count, keys, reason }| {
-            SetAside {
+        all.extend(parked.into_iter().map(
+            |ParkedStates { kernel, count, keys, reason, .. }| SetAside {
                 kernel: Some(kernel),
                 key_bytes: keys,
                 ..entry(partition, AsideKind::States, count, reason)
-            }
-        }));
+            },
+        ));
     }
     let mut reader = Reader::open(streams).await?;
     while all.len() < most
@@ -187,30 +190,18 @@ pub async fn list(
     Ok(all)
 }
 
-pub async fn resend(streams: &Streams) -> Result<u64, Error> {
-    let (mut reader, mut sent) = (Reader::open(streams).await?, 0);
-    while let Some((Aside { id, partition, content }, message)) = reader.next().await? {
-        let (count, records) = match content {
-            Content::Letters(Letters { count, run, .. }) if !run.keys.is_empty() => {
-                (count, vec![run])
-            }
-            Content::Batch { bytes, .. } if let Ok(batch) = decode::<Batch<Run>>(&bytes) => {
-                (1, batch.records)
-            }
-            _ => continue,
-        };
-        // Each record is a producer of its own, so the partition takes it once however often it is sent.
-        let batch = encode(&Batch { producer: id | CLIENT, sequence: 1, records });
-        let (subject, kept) =
-            (streams.subject(Kind::Input, partition), (message.sequence, message.payload));
-        let send = || async {
-            streams.append(&subject, batch.clone().into(), None).await.map_err(Error::request)
-        };
-        patiently(send).await?;
-        patiently(|| streams.delete(Kind::Aside, &kept)).await?;
-        sent += u64::from(count);
-    }
-    Ok(sent)
+/// Stores the only batch of a producer in a partition's input, and returns its position there.
+pub async fn send(
+    streams: &Streams,
+    partition: u32,
+    (producer, records): (u64, Vec<Run>),
+) -> Result<u64, Error> {
+    let subject = streams.subject(Kind::Input, partition);
+    let batch = encode(&Batch { producer, sequence: 1, records });
+    let append = || async {
+        streams.append(&subject, batch.clone().into(), None).await.map_err(Error::request)
+    };
+    patiently(append).await
 }
 
 pub async fn discard(streams: &Streams) -> Result<u64, Error> {
@@ -218,6 +209,17 @@ pub async fn discard(streams: &Streams) -> Result<u64, Error> {
     for (subject, counts) in patiently(|| subjects(streams)).await? {
         patiently(|| streams.purge(Kind::Aside, &subject, 0)).await?;
         discarded += counts.set_aside + counts.dead_letters;
+    }
+    // No client can stop a key that is not canonical.
+    for (partition, parked) in patiently(|| notices::parked(streams)).await? {
+        for ParkedStates { kernel, odd_keys, .. } in parked {
+            if !odd_keys.is_empty() {
+                let (kernel, keys) = (Keys::partitioned_kernel(&kernel), odd_keys.concat());
+                let run = Run { kernel, message: Run::DROP, keys, ..Run::default() };
+                send(streams, partition, (random() | CLIENT, vec![run])).await?;
+                discarded += odd_keys.len() as u64;
+            }
+        }
     }
     Ok(discarded)
 }

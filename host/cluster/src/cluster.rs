@@ -15,7 +15,8 @@ use crate::format::{MAX_PARTITIONS, Manifest};
 use crate::shared::Shared;
 use crate::streams::{Streams, patiently};
 use crate::{
-    Error, Node, SetAside, Status, agreement, aside, manifest, notices, quiescence, setup, witness,
+    Error, Node, SetAside, Status, agreement, aside, manifest, notices, quiescence, resend, setup,
+    witness,
 };
 
 /// A connection to a cluster. With it a process can be a client, a [node](Self::serve), or both.
@@ -237,19 +238,21 @@ impl Cluster {
         aside::list(&self.streams, &manifest::read(&self.streams).await?.manifest, most).await
     }
 
-    /// Sends the dead letters and the other messages that are set aside again, as tells and in their order. Returns how
-    /// many it has sent. One that fails again is kept again, and so is one that has no key to go to.
+    /// Sends the dead letters and the other messages that are set aside again, as tells and in their order. It waits
+    /// until their partitions have taken them, and returns how many there were. One that fails again is kept again, and
+    /// so is one that has no key or kernel to go to.
     ///
     /// # Errors
     ///
-    /// As for [`status`](Self::status). Call it again within a day, and each message still takes effect once.
+    /// As for [`status`](Self::status), and if a partition takes nothing for 30 s. What was not taken is still kept. Call
+    /// it again within a day, and each message still takes effect once.
     pub async fn resend(&self) -> Result<u64, Error> {
-        manifest::read(&self.streams).await?;
-        aside::resend(&self.streams).await
+        resend::resend(&self.streams, &manifest::read(&self.streams).await?.manifest).await
     }
 
-    /// Deletes the dead letters, messages and batches that are set aside, and returns how many there were. To delete a
-    /// state whose migration has failed, stop its key.
+    /// Deletes the dead letters, messages and batches that are set aside, and returns how many there were. That includes
+    /// up to 256 states of each kernel and partition whose float key is equal to another actor's. To delete a state whose
+    /// migration has failed, stop its key.
     ///
     /// # Errors
     ///

@@ -41,8 +41,8 @@ pub fn follow(streams: &Streams, kind: Kind, subject: String) -> mpsc::Receiver<
     tokio::spawn(async move {
         let forward = async {
             loop {
-                // Nothing bounds how far a reader of events falls behind, so their echoes must not pile up.
-                if kind == Kind::Events && sender.capacity() == 0 {
+                // Nothing bounds how long a receiver is stuck, so echoes must not pile up for it.
+                if sender.capacity() == 0 {
                     (follower.echoes, follower.is_behind) = (None, true);
                     _ = sender.reserve().await;
                 }

@@ -41,6 +41,7 @@ impl Stored for Testimony {}
 impl Stored for Conversion {}
 impl Stored for Vec<ParkedStates> {}
 impl Stored for String {}
+impl Stored for Vec<BatchName> {}
 
 pub fn encode(value: &impl BorshSerialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(HEADER.len() + borsh::object_length(value).unwrap_or(0));
@@ -110,7 +111,8 @@ stored! {
     /// A producer stores one batch at a time for each receiver, and numbers them from 1. So a batch is a duplicate
     /// unless its number is the highest so far, and a number that is passed over shows a loss.
     ///
-    /// A batch with no records is a *probe*. It repeats the number of the producer's last batch.
+    /// A batch with no records is a *probe*. It repeats the number of the producer's last batch. With the number 0, it
+    /// tells a partition to read its receipts.
     pub struct Batch<R> {
         pub producer: u64,
         pub sequence: u64,

@@ -25,6 +25,10 @@ use crate::witness::Witness;
 /// Finished batches are removed once they are this large, however few they are.
 const TRIM_BYTES: usize = 1 << 20;
 
+/// For this many seconds after a loss is accepted, a producer with no mark may pass over some numbers. One that was
+/// running has sent a probe by then.
+const EXCUSE_SECONDS: u64 = 60;
+
 /// A message of one of the [sources](Kind::SOURCES): the position of that, its sequence number, and its bytes.
 pub type Delivery = (usize, (u64, Bytes));
 
@@ -47,6 +51,8 @@ pub struct Wave {
     /// The marks that it changes. If there is none, it had only duplicates.
     pub marks: BTreeMap<u64, Mark>,
     pub bytes: usize,
+    /// Whether another partition has told this one to read its receipts.
+    pub has_receipts: bool,
     /// The time in the marks that it is setting.
     time: u64,
 }
@@ -155,6 +161,14 @@ impl Inbox {
         };
         let (producer, mark) = (batch.producer, self.mark(batch.producer, wave));
         let (had, is_probe) = (mark.map_or(0, |mark| mark.sequence), batch.records.is_empty());
+        wave.has_receipts |= is_probe && batch.sequence == 0;
+        // This probe shows that the accepted loss took none of its producer's batches, which ends the excuse.
+        if is_probe
+            && batch.sequence == had
+            && mark.is_some_and(|mark| mark.time < self.accepted && self.accepted <= wave.time)
+        {
+            wave.set_mark(BatchName { producer, sequence: had });
+        }
         // A client that has been silent for long has no mark any more.
         if batch.sequence <= had || mark.is_none() && witness.has_trimmed(*position).await? {
             counter!("warpring_cluster_duplicates_total").increment((!is_probe).into());
@@ -165,9 +179,13 @@ impl Inbox {
         if before > had && is_current(payload) {
             let found = self.recover(producer, had + 1..=before).await?;
             let lost = before - had - found.len() as u64;
-            if lost != 0 && !self.is_excused(producer, mark) {
+            if lost != 0 {
                 let stream = self.shared.streams.stream_name(source);
-                return Err(Stop::Lost(format!("{stream} has lost {lost} of its batches")));
+                let loss = format!("{stream} has lost {lost} of its batches");
+                if !is_excused(mark, wave.time, self.accepted) {
+                    return Err(Stop::Lost(loss));
+                }
+                self.shared.warn(self.partition, &format!("{loss}, which counts as accepted"));
             }
             found.into_values().for_each(|(batch, payload)| self.take(batch, payload, wave));
         }
@@ -202,16 +220,6 @@ impl Inbox {
         wave.set_mark(name);
     }
 
-    /// Whether a gap in a producer's numbers may be part of a loss that has been accepted.
-    fn is_excused(&self, producer: u64, mark: Option<Mark>) -> bool {
-        match mark {
-            Some(mark) => mark.time < self.accepted,
-            // A client that has been silent for long takes a new number, and a partition does not.
-            None if producer & CLIENT != 0 => now() < self.accepted + MARK_SECONDS,
-            None => self.accepted != 0,
-        }
-    }
-
     /// Those of a producer's batches that are still in the outboxes of its log. A client has no log.
     async fn recover(
         &self,
@@ -226,6 +234,7 @@ impl Inbox {
                 if to == Destination::Partition(self.partition)
                     && let Ok(batch) = decode::<Batch<Run>>(&payload)
                     && batch.producer == producer
+                    && !batch.records.is_empty()
                     && sequences.contains(&batch.sequence)
                 {
                     found.insert(batch.sequence, (batch, payload.into()));
@@ -240,9 +249,16 @@ impl Inbox {
         self.marks.get(&batch.producer).is_some_and(|mark| mark.sequence >= batch.sequence)
     }
 
-    pub fn forget_silent_clients(&mut self) {
-        let oldest = now().saturating_sub(MARK_SECONDS);
-        self.marks.retain(|producer, mark| producer & CLIENT == 0 || mark.time >= oldest);
+    /// Drops the marks that no batch can need, whether it waits already or has yet to come.
+    pub async fn forget_silent_clients(&mut self) {
+        let streams = &self.shared.streams;
+        if self.marks.iter().any(|(&producer, mark)| has_expired(producer, mark, now()))
+            && let Ok(oldest) =
+                streams.next(Kind::Input, &streams.subject(Kind::Input, self.partition), 0).await
+        {
+            let time = oldest.map_or(now(), |it| now().min(it.time.unix_timestamp() as u64));
+            self.marks.retain(|&producer, mark| !has_expired(producer, mark, time));
+        }
     }
 
     pub fn is_trimmed(&self) -> bool {
@@ -281,5 +297,26 @@ impl Inbox {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether no batch that is stored at this time, or later, can follow a mark. A silent client takes a new number.
+fn has_expired(producer: u64, mark: &Mark, time: u64) -> bool {
+    producer & CLIENT != 0 && mark.time < time.saturating_sub(MARK_SECONDS)
+}
+
+/// Whether a gap after a mark, found at this time, may be part of the loss that was last accepted.
+fn is_excused(mark: Option<Mark>, time: u64, accepted: u64) -> bool {
+    mark.map_or(time < accepted + EXCUSE_SECONDS, |mark| mark.time < accepted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{is_excused, now};
+
+    #[test]
+    fn a_producer_with_no_mark_is_excused_only_just_after_an_acceptance() {
+        let accepted = [now() + 1, now() - 10, now() - 600, 0];
+        assert_eq!(accepted.map(|it| is_excused(None, now(), it)), [true, true, false, false]);
     }
 }

@@ -65,6 +65,8 @@ mod former;
 
 mod aside;
 
+mod resend;
+
 mod members;
 
 mod agreement;

@@ -68,6 +68,16 @@ impl<'a> Reader<'a> {
         Self { streams, subject, position, end, owners, has_gap, weight, snapshot_bytes }
     }
 
+    async fn history(&mut self) -> Result<History, Error> {
+        let mut history = History::default();
+        while let Some((commit, is_snapshot)) = self.next().await? {
+            history = if is_snapshot { History::default() } else { history };
+            history.add(commit, is_snapshot);
+        }
+        history.has_gap |= self.has_gap;
+        Ok(history)
+    }
+
     /// The next commit, and whether it is a snapshot.
     pub async fn next(&mut self) -> Result<Option<(Commit, bool)>, Error> {
         let mut parts = None::<Vec<u8>>;
@@ -131,16 +141,11 @@ impl Log {
         log.epoch = log.last;
         tracing::trace!(partition, step = "fenced");
 
-        let (mut reader, mut history) =
-            (Reader::up_to(streams, log.subject.clone(), log.epoch), History::default());
-        while let Some((commit, is_snapshot)) = reader.next().await? {
-            history = if is_snapshot { History::default() } else { history };
-            history.add(commit, is_snapshot);
-        }
+        let mut reader = Reader::up_to(streams, log.subject.clone(), log.epoch);
+        let history = reader.history().await?;
         if reader.position > log.epoch {
             return Err(Stop::Fenced);
         }
-        history.has_gap |= reader.has_gap;
         log.owners.append(&mut reader.owners);
         (log.snapshot_bytes, log.weight) = (reader.snapshot_bytes, reader.weight);
         Ok((log, history))
@@ -232,6 +237,20 @@ impl Log {
 }
 
 impl History {
+    /// Reads a log that another may own.
+    pub async fn read(streams: &Streams, partition: u32) -> Result<Self, Error> {
+        let mut attempts = 0;
+        loop {
+            let mut reader = Reader::open(streams, partition).await?;
+            let history = reader.history().await?;
+            attempts += 1;
+            // Its owner may have trimmed it meanwhile. A gap that stays is a loss, which halts that owner.
+            if reader.position <= reader.end && (!history.has_gap || attempts >= 3) {
+                return Ok(history);
+            }
+        }
+    }
+
     fn add(&mut self, next: Commit, is_snapshot: bool) {
         // A log that has gone back can give a record the place of one that it has lost. Version 1 had no numbers.
         let number = next.standing.number;

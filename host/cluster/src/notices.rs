@@ -1,17 +1,18 @@
-//! What a partition has to tell clients and operators, even while no node runs: that it has halted, and which states
-//! it has parked. Each notice has a subject of its own in the log's stream.
+//! What a partition has to tell others, even while no node runs: that it has halted, which states it has parked, and
+//! what it had received when its log went back. Each notice has a subject of its own in the log's stream.
 
 use std::collections::BTreeMap;
 
 use warpring::protocol::ParkedStates;
 
 use crate::Error;
-use crate::format::{Stored, decode, encode};
+use crate::format::{BatchName, Stored, decode, encode};
 use crate::streams::{Kind, Streams, number_in, patiently};
 
 const HALTED: &str = "halted";
 const ACCEPTED: &str = "accepted";
 const PARKED: &str = "parked";
+const RECEIVED: &str = "received";
 
 /// Whether a partition may be served.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,4 +100,22 @@ pub async fn park(streams: &Streams, partition: u32, states: &[ParkedStates]) ->
 
 pub async fn parked(streams: &Streams) -> Result<BTreeMap<u32, Vec<ParkedStates>>, Error> {
     read_all(streams, PARKED).await
+}
+
+/// Tells a sender the last batch that a receiver has had from it, under each of its numbers as a producer.
+pub async fn give_receipt(
+    streams: &Streams,
+    (sender, receiver): (u32, u32),
+    last: &[BatchName],
+) -> Result<(), Error> {
+    let subject = subject(streams, RECEIVED, format_args!("{sender}.{receiver}"));
+    write(streams, &subject, Some(encode(&last))).await
+}
+
+/// For each partition that has written its log anew, the last batches that it then had from this sender.
+pub async fn receipts(
+    streams: &Streams,
+    sender: u32,
+) -> Result<BTreeMap<u32, Vec<BatchName>>, Error> {
+    read_all(streams, &format!("{RECEIVED}.{sender}")).await
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use borsh::BorshSerialize;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use warpring::protocol::{Output, Record, Run, into_batches};
 
-use crate::aside;
 use crate::format::{
-    Aside, Batch, Commit, Content, Destination, PART_BYTES, Standing, encode, new_producer, random,
+    Aside, Batch, BatchName, Commit, Content, Destination, Mark, PART_BYTES, Standing, encode,
+    new_producer, partition_of_producer, random,
 };
 use crate::streams::{Kind, Streams};
+use crate::{Error, aside, notices};
 
 pub struct Outbox {
     streams: Streams,
@@ -101,11 +102,47 @@ impl Outbox {
 
     /// Tells each partition the number of the last batch that was sent to it, so that it can tell if that is lost.
     pub async fn probe(&self) {
-        let probe = |(&to, &sequence)| {
-            let probe = Batch::<Run> { producer: self.producer, sequence, records: Vec::new() };
-            (Destination::Partition(to), encode(&probe))
-        };
-        self.send(self.sent.iter().map(probe).collect()).await;
+        self.send(self.probes()).await;
+    }
+
+    fn probes(&self) -> Vec<(Destination, Vec<u8>)> {
+        self.sent.iter().map(|(&to, &sequence)| self.probe_for(to, sequence)).collect()
+    }
+
+    fn probe_for(&self, to: u32, sequence: u64) -> (Destination, Vec<u8>) {
+        let probe = Batch::<Run> { producer: self.producer, sequence, records: Vec::new() };
+        (Destination::Partition(to), encode(&probe))
+    }
+
+    /// Becomes a new producer, since after a loss its receivers may have had the numbers of its next batches. Returns
+    /// the last probes of the old one.
+    pub fn renew(&mut self) -> Vec<(Destination, Vec<u8>)> {
+        let probes = self.probes();
+        (self.producer, self.sent) = (new_producer(self.partition), BTreeMap::new());
+        probes
+    }
+
+    /// Tells each partition that has sent to this one how far it had come, in case its own log has gone back too.
+    pub async fn give_receipts(&self, marks: &BTreeMap<u64, Mark>) -> Result<(), Error> {
+        let mut latest = BTreeMap::<u32, Vec<BatchName>>::new();
+        for (&producer, &Mark { sequence, .. }) in marks {
+            if let Some(sender) = partition_of_producer(producer) {
+                latest.entry(sender).or_default().push(BatchName { producer, sequence });
+            }
+        }
+        let mut given = Vec::new();
+        for (&sender, last) in &latest {
+            given.push(notices::give_receipt(&self.streams, (sender, self.partition), last));
+        }
+        try_join_all(given).await?;
+        // A sender that has been taken over already has to look again.
+        self.send(latest.keys().map(|&sender| self.probe_for(sender, 0)).collect()).await;
+        Ok(())
+    }
+
+    /// Whether a partition has had a batch that this one has no record of sending.
+    pub fn has_forgotten(&self, receiver: u32, last: BatchName) -> bool {
+        last.producer == self.producer && last.sequence > *self.sent.get(&receiver).unwrap_or(&0)
     }
 }
 

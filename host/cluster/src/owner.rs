@@ -20,7 +20,7 @@ use crate::outbox::Outbox;
 use crate::shared::{Findings, Shared};
 use crate::stop::Stop;
 use crate::streams::patiently;
-use crate::takeover::{Record, check_memory, launch};
+use crate::takeover::{Record, adopt, check_memory, launch};
 use crate::watchdog::Tenure;
 
 /// A wave takes no further batch once it has as many bytes as would last this long, at the last wave's rate.
@@ -31,9 +31,6 @@ const WAVE_BYTES: RangeInclusive<usize> = 64 << 10..=4 << 20;
 /// Finished batches are removed once they are this many, or after this long with no other.
 const TRIM_BATCHES: usize = 32;
 const TRIM_IDLE: Duration = Duration::from_millis(50);
-
-/// A new owner forgets no client for this long, since a batch of that client may have waited for it.
-const CATCHING_UP: Duration = Duration::from_secs(600);
 
 const CULPRIT: &str = "its handler did not return, in two runtimes";
 
@@ -56,9 +53,13 @@ pub async fn hold(
     let (record, History { mut commit, marks, sent, .. }) =
         Record::take_over(&shared, partition, is_accepted).await?;
     let is_unnumbered = commit.standing.number == 0 && !marks.is_empty();
+    let farewells = match commit.standing.number {
+        0 => adopt(&shared, partition, &mut commit.changes).await?,
+        _ => Output::default(),
+    };
     let (actors, has_changed) =
         launch(&shared, partition, runtime.clone(), &mut commit.changes).await?;
-    let Commit { standing, outbox: unsent, .. } = commit;
+    let Commit { standing, outbox: mut unsent, .. } = commit;
     let mut owner = Owner {
         inbox: Inbox::new(Arc::clone(&shared), partition, marks, standing.accepted),
         outbox: Outbox::new(&shared.streams, partition, &standing, sent),
@@ -66,7 +67,6 @@ pub async fn hold(
         runtime: runtime.0,
         shared,
         tenure,
-        start,
         record,
         actors,
         standing,
@@ -74,7 +74,15 @@ pub async fn hold(
     let work = async {
         // Other partitions may have been launched at the same time.
         check_memory(&owner.runtime)?;
-        if is_accepted || has_changed || is_unnumbered {
+        if is_accepted {
+            unsent.extend(owner.outbox.renew());
+        } else if !is_unnumbered {
+            owner.check_receipts().await?;
+        }
+        let (has_adopted, mut posted) = (!farewells.sends.is_empty(), Commit::default());
+        owner.outbox.post(farewells, &mut posted);
+        unsent.extend(posted.outbox);
+        if is_accepted || has_changed || is_unnumbered || has_adopted {
             owner.snapshot(unsent.clone()).await?;
         }
         if is_accepted {
@@ -92,8 +100,8 @@ pub async fn hold(
         owner.serve().await
     };
     let result = match work.await {
-        Err(stop) => Err(owner.record.halt_if_lost(stop).await),
-        Ok(()) => Ok(()),
+        Err(loss @ Stop::Lost(_)) => Err(owner.halt(loss).await),
+        result => result,
     };
     // Another partition's slow handler may hold the end of its kernels up, which must not delay the handover.
     let ended = timeout(TICK, owner.actors.end()).await.unwrap_or(Ok(()));
@@ -103,7 +111,6 @@ pub async fn hold(
 struct Owner {
     shared: Arc<Shared>,
     tenure: Tenure,
-    start: Instant,
     record: Record,
     runtime: Arc<Runtime>,
     actors: Partition,
@@ -148,6 +155,9 @@ impl Owner {
             let start = Instant::now();
             let wave =
                 self.inbox.gather(first, (takes_input, limit), &mut self.record.witnesses).await?;
+            if wave.has_receipts {
+                self.check_receipts().await?;
+            }
             if !wave.marks.is_empty() {
                 let bytes = wave.bytes;
                 self.run_wave(wave).await?;
@@ -163,15 +173,41 @@ impl Owner {
 
     /// Looks for what the streams have lost, and makes up for it where it can.
     async fn check_streams(&mut self, upsets: u64) -> Result<(), Stop> {
+        self.mend_log().await?;
+        self.record.check_witnesses(self.standing.number).await?;
+        self.settle(upsets).await
+    }
+
+    /// Writes its log anew, if that has gone back.
+    async fn mend_log(&mut self) -> Result<(), Stop> {
         match self.record.log.check().await {
             Err(Stop::Behind(last)) => {
                 self.start_again(last).await?;
-                self.snapshot(Vec::new()).await?;
+                self.snapshot(Vec::new()).await.map(drop)
             }
-            checked => checked?,
+            checked => checked,
         }
-        self.record.check_witnesses(self.standing.number).await?;
-        self.settle(upsets).await
+    }
+
+    /// Halts the partition between two waves. The log may have gone back too, and then only this owner has the states.
+    async fn halt(&mut self, loss: Stop) -> Stop {
+        match self.mend_log().await {
+            Ok(()) | Err(Stop::Lost(_)) => self.record.halt_if_lost(loss).await,
+            Err(stop) => stop,
+        }
+    }
+
+    /// Fails if a partition has had a batch from a commit that this one's log has lost, along with its witnesses.
+    async fn check_receipts(&self) -> Result<(), Stop> {
+        let (streams, partition) = (&self.shared.streams, self.tenure.partition);
+        let receipts = patiently(|| notices::receipts(streams, partition)).await?;
+        let is_lost = |(to, last): (u32, Vec<BatchName>)| {
+            self.standing.number == 0 || last.iter().any(|&it| self.outbox.has_forgotten(to, it))
+        };
+        match receipts.into_iter().any(is_lost) {
+            true => Err(self.record.lost_commits("some".into())),
+            false => Ok(()),
+        }
     }
 
     /// Leaves in the streams what a loss can later be told by.
@@ -188,8 +224,8 @@ impl Owner {
 
     /// Takes over its own log, which has gone back. This owner still has every state, so a snapshot mends it.
     async fn start_again(&mut self, last: u64) -> Result<(), Stop> {
-        self.record.check_witnesses(self.standing.number).await?;
-        self.record.log.start_again(last).await?;
+        self.record.start_again(last, self.standing.number).await?;
+        self.outbox.give_receipts(&self.inbox.marks).await?;
         self.parked = None;
         self.tell_of_parked().await?;
         let text = "its log has gone back, and is written anew from this node's states";
@@ -318,9 +354,7 @@ impl Owner {
 
     /// Commits all that there is, with an outbox that has yet to be sent. Returns the size.
     async fn snapshot(&mut self, outbox: Vec<(Destination, Vec<u8>)>) -> Result<usize, Stop> {
-        if self.start.elapsed() > CATCHING_UP {
-            self.inbox.forget_silent_clients();
-        }
+        self.inbox.forget_silent_clients().await;
         let commit = Commit {
             standing: self.next_standing(),
             marks: self.inbox.marks.clone().into_iter().collect(),
@@ -337,7 +371,7 @@ impl Owner {
         self.standing.number += 1;
         tracing::debug!(partition = self.tenure.partition, bytes, "stored a snapshot");
         counter!("warpring_cluster_snapshot_bytes_total").increment(bytes as u64);
-        Ok(bytes)
+        self.record.held_loss.take().map_or(Ok(bytes), Err)
     }
 
     /// Sends the last commit's outbox.

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use warpring::protocol::{Changes, Partition};
+use warpring::protocol::{Changes, Output, Partition};
 use warpring::{MemoryUse, Runtime, block_on};
 use warpring_core::raw::Limit;
 
@@ -21,6 +21,8 @@ pub struct Record {
     partition: u32,
     pub log: Log,
     pub witnesses: [Witness; 3],
+    /// A loss that halts the partition once its log has been written anew.
+    pub held_loss: Option<Stop>,
 }
 
 impl Record {
@@ -38,18 +40,15 @@ impl Record {
             (&mut history.commit.standing, (partition, shared.manifest.partitions));
         let witnesses = [(0, Kind::Input), (1, Kind::Sent), (2, Kind::Aside)]
             .map(|(at, kind)| Witness::new(streams, kind, place, standing.witnessed[at]));
-        let mut record = Self { shared: Arc::clone(shared), partition, log, witnesses };
+        let mut record =
+            Self { shared: Arc::clone(shared), partition, log, witnesses, held_loss: None };
         let checked = match record.check_witnesses(standing.number).await {
             Ok(()) if history.has_gap => Err(record.lost_commits("some".into())),
             checked => checked,
         };
         match checked {
             Ok(()) | Err(Stop::Lost(_)) if is_accepted => {
-                if history.has_gap || record.witnessed() > standing.number {
-                    // Its receivers have had the numbers that it would give its next batches.
-                    (standing.number, standing.producer) =
-                        (record.witnessed().max(standing.number), 0);
-                }
+                standing.number = record.witnessed().max(standing.number);
                 (standing.suspects, standing.culprits) = Default::default();
                 // Every mark so far is then older than this, and every later one is not.
                 let newest = history.marks.values().map(|mark| mark.time).max();
@@ -66,7 +65,7 @@ impl Record {
         self.witnesses.iter().map(|witness| witness.commit).max().unwrap_or(0)
     }
 
-    fn lost_commits(&self, count: String) -> Stop {
+    pub fn lost_commits(&self, count: String) -> Stop {
         let log = self.shared.streams.stream_name(Kind::Log);
         Stop::Lost(format!("{log} has lost {count} of its commits"))
     }
@@ -91,11 +90,30 @@ impl Record {
         }
     }
 
+    /// Takes over its own log, which has gone back to `last` from this commit. A snapshot must follow.
+    pub async fn start_again(&mut self, last: u64, commit: u64) -> Result<(), Stop> {
+        let in_aside = self.witnesses[2].commit;
+        match self.check_witnesses(commit).await {
+            // A successor has come further. It writes the log anew, or the next takeover halts.
+            Err(Stop::Lost(_)) if self.witnessed() > commit => return Err(Stop::Fenced),
+            // The snapshot says what the witness had named, so that a successor finds this loss too.
+            Err(loss @ Stop::Lost(_)) => {
+                (self.witnesses[2].commit, self.held_loss) = (in_aside, Some(loss));
+            }
+            checked => checked?,
+        }
+        self.log.start_again(last).await
+    }
+
     /// Posts the notice of a loss. To an owner that has been fenced, its successor's work looks like one.
     pub async fn halt_if_lost(&mut self, stop: Stop) -> Stop {
         let Stop::Lost(loss) = &stop else { return stop };
         let halt = async {
-            self.log.fence().await?;
+            let mut fenced = self.log.fence().await;
+            while let Err(Stop::Behind(last)) = fenced {
+                fenced = self.log.start_again(last).await;
+            }
+            fenced?;
             Ok(notices::halt(&self.shared.streams, self.partition, loss).await?)
         };
         halt.await.err().unwrap_or(stop)
@@ -109,6 +127,24 @@ pub fn check_memory(runtime: &Runtime) -> Result<(), warpring::Error> {
         true => Ok(()),
         false => Err(warpring::Error::Exhausted(Limit::Budget.to_string())),
     }
+}
+
+/// Adds to a partition's first history the states that version 1 stored under other bytes of its float keys, in any
+/// partition. Returns the messages that tell those partitions to drop them.
+pub async fn adopt(
+    shared: &Shared,
+    partition: u32,
+    history: &mut Vec<Changes>,
+) -> Result<Output, Stop> {
+    let (kernels, place, mut odd) =
+        (&shared.kernels, (partition, shared.manifest.partitions), Vec::new());
+    if kernels.have_float_keys() {
+        for other in 0..place.1 {
+            let stored = History::read(&shared.streams, other).await?.commit.changes;
+            odd.extend(kernels.odd_actors(&stored, place));
+        }
+    }
+    Ok(kernels.adopt(odd, history, place.1))
 }
 
 /// Launches the actors of a history in a runtime, of which the node has so many. Also returns whether any has changed

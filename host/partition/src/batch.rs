@@ -2,6 +2,7 @@
 //!
 //! Values are their canonical bytes, one after another, and types are known by their fingerprints.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -40,7 +41,7 @@ pub struct Asker {
 pub struct Run {
     /// The number that the kernel's name gives.
     pub kernel: u32,
-    /// The fingerprint of the messages' type, or [`STOP`](Self::STOP) or [`CLEAR`](Self::CLEAR).
+    /// The fingerprint of the messages' type, or one of the constants below.
     pub message: u64,
     /// Who awaits the replies, if they are asks.
     pub asker: Option<Asker>,
@@ -57,6 +58,9 @@ impl Run {
     pub const STOP: u64 = 0;
     /// In place of a type: the messages have no bytes, and clear the poison of their keys.
     pub const CLEAR: u64 = 1;
+    /// In place of a type: the messages have no bytes, and drop the states that are parked under their keys, which are
+    /// not canonical.
+    pub const DROP: u64 = 2;
 
     pub(crate) fn new(kernel: u32, message: u64, asker: Option<Asker>) -> Self {
         Self { kernel, message, asker, ..Self::default() }
@@ -156,6 +160,25 @@ pub struct Letters {
     pub reason: String,
     /// The messages, as tells. Those that were sent to an address have no keys.
     pub run: Run,
+}
+
+impl Letters {
+    /// Those that have keys, in their order, for each of so many partitions.
+    pub fn by_partition(&self, partitions: u32) -> BTreeMap<u32, Vec<Run>> {
+        let (count, mut all) = (self.count as usize, BTreeMap::<u32, Vec<Run>>::new());
+        for at in 0..if self.run.keys.len() < count { 0 } else { count } {
+            let one = self.run.slice(at..at + 1, count);
+            let runs = all.entry(partition_of(&one.keys, partitions)).or_default();
+            match runs.last_mut() {
+                None => runs.push(one),
+                Some(last) => {
+                    last.keys.extend(one.keys);
+                    last.messages.extend(one.messages);
+                }
+            }
+        }
+        all
+    }
 }
 
 /// What a batch is made of.

@@ -31,6 +31,8 @@ pub(crate) enum Task {
     SetAside(String),
     /// The state of their key is parked.
     Poisoned,
+    /// They drop the parked states of keys that are not canonical.
+    Drop,
 }
 
 impl Checked {
@@ -101,6 +103,14 @@ impl Kernels {
             }
             let (is_own, mut has_strays) =
                 (|key: &[u8]| partition_of(key, partitions) == partition, false);
+            let types = (kernel.actor.id, kernel.key.fingerprint);
+            if run.message == Run::DROP
+                && run.keys.chunks_exact(kernel.key.size).all(|key| kernel.is_odd(key))
+            {
+                let whole = Checked { kernel: position, task: Task::Drop, types, count, run };
+                all.extend((count != 0).then_some(whole));
+                continue;
+            }
             for key in run.keys.chunks_exact_mut(kernel.key.size) {
                 if !is_own(key) {
                     return Err(format!(
@@ -111,7 +121,6 @@ impl Kernels {
                 has_strays |= kernel.canonicalize_key(key) && !is_own(key);
             }
             for (task, run, count) in convert(kernel, run, count, migrations)? {
-                let types = (kernel.actor.id, kernel.key.fingerprint);
                 let whole = Checked { kernel: position, task, types, count, run };
                 match has_strays {
                     true => all.extend(
@@ -141,8 +150,7 @@ fn convert(
     if let Some(request) = without_handler.filter(|_| run.messages.is_empty()) {
         return Ok(vec![(Task::Handle(request), run, count)]);
     }
-    let admit = || migrations.admit((run.message, count), &mut run.messages, &kernel.messages);
-    let task = match guarded(admit) {
+    let task = match guarded(|| admit(kernel, &mut run, count, migrations)) {
         Ok(Ok(tag)) => {
             run.message = kernel.messages[tag].fingerprint;
             Task::Handle(if is_ask { Request::Ask(tag as u16) } else { Request::Tell(tag as u16) })
@@ -157,4 +165,32 @@ fn convert(
         }
     };
     Ok(vec![(task, run, count)])
+}
+
+/// Converts a run's messages, and returns their tag.
+///
+/// A send that no kernel took was kept with padding up to a multiple of 8 bytes, since its sender did not know its type.
+/// Migrations admit only the type's own size, so each possible one is tried.
+fn admit(
+    kernel: &Declared,
+    run: &mut Run,
+    count: usize,
+    migrations: &Migrations,
+) -> Result<usize, String> {
+    let kind = (run.message, count);
+    let admit = |messages: &mut Vec<u8>| migrations.admit(kind, messages, &kernel.messages);
+    let stride = run.messages.len().checked_div(count).unwrap_or(0);
+    let may_be_padded =
+        stride != 0 && stride.is_multiple_of(8) && stride * count == run.messages.len();
+    admit(&mut run.messages).or_else(|problem| {
+        for size in if may_be_padded { stride - 7..stride } else { 0..0 } {
+            let cut = run.messages.chunks_exact(stride).flat_map(|message| &message[..size]);
+            let mut messages = cut.copied().collect();
+            if let Ok(tag) = admit(&mut messages) {
+                run.messages = messages;
+                return Ok(tag);
+            }
+        }
+        Err(problem)
+    })
 }

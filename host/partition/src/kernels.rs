@@ -142,6 +142,13 @@ impl Declared {
         Ok(count)
     }
 
+    /// Whether these bytes are a valid key, and not its canonical form.
+    pub fn is_odd(&self, key: &[u8]) -> bool {
+        self.key.has_floats
+            && self.key.validate(key).is_ok()
+            && self.canonicalize_key(&mut key.to_vec())
+    }
+
     /// Gives a valid key the bytes that all equal keys share, and returns whether that has changed it.
     pub fn canonicalize_key(&self, key: &mut [u8]) -> bool {
         self.key.has_floats && {

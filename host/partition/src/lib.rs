@@ -12,6 +12,7 @@
 //! | `check.rs` | The check of a batch against them. |
 //! | `output.rs` | What a wave has done. |
 //! | `parked.rs`, `restore.rs` | The stored states that a program cannot take, and those that it can. |
+//! | `adopt.rs` | The states that were stored under float keys that are not canonical. |
 //! | `tracker.rs` | Which actors a wave has changed. |
 //! | `wave.rs` | One partition in its runtime. |
 //! | `exchange.rs`, `events.rs` | A client's queues. |
@@ -22,6 +23,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adopt;
 mod batch;
 mod carrier;
 mod check;

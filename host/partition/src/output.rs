@@ -89,12 +89,19 @@ impl Output {
 
     /// Keeps some messages, with those before them if they are alike.
     fn keep(&mut self, are_dead: bool, count: usize, reason: &str, run: Run) {
+        // A migration can make a run too large for one stored record.
+        if count > 1 && !run.keys.is_empty() && run.bytes() > 2 * RECORD_BYTES {
+            for half in [0..count / 2, count / 2..count] {
+                self.keep(are_dead, half.len(), reason, run.slice(half, count));
+            }
+            return;
+        }
         let (count, mut run) = (count as u32, Run { asker: None, numbers: Vec::new(), ..run });
         self.dead.add(if are_dead { count.into() } else { 0 }, || reason.into());
         let takes = |last: &&mut Letters| {
             (last.are_dead, &*last.reason) == (are_dead, reason)
                 && last.run.takes(&run)
-                && last.run.keys.is_empty() == run.keys.is_empty()
+                && last.run.keys.len() * count as usize == run.keys.len() * last.count as usize
         };
         match self.letters.last_mut().filter(takes) {
             Some(last) => {

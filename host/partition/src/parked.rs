@@ -13,6 +13,7 @@ use super::kernels::Kernels;
 
 /// The most keys that a description has.
 const KEYS_SHOWN: usize = 16;
+const ODD_KEYS_SHOWN: usize = 256;
 
 /// Describes the states of one kernel that a partition has parked.
 #[derive(BorshSerialize, BorshDeserialize, Clone, Debug, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub struct ParkedStates {
     pub keys: Vec<Vec<u8>>,
     /// Why the first is parked.
     pub reason: String,
+    /// The first keys that are not canonical, and that only [`Run::DROP`](super::batch::Run::DROP) reaches.
+    pub odd_keys: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +51,9 @@ impl Parked {
 
     pub fn describe(&self, kernels: &Kernels) -> Vec<ParkedStates> {
         let describe = |(&kernel, states): (&usize, &BTreeMap<Vec<u8>, (Changes, String)>)| {
+            let odd_keys = states.keys().filter(|key| kernels.list[kernel].is_odd(key));
             Some(ParkedStates {
+                odd_keys: odd_keys.take(ODD_KEYS_SHOWN).cloned().collect(),
                 reason: states.values().next()?.1.clone(),
                 kernel: kernels.list[kernel].name.clone(),
                 count: states.len() as u64,
@@ -66,7 +71,7 @@ impl Parked {
         changes: &mut Vec<Changes>,
     ) -> Vec<Cow<'a, Checked>> {
         match (self.states.get_mut(&whole.kernel).filter(|it| !it.is_empty()), &whole.task) {
-            (Some(states), Task::Handle(Request::Stop | Request::StopAndReply)) => {
+            (Some(states), Task::Handle(Request::Stop | Request::StopAndReply) | Task::Drop) => {
                 let keys = (0..whole.count()).map(|at| whole.key(at));
                 let stopped = keys.filter(|&key| states.remove(key).is_some());
                 changes.extend(stopped.map(|key| Changes {

@@ -30,7 +30,7 @@ pub(crate) struct Restored {
 
 /// One actor of a [`Changes`].
 #[derive(Clone, Copy)]
-struct Stored<'a> {
+pub(crate) struct Stored<'a> {
     key: &'a [u8],
     state: &'a [u8],
     is_poisoned: bool,
@@ -91,7 +91,10 @@ impl Kernels {
 }
 
 /// Each actor of one kernel that is left after a history, with the fingerprint of its type.
-fn latest<'a>(kernel: &Declared, history: &'a [Changes]) -> HashMap<&'a [u8], (u64, Stored<'a>)> {
+pub(crate) fn latest<'a>(
+    kernel: &Declared,
+    history: &'a [Changes],
+) -> HashMap<&'a [u8], (u64, Stored<'a>)> {
     let mut latest = HashMap::default();
     for changes in history.iter().filter(|changes| changes.kernel == kernel.number) {
         latest.extend(changes.actors(kernel.key.size).map(|it| (it.key, (changes.state, it))));
@@ -135,7 +138,11 @@ pub(crate) fn restore(
                 .entry((kind, actor.state.len()))
                 .or_insert_with(|| Changes::of(kernel, kind));
             piece.push(actor);
-            if piece.keys.len() + piece.states.len() >= RECORD_BYTES / 8 {
+            // A `Conversion` has each state in both types, and must fit one message.
+            let converted = piece.keys.len() / kernel.key.size * kernel.actor.state.size;
+            if piece.keys.len() + piece.states.len() >= RECORD_BYTES / 8
+                || converted >= RECORD_BYTES
+            {
                 let full = std::mem::replace(piece, Changes::of(kernel, kind));
                 restored.add((position, kernel), full, migrations);
             }
@@ -147,7 +154,7 @@ pub(crate) fn restore(
     Ok(restored)
 }
 
-fn alone(kernel: &Declared, kind: u64, actor: Stored<'_>) -> Changes {
+pub(crate) fn alone(kernel: &Declared, kind: u64, actor: Stored<'_>) -> Changes {
     let mut alone = Changes::of(kernel, kind);
     alone.push(actor);
     alone

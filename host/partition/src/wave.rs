@@ -115,6 +115,7 @@ impl Partition {
                     Task::PassOn => output.pass_on(&piece, self.place.1),
                     Task::SetAside(reason) => output.set_aside(&piece, reason),
                     Task::Poisoned => output.refuse_as_poisoned(&piece, &self.kernels),
+                    Task::Drop => {}
                 }
             }
         }

@@ -9,10 +9,12 @@ use warpring_cluster::{Cluster, Error};
 
 use crate::actors::{Account, Credit, Query, Transfer, Transferred, kernels, runtime};
 use crate::calls::{LONG, cents, serve, start};
-use crate::processes::{Servers, eventually};
+use crate::processes::{Servers, eventually, settle};
 use crate::refusals::says;
 
 type Accounts = PartitionedKernel<Account, u64>;
+
+const ALL_STREAMS: [&str; 6] = ["input", "sent", "log", "replies", "events", "aside"];
 
 /// The first key of a partition, of so many.
 pub fn key_in(partition: u32, partitions: u32) -> u64 {
@@ -182,7 +184,7 @@ pub async fn what_waits_for_a_halted_partition_stops_no_other() {
 
 pub async fn a_running_node_writes_a_lost_log_anew() {
     let (mut servers, cluster, node, accounts) = start(2).await;
-    for streams in [&["log"][..], &["input", "sent", "log", "replies", "events", "aside"]] {
+    for streams in [&["log"][..], &ALL_STREAMS] {
         pay(&cluster, &accounts, 2).await;
         servers.copy_files(streams);
         // First they go back, and then they are missing.
@@ -195,6 +197,57 @@ pub async fn a_running_node_writes_a_lost_log_anew() {
     node.stop().await.unwrap();
     let _node = serve(&cluster).await;
     assert_eq!(balances(&accounts).await, [-28, 28]);
+}
+
+pub async fn a_lost_dead_letter_costs_a_running_node_no_state() {
+    let (mut servers, cluster, node, accounts) = start(1).await;
+    pay(&cluster, &accounts, 2).await;
+    servers.copy_files(&ALL_STREAMS);
+    accounts.key(0).tell(Query::Fail).await.unwrap();
+    pay(&cluster, &accounts, 5).await;
+    servers.lose(&ALL_STREAMS).await;
+    says(cluster.quiescence(LONG).await, &["partition 0 has halted", "warpring-aside has lost"]);
+    assert_eq!(cluster.accept_loss().await, Ok(vec![0]));
+    cluster.quiescence(LONG).await.unwrap();
+
+    // This client has only sent a probe since the acceptance, which covers no later loss.
+    node.stop().await.unwrap();
+    accounts.key(0).tell(Credit(10)).await.unwrap();
+    servers.lose(&["input"]).await;
+    let _node = serve(&cluster).await;
+    says(cluster.quiescence(LONG).await, &["warpring-input has lost 1 "]);
+    cluster.accept_loss().await.unwrap();
+    assert_eq!(balances(&accounts).await, [-7, 7]);
+}
+
+pub async fn a_sender_that_went_back_alone_halts() {
+    let mut servers = Servers::start(1).await;
+    let cluster = Cluster::builder().partitions(2).connect(&servers.urls()).await.unwrap();
+    let (survivor, victim) = (serve(&cluster).await, servers.node(2, None));
+    settle(&cluster, 2).await;
+    let partitions = cluster.status().await.unwrap().partitions;
+    let receiver = u32::from(partitions[1].node == Some(survivor.id()));
+    let [from, to] = [1 - receiver, receiver].map(|partition| key_in(partition, 2));
+    // Each client is gone before the loss, so that none can tell of it.
+    let pay = async |urls: &str, times| {
+        let client = Cluster::connect(urls).await.unwrap();
+        let accounts: Accounts = client.keyed_kernel("accounts").await.unwrap();
+        for _ in 0..times {
+            accounts.key(from).ask(Transfer { to, cents: 1, is_announced: false }).await.unwrap();
+        }
+        client.quiescence(LONG).await.unwrap();
+        cents(&accounts, to).await
+    };
+    pay(&servers.urls(), 2).await;
+    cluster.quiescence(LONG).await.unwrap();
+    servers.copy_files(&ALL_STREAMS);
+    pay(&servers.urls(), 5).await;
+    drop(victim);
+    servers.lose(&ALL_STREAMS).await;
+    let halt = format!("partition {} has halted", 1 - receiver);
+    says(cluster.quiescence(LONG).await, &[&halt, "warpring-log has lost"]);
+    assert_eq!(cluster.accept_loss().await, Ok(vec![1 - receiver]));
+    assert_eq!(pay(&servers.urls(), 3).await, 10);
 }
 
 pub async fn a_lost_log_never_resets_a_state_silently() {

@@ -40,6 +40,8 @@ fn main() {
         losses::a_lost_batch_halts_its_partition_alone_until_that_is_accepted,
         losses::what_waits_for_a_halted_partition_stops_no_other,
         losses::a_running_node_writes_a_lost_log_anew,
+        losses::a_lost_dead_letter_costs_a_running_node_no_state,
+        losses::a_sender_that_went_back_alone_halts,
         losses::a_lost_log_never_resets_a_state_silently,
         losses::lost_events_are_an_error_in_their_feed,
         troubles::a_slow_handler_delays_its_own_partition,
@@ -47,6 +49,8 @@ fn main() {
         troubles::a_partition_goes_to_a_node_that_has_memory_for_it,
         troubles::poison_and_dead_letters_outlast_their_node,
         upgrades::a_migration_that_panics_costs_one_state_or_message,
+        upgrades::a_migration_may_enlarge_states_and_messages,
+        upgrades::sends_to_a_missing_kernel_reach_it_once_it_is_added,
         servers::an_account_that_demands_limits_works,
         servers::a_lone_leaf_node_works,
         calls::the_keyed_calls_work_across_nodes,
@@ -60,6 +64,8 @@ fn main() {
         refusals::a_password_works_and_is_never_shown,
         stored::new_and_stored_streams_bring_everything_back,
         stored::what_version_1_left_in_sent_and_aside_opens,
+        stored::float_keys_of_version_1_keep_their_states,
+        stored::a_mark_is_kept_while_a_batch_of_its_client_waits,
         stored::states_messages_and_events_are_migrated,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -1,13 +1,19 @@
 //! What each version of the format has stored opens, as it is and through migrations.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
 
+use warpring::protocol::{Run, partition_of};
 use warpring::{Kernels, LaunchOptions, Migrations, Program};
 use warpring_cluster::Cluster;
 use warpring_cluster::async_nats::jetstream::stream::Config;
+use warpring_core::Data;
 use warpring_core::prelude::*;
+use warpring_core::raw::Keys;
 
-use crate::actors::{self, Credit, Query, Transfer, Transferred, accounts, runtime, runtime_of};
+use crate::actors::{
+    self, Credit, Order, Purse, Query, Transfer, Transferred, accounts, runtime, runtime_of,
+};
 use crate::calls::LONG;
 use crate::processes::Servers;
 use crate::refusals::says;
@@ -135,6 +141,77 @@ pub async fn what_version_1_left_in_sent_and_aside_opens() {
     cluster.quiescence(LONG).await.unwrap();
     let credited = all_cents(&cluster).await.iter().sum::<i64>() - CENTS.iter().sum::<i64>();
     assert_eq!(credited, 2 * (4 + 7));
+}
+
+/// A log of version 1 for the kernel "purses". Each partition has one commit, with these marks and its share of the
+/// keys and their cents.
+fn log_of_version_1(
+    (kernels, partitions): (&Kernels, u32),
+    marks: &[(u64, u64, u64)],
+    purses: &[([u8; 8], u64)],
+) -> Dump {
+    const HEADER: &[u8; 3] = b"WR\x01";
+    let manifest = borsh::to_vec(&(HEADER, partitions, kernels.types().unwrap())).unwrap();
+    let mut log = vec![Some(("warpring.log.manifest".into(), manifest))];
+    for partition in 0..partitions {
+        let own = purses.iter().filter(|(key, _)| partition_of(key, partitions) == partition);
+        let (kernel, state) = (Keys::partitioned_kernel("purses"), Purse::LAYOUT.fingerprint);
+        let changes = Vec::from_iter(own.map(|(key, cents)| {
+            (kernel, state, key.to_vec(), cents.to_le_bytes().to_vec(), Vec::<u8>::new())
+        }));
+        let commit = borsh::to_vec(&(HEADER, [0u64; 3], marks, changes, 0u32)).unwrap();
+        let record = borsh::to_vec(&(HEADER, 0u64, 1u8, [true, true, false], commit)).unwrap();
+        log.push(Some((format!("warpring.log.{partition}"), record)));
+    }
+    Dump::from([("warpring-log".into(), log)])
+}
+
+pub async fn float_keys_of_version_1_keep_their_states() {
+    let kernels = || Kernels::new().keyed::<Purse, f64>("purses", LaunchOptions::default());
+    let stored =
+        [(-0.0, 9), (f64::NAN, 1), (-f64::NAN, 2)].map(|it| (f64::to_le_bytes(it.0), it.1));
+    let are_apart =
+        |&count: &u32| partition_of(&stored[0].0, count) != partition_of(&[0; 8], count);
+    for partitions in [1, (2..).find(are_apart).unwrap()] {
+        let servers = load(log_of_version_1((&kernels(), partitions), &[], &stored)).await;
+        let cluster = Cluster::connect(&servers.urls()).await.unwrap();
+        // The second node shows that nothing is moved twice, and that nothing comes back.
+        for (cents, left_over) in [(9, vec![stored[2].0.to_vec()]), (11, vec![])] {
+            let node = cluster.serve([runtime()], kernels()).await.unwrap();
+            let purses = cluster.keyed_kernel::<Purse, f64>("purses").await.unwrap();
+            assert_eq!(purses.key(0.0).ask(Order::Put(1)).await, Ok(cents + 1));
+            assert_eq!(purses.key(-0.0).ask(Order::Put(1)).await, Ok(cents + 2));
+            assert_eq!(purses.key(-f64::NAN).ask(Order::Put(0)).await, Ok(1));
+            cluster.quiescence(LONG).await.unwrap();
+            let kept = cluster.set_aside(10).await.unwrap();
+            assert_eq!(Vec::from_iter(kept.into_iter().flat_map(|it| it.key_bytes)), left_over);
+            assert_eq!(cluster.discard().await, Ok(left_over.len() as u64));
+            cluster.quiescence(LONG).await.unwrap();
+            node.stop().await.unwrap();
+        }
+    }
+}
+
+pub async fn a_mark_is_kept_while_a_batch_of_its_client_waits() {
+    let kernels = Kernels::new().keyed::<Purse, u64>("purses", LaunchOptions::default());
+    let (client, now) = (u64::MAX, || UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let expiry = now() + 2;
+    let mut dump =
+        log_of_version_1((&kernels, 1), &[(client, 1, expiry - 24 * 3600)], &[([0; 8], 5)]);
+    let (kernel, keys) = (Keys::partitioned_kernel("purses"), vec![0; 8]);
+    let stop = Run { kernel, message: Run::STOP, keys, ..Run::default() };
+    let batch = borsh::to_vec(&(b"WR\x02", client, 2u64, vec![stop])).unwrap();
+    dump.insert("warpring-input".into(), vec![Some(("warpring.input.0".into(), batch))]);
+    let servers = load(dump).await;
+    while now() <= expiry {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    // The takeover of a log of version 1 writes a snapshot, which leaves out the marks that have expired.
+    let cluster = Cluster::connect(&servers.urls()).await.unwrap();
+    let _node = cluster.serve([runtime()], kernels).await.unwrap();
+    cluster.quiescence(LONG).await.unwrap();
+    let purses = cluster.keyed_kernel::<Purse, u64>("purses").await.unwrap();
+    assert_eq!(purses.key(0).ask(Order::Put(0)).await, Ok(0));
 }
 
 pub async fn states_messages_and_events_are_migrated() {

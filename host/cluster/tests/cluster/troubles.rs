@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use warpring::protocol::partition_of;
 use warpring::{AskError, PartitionedKernel, Program};
+use warpring_cluster::async_nats::{self, Request, RequestErrorKind};
 use warpring_cluster::{AsideKind, Cluster, Node};
 
 use crate::actors::{Ballast, Bank, Credit, GATES, Order, Purse, builder, kernels};
@@ -36,7 +37,7 @@ fn ended(nodes: &[Node]) -> usize {
 
 pub async fn a_slow_handler_delays_its_own_partition() {
     let stall_timeout = Duration::from_secs(2);
-    let (_servers, cluster, nodes) = start_with(2, stall_timeout).await;
+    let (servers, cluster, nodes) = start_with(2, stall_timeout).await;
     let (purses, start) = (purses(&cluster).await, Instant::now());
     purses.key(0).tell(Order::Wait(0)).await.unwrap();
     // One of the other partitions shares that handler's thread, and has to move.
@@ -47,6 +48,20 @@ pub async fn a_slow_handler_delays_its_own_partition() {
         purses.ask_all(asks, |balance| assert_eq!(balance, Ok(round))).await.unwrap();
         sleep_until(start + stall_timeout * 5 / 4).await;
     }
+    // Once the stuck partition has read as far ahead as it may, its node takes no more copies of its input.
+    for _ in 0..40 {
+        purses.key(0).tell(Order::Put(0)).await.unwrap();
+        sleep(Duration::from_millis(5)).await;
+    }
+    let client = async_nats::connect(servers.urls()).await.unwrap();
+    let echoes = format!("warpring.stored.input.{}", partition(0));
+    let unheard = async {
+        let request = || Request::new().timeout(Some(Duration::from_millis(100)));
+        while client.send_request(echoes.clone(), request()).await.unwrap_err().kind()
+            != RequestErrorKind::NoResponders
+        {}
+    };
+    timeout(stall_timeout, unheard).await.expect("the node is still subscribed");
     GATES[0].store(true, Relaxed);
     assert_eq!(purses.key(0).ask(Order::Put(0)).await, Ok(1));
     settle(&cluster, 2).await;
@@ -104,7 +119,7 @@ pub async fn a_partition_goes_to_a_node_that_has_memory_for_it() {
 }
 
 pub async fn poison_and_dead_letters_outlast_their_node() {
-    let (_servers, cluster, node, _) = start(1).await;
+    let (servers, cluster, node, _) = start(1).await;
     let purses = purses(&cluster).await;
     let (purse, overdraft) = (purses.key(1), Order::Pay { to: 1, cents: 9 });
     purse.ask(Order::Put(5000)).await.unwrap();
@@ -134,6 +149,17 @@ pub async fn poison_and_dead_letters_outlast_their_node() {
     let node = serve(&cluster).await;
     assert_eq!(purse.ask(Order::Put(0)).await, Err(AskError::Poisoned));
     purse.clear_poison().await.unwrap();
+    cluster.quiescence(LONG).await.unwrap();
+    // The server loses what is sent again, before a node takes it.
+    node.stop().await.unwrap();
+    let input = servers.jetstream().await.get_stream("warpring-input").await.unwrap();
+    let lose = async {
+        let lag = async || cluster.status().await.unwrap().partitions[0].lag;
+        eventually("both records wait", async || lag().await >= 2).await;
+        input.purge().filter("warpring.input.0").await.unwrap();
+    };
+    says(tokio::join!(cluster.resend(), lose).0, &["3 are still kept"]);
+    let node = serve(&cluster).await;
     assert_eq!(cluster.resend().await, Ok(3));
     cluster.quiescence(LONG).await.unwrap();
     assert_eq!(cluster.status().await.unwrap().dead_letters, 1);

@@ -1,4 +1,4 @@
-//! A change of the types whose migrations fail for some values.
+//! Changes of the types: migrations that fail or enlarge, and kernels that are added.
 
 use warpring::{AskError, Error, Kernels, LaunchOptions, Migrations, Program};
 use warpring_cluster::{AsideKind, Cluster, Node};
@@ -27,7 +27,50 @@ impl Handler<Add> for Purse {
 }
 
 actor!(Purse: Add);
-program!(Later: Purse);
+
+#[data]
+struct Vault([u64; 1000]);
+
+#[data]
+struct Fill([u64; 200]);
+
+impl Handler<Fill> for Vault {
+    type Reply = u64;
+
+    fn handle(&mut self, fill: Fill, _: &mut Context<'_>) -> Result<u64, Fault> {
+        Ok(self.0[999] + fill.0[199])
+    }
+}
+
+actor!(Vault: Fill);
+
+#[data]
+struct Relay(u32);
+
+/// Adds this number, and passes it on to that key of the kernel "targets" if it `is_first`. It has 6 bytes.
+#[data]
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Pass {
+    number: u16,
+    key: u16,
+    is_first: bool,
+}
+
+impl Handler<Pass> for Relay {
+    type Reply = u32;
+
+    fn handle(&mut self, pass: Pass, context: &mut Context<'_>) -> Result<u32, Fault> {
+        if pass.is_first {
+            let targets = KeyedAddr::<Self, u16>::partitioned("targets");
+            context.send_by_key(targets, pass.key, Pass { is_first: false, ..pass })?;
+        }
+        self.0 += u32::from(pass.number);
+        Ok(self.0)
+    }
+}
+
+actor!(Relay: Pass);
+program!(Later: Purse, Vault, Relay);
 
 /// Starts the new program, whose migrations panic on this number of cents.
 async fn upgrade(servers: &Servers, unlucky: u64) -> (Cluster, Node) {
@@ -99,4 +142,58 @@ pub async fn a_migration_that_panics_costs_one_state_or_message() {
     eventually("the old states are removed", has_no_way_back).await;
     node.stop().await.unwrap();
     assert!(serve_old().await.is_err());
+}
+
+pub async fn a_migration_may_enlarge_states_and_messages() {
+    let servers = Servers::start(1).await;
+    let old = Cluster::builder().partitions(1).connect(&servers.urls()).await.unwrap();
+    let kernels = Kernels::new().keyed::<actors::Purse, u64>("purses", LaunchOptions::default());
+    let (node, purses) = (old.serve([runtime()], kernels).await.unwrap(), purses(&old).await);
+    purses.ask_all((0..300).map(|key| (key, Order::Put(key + 1))), drop).await.unwrap();
+    node.stop().await.unwrap();
+    purses.tell_all([(0, Order::Put(1)); 1000]).await.unwrap();
+
+    // The states grow to 2.4 MB. The messages grow to 1.6 MB, and are kept, since their key's state is set aside.
+    let migrations = Migrations::new()
+        .convert(|old: actors::Purse| match old.0 {
+            1 => std::panic::resume_unwind(Box::new("unlucky")),
+            cents => Vault([cents; 1000]),
+        })
+        .convert(|_: Order| Fill([0; 200]));
+    let new = Cluster::builder().migrations(migrations).connect(&servers.urls()).await.unwrap();
+    let kernels = Kernels::new().keyed::<Vault, u64>("purses", LaunchOptions::default());
+    let _node = new.serve([runtime_of(Program::cpu_only::<Later>())], kernels).await.unwrap();
+    new.quiescence(LONG).await.unwrap();
+    let vaults = new.keyed_kernel::<Vault, u64>("purses").await.unwrap();
+    assert_eq!(vaults.key(299).ask(Fill([1; 200])).await.ok(), Some(301));
+    assert_eq!(new.status().await.unwrap().dead_letters, 1000);
+}
+
+pub async fn sends_to_a_missing_kernel_reach_it_once_it_is_added() {
+    let servers = Servers::start(1).await;
+    let cluster = Cluster::builder().partitions(4).connect(&servers.urls()).await.unwrap();
+    let serve = async |names: &[&str]| {
+        let add = |kernels: Kernels, name: &&str| {
+            kernels.keyed::<Relay, u16>(name, LaunchOptions::default())
+        };
+        let kernels = names.iter().fold(Kernels::new(), add);
+        cluster.serve([runtime_of(Program::cpu_only::<Later>())], kernels).await.unwrap()
+    };
+    let node = serve(&["relays"]).await;
+    let relays = cluster.keyed_kernel::<Relay, u16>("relays").await.unwrap();
+    let passes = |is_first| (0..20).map(move |key| Pass { number: key + 1, key, is_first });
+    relays.tell_all(passes(true).map(|pass| (0, pass))).await.unwrap();
+    cluster.quiescence(LONG).await.unwrap();
+    assert_eq!(cluster.resend().await, Ok(0));
+    let kept = cluster.set_aside(10).await.unwrap();
+    assert_eq!(kept[0].messages(), Some(Vec::from_iter(passes(false))));
+    node.stop().await.unwrap();
+
+    let _node = serve(&["relays", "targets"]).await;
+    assert_eq!(cluster.resend().await, Ok(20));
+    let targets = cluster.keyed_kernel::<Relay, u16>("targets").await.unwrap();
+    let (asks, mut sums) = (passes(false).map(|pass| (pass.key, pass)), Vec::new());
+    targets.ask_all(asks, |sum| sums.push(sum.unwrap())).await.unwrap();
+    assert_eq!(sums, Vec::from_iter((1..=20).map(|number| 2 * number)));
+    assert!(cluster.set_aside(10).await.unwrap().is_empty());
 }
