@@ -149,11 +149,11 @@ pub async fn a_migration_may_enlarge_states_and_messages() {
     let old = Cluster::builder().partitions(1).connect(&servers.urls()).await.unwrap();
     let kernels = Kernels::new().keyed::<actors::Purse, u64>("purses", LaunchOptions::default());
     let (node, purses) = (old.serve([runtime()], kernels).await.unwrap(), purses(&old).await);
-    purses.ask_all((0..300).map(|key| (key, Order::Put(key + 1))), drop).await.unwrap();
+    purses.ask_all((0..700).map(|key| (key, Order::Put(key + 1))), drop).await.unwrap();
     node.stop().await.unwrap();
     purses.tell_all([(0, Order::Put(1)); 1000]).await.unwrap();
 
-    // The states grow to 2.4 MB. The messages grow to 1.6 MB, and are kept, since their key's state is set aside.
+    // The states grow to 5.6 MB. The messages grow to 1.6 MB, and are kept, since their key's state is set aside.
     let migrations = Migrations::new()
         .convert(|old: actors::Purse| match old.0 {
             1 => std::panic::resume_unwind(Box::new("unlucky")),
