@@ -1,7 +1,6 @@
 //! The traits and macros that turn a struct into an actor.
 
-use crate::raw::rounds::Visitor;
-use crate::raw::{Messages, RoundsOf, Tag};
+use crate::raw::{Messages, RoundsOf, Tag, Visitor};
 use crate::{Context, Data, Fault};
 
 /// How an actor handles messages of type `M`.
@@ -96,7 +95,7 @@ macro_rules! actor {
                 ::core::option::Option::Some($crate::raw::RoundsOf::NEW);
 
             #[inline(always)]
-            fn visit_rounds(visitor: impl $crate::raw::rounds::Visitor<Self>) {
+            fn visit_rounds(visitor: impl $crate::raw::Visitor<Self>) {
                 visitor.visit();
             }
         });

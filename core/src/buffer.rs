@@ -78,6 +78,8 @@ pub struct BufferEntry {
     pub generation: u64,
     /// Zeros if the buffer is shared.
     pub owner: RawAddr,
+    /// An atomic word, by which rounds note whether a phase reads the buffer or adds to it.
+    pub usage: u64,
 }
 
 /// Why a handler cannot have a buffer.

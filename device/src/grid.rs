@@ -1,11 +1,11 @@
-//! The resident grid. Each block is one warp, and has one of four roles.
+//! The resident grid. Each block is one warp, and has one of three roles.
 
 use core::mem::offset_of;
 use core::ptr::with_exposed_provenance;
 
 use warpring_core::raw::{
-    Actors, GatewayMap, Grid, GridState, HostWord, Program, RoundMemory, Step, WorkerMap, arch,
-    have_all_left, help, publish_status, serve_streams, step,
+    GatewayMap, Grid, GridState, HostWord, Program, Step, WorkerMap, arch, have_all_left,
+    publish_status, serve_streams, step,
 };
 
 use crate::ptx;
@@ -30,13 +30,11 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
     // a launch. Each block is one warp, whose number gives it a role and a share of its own.
     unsafe {
         let (warp, gateways) = (Warp::start(grid), (*grid).gateway_warps as u32);
-        let helpers = if const { P::Actors::HAS_ROUNDS } { (*grid).helper_warps as u32 } else { 0 };
         match ptx::block() {
             0 => status_gateway(warp, grid),
             block if block <= gateways => stream_gateway(warp, grid, block - 1),
-            block if block <= gateways + helpers => help_with_rounds::<P>(warp, grid),
             block => {
-                let others = 1 + gateways + helpers;
+                let others = 1 + gateways;
                 work::<P>(warp, grid, block - others, ptx::blocks() - others);
             }
         }
@@ -100,38 +98,6 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
                 break;
             }
         }
-    }
-    arch::sync();
-    warp.leave();
-}
-
-/// Does the tasks of the kernels that move in rounds.
-///
-/// # Safety
-///
-/// As for `run`.
-#[inline(always)]
-unsafe fn help_with_rounds<P: Program>(warp: Warp, grid: *const Grid) {
-    // SAFETY: the workers with rounds are the first of the table, which the host keeps unchanged.
-    let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).round_count) };
-    let mut pause_nanos = 0;
-    loop {
-        arch::mark_pass();
-        let mut worked = false;
-        for map in maps {
-            // SAFETY: every lane is here, between tasks, and the map is that of a worker of `P`.
-            worked |= unsafe {
-                warp.set_helping(map);
-                RoundMemory::of(map).is_some_and(
-                    #[inline(always)]
-                    |memory| help::<P>(memory, &warp),
-                )
-            };
-        }
-        if warp.is_dismissed() {
-            break;
-        }
-        pause(&mut pause_nanos, worked);
     }
     arch::sync();
     warp.leave();

@@ -2,27 +2,28 @@
 
 use core::panic::PanicInfo;
 
-use warpring_core::raw::{GridState, Platform, Site, arch};
+use warpring_core::raw::{GridState, Site, arch};
 
+use crate::rounds::Block;
 use crate::warp::Warp;
 
 /// The lane's journal already says that its handler panicked. The first step of the new launch
 /// finishes the batch. A panic in a round ends the run instead.
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
-    // SAFETY: a warp starts before it runs anything that can panic.
-    let warp = unsafe { Warp::current() };
     let locate = |site: &mut Site| {
         info.location().inspect(|location| site.record(location.file(), location.line()));
     };
-    if let Some(site) = warp.site() {
-        // SAFETY: the site is this lane's own.
-        locate(unsafe { &mut *site });
-    } else if let Some((memory, index)) = warp.task() {
-        // SAFETY: only a task can panic in a warp that helps.
-        unsafe { memory.note_panic(index, warp.launch_number(), locate) };
+    // SAFETY: a warp or a block starts before it runs anything that can panic.
+    unsafe {
+        if let Some(block) = Block::current() {
+            block.note_panic(locate);
+        } else {
+            let warp = Warp::current();
+            warp.site().into_iter().for_each(|site| locate(&mut *site));
+            warp.dismiss(GridState::PANIC);
+            warp.leave();
+        }
     }
-    warp.dismiss(GridState::PANIC);
-    warp.leave();
     arch::exit()
 }

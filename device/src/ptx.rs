@@ -19,6 +19,8 @@ macro_rules! special_registers {
 special_registers! {
     block = "%ctaid.x";
     blocks = "%nctaid.x";
+    thread = "%tid.x";
+    threads = "%ntid.x";
 }
 
 /// Nanoseconds from an unknown epoch. It may tick as coarsely as once a microsecond.
@@ -37,20 +39,39 @@ pub fn sleep(nanos: u32) {
     unsafe { asm!("nanosleep.u32 {};", in(reg32) nanos) };
 }
 
-/// How many bytes of shared memory a block has.
-pub const SHARED_SIZE: usize = 1280;
-
-core::arch::global_asm!(".shared .align 16 .b8 warpring_shared[{}];", const SHARED_SIZE);
-
-/// The address of the block's shared memory, which no fence or acquire takes out of the cache.
+/// Waits for the block's other threads that have not exited, and sees their writes.
 #[inline(always)]
-pub fn shared() -> *mut u8 {
-    let address: *mut u8;
-    // SAFETY: takes the address of a variable, which is constant for the block.
-    unsafe {
-        asm!("cvta.shared.u64 {}, warpring_shared;", out(reg64) address, options(pure, nomem))
-    };
-    address
+pub fn barrier() {
+    // SAFETY: every thread of the block that has not exited comes here.
+    unsafe { asm!("barrier.sync 0;") };
+}
+
+/// How many bytes of shared memory a block of the resident grid has, and one that runs rounds.
+pub const SHARED_SIZE: usize = 1280;
+pub const ROUNDS_SIZE: usize = 7168;
+
+/// Defines variables in shared memory, which no fence or acquire takes out of the cache, and functions that give their
+/// addresses. An entry only pays for those that it can reach.
+macro_rules! shared_variables {
+    ($($name:ident: $symbol:literal, $size:expr;)*) => {$(
+        core::arch::global_asm!(concat!(".shared .align 16 .b8 ", $symbol, "[{}];"), const $size);
+
+        #[inline(always)]
+        pub fn $name() -> *mut u8 {
+            let address: *mut u8;
+            // SAFETY: takes the address of a variable, which is constant for the block.
+            unsafe {
+                asm!(concat!("cvta.shared.u64 {}, ", $symbol, ";"), out(reg64) address, options(pure, nomem));
+            }
+            address
+        }
+    )*};
+}
+
+shared_variables! {
+    shared: "warpring_shared", SHARED_SIZE;
+    shared_by_rounds: "warpring_shared_by_rounds", ROUNDS_SIZE;
+    shared_role: "warpring_role", 8;
 }
 
 /// Sets a word of shared memory to 1, and returns whether this lane was the first to.

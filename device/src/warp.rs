@@ -5,7 +5,7 @@ use core::ptr::with_exposed_provenance_mut;
 
 use warpring_core::raw::{
     AtomicWord, ByWarp, Directory, Executor, Express, Grid, GridState, Level, Pages, Platform,
-    RoundMemory, Site, Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
+    Site, Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
 };
 
 use crate::ptx;
@@ -36,11 +36,6 @@ struct Shared {
     may_listen: u32,
     /// Set by the first lane that leaves.
     has_left: u32,
-    launch_number: u64,
-    /// The worker whose kernel it is helping with a round, or null. Each lane writes the index of the actor whose
-    /// code it runs there.
-    helping: *const WorkerMap,
-    blamed: [u32; arch::LANES as usize],
 }
 
 const _: () = assert!(size_of::<Shared>() <= ptx::SHARED_SIZE);
@@ -88,8 +83,7 @@ impl Warp {
             unsafe {
                 (*shared).directory = Directory::new((*grid).routes, (*grid).route_count as u32);
                 ((*shared).grid, (*shared).wall_micros) = ((*grid).state, (*grid).wall_micros);
-                ((*shared).launch_number, (*shared).helping) =
-                    ((*grid).launch_number, core::ptr::null());
+                crate::rounds::Block::clear();
                 ((*shared).start, (*shared).home) = (ptx::timer(), 0);
                 ((*shared).listening, (*shared).may_listen, (*shared).has_left) = (0, 0, 0);
             }
@@ -197,43 +191,6 @@ impl Warp {
         }
     }
 
-    /// Says whose rounds the warp is about to help with.
-    ///
-    /// # Safety
-    ///
-    /// Every lane makes this call, between tasks. The map meets the requirements of `RoundMemory::of`.
-    #[inline(always)]
-    pub unsafe fn set_helping(self, map: *const WorkerMap) {
-        arch::sync();
-        if arch::is_leader() {
-            // SAFETY: the other lanes wait on both sides of this.
-            unsafe { (*shared()).helping = map };
-        }
-        arch::sync();
-    }
-
-    #[inline(always)]
-    pub fn set_blamed(self, index: u32) {
-        // SAFETY: each lane has its own element.
-        unsafe {
-            (&raw mut (*shared()).blamed).cast::<u32>().add(arch::lane() as usize).write(index)
-        };
-    }
-
-    /// If the calling lane is in a task of a round: its kernel, and the actor whose code it last began.
-    #[inline]
-    pub fn task(self) -> Option<(RoundMemory<'static>, u32)> {
-        // SAFETY: `helping` is null from `start`, or a map whose regions are valid and seeded. No code of the
-        // application runs before `set_blamed`.
-        unsafe {
-            let memory = RoundMemory::of((*shared()).helping.as_ref()?)?;
-            Some((
-                memory,
-                (&raw const (*shared()).blamed).cast::<u32>().add(arch::lane() as usize).read(),
-            ))
-        }
-    }
-
     #[inline(always)]
     fn listening(self) -> u32 {
         // SAFETY: `start` wrote it.
@@ -328,12 +285,6 @@ unsafe impl Platform for Warp {
     fn grow(&self) -> bool {
         self.dismiss(GridState::NO_SLOT);
         false
-    }
-
-    #[inline(always)]
-    fn launch_number(&self) -> u64 {
-        // SAFETY: `start` wrote it.
-        unsafe { (*shared()).launch_number }
     }
 
     #[inline(always)]

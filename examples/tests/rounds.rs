@@ -11,8 +11,9 @@ use libtest_mimic::{Arguments, Trial};
 use tempfile::TempDir;
 
 const GRAPH: &str = "--vertices v --edges e";
+const SPIKING: &str = "spiking --neurons n --synapses s --steps 40";
 
-/// A folder with the R-pentomino, and a graph of 1,500 vertices of which one has 1,499 edges.
+/// A folder with the R-pentomino, a graph of 1,500 vertices of which one has 1,499 edges, and a network of neurons.
 fn files() -> TempDir {
     let (folder, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
     let names = Vec::from_iter((0..1500).map(|_| random.u64(..)));
@@ -23,7 +24,18 @@ fn files() -> TempDir {
         writeln!(edges, "{name} {} {}", names[random.usize(..names.len())], random.f64()).unwrap();
     }
     let pattern = "#N R-pentomino\nx = 3, y = 3, rule = B3/S23\nb2o$2o$bo!\n";
-    for (name, text) in [("v", &*vertices), ("e", &edges), ("rle", pattern)] {
+    let (mut neurons, mut synapses) =
+        ("potential\n".to_owned(), "source,target,weight,delay\n".to_owned());
+    for source in 0..100 {
+        writeln!(neurons, "{}", -50.3 + 0.3 * random.f64()).unwrap();
+        for _ in 0..20 {
+            let (target, weight) = (random.u32(..100), random.f64() - 0.4);
+            writeln!(synapses, "{source},{target},{weight},{}", random.u32(1..9)).unwrap();
+        }
+    }
+    let texts =
+        [("v", &*vertices), ("e", &edges), ("rle", pattern), ("n", &neurons), ("s", &synapses)];
+    for (name, text) in texts {
         fs::write(folder.path().join(name), text).unwrap();
     }
     folder
@@ -68,6 +80,28 @@ fn known_answers() {
     printed(&folder, "circles --agents 100 --rounds 1 --png out.png", None);
     let starts = |file, start| fs::read(folder.path().join(file)).unwrap().starts_with(start);
     assert!(starts("out.gif", b"GIF8") && starts("out.png", b"\x89PNG"));
+    printed(&folder, "schelling --side 20 --gif town.gif", None);
+    printed(&folder, "boids --birds 100 --rounds 3 --gif sky.gif", None);
+    assert!(starts("town.gif", b"GIF8") && starts("sky.gif", b"GIF8"));
+
+    // By Jackson's formula, a job stays 1 / (service - arrivals) at each server.
+    let queues = printed(
+        &folder,
+        "queues --arrivals 0.5 --services 1,2,0.75 --lines 20 --until 40000",
+        None,
+    );
+    let stay: f64 = queues.split_once("mean stay ").unwrap().1.trim().parse().unwrap();
+    assert!((stay / (2.0 + 1.0 / 1.5 + 4.0) - 1.0).abs() < 0.02, "{stay}");
+
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spiking/");
+    for file in ["neurons.csv", "synapses.csv.gz"] {
+        fs::copy(format!("{data}{file}"), folder.path().join(file)).unwrap();
+    }
+    let spiking =
+        "spiking --neurons neurons.csv --synapses synapses.csv.gz --steps 5000 --png spikes.png";
+    let spikes = printed(&folder, spiking, None);
+    assert!(spikes == fs::read_to_string(format!("{data}spikes.txt")).unwrap());
+    assert!(spikes.lines().count() == 4726 && starts("spikes.png", b"\x89PNG"));
 
     fs::write(folder.path().join("v"), "18446744073709551615\n5\n7\n0\n").unwrap();
     fs::write(
@@ -108,6 +142,12 @@ fn bad_files() {
         ("rle", "2o$\n3z!", "life --rle rle", ["rle, line 2", "'z'"]),
         ("rle", "9o!", "life --rle rle --side 8", ["rle, line 1", "raise --side"]),
         ("rle", "2o$2o", "life --rle rle", ["rle has no `!`", "cut short"]),
+        ("n", "potential\n-55\nhigh\n", SPIKING, ["n, line 3", "not a number"]),
+        ("n", "potential\n", SPIKING, ["n has", "no neurons"]),
+        ("s", "source,target,weight\n", SPIKING, ["s, line 1", "\"delay\""]),
+        ("s", "source,target,weight,delay\n0,100,1,1\n", SPIKING, ["s, line 2", "target 100"]),
+        ("s", "source,target,weight,delay\n\n0,1,1,0\n", SPIKING, ["s, line 3", "delay 0"]),
+        ("s", "source,target,weight,delay\n0,1,1\n", SPIKING, ["s, line 2", "3 fields"]),
     ] {
         let folder = files();
         fs::write(folder.path().join(file), text).unwrap();
@@ -133,6 +173,11 @@ fn main() -> ExitCode {
         ("life", "life --rle rle --side 50 --rounds 4"),
         ("circles", "circles --agents 1100 --rounds 2"),
         ("predators", "predators --prey 150 --predators 20 --rounds 4"),
+        ("spiking", SPIKING),
+        ("queues", "queues --arrivals 1 --services 2,3 --lines 3 --until 600"),
+        ("phold", "phold --processes 1100 --until 1000"),
+        ("schelling", "schelling --side 35 --rounds 3 --members 3"),
+        ("boids", "boids --birds 300 --rounds 3"),
     ];
     let mut trials = vec![
         trial("known_answers", known_answers),

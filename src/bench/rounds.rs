@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use warpring::bench::inputs::{
-    ITERATIONS, SIDE, VERTICES, board, generations, random, skewed_graph,
+    AGENTS, ITERATIONS, SIDE, VERTICES, agents, board, generations, skewed_graph,
 };
 use warpring::bench::{Sample, Scale, Setup, Workload};
 use warpring::{Backend, Error, Program, RoundKernel, RoundOptions, Runtime, include_program};
@@ -217,11 +217,7 @@ fn bfs() -> Workload {
 
 fn circles() -> Workload {
     let set_up = async |setup: &mut Setup<'_>| {
-        let side = (setup.scale() as f32).cbrt();
-        let along = |draw| (random(draw) >> 40) as f32 / (1 << 24) as f32 * side;
-        let positions = Vec::from_iter(
-            (0..u64::from(setup.scale())).map(|at| [0, 1, 2].map(|axis| along(3 * at + axis))),
-        );
+        let (positions, side) = agents(setup.scale());
         let first = || {
             let agents = positions.iter().map(|&position| Agent { position });
             (agents, RoundOptions::nearby(RADIUS, [0.0; 3], [side; 3]))
@@ -248,5 +244,5 @@ fn circles() -> Workload {
             Ok(())
         },
     )
-    .scale(Scale { full: 1_000_000, quick: 10_000, simulated: 200 })
+    .scale(AGENTS)
 }

@@ -43,12 +43,15 @@ warpring_core::program!(
 warpring_core::program!(
     #[doc(hidden)]
     /// The actors of the benchmarks in rounds.
-    pub InRounds: rounds::life::Cell, rounds::graph::Hops, rounds::graph::Page, rounds::circles::Agent
+    pub InRounds: rounds::life::Cell, rounds::graph::Hops, rounds::graph::Page, rounds::circles::Agent,
+        rounds::spiking::Neuron, rounds::phold::Process, rounds::queues::Server, rounds::schelling::Home,
+        rounds::boids::Bird
 );
 
 warpring_core::program!(
     #[doc(hidden)]
     /// The actors of the Python package.
     pub Bundled: monitor::Series, bench::Mixer, rounds::life::Cell, rounds::graph::Hops, rounds::graph::Page,
-        rounds::circles::Agent, conformance::Adder
+        rounds::circles::Agent, rounds::spiking::Neuron, rounds::phold::Process, rounds::schelling::Home,
+        rounds::boids::Bird, conformance::Adder
 );

@@ -5,6 +5,7 @@ mod contest;
 mod floor;
 mod kernels;
 mod keyed;
+mod models;
 mod ours;
 mod rings;
 mod tokens;
@@ -27,7 +28,7 @@ Usage: warpring-peers [--json] [--ours] [--filter TEXT]...
 /// A row's name, the speedup that it aims at, and its set-up.
 type Row = (&'static str, f64, fn() -> Contest);
 
-const ROWS: [Row; 14] = [
+const ROWS: [Row; 22] = [
     ("ring across threads, 64 B, single", 1.0, rings::single),
     ("ring across threads, 64 B, batched", 1.0, rings::batched),
     ("envelope enqueue and dequeue, 256 B", 1.5, kernels::envelopes),
@@ -48,6 +49,14 @@ const ROWS: [Row; 14] = [
     ("random relays among 1 M actors", 4.0, tokens::relay),
     ("spawn, for each of 10,000 actors", 50.0, || Contest::new(11, ours::spawn(), actors::spawn)),
     ("launch a kernel", 10.0, kernels::launch),
+    ("model: PHOLD, 100,000 processes", 4.0, || models::phold(100_000)),
+    ("model: PHOLD, 1 M processes", 4.0, || models::phold(1_000_000)),
+    ("model: Schelling, side 1,000", 1.5, || models::schelling(1000, 1)),
+    ("model: Schelling, 64 of side 100", 1.5, || models::schelling(100, 64)),
+    ("model: Schelling, krABMaga's side 100", 2.0, || models::schelling_beside_krabmaga(100)),
+    ("model: Schelling, krABMaga's side 400", 2.0, || models::schelling_beside_krabmaga(400)),
+    ("model: Boids, 1,000", 2.0, || models::boids(1000)),
+    ("model: Boids, 64,000", 2.0, || models::boids(64_000)),
 ];
 
 /// Names the one row that a child process is to run.
@@ -66,7 +75,7 @@ fn run_apart(name: &str) -> Vec<u8> {
 fn print_comparison(rows: &[&Row], as_json: bool) {
     if !as_json {
         println!(
-            "{:<37}{:>12}{:>12}  {:<19}{:>9}{:>8}",
+            "{:<39}{:>12}{:>12}  {:<19}{:>9}{:>8}",
             "", "ours", "peer's", "peer", "speedup", "target"
         );
     }
@@ -79,7 +88,7 @@ fn print_comparison(rows: &[&Row], as_json: bool) {
         } else {
             let verdict = if speedup < target { "  missed" } else { "" };
             println!(
-                "{name:<37}{ours:>9.1} ns{theirs:>9.1} ns  {peer:<19}{speedup:>8.2}x{target:>7}x{verdict}"
+                "{name:<39}{ours:>9.1} ns{theirs:>9.1} ns  {peer:<19}{speedup:>8.2}x{target:>7}x{verdict}"
             );
         }
     }
@@ -95,7 +104,7 @@ fn print_ours(rows: &[&Row], as_json: bool) {
         if as_json {
             list.push(json!({ "name": name, "ns": time }));
         } else {
-            println!("{name:<37}{time:>9.2} ns");
+            println!("{name:<39}{time:>9.2} ns");
         }
     }
     if as_json {

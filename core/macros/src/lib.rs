@@ -1,5 +1,6 @@
-//! The `#[data]` attribute. Use it through `warpring_core::prelude`.
+//! The `#[data]` attribute, and the derives for rounds. Use them through `warpring_core`.
 
+mod combine;
 mod enums;
 mod fields;
 mod structs;
@@ -73,6 +74,18 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
             quote!(#error #item)
         })
         .into()
+}
+
+/// Implements `Combine` for a struct whose fields all have it. Each field is combined by itself.
+#[proc_macro_derive(Combine)]
+pub fn derive_combine(item: TokenStream) -> TokenStream {
+    combine::combine(parse_macro_input!(item)).into()
+}
+
+/// Implements `Push` for a struct whose fields all have it. Derive `Combine` too.
+#[proc_macro_derive(Push)]
+pub fn derive_push(item: TokenStream) -> TokenStream {
+    combine::push(parse_macro_input!(item)).into()
 }
 
 /// The attribute's arguments.

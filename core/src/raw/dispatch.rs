@@ -5,13 +5,15 @@
 
 use super::handler::TypedWorker;
 use super::mem::StateView;
-use super::rounds::{Helper, Task};
 use super::step::{Batch, Executor, Step, Stepper};
 use super::{
     BufferEntry, Entry, Expiry, Express, Field, GatewayMap, GatewayState, Grid, GridState, Journal,
-    LaneNotes, Layout, Line, Posting, Record, Reply, Request, RoundMemory, RoundTypes, ShardHeader,
-    Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload, write_payload,
+    LaneNotes, Layout, Line, Posting, Record, Reply, Request, RoundControl, RoundTypes,
+    ShardHeader, Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload,
+    write_payload,
 };
+use crate::rounds::stages::{Task, Thread};
+use crate::rounds::types::{AnyVisitor, ForType};
 use crate::{Actor, Context, Data, Fault, Handler};
 
 pub(super) mod sealed {
@@ -233,13 +235,18 @@ impl<A: Actor> Described<A> {
 pub trait Actors: sealed::Sealed {
     const LAYOUT: &'static Layout;
 
-    /// Whether any of them moves in rounds.
-    const HAS_ROUNDS: bool = false;
+    /// How many of them move in rounds.
+    const IN_ROUNDS: u32 = 0;
 
-    /// Has the type at `position` do a task.
+    /// Visits the type at `position`, if it moves in rounds.
     #[doc(hidden)]
     #[inline(always)]
-    fn help(_position: u32, _task: Task<'_, impl Helper>) {}
+    fn visit(_position: u32, _visitor: impl AnyVisitor) {}
+
+    /// Visits the type in rounds that has `LATER` such types after it. No other type's code is compiled for this.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn visit_only<const LATER: u32>(_visitor: impl AnyVisitor) {}
 
     /// The type at `position`.
     fn get(position: u32) -> Option<ActorType>;
@@ -270,7 +277,7 @@ pub unsafe fn step<'a, G: Program, P: Executor>(worker: Worker<'a>, platform: &'
     unsafe {
         let mut stepper = Stepper::new(StateView::new(worker, platform), platform);
         let position = || worker.map.actor_type;
-        match const { G::Actors::HAS_ROUNDS } {
+        match const { G::Actors::IN_ROUNDS != 0 } {
             true => stepper.step_between_rounds(
                 #[inline(always)]
                 |stepper, batch| G::Actors::run(position(), stepper, batch),
@@ -283,21 +290,19 @@ pub unsafe fn step<'a, G: Program, P: Executor>(worker: Worker<'a>, platform: &'
     }
 }
 
-/// Does one task of a kernel's rounds, and returns whether there was one.
+/// Has a thread do one task of a kernel's rounds, and returns whether there was one.
 ///
 /// # Safety
 ///
-/// The kernel was planned for the type of program `G` at its `actor_type`. Every lane of the executor makes
-/// this call, and the helper is one for this kernel.
+/// The kernel was planned for threads, and for the type of program `G` at its `actor_type`. The helper is one for this kernel.
 #[inline(always)]
-pub unsafe fn help<G: Program>(memory: RoundMemory<'_>, helper: &impl Helper) -> bool {
-    // SAFETY: every lane is here, and the task goes only to the type at `actor_type`, which the kernel was planned for.
-    let task =
-        const { G::Actors::HAS_ROUNDS }.then(|| unsafe { Task::claim(memory, helper) }).flatten();
-    let Some(task) = task else {
+pub unsafe fn help<G: Program>(control: RoundControl<'_>, helper: &impl Thread) -> bool {
+    // SAFETY: the task goes only to the type at `actor_type`, which the kernel was planned for.
+    let claim = || unsafe { Task::claim(control, helper) };
+    let Some(task) = const { G::Actors::IN_ROUNDS != 0 }.then(claim).flatten() else {
         return false;
     };
-    G::Actors::help(memory.actor_type(), task);
+    G::Actors::visit(control.worker.actor_type, task);
     true
 }
 
@@ -324,13 +329,22 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
         ],
     );
 
-    const HAS_ROUNDS: bool = A::ROUNDS.is_some() || Rest::HAS_ROUNDS;
+    const IN_ROUNDS: u32 = A::ROUNDS.is_some() as u32 + Rest::IN_ROUNDS;
 
     #[inline(always)]
-    fn help(position: u32, task: Task<'_, impl Helper>) {
+    fn visit(position: u32, visitor: impl AnyVisitor) {
         match position.checked_sub(1) {
-            None => A::visit_rounds(task),
-            Some(position) => Rest::help(position, task),
+            None => A::visit_rounds(ForType(visitor)),
+            Some(position) => Rest::visit(position, visitor),
+        }
+    }
+
+    #[inline(always)]
+    fn visit_only<const LATER: u32>(visitor: impl AnyVisitor) {
+        if const { A::ROUNDS.is_some() && Rest::IN_ROUNDS == LATER } {
+            A::visit_rounds(ForType(visitor));
+        } else {
+            Rest::visit_only::<LATER>(visitor);
         }
     }
 

@@ -10,7 +10,7 @@
 //! | `arch` | All that differs by target. |
 //! | `mem` | Typed views of that memory, with the lock-free protocols. |
 //! | `handler` | What is behind a handler's `Context`. |
-//! | `rounds` | All that a kernel in rounds adds: its memory, its barrier and its stages. |
+//! | `rounds` | The memory of a kernel in rounds, and its barrier. |
 //! | `step` | The worker step. |
 //! | `gateway` | The warps that move data between the host and the workers of a GPU. |
 //!
@@ -28,7 +28,7 @@ mod echo;
 mod gateway;
 mod handler;
 mod mem;
-pub mod rounds;
+pub(crate) mod rounds;
 mod step;
 mod tag;
 
@@ -47,14 +47,14 @@ pub use mem::{
     AtomicWord, Cell, Cells, Directory, HostWord, Pages, SharedPart, Worker, read_payload,
     write_payload,
 };
-pub(crate) use mem::{Draft, Label};
+pub(crate) use mem::{Draft, Label, pointer};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
-pub use rounds::layout::{
-    BLOCK, BlockFlag, Failure, PanicRecord, Part, Piece, RoundMap, RoundOrders, RoundRecord,
-    RoundShape, RoundState, RoundTypes, RoundsOf, Signal, SpaceKind, SpaceTypes,
+pub use rounds::{
+    BLOCK, Buckets, Envelope, Extent, Failure, LetterTypes, Letterbox, Part, Piece, Rest,
+    RoundControl, RoundHeader, RoundLaunch, RoundMap, RoundMemory, RoundOrders, RoundRecord,
+    RoundShape, RoundState, RoundTypes, Seat, Signal, SpaceKind, SpaceTypes, Stage, Turn,
 };
-pub use rounds::memory::RoundMemory;
 pub use step::{ByThread, ByWarp, Executor, Step};
 pub use tag::Tag;
 
@@ -62,3 +62,5 @@ pub use crate::addr::RawAddr;
 pub use crate::buffer::BufferEntry;
 pub use crate::hlc::Stamp;
 pub use crate::log::Line;
+pub use crate::rounds::stages;
+pub use crate::rounds::types::{AnyVisitor, RoundsOf, Visitor};

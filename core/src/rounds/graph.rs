@@ -1,10 +1,11 @@
 //! Actors that are the vertices of a graph.
 
 use super::sealed::IsSpace;
-use super::{Combine, Round, Rounds, Space};
+use super::stages::graph::{Edges, GraphPlace};
+use super::stages::{Helper, Items, Marks, Scene, Tally};
+use super::{Combine, Push, Round, Rounds, Space};
 use crate::Data;
-use crate::raw::rounds::{GraphPlace, Helper, Scene, Stage, Tally, work_on_graph};
-use crate::raw::{SpaceKind, SpaceTypes};
+use crate::raw::rounds::{SpaceKind, SpaceTypes};
 
 /// The space of actors that each have a list of edges to others. They implement [`Vertex`].
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,13 @@ pub trait Vertex: Rounds<Space = Graph> {
         let _ = (edge, target);
         None
     }
+
+    /// After how many ticks a push along this edge arrives: see [`Round::push_after`].
+    #[inline(always)]
+    fn delay(&self, edge: &Self::Edge) -> u32 {
+        let _ = edge;
+        1
+    }
 }
 
 impl<A: Vertex> IsSpace<A> for Graph {}
@@ -49,8 +57,23 @@ impl<A: Vertex> Space<A> for Graph {
     type Place<'a> = GraphPlace<'a, A::Edge, A::Gathered>;
 
     #[inline(always)]
-    fn work(scene: &Scene<'_, A, impl Helper>, stage: Stage, item: u32, tally: &mut Tally) {
-        work_on_graph(scene, stage, item, tally);
+    unsafe fn place<'a>(
+        scene: &Scene<'a, A, impl Helper>,
+        index: u32,
+        state: &A,
+    ) -> Self::Place<'a> {
+        // SAFETY: the caller's task has this vertex.
+        unsafe { Edges::of(scene).place(index, state) }
+    }
+
+    #[inline(always)]
+    fn scatter(scene: &Scene<'_, A, impl Helper>, word: u32, actors: u32, tally: &mut Tally) {
+        Edges::of(scene).scatter_word(word, actors, tally);
+    }
+
+    #[inline(always)]
+    fn work(items: Items<'_, A, impl Helper>, tally: &mut Tally) {
+        super::stages::graph::work(items, tally);
     }
 }
 
@@ -64,7 +87,8 @@ impl<'a, A: Vertex> Round<'a, A> {
     /// Has [`Vertex::scatter`] called for each of this actor's edges, once the handler has returned.
     #[inline(always)]
     pub fn scatter(&mut self) {
-        self.scatters = true;
+        const { assert!(!A::Push::HAS_LETTERS, "letters are not scattered: send them to `targets()`") };
+        self.marks.set(Marks::SCATTERS);
     }
 
     /// The index at the other end of each of this actor's edges, in the order in which they were given.

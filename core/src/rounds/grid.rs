@@ -1,9 +1,10 @@
 //! Actors in rows and columns.
 
 use super::sealed::IsSpace;
+use super::stages::grid::{self, GridPlace};
+use super::stages::{Helper, Scene, Tally};
 use super::{Round, Rounds, Space};
-use crate::raw::rounds::{GridPlace, Helper, Scene, Stage, Tally, run_on_grid};
-use crate::raw::{SpaceKind, SpaceTypes};
+use crate::raw::rounds::{SpaceKind, SpaceTypes};
 
 /// The space of actors that lie row by row in a rectangle, whose edges wrap round.
 ///
@@ -18,8 +19,14 @@ impl<A: Rounds<Space = Self>> Space<A> for Grid {
     type Place<'a> = GridPlace<'a, A::View>;
 
     #[inline(always)]
-    fn work(scene: &Scene<'_, A, impl Helper>, _: Stage, block: u32, tally: &mut Tally) {
-        run_on_grid(scene, block, tally);
+    unsafe fn place<'a>(scene: &Scene<'a, A, impl Helper>, index: u32, _: &A) -> Self::Place<'a> {
+        // SAFETY: the index is that of an actor.
+        unsafe { grid::place(scene, index) }
+    }
+
+    #[inline(always)]
+    fn run(scene: &Scene<'_, A, impl Helper>, span: u32, tally: &mut Tally) {
+        grid::run(scene, span, tally);
     }
 }
 
@@ -34,6 +41,12 @@ impl<A: Rounds<Space = Grid>> Round<'_, A> {
     #[inline(always)]
     pub fn around(&self) -> [A::View; 8] {
         self.place.around()
+    }
+
+    /// The indices of those eight.
+    #[inline(always)]
+    pub fn indices_around(&self) -> [u32; 8] {
+        self.place.steps().map(|step| self.index.wrapping_add(step as u32))
     }
 
     /// The index of the actor that is this many columns and rows further on.

@@ -34,20 +34,34 @@
 //! ```
 
 mod combine;
+mod contests;
+mod environment;
+mod fixed;
 mod graph;
 mod grid;
+mod letters;
 mod nearby;
 mod random;
 mod round;
+#[doc(hidden)]
+pub mod stages;
+pub(crate) mod types;
 
+pub use warpring_macros::{Combine, Push};
+
+#[doc(hidden)]
+pub use self::combine::{Code, words_of};
 pub use self::combine::{Combine, Max, Min, Push, Sum};
+pub use self::fixed::Fixed;
 pub use self::graph::{Graph, Vertex};
 pub use self::grid::Grid;
+pub use self::letters::Letters;
 pub use self::nearby::{Located, Nearby, Neighbour};
 pub use self::random::random_number;
 pub use self::round::Round;
-use crate::raw::rounds::{Helper, Scene, Stage, Tally, run_by_index};
-use crate::raw::{SpaceKind, SpaceTypes};
+use self::stages::{Helper, Items, Scene, Tally};
+pub use crate::raw::rounds::Cells;
+use crate::raw::rounds::{SpaceKind, SpaceTypes};
 use crate::{Actor, Data, Fault};
 
 /// An actor that moves in rounds. Say so in its [`actor!`](crate::actor!) line too:
@@ -62,21 +76,28 @@ pub trait Rounds: Actor {
     /// What other actors can see of it. Keep it small.
     type View: Data + Copy;
 
-    /// What others can [push](Round::push) to it: a [`Min`], a [`Max`] or an integer [`Sum`].
+    /// What others can [push](Round::push) to it, such as a [`Min`] or a [`Sum`]. With [`Letters`] they
+    /// [send](Round::send) it values instead.
     type Push: Push;
 
     /// What all actors [add](Round::add) to in a round. It has at most 128 bytes.
     type Total: Combine;
 
-    /// Constants that all actors of a kernel [share](Round::settings).
+    /// What all actors of a kernel [share](Round::settings). The host can change it between rounds.
     type Settings: Data;
 
     /// How many [phases](Round::phase) a round has. The handler runs once in each, and sees the views and
     /// pushes of the phase before.
     const PHASES: u32 = 1;
 
-    /// How many actors one call of [`round`](Self::round) may [give birth](Round::give_birth) to.
+    /// How many actors one actor may [give birth](Round::give_birth) to in a phase.
     const BIRTHS: u32 = 0;
+
+    /// With [`Letters`]: how many one call of [`round`](Self::round) may [send](Round::send).
+    const LETTERS: u32 = 4;
+
+    /// Whether the actors [claim](Round::claim) things, or [draw free ones](Round::random_free).
+    const CONTESTS: bool = false;
 
     /// What this state shows to others. An empty slot shows zeros.
     fn view(&self) -> Self::View;
@@ -96,6 +117,20 @@ pub trait Rounds: Actor {
         let _ = (total, settings);
         false
     }
+
+    /// Whether a phase is to run once more. `total` is what was added in this run of it alone.
+    #[inline(always)]
+    fn repeats(phase: u32, total: &Self::Total, settings: &Self::Settings) -> bool {
+        let _ = (phase, total, settings);
+        false
+    }
+
+    /// Whether an actor that shows this view can be [drawn](Round::random_free).
+    #[inline(always)]
+    fn is_free(view: &Self::View) -> bool {
+        let _ = view;
+        false
+    }
 }
 
 /// Says who an actor's neighbours are. It is implemented by [`Grid`], [`Graph`], [`Nearby`] and `()`.
@@ -107,14 +142,35 @@ pub trait Space<A: Rounds>: sealed::IsSpace<A> {
     #[doc(hidden)]
     type Place<'a>;
 
-    /// Does one item of a stage that depends on the space.
+    /// # Safety
+    ///
+    /// The caller's task has the living actor at `index`, and this is its state.
     #[doc(hidden)]
-    fn work(scene: &Scene<'_, A, impl Helper>, stage: Stage, item: u32, tally: &mut Tally);
+    unsafe fn place<'a>(
+        scene: &Scene<'a, A, impl Helper>,
+        index: u32,
+        state: &A,
+    ) -> Self::Place<'a>;
+
+    /// Does one item of the stage `RUN`, for actors that have no letters.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn run(scene: &Scene<'_, A, impl Helper>, item: u32, tally: &mut Tally) {
+        stages::run_by_index(scene, item, tally);
+    }
+
+    /// Scatters along the edges of the actors that have these bits in a word. Every lane calls this.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn scatter(_: &Scene<'_, A, impl Helper>, _word: u32, _actors: u32, _: &mut Tally) {}
+
+    /// Does the items of a stage that only this space has.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn work(_: Items<'_, A, impl Helper>, _: &mut Tally) {}
 }
 
 mod sealed {
-    pub trait Sealed {}
-
     /// It has the actor type, or another crate could make a space the space of one more.
     pub trait IsSpace<A> {}
 }
@@ -126,7 +182,5 @@ impl<A: Rounds<Space = Self>> Space<A> for () {
     type Place<'a> = ();
 
     #[inline(always)]
-    fn work(scene: &Scene<'_, A, impl Helper>, _: Stage, block: u32, tally: &mut Tally) {
-        run_by_index(scene, block, tally);
-    }
+    unsafe fn place<'a>(_: &Scene<'a, A, impl Helper>, _: u32, _: &A) -> Self::Place<'a> {}
 }

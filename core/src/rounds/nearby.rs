@@ -1,9 +1,11 @@
 //! Actors that move about, and see those within a radius.
 
 use super::sealed::IsSpace;
+use super::stages::nearby;
+use super::stages::neighbours::{NearbyPlace, Sighting};
+use super::stages::{Helper, Items, Scene, Tally};
 use super::{Round, Rounds, Space};
-use crate::raw::rounds::{Helper, NearbyPlace, Scene, Sighting, Stage, Tally, work_nearby};
-use crate::raw::{SpaceKind, SpaceTypes};
+use crate::raw::rounds::{SpaceKind, SpaceTypes};
 
 /// The space of actors that have a position in `D` dimensions, 2 or 3. They implement [`Located`].
 ///
@@ -23,7 +25,7 @@ pub trait Located<const D: usize>: Rounds<Space = Nearby<D>> {
 pub struct Neighbour<V, const D: usize> {
     /// Its index, to push to.
     pub index: u32,
-    /// Its position less the other's.
+    /// Its position less the other's. In a space that wraps round, that is the shorter way.
     pub offset: [f32; D],
     /// The square of that offset's length.
     pub distance_squared: f32,
@@ -45,8 +47,18 @@ impl<A: Located<D>, const D: usize> Space<A> for Nearby<D> {
     type Place<'a> = NearbyPlace<'a, A::View, D>;
 
     #[inline(always)]
-    fn work(scene: &Scene<'_, A, impl Helper>, stage: Stage, block: u32, tally: &mut Tally) {
-        work_nearby(scene, stage, block, tally);
+    unsafe fn place<'a>(scene: &Scene<'a, A, impl Helper>, index: u32, _: &A) -> Self::Place<'a> {
+        nearby::place(scene, index)
+    }
+
+    #[inline(always)]
+    fn run(scene: &Scene<'_, A, impl Helper>, span: u32, tally: &mut Tally) {
+        nearby::run(scene, span, tally);
+    }
+
+    #[inline(always)]
+    fn work(items: Items<'_, A, impl Helper>, tally: &mut Tally) {
+        nearby::work(items, tally);
     }
 }
 
@@ -55,7 +67,9 @@ where
     A: Rounds<Space = Nearby<D>>,
 {
     /// The other actors that were at most the kernel's radius away when this phase began, asleep or not.
-    /// Their order depends on positions and indices alone.
+    ///
+    /// They come by their [cells](super::Cells): from the one before this actor's own to the one after it along each
+    /// axis, with the first axis changing fastest. Those of one cell come in the order of their indices.
     #[inline(always)]
     pub fn nearby(&self) -> impl Iterator<Item = Neighbour<A::View, D>> + use<'a, A, D> {
         self.place.neighbours(self.index)

@@ -9,7 +9,10 @@ fn scramble(mut value: u64) -> u64 {
 }
 
 /// What [`Round::random`](super::Round::random) gives the actor at `index` in its draw with this number, counted
-/// from 0 in each phase. With it, a plain program can repeat a run.
+/// from 0 in each call. With it, a plain program can repeat a run.
+///
+/// `phase` is how many phases of the round came before, repeats included. For actors with [letters](super::Letters) it is 0,
+/// and `round` is how often the handler has been called at this index before.
 #[inline(always)]
 pub fn random_number(seed: u64, round: u64, phase: u32, index: u32, draw: u64) -> u64 {
     const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;

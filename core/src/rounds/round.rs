@@ -3,8 +3,8 @@
 use core::cell::Cell;
 use core::fmt;
 
+use super::stages::{Inputs, Mail, Marks, News, World};
 use super::{Combine, Push, Rounds, Space, random_number};
-use crate::raw::rounds::{Fate, World};
 
 /// One actor's view of one round, or of one phase of it.
 ///
@@ -14,14 +14,13 @@ pub struct Round<'a, A: Rounds> {
     pub(crate) world: World<'a, A>,
     pub(crate) index: u32,
     pub(crate) place: <A::Space as Space<A>>::Place<'a>,
-    pub(crate) pushed: A::Push,
+    pub(crate) inputs: Inputs<A>,
     /// What the handler has done so far.
     pub(crate) total: A::Total,
     pub(crate) draws: Cell<u64>,
-    pub(crate) births: u32,
-    pub(crate) fate: Fate,
-    pub(crate) has_woken: bool,
-    pub(crate) scatters: bool,
+    pub(crate) marks: Marks,
+    pub(crate) news: News,
+    pub(crate) mail: Mail,
 }
 
 impl<'a, A: Rounds> Round<'a, A> {
@@ -31,7 +30,7 @@ impl<'a, A: Rounds> Round<'a, A> {
         self.index
     }
 
-    /// How many indices the kernel has, whether or not their actors are alive.
+    /// How many indices the kernel has, whether or not their actors are alive. Births can raise that.
     #[inline(always)]
     pub fn slots(&self) -> u32 {
         self.world.views.len() as u32
@@ -43,13 +42,20 @@ impl<'a, A: Rounds> Round<'a, A> {
         self.world.number
     }
 
+    /// The simulated time, in ticks: that of the [letter](Self::letter), or else of the round. Without letters a round
+    /// is one tick, and those in which nobody would run are skipped.
+    #[inline(always)]
+    pub fn time(&self) -> u64 {
+        if A::Push::HAS_LETTERS { self.mail.time } else { self.world.now }
+    }
+
     /// Which of the round's [phases](Rounds::PHASES) this is, counted from 0.
     #[inline(always)]
     pub fn phase(&self) -> u32 {
         if A::PHASES == 1 { 0 } else { self.world.phase }
     }
 
-    /// The constants that the kernel was launched with.
+    /// The kernel's settings. They are the same throughout a round.
     #[inline(always)]
     pub fn settings(&self) -> &'a A::Settings {
         self.world.settings
@@ -91,14 +97,26 @@ impl<'a, A: Rounds> Round<'a, A> {
     #[track_caller]
     pub fn push(&mut self, index: u32, value: A::Push) {
         assert!(index < self.slots(), "the kernel has no actor at that index");
-        self.world.push(index, value.encode());
-        self.has_woken = true;
+        self.world.push(index, value, 1, &mut self.news);
     }
 
-    /// All that was pushed to this actor in the phase before, or the identity if nothing was.
+    /// Like [`push`](Self::push), for the phase that is `delay` phases on. With one phase in a round, that is `delay`
+    /// ticks from now.
+    ///
+    /// # Panics
+    ///
+    /// If the kernel has no such index, or the delay is 0 or over the `max_delay` that it was launched with.
+    #[inline(always)]
+    #[track_caller]
+    pub fn push_after(&mut self, delay: u32, index: u32, value: A::Push) {
+        assert!(index < self.slots(), "the kernel has no actor at that index");
+        self.world.push(index, value, delay, &mut self.news);
+    }
+
+    /// All that was pushed to this actor for this phase, or the identity if nothing was.
     #[inline(always)]
     pub fn pushed(&self) -> A::Push {
-        self.pushed
+        self.inputs.pushed
     }
 
     /// Has the actor at `index` run in the next phase, even if it goes to sleep in this one.
@@ -113,31 +131,38 @@ impl<'a, A: Rounds> Round<'a, A> {
     }
 
     /// Leaves this actor out of the phases to come, until it is woken or gets a push. Others still see it.
-    /// A run stops when all actors are asleep.
+    /// A run stops when all actors are asleep, and no letter or push waits.
     #[inline(always)]
     pub fn sleep(&mut self) {
-        self.fate = self.fate.max(Fate::Asleep);
+        self.marks.set(Marks::RETIRES);
+    }
+
+    /// [Sleeps](Self::sleep), and has this actor woken for the first phase of the next round. So the later phases of a
+    /// round, and their repeats, cost only those who take part.
+    #[inline(always)]
+    pub fn sleep_until_next_round(&mut self) {
+        self.marks.set(Marks::RETIRES | Marks::RESTS);
     }
 
     /// Ends this actor's life with this phase. Its slot is then empty. Timers and subscriptions that its
     /// message handlers have made are not cancelled, and their messages become dead letters.
     #[inline(always)]
     pub fn die(&mut self) {
-        self.fate = Fate::Dead;
+        self.marks.set(Marks::RETIRES | Marks::DIES);
     }
 
     /// Adds an actor with this state when the phase is over. The newborn take the lowest empty slots, in
-    /// the order of their parents' indices. If there are too few, the run ends with an error.
+    /// the order of their parents' indices. If there are too few, the kernel grows. A grid cannot, and its run then
+    /// ends with an error.
     ///
     /// # Panics
     ///
-    /// If the handler has used up its [`BIRTHS`](Rounds::BIRTHS).
+    /// If the actor has used up its [`BIRTHS`](Rounds::BIRTHS).
     #[inline(always)]
     #[track_caller]
     pub fn give_birth(&mut self, state: A) {
-        assert!(self.births < A::BIRTHS, "the handler has used up its `BIRTHS`");
-        self.world.note_birth(self.index, self.births, state);
-        self.births += 1;
+        self.world.note_birth(self.index, state);
+        self.news.set(News::BIRTHS);
     }
 
     /// A random number. It is a [hash](random_number) of the kernel's seed, this actor's index, the round, the phase and the
@@ -145,7 +170,12 @@ impl<'a, A: Rounds> Round<'a, A> {
     #[inline(always)]
     pub fn random(&self) -> u64 {
         let draw = self.draws.replace(self.draws.get() + 1);
-        random_number(self.world.seed, self.number(), self.phase(), self.index, draw)
+        let (round, phase) = if A::Push::HAS_LETTERS {
+            (self.mail.calls, 0)
+        } else {
+            (self.number(), self.world.step)
+        };
+        random_number(self.world.seed, round, phase, self.index, draw)
     }
 
     /// A [random](Self::random) number below `bound`, or 0 if that is 0.

@@ -4,7 +4,7 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs, missing_debug_implementations)]
 
-use warpring_actors::rounds::{circles, graph, life};
+use warpring_actors::rounds::{boids, circles, graph, life, phold, queues, schelling, spiking};
 use warpring_core::prelude::*;
 
 /// Has an actor begin its work.
@@ -36,10 +36,15 @@ program!(pub Examples:
     sieve::Filter, soak::Place,
 );
 
-// All but the first are those of `warpring bench` too.
+// All but the first are in `apps/actors`, where `warpring bench` finds them too.
 program!(pub InRounds:
     animals::Animal,
+    boids::Bird,
     circles::Agent,
     graph::Component, graph::Distance, graph::Hops, graph::Label, graph::Page,
     life::Cell,
+    phold::Process,
+    queues::Server,
+    schelling::Home,
+    spiking::Neuron,
 );

@@ -14,9 +14,6 @@ use super::rle;
 use super::simulation::{Checks, Simulation};
 use crate::setup::Setup;
 
-/// A longer run leaves some rounds out of its animation.
-const MAX_FRAMES: u64 = 500;
-
 #[derive(clap::Args)]
 pub struct Options {
     /// The first pattern, in the RLE format. It is put in the middle
@@ -51,10 +48,11 @@ pub async fn run(setup: &Setup, options: Options) -> Result<()> {
     let mut simulation = Simulation::launch((setup, checks), cells, grid, Some(rounds)).await?;
     if let Some(picture) = picture {
         let mut animation = Animation::new(picture, options.side)?;
-        let stride = rounds.div_ceil(MAX_FRAMES).max(1) as usize;
-        for round in (0..rounds).step_by(stride).chain([rounds]) {
+        for round in Animation::frames(rounds) {
             simulation.run_to(round, |_| Ok(())).await?;
-            animation.add(&simulation.kernel.states().await?)?;
+            animation.add(&Vec::from_iter(
+                simulation.kernel.states().await?.iter().map(|cell| cell.0),
+            ))?;
         }
         animation.finish()?;
     }

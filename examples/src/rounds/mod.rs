@@ -1,12 +1,18 @@
 //! Simulations and graph algorithms in rounds. Results go to stdout, and all else to stderr.
 
+mod boids;
 mod circles;
 mod graph;
 mod life;
+mod phold;
 mod pictures;
 mod predators;
+mod queues;
 mod rle;
+mod schelling;
 mod simulation;
+mod spiking;
+mod table;
 
 use std::io;
 
@@ -24,6 +30,16 @@ pub enum Example {
     Circles(circles::Options),
     /// Rounds: predators and prey, with births and deaths. Prints their numbers as CSV
     Predators(predators::Options),
+    /// Rounds: integrate-and-fire neurons with delayed synapses. Prints the step and the neuron of each spike
+    Spiking(spiking::Options),
+    /// Rounds: lines of servers with random arrivals. Prints a job's mean stay
+    Queues(queues::Options),
+    /// Rounds: the benchmark PHOLD of discrete events. Prints how many there were
+    Phold(phold::Options),
+    /// Rounds: Schelling's model of segregation, alone or as an ensemble. Prints each round's totals as CSV
+    Schelling(schelling::Options),
+    /// Rounds: flocking birds on a torus. Prints the speed of their centre
+    Boids(boids::Options),
 }
 
 pub fn run(example: Example, setup: &Setup) -> Result<()> {
@@ -33,6 +49,11 @@ pub fn run(example: Example, setup: &Setup) -> Result<()> {
             Example::Life(options) => life::run(setup, options).await,
             Example::Circles(options) => circles::run(setup, options).await,
             Example::Predators(options) => predators::run(setup, options).await,
+            Example::Spiking(options) => spiking::run(setup, options).await,
+            Example::Queues(options) => queues::run(setup, options).await,
+            Example::Phold(options) => phold::run(setup, options).await,
+            Example::Schelling(options) => schelling::run(setup, options).await,
+            Example::Boids(options) => boids::run(setup, options).await,
         }
     });
     // A reader such as `head` has seen all that it wants.

@@ -1,4 +1,4 @@
-//! Writes a run of Life as an animation, and agents as a picture.
+//! Writes a run as an animation, and dots as a picture.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -6,7 +6,12 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use warpring_actors::rounds::life::Cell;
+
+/// An animation has about this many frames at most.
+const MAX_FRAMES: u64 = 500;
+
+/// White, black, blue and orange.
+const COLOURS: [u8; 12] = [255, 255, 255, 0, 0, 0, 31, 119, 180, 255, 127, 14];
 
 pub struct Picture(BufWriter<File>);
 
@@ -44,16 +49,21 @@ pub struct Animation {
 impl Animation {
     pub fn new(Picture(file): Picture, side: u16) -> Result<Self> {
         let scale = (512 / side).max(1);
-        let mut encoder =
-            gif::Encoder::new(file, side * scale, side * scale, &[255, 255, 255, 0, 0, 0])?;
+        let mut encoder = gif::Encoder::new(file, side * scale, side * scale, &COLOURS)?;
         encoder.set_repeat(gif::Repeat::Infinite)?;
         Ok(Self { encoder, side: side.into(), scale: scale.into() })
     }
 
-    pub fn add(&mut self, board: &[Cell]) -> Result<()> {
+    /// The rounds after which an animation of this many gets a frame.
+    pub fn frames(rounds: u64) -> impl Iterator<Item = u64> {
+        (0..rounds).step_by(rounds.div_ceil(MAX_FRAMES).max(1) as usize).chain([rounds])
+    }
+
+    /// Adds a frame, with a number in `COLOURS` for each cell.
+    pub fn add(&mut self, board: &[u8]) -> Result<()> {
         let (side, scale, width) = (self.side, self.scale, self.side * self.scale);
         let pixels =
-            (0..width * width).map(|at| board[at / width / scale * side + at % width / scale].0);
+            (0..width * width).map(|at| board[at / width / scale * side + at % width / scale]);
         let (width, height, buffer) = (width as u16, width as u16, Cow::Owned(pixels.collect()));
         Ok(self.encoder.write_frame(&gif::Frame {
             width,

@@ -103,7 +103,7 @@ pub async fn run(
     };
     let first = Vec::from_iter((0..count).map(animal));
     let options = RoundOptions::nearby(SIGHT, [0.0; 2], [side; 2]).settings(side).seed(seed);
-    let options = options.room_for_births(7 * count + 1000);
+    let options = options.room_for_births(count);
     let mut simulation =
         Simulation::launch((setup, checks), first.iter().copied(), options, Some(rounds)).await?;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use warpring::{
-    Checkpoint, Program, RoundKernel, RoundOptions, RoundReport, Runtime, include_program,
+    Checkpoint, Ensemble, Program, RoundKernel, RoundOptions, RoundReport, Runtime, include_program,
 };
 use warpring_core::rounds::Rounds;
 use warpring_example_actors::InRounds;
@@ -26,7 +26,9 @@ pub struct Checks {
 }
 
 pub struct Simulation<'a, A> {
+    /// The first member. Most examples have no other.
     pub kernel: RoundKernel<A>,
+    pub ensemble: Ensemble<A>,
     runtime: Runtime,
     setup: &'a Setup,
     checks: Checks,
@@ -38,14 +40,23 @@ pub struct Simulation<'a, A> {
 impl<'a, A: Rounds> Simulation<'a, A> {
     /// `rounds` is how many there will be, if that is known.
     pub async fn launch(
-        (setup, checks): (&'a Setup, Checks),
+        setup: (&'a Setup, Checks),
         states: impl IntoIterator<Item = A>,
         options: RoundOptions<A>,
         rounds: Option<u64>,
     ) -> Result<Self> {
+        Self::launch_members(setup, [(states, options)], rounds).await
+    }
+
+    pub async fn launch_members(
+        (setup, checks): (&'a Setup, Checks),
+        members: impl IntoIterator<Item = (impl IntoIterator<Item = A>, RoundOptions<A>)>,
+        rounds: Option<u64>,
+    ) -> Result<Self> {
         let runtime = setup.runtime_of(PROGRAM)?;
         eprintln!("back end: {} ({})", runtime.backend(), runtime.device_name());
-        let kernel = runtime.launch_rounds(NAME, states, options).await?;
+        let ensemble = runtime.launch_ensemble(NAME, members).await?;
+        let kernel = ensemble.members()[0].clone();
         // It draws nothing unless stderr is a terminal.
         let progress = match rounds {
             Some(rounds) => ProgressBar::new(rounds).with_style(ProgressStyle::with_template(
@@ -54,7 +65,7 @@ impl<'a, A: Rounds> Simulation<'a, A> {
             None => ProgressBar::no_length()
                 .with_style(ProgressStyle::with_template("{spinner} round {pos}")?),
         };
-        Ok(Self { kernel, runtime, setup, checks, progress, time: Duration::ZERO })
+        Ok(Self { kernel, ensemble, runtime, setup, checks, progress, time: Duration::ZERO })
     }
 
     /// Runs until this many rounds are complete, or all actors sleep. `each` gets the report of each round.
@@ -79,6 +90,50 @@ impl<'a, A: Rounds> Simulation<'a, A> {
         }
     }
 
+    /// Runs until this simulated time. For a progress bar or a checkpoint, it goes there in 200 steps.
+    pub async fn run_until(&mut self, time: u64) -> Result<()> {
+        loop {
+            let (start, stop) = (Instant::now(), self.checks.checkpoint_after);
+            let mut last = self.kernel.last_round()?;
+            if stop.is_none() && self.progress.is_hidden() {
+                last = self.kernel.run_until(time).await?;
+            }
+            while last.time < time && !last.is_asleep && stop.is_none_or(|stop| last.rounds < stop)
+            {
+                last = self
+                    .kernel
+                    .run_until(time.min(last.time.saturating_add(1 + time / 200)))
+                    .await?;
+                self.progress.set_position(last.rounds);
+            }
+            self.time += start.elapsed();
+            if self.checks.checkpoint_after.take_if(|stop| last.rounds >= *stop).is_none() {
+                return Ok(());
+            }
+            self.move_to_new_runtime().await?;
+        }
+    }
+
+    /// Runs each member for this many rounds or until it has finished, and returns all their reports.
+    pub async fn run_members(&mut self, rounds: u64) -> Result<Vec<Vec<RoundReport<A::Total>>>> {
+        let (start, stop) =
+            (Instant::now(), self.checks.checkpoint_after.take_if(|after| *after < rounds));
+        let mut table = self.ensemble.run(stop.unwrap_or(rounds)).await?;
+        self.time += start.elapsed();
+        if let Some(stop) = stop {
+            self.move_to_new_runtime().await?;
+            let start = Instant::now();
+            for (row, more) in table.iter_mut().zip(self.ensemble.run(rounds - stop).await?) {
+                // A new run makes a member that had finished go on for a round.
+                if !row.last().is_some_and(|last| last.is_finished) {
+                    row.extend(more);
+                }
+            }
+            self.time += start.elapsed();
+        }
+        Ok(table)
+    }
+
     async fn move_to_new_runtime(&mut self) -> Result<()> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("checkpoint");
@@ -86,10 +141,15 @@ impl<'a, A: Rounds> Simulation<'a, A> {
         self.runtime.shutdown().await?;
         self.runtime = self.setup.runtime_of(PROGRAM)?;
         self.runtime.restore(Checkpoint::open(&path, PROGRAM)?).await?;
-        self.kernel = self.runtime.round_kernel(NAME)?;
+        self.ensemble = self.runtime.ensemble(NAME)?;
+        self.kernel = self.ensemble.members()[0].clone();
         let rounds = self.kernel.last_round()?.rounds;
         self.progress.suspend(|| eprintln!("restored from a checkpoint of {rounds} rounds"));
         Ok(())
+    }
+
+    pub fn is_checked(&self) -> bool {
+        !self.checks.no_check
     }
 
     /// Ends the runtime, and runs the plain program unless told not to. `agrees` judges its result.

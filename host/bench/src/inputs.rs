@@ -8,6 +8,8 @@ use super::Scale;
 pub const SIDE: Scale = Scale { full: 1024, quick: 256, simulated: 40 };
 /// The size of the graph.
 pub const VERTICES: Scale = Scale { full: 1 << 20, quick: 1 << 14, simulated: 1 << 8 };
+/// How many agents Circles has.
+pub const AGENTS: Scale = Scale { full: 1_000_000, quick: 10_000, simulated: 200 };
 const EDGES_PER_VERTEX: u32 = 16;
 /// How many iterations of PageRank are timed together.
 pub const ITERATIONS: u64 = 2;
@@ -25,6 +27,18 @@ pub fn generations(side: u32) -> u64 {
 /// A byte for each cell, which is 1 for about half of them and else 0.
 pub fn board(side: u32) -> Vec<u8> {
     (0..side * side).map(|index| (random(index.into()) & 1) as u8).collect()
+}
+
+/// The positions of Circles' agents, and the side of the cube that has one in each unit of its volume.
+pub fn agents(count: u32) -> (Vec<[f32; 3]>, f32) {
+    let side = (count as f32).cbrt();
+    let along = |draw| (random(draw) >> 40) as f32 / (1 << 24) as f32 * side;
+    ((0..u64::from(count)).map(|at| [0, 1, 2].map(|axis| along(3 * at + axis))).collect(), side)
+}
+
+/// How many rounds of Circles make one long run.
+pub fn long_run(agents: u32) -> u64 {
+    if agents < 1000 { 2 } else { 200 }
 }
 
 /// An R-MAT graph with Graph500's probabilities. The number of vertices is a power of two, and they are shuffled.

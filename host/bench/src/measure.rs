@@ -196,7 +196,7 @@ pub(crate) fn rows(workload: &Workload, target: &Target, settings: &Settings) ->
             (&[Tier::Production, Tier::Observable, Tier::Checked], program.ptx())
         }
         Body::Actors(program, _) => (&[Tier::Production], program.ptx()),
-        Body::Reference(_) => (&[Tier::Production], Some(references::PTX)),
+        Body::Reference(_) => (&[Tier::Production], Some(references::ALL_PTX)),
     };
     let mut blank = Row {
         workload: workload.name.clone(),

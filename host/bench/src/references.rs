@@ -9,14 +9,16 @@ use super::workload::Body;
 use super::{LaunchShape, workload::Iterate};
 use super::{Scale, Workload, inputs};
 
-pub(crate) const PTX: &str = include_str!("references.ptx");
+/// Both modules, for a row's fingerprint.
+pub(crate) const ALL_PTX: &str =
+    concat!(include_str!("references.ptx"), include_str!("rivals.ptx"));
 
 const MESSAGES: Scale = Scale { full: 2000, quick: 500, simulated: 20 };
 const ACTORS: Scale = Scale { full: 1_000_000, quick: 100_000, simulated: 2100 };
 const BYTES: Scale = Scale { full: 256 << 20, quick: 64 << 20, simulated: 64 << 10 };
 
 /// What a program would do on a GPU without Warpring: a flag ping-pong, launches, graph launches,
-/// batches, copies, Life and PageRank. They have rows on the CUDA back end alone.
+/// batches, copies, Life, PageRank, a search and Circles. They have rows on the CUDA back end alone.
 pub fn gpu_references() -> Vec<Workload> {
     macro_rules! reference {
         ($name:literal, $scale:expr, |$size:ident| $set_up:expr, $scope:literal) => {{
@@ -83,6 +85,27 @@ pub fn gpu_references() -> Vec<Workload> {
             inputs::VERTICES,
             |vertices| cuda::page_rank(vertices),
             "host clock, for each iteration: two launches, with one synchronization for them all"
+        )
+        .slow(),
+        reference!(
+            "bare-bfs",
+            inputs::VERTICES,
+            |vertices| cuda::bfs(vertices),
+            "host clock, for one whole search: a launch and a synchronization for each level"
+        )
+        .slow(),
+        reference!(
+            "bare-circles",
+            inputs::AGENTS,
+            |count| cuda::circles(count, 1),
+            "host clock, for one round: its launches, and one synchronization"
+        )
+        .slow(),
+        reference!(
+            "bare-circles-sinf",
+            inputs::AGENTS,
+            |count| cuda::circles(count, inputs::long_run(count)),
+            "host clock, for each round of a long run: its launches, with one synchronization for them all"
         )
         .slow(),
     ]

@@ -30,8 +30,8 @@ pub mod compat;
 pub use backend::{Program, devices};
 pub use checkpoint::{Checkpoint, Migrations};
 pub use handle::{
-    ActorRef, Kernel, KeyRef, KeyedKernel, LaunchOptions, RoundKernel, RoundOptions, Runtime,
-    RuntimeBuilder, kind,
+    ActorRef, Ensemble, Kernel, KeyRef, KeyedKernel, LaunchOptions, RoundKernel, RoundOptions,
+    Runtime, RuntimeBuilder, kind,
 };
 pub use model::{
     AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error, FaultEvent, Feed,

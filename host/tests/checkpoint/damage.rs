@@ -43,7 +43,7 @@ fn every_flipped_bit_is_refused_with_its_cause() {
         match (at, refusal(&bytes, PROGRAM)) {
             (0..8, CheckpointError::NotACheckpoint) | (8..12, CheckpointError::Version(_)) => {}
             // These are other versions that exist.
-            (8, CheckpointError::Corrupt(_)) if bytes[8] <= 5 => {}
+            (8, CheckpointError::Corrupt(_)) if bytes[8] <= 6 => {}
             (16..24, CheckpointError::Truncated { .. } | CheckpointError::Corrupt(_)) => {}
             (12..16 | 24.., CheckpointError::Corrupt(cause)) if cause.contains("checksum") => {}
             (_, error) => panic!("byte {at}: {error}"),
@@ -55,9 +55,9 @@ fn every_flipped_bit_is_refused_with_its_cause() {
 #[test]
 fn a_later_version_is_named_whatever_follows_it() {
     let mut bytes = sample::bytes();
-    bytes[8] = 6;
+    bytes[8] = 7;
     bytes[12..].fill(0xff);
-    assert_eq!(refusal(&bytes, PROGRAM), CheckpointError::Version(6));
+    assert_eq!(refusal(&bytes, PROGRAM), CheckpointError::Version(7));
 }
 
 #[test]

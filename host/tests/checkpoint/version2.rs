@@ -82,7 +82,7 @@ fn the_stored_file_brings_everything_back() {
 
 #[test]
 fn a_file_that_needs_none_of_this_still_has_the_newest_version() {
-    assert_eq!(sample::bytes()[8..12], 5u32.to_le_bytes());
+    assert_eq!(sample::bytes()[8..12], 6u32.to_le_bytes());
 }
 
 #[test]

@@ -1,14 +1,13 @@
 //! Runs one of the workloads whose passes `scripts/gpu-costs` counts on the simulator.
 
+mod rounds;
+
 use std::time::Duration;
 use std::{env, thread};
 
-use warpring::{
-    Backend, Kernel, LaunchOptions, Program, RoundOptions, Runtime, block_on, include_program,
-};
+use warpring::{Backend, Kernel, LaunchOptions, Program, Runtime, block_on, include_program};
+use warpring_actors::Benchmarks;
 use warpring_actors::bench::{KeyedNode, Mix, Mixer, Node, Scatter, Source, Token, draw};
-use warpring_actors::rounds::life::Cell;
-use warpring_actors::{Benchmarks, InRounds};
 use warpring_pbit::{Ensemble, Model, Rule};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -20,6 +19,7 @@ const ACTORS: u32 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 fn main() -> Outcome {
+    let number = |at| -> Outcome<u32> { Ok(env::args().nth(at).ok_or("give a size")?.parse()?) };
     block_on(async {
         match env::args().nth(1).as_deref() {
             Some("ask") => ask().await,
@@ -30,7 +30,10 @@ fn main() -> Outcome {
             Some("keyed-ask") => keyed_ask().await,
             Some("keyed-relay") => keyed_relay().await,
             Some("sweep") => sweep().await,
-            Some("life") => life().await,
+            Some(name @ ("life" | "pagerank" | "circles")) => {
+                rounds::ours(name, number(2)?, number(3)?).await
+            }
+            Some(name) if name.starts_with("bare-") => rounds::plain(name, number(2)?),
             _ => Err("name one of the workloads in `scripts/gpu-costs`".into()),
         }
     })
@@ -160,14 +163,4 @@ async fn sweep() -> Outcome {
     let runtime = runtime(warpring_pbit::PROGRAM)?;
     let ensemble = Ensemble::launch(&runtime, &model, 32, 1).await?;
     Ok(ensemble.anneal(Rule::GIBBS, 1.0, 27).await?)
-}
-
-/// Generations of Life, on 16 blocks of cells.
-async fn life() -> Outcome {
-    const SIDE: u32 = 128;
-    let runtime = runtime(include_program!(InRounds))?;
-    let cells = (0..SIDE * SIDE).map(|index| Cell(draw(index, 2).1 as u8));
-    let kernel = runtime.launch_rounds("cells", cells, RoundOptions::grid(SIDE, SIDE)).await?;
-    kernel.run(8).await?;
-    Ok(())
 }

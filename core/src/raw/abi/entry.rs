@@ -162,9 +162,9 @@ impl Entry {
         self.worker as u16
     }
 
-    /// For a `REST`: the number of the order, whether all actors are asleep, and the bits of its `Failure`, or 0.
-    pub const fn rest(&self) -> (u64, bool, u64) {
-        (self.details[0] >> 1, self.details[0] & 1 != 0, self.details[1])
+    /// What a `REST` says.
+    pub const fn rest(&self) -> [u64; 2] {
+        self.details
     }
 
     /// What supervision did about a fault.

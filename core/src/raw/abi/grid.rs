@@ -9,7 +9,7 @@ use crate::data;
 /// it between launches, except where a field says otherwise.
 ///
 /// Each block is one warp. The first is the status gateway, the next `gateway_warps` serve the
-/// streams, the next `helper_warps` help with rounds, and the rest step the workers.
+/// streams, and the rest step the workers.
 #[data]
 #[derive(Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Grid {
@@ -31,13 +31,8 @@ pub struct Grid {
     pub wall_micros: u64,
     /// How long the grid may stay.
     pub lease_nanos: u64,
-    /// How many of the first workers have kernels that move in rounds, and how many warps help with those.
-    pub round_count: u64,
-    pub helper_warps: u64,
-    /// How many launches there have been, with this one.
-    pub launch_number: u64,
     /// Keeps the words that the grid writes out of the cache line that it polls.
-    gap: [u64; 2],
+    gap: [u64; 5],
     /// An atomic word that the grid sets to 1 once it runs.
     pub has_started: u64,
     /// Atomic words that the grid writes as it leaves: its `GridState::leave`, and how many overflow pages

@@ -40,7 +40,7 @@ pub struct WorkerMap {
     pub(crate) entries: u64,
     pub(crate) postings: u64,
     pub(crate) histograms: u64,
-    /// The kernel's `RoundMap`, or 0 unless it moves in rounds.
+    /// The kernel's `RoundHeader`, or 0 unless it moves in rounds.
     pub rounds: u64,
     /// The runtime's `PageBudget`.
     pub page_budget: u64,
@@ -68,6 +68,13 @@ pub struct WorkerMap {
 }
 
 impl WorkerMap {
+    /// The map of a worker in rounds that has grown to this many slots, whose arrays now have these addresses.
+    pub fn moved(mut self, slots: u32, [states, generations]: [u64; 2]) -> Self {
+        self.route.states = states.wrapping_sub(self.shard);
+        self.route.generations = generations.wrapping_sub(self.shard);
+        Self { slots, ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn feeds_any(&self) -> bool {
         self.feeds[0] != 0

@@ -306,7 +306,8 @@ impl Plan {
         let has_initial = rules.restarts() && !shape.has_own_states || shape.keys().size != 0;
         let mut route = Route {
             workers,
-            slots,
+            // Rounds can add slots. Their worker's map says how many there are now.
+            slots: if shape.rounds != 0 { u32::MAX } else { slots },
             is_bounded: is_bounded.into(),
             actor: actor.fingerprint,
             reciprocal: u64::MAX / u64::from(workers),
@@ -425,7 +426,7 @@ impl Plan {
             number,
             slots: match at.route.layers.grows() {
                 true => at.route.layers.limit << at.route.layers.slot_shift,
-                false => at.route.share(at.route.slots, number),
+                false => at.route.share(self.shape.slots, number),
             },
             ..*at
         }

@@ -23,7 +23,7 @@ macro_rules! status_words {
 impl Word {
     /// Host: its latest [`Command`].
     pub const COMMAND: Self = Self(0);
-    /// Host: the number of its latest order about rounds, which it writes after the next three words and
+    /// Host: the number of its latest order about rounds, which it writes after the next five words and
     /// before a command.
     pub const ROUND_ORDER: Self = Self(8);
     /// Host: the number of the run, before which round it is to stop, and after how many messages from the
@@ -31,10 +31,15 @@ impl Word {
     pub const ROUND_RUN: Self = Self(16);
     pub const ROUND_LIMIT: Self = Self(24);
     pub const ROUND_AFTER: Self = Self(32);
+    /// Host: the simulated time at which the run ends, and whether it wants the report of each round.
+    pub const ROUND_UNTIL: Self = Self(48);
+    pub const ROUND_EACH: Self = Self(56);
     /// Host: the latest order under which the worker has said that no further round will start.
     pub const ROUND_RESTED: Self = Self(40);
     /// Helpers: a number that changes while they finish tasks.
     pub const ROUND_BEAT: Self = Self(5 * LINE + 64);
+    /// Worker and helpers: whose `Turn` it is at the actors.
+    pub const ROUND_TURN: Self = Self(5 * LINE + 72);
     /// Host: how many messages it has sent to the mailbox.
     pub const HEAD: Self = Self(LINE);
     /// Host: how many reports it has dealt with.

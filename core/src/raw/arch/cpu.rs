@@ -68,6 +68,15 @@ pub unsafe fn store32(word: *mut u32, value: u32) {
     unsafe { AtomicU32::from_ptr(word) }.store(value, Release);
 }
 
+/// Compare and swap. Returns the old value.
+#[inline(always)]
+pub unsafe fn swap32_if(word: *mut u32, expected: u32, new: u32) -> u32 {
+    // SAFETY: the caller passes an aligned word that is only accessed atomically.
+    let word = unsafe { AtomicU32::from_ptr(word) };
+    let (Ok(old) | Err(old)) = word.compare_exchange(expected, new, AcqRel, Acquire);
+    old
+}
+
 /// Defines functions that change a word and return its old value.
 macro_rules! updates {
     ($($name:ident($type:ty) = $atomic:ident::$method:ident;)*) => {$(
@@ -83,6 +92,7 @@ updates! {
     add(u64) = AtomicU64::fetch_add;
     max(u64) = AtomicU64::fetch_max;
     add32(u32) = AtomicU32::fetch_add;
+    swap32(u32) = AtomicU32::swap;
     or32(u32) = AtomicU32::fetch_or;
     and32(u32) = AtomicU32::fetch_and;
 }

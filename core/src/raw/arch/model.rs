@@ -193,3 +193,14 @@ pub unsafe fn or32(word: *mut u32, value: u32) -> u32 {
 pub unsafe fn and32(word: *mut u32, value: u32) -> u32 {
     memory().atomics.at(word.addr()).fetch_and(value.into(), Relaxed) as u32
 }
+
+pub unsafe fn swap32(word: *mut u32, value: u32) -> u32 {
+    memory().atomics.at(word.addr()).swap(value.into(), Relaxed) as u32
+}
+
+pub unsafe fn swap32_if(word: *mut u32, expected: u32, new: u32) -> u32 {
+    let (memory, [expected, new]) = (memory(), [expected, new].map(u64::from));
+    let (Ok(old) | Err(old)) =
+        memory.atomics.at(word.addr()).compare_exchange(expected, new, Relaxed, Relaxed);
+    old as u32
+}

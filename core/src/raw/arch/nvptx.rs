@@ -99,6 +99,13 @@ instructions! {
     fn and32(word: *mut u32 = reg64, value: u32 = reg32) -> old: u32 = reg32 {
         "atom.relaxed.gpu.global.and.b32 {}, [{}], {};"
     }
+    fn swap32(word: *mut u32 = reg64, value: u32 = reg32) -> old: u32 = reg32 {
+        "atom.relaxed.gpu.global.exch.b32 {}, [{}], {};"
+    }
+    /// Compare and swap, with no order. Returns the old value.
+    fn swap32_if(word: *mut u32 = reg64, expected: u32 = reg32, new: u32 = reg32) -> old: u32 = reg32 {
+        "atom.relaxed.gpu.global.cas.b32 {}, [{}], {}, {};"
+    }
     /// Compare and swap. It acquires and releases, and returns the old value.
     fn swap_if(word: *mut u64 = reg64, expected: u64 = reg64, new: u64 = reg64) -> old: u64 = reg64 {
         "atom.acq_rel.gpu.global.cas.b64 {}, [{}], {}, {}; // order: compare-and-swap"
@@ -166,6 +173,13 @@ pub fn opaque(mut value: u64) -> u64 {
     // SAFETY: it is a comment.
     unsafe { asm!("// opaque {}", inout(reg64) value, options(nomem)) };
     value
+}
+
+/// Has LLVM load values again after this point, so that it does not keep them in registers round a loop.
+#[inline(always)]
+pub fn forget_loads() {
+    // SAFETY: it is a comment.
+    unsafe { asm!("// forget loads") };
 }
 
 /// The mask of the lanes below this one.
@@ -263,6 +277,7 @@ marks! {
     mark_pass = "pass";
     mark_gateway = "gateway";
     mark_status = "status";
+    mark_stage = "stage";
     mark_express = "express";
     mark_replied = "replied";
 }

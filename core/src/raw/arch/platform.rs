@@ -57,12 +57,6 @@ pub unsafe trait Platform {
     #[inline(always)]
     fn wake_helpers(&self) {}
 
-    /// On the GPU, the number of the grid's launch, counted from 1.
-    #[inline(always)]
-    fn launch_number(&self) -> u64 {
-        0
-    }
-
     /// If the worker is to poll its express line, the address of `Express::SCRATCH` bytes that are
     /// this executor's own, aligned to 16.
     #[inline(always)]

@@ -13,6 +13,9 @@ pub fn opaque(value: u64) -> u64 {
 }
 
 #[inline(always)]
+pub fn forget_loads() {}
+
+#[inline(always)]
 pub fn lanes_below() -> u32 {
     0
 }

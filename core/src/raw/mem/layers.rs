@@ -20,7 +20,7 @@ impl Row {
     /// The address of the field that has this offset in the `Route`.
     #[inline(always)]
     pub fn field(self, offset: u64, size: u32) -> u64 {
-        element(self.base + offset, self.number, size)
+        element(self.base.wrapping_add(offset), self.number, size)
     }
 }
 

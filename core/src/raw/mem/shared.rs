@@ -24,7 +24,7 @@ impl<'a> SharedPart<'a> {
     #[inline(always)]
     pub fn word(self, word: Word) -> HostWord<'a> {
         // SAFETY: every `Word` is an aligned offset below `SPAN`, and is only accessed atomically.
-        unsafe { HostWord::at(self.0.words + word.0 as u64) }
+        unsafe { HostWord::at(self.0.words.wrapping_add(word.0 as u64)) }
     }
 
     /// The word that is `offset` words after another, on the same line or the next.

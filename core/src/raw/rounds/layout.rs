@@ -1,14 +1,13 @@
-//! The memory of a kernel that moves in rounds, and the records in it.
+//! The arrays of a kernel that moves in rounds, and their sizes.
 //!
-//! Such a kernel has one worker, whose states are one array. The rest of what rounds need follows its
-//! shard: a [`RoundMap`], and the [`Part`]s that it lists.
+//! Such a kernel has one worker. After its shard comes a [`RoundHeader`], whose [`RoundMap`] says where each
+//! [`Part`] lies. When the kernel grows, the parts whose size changes move to a new region.
 
-use core::marker::PhantomData;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-use crate::raw::{Command, Field, LINE, Layout, Site, Stamp};
-use crate::rounds::{Combine, Rounds, Space};
+pub use super::cells::Buckets;
+use super::{Cells, RoundHeader};
+use crate::raw::{LINE, Layout};
 use crate::{Data, data};
 
 /// How many actors a *block* has. Its totals combine in a fixed order, 32 wide, so that float sums repeat.
@@ -49,61 +48,28 @@ pub struct RoundTypes {
     pub state: &'static Layout,
     pub view: &'static Layout,
     pub push: &'static Layout,
+    /// How many words hold what was pushed to one actor.
+    pub push_words: usize,
     pub total: &'static Layout,
     pub settings: &'static Layout,
+    pub letters: Option<LetterTypes>,
     pub births: u32,
+    pub has_contests: bool,
     /// Writes the bytes of the total's identity.
     pub identity: fn(&mut [u8]),
     /// One layout that covers all these types, by which the build compares the host's with the device's.
     pub(crate) layout: &'static Layout,
 }
 
-/// The [`RoundTypes`] of `A`. Safe code cannot make one that has another type's.
-#[derive(Debug)]
-pub struct RoundsOf<A>(pub(crate) RoundTypes, PhantomData<fn(A)>);
-
-impl<A: Rounds> RoundsOf<A> {
-    pub const TYPES: RoundTypes = Self::NEW.0;
-
-    pub const NEW: Self = {
-        let space = <A::Space as Space<A>>::TYPES;
-        assert!(A::PHASES != 0, "a round needs at least one phase");
-        assert!(size_of::<A::Total>() <= RoundRecord::MAX_TOTAL, "a total has at most 128 bytes");
-        assert!(
-            Self::LAYOUT.greatest_alignment() <= LINE,
-            "data may be aligned to at most 128 bytes"
-        );
-        let types = RoundTypes {
-            space,
-            state: A::LAYOUT,
-            view: A::View::LAYOUT,
-            push: A::Push::LAYOUT,
-            total: A::Total::LAYOUT,
-            settings: A::Settings::LAYOUT,
-            births: A::BIRTHS,
-            identity: |bytes| _ = crate::raw::to_bytes(&A::Total::IDENTITY, bytes),
-            layout: Self::LAYOUT,
-        };
-        Self(types, PhantomData)
-    };
-
-    /// The constants go in place of offsets, so that the fingerprint covers them.
-    const LAYOUT: &'static Layout = &Layout::of_struct::<()>(
-        A::LAYOUT.name,
-        <A::Space as Space<A>>::TYPES.kind.0,
-        &[
-            Field::new("view", A::PHASES as usize, A::View::LAYOUT),
-            Field::new("push", A::BIRTHS as usize, A::Push::LAYOUT),
-            Field::new("total", <A::Space as Space<A>>::TYPES.sighting, A::Total::LAYOUT),
-            Field::new("settings", 0, A::Settings::LAYOUT),
-            Field::new("edge", 0, <A::Space as Space<A>>::TYPES.edge),
-            Field::new("gathered", 0, <A::Space as Space<A>>::TYPES.gathered),
-            Field::new("map", 0, RoundMap::LAYOUT),
-            Field::new("state", 0, RoundState::LAYOUT),
-            Field::new("orders", 0, RoundOrders::LAYOUT),
-            Field::new("record", 0, RoundRecord::LAYOUT),
-        ],
-    );
+/// What a plan needs to know of an actor type's letters.
+#[derive(Clone, Copy, Debug)]
+pub struct LetterTypes {
+    pub value: &'static Layout,
+    /// The size of an [`Envelope`] with its value, and the value's offset.
+    pub size: usize,
+    pub offset: usize,
+    /// The most that one call sends.
+    pub most: u32,
 }
 
 /// The seed and the dimensions of one kernel that moves in rounds.
@@ -111,22 +77,34 @@ impl<A: Rounds> RoundsOf<A> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
 pub struct RoundShape {
     pub seed: u64,
+    /// How many ticks a round covers.
+    pub lookahead: u64,
     pub slots: u32,
+    /// How many lanes an executor has.
+    pub lanes: u32,
     /// Into how many shares a stage's tasks are cut, so that each helper keeps to the same actors.
     pub shares: u32,
-    /// How many edges a graph has, and how many [`Piece`]s.
+    /// How many rows the ring of pushes has: one for this phase, and one for each delay.
+    pub rows: u32,
+    /// How many letters there is room for.
+    pub letters: u32,
+    /// How many things beside the actors can be claimed.
+    pub resources: u32,
+    /// For a graph: how many vertices can have edges, how many edges there are, and how many [`Piece`]s.
+    pub vertices: u32,
     pub edges: u32,
     pub pieces: u32,
-    /// A grid's width and height, or the number of cells along each axis of a `Nearby` space.
-    pub sides: [u32; 3],
-    /// For a `Nearby` space: its lowest corner, the inverse of a cell's side, and the radius of a neighbourhood.
-    pub origin: [f32; 3],
-    pub scale: f32,
-    pub radius: f32,
+    /// A grid's width and height.
+    pub sides: [u32; 2],
+    pub cells: Cells,
+    pub buckets: Buckets,
+    pub reserved: u32,
 }
 
 impl RoundShape {
     pub const MAX_SLOTS: u32 = (1 << 30) - BLOCK;
+    pub const MAX_LETTERS: u32 = 1 << 31;
+    pub const MAX_DELAY: u32 = 1 << 16;
     pub const MAX_SHARES: u32 = 64;
 
     #[inline(always)]
@@ -134,48 +112,86 @@ impl RoundShape {
         self.slots.div_ceil(BLOCK)
     }
 
-    /// How many blocks the cells take. They include one extra cell, whose start is the count of all sightings.
+    /// How many blocks the buckets take. They include one extra bucket, whose start is the count of all sightings.
     #[inline(always)]
-    pub fn cell_blocks(&self) -> u32 {
-        self.sides[0].wrapping_mul(self.sides[1]).wrapping_mul(self.sides[2]) / BLOCK + 1
+    pub fn bucket_blocks(&self) -> u32 {
+        self.buckets.count / BLOCK + 1
+    }
+
+    /// The same kernel with room for at least this many slots and letters.
+    pub fn grown(mut self, [slots, letters]: [u32; 2]) -> Self {
+        (self.slots, self.letters) = (self.slots.max(slots), self.letters.max(letters));
+        if self.buckets.count != 0 {
+            self.buckets = Buckets::new(&self.cells, self.slots);
+        }
+        self
     }
 }
 
-/// An array in the memory of rounds. Those that come in twos swap their roles after each phase.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    State,
-    Orders,
-    /// Atomic words: the [`Signal`]s, and then a cursor for each share. Each has its own cache line.
-    Signals,
-    /// The latest [`RoundRecord`]s.
-    History,
-    Panics,
+macro_rules! parts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// An array in the memory of rounds. Some have several rows of one length.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Part { $($(#[$doc])* $name,)* }
+
+        impl Part {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+parts! {
+    /// These two lie in the worker's shard, until the kernel grows.
+    States,
+    Generations,
     Settings,
-    /// The last round's total, this round's so far, and then one for each block.
+    /// The last round's total, this round's so far, this phase's, and then one for each block.
     Totals,
+    /// What each actor has added to the total, and a bit for each one that has. Only the stage `Fold` needs them.
+    Added,
+    HasAdded,
+    /// Two rows, which swap their roles after each phase.
     Views,
-    OtherViews,
     /// A bit for each slot.
     Alive,
     Awake,
-    Woken,
-    OtherWoken,
-    /// The actors that have just stopped running, and so show an old view in the other array.
+    /// The actors that have just stopped running, and so show an old view in the other row.
     Stale,
-    /// The [`BlockFlag`]s of each block.
-    Flags,
-    /// For each actor, what was pushed to it, combined and encoded in one word.
+    /// A row for each row of the ring, and one more for the next round's first phase.
+    Woken,
+    /// For each row of `Woken`, whether each block has an actor to run then. Only threads keep these two.
+    IsDue,
+    HasStale,
+    /// For each span, whether one of its actors has handled a message since the last round.
+    IsTouched,
+    /// The ring: for each actor, the codes of what was pushed to it for a phase.
     Pushes,
-    OtherPushes,
-    /// A count for each block, which the end of the stage replaces by the sum of the earlier blocks' counts.
-    Sums,
-    BirthSums,
+    /// For each row of the ring, whether a delayed push waits in it.
+    IsPending,
     /// For each actor, how many it has given birth to, and room for their states.
     Litters,
     Newborn,
-    /// The lowest empty slots.
-    Vacancies,
+    /// How many are born to the earlier words of a block, and to the earlier blocks.
+    BornInBlock,
+    BornBefore,
+    /// A bit for each free actor or empty slot, and how many the earlier words of a block have, and the earlier blocks.
+    Marked,
+    MarkedInBlock,
+    MarkedBefore,
+    /// The best claim to each resource, and then to each actor.
+    Claims,
+    /// For each actor, 1 more than the place in `Claims` that it wants, and than the index that has won it. Else 0.
+    Wanted,
+    Claimants,
+    /// The pool of letters, the numbers of its spare ones, and the [`Posted`] ones.
+    Letters,
+    Spare,
+    Posted,
+    /// Each actor's [`Letterbox`].
+    Letterboxes,
+    /// The time of the first letter of each actor, and of each 32 actors. Its bits are flipped, so 0 stands for none.
+    Earliest,
+    EarliestInWord,
     /// Where each vertex's edges begin, and their targets and values.
     Offsets,
     Targets,
@@ -184,97 +200,141 @@ pub enum Part {
     Pieces,
     Gathered,
     Scatters,
-    /// How many actors each cell has, and where they begin in its block.
+    /// How many actors each bucket has, where they begin in its block, and how many the earlier blocks have.
     Counts,
     Starts,
-    /// Each actor's position, and its rank in its cell.
+    SightedBefore,
+    /// Each actor's position, and its rank in its bucket.
     Positions,
-    /// A `Sighting` of each living actor, by cell, and then within each cell by index.
+    /// A `Sighting` of each living actor, by bucket, and then within each bucket by index.
     Unsorted,
     Sightings,
 }
 
+/// The size of a part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub rows: u32,
+    pub length: u32,
+    pub element: usize,
+}
+
+impl Extent {
+    pub fn row_size(self) -> usize {
+        self.length as usize * self.element
+    }
+
+    pub fn size(self) -> Option<usize> {
+        (self.length as usize).checked_mul(self.element)?.checked_mul(self.rows as usize)
+    }
+}
+
 impl Part {
+    const COUNT: usize = Self::ALL.len();
+
     /// Whether its elements are `u32`s.
     #[inline(always)]
     pub(crate) const fn has_numbers(self) -> bool {
         use Part::*;
-        matches!(
-            self,
-            Alive | Awake | Woken | OtherWoken | Stale | Flags | Sums | BirthSums | Litters
-        ) || matches!(self, Vacancies | Offsets | Targets | Scatters | Counts | Starts)
+        matches!(self, Generations | HasAdded | Alive | Awake | Stale | Woken | IsDue | HasStale)
+            || matches!(self, IsTouched | IsPending | Litters | BornInBlock | BornBefore | Marked)
+            || matches!(self, MarkedInBlock | MarkedBefore | Wanted | Claimants | Spare | Offsets)
+            || matches!(self, Targets | Scatters | Counts | Starts | SightedBefore)
+    }
+
+    /// `None` if it has too many elements.
+    pub fn extent(self, types: &RoundTypes, shape: &RoundShape) -> Option<Extent> {
+        use Part::*;
+        let (space, slots, blocks) = (types.space, shape.slots, shape.blocks());
+        let (words, is_nearby) = (blocks * (BLOCK / 32), space.kind == SpaceKind::NEARBY);
+        let (has_births, has_letters) = (types.births != 0, types.letters.is_some());
+        let folds = types.total.size != 0 && (shape.lanes > 1 || has_letters);
+        let marks = has_births || types.has_contests;
+        let (is_needed, length, element) = match self {
+            States => (true, slots, types.state.size),
+            Generations => (true, slots, 4),
+            Settings => (true, 1, types.settings.size),
+            Totals => (true, 3 + blocks, types.total.size),
+            Added => (folds, slots, types.total.size),
+            HasAdded => (folds, words, 4),
+            Views => (true, blocks * BLOCK, types.view.size),
+            Alive | Awake | Stale | Woken | IsTouched => (true, words, 4),
+            IsDue | HasStale => (true, blocks, 4),
+            Pushes => (types.push_words != 0, slots, 8 * types.push_words),
+            IsPending => (true, shape.rows, 4),
+            Litters => (has_births, slots, 4),
+            Newborn => (has_births, slots.checked_mul(types.births)?, types.state.size),
+            BornInBlock => (has_births, words, 4),
+            BornBefore => (has_births, blocks, 4),
+            Marked | MarkedInBlock => (marks, words, 4),
+            MarkedBefore => (marks, blocks, 4),
+            Claims => (types.has_contests, shape.resources.checked_add(slots)?, 8),
+            Wanted | Claimants => (types.has_contests, slots, 4),
+            Letters => (has_letters, shape.letters + 1, types.letters.map_or(0, |it| it.size)),
+            Spare => (has_letters, shape.letters, 4),
+            Posted => (has_letters, shape.letters, size_of::<self::Posted>()),
+            Letterboxes => (has_letters, slots, size_of::<Letterbox>()),
+            Earliest => (has_letters, blocks * BLOCK, 8),
+            EarliestInWord => (has_letters, words, 8),
+            Offsets => (true, shape.vertices + 1, 4),
+            Targets => (true, shape.edges, 4),
+            Edges => (true, shape.edges, space.edge.size),
+            Pieces => (true, shape.pieces, size_of::<Piece>()),
+            Gathered => (true, shape.pieces, space.gathered.size),
+            Scatters => (true, shape.pieces, 4),
+            Counts | Starts => (is_nearby, shape.bucket_blocks() * BLOCK, 4),
+            SightedBefore => (is_nearby, shape.bucket_blocks(), 4),
+            Positions => (is_nearby, slots, 4 * (space.dimensions as usize + 1)),
+            Unsorted | Sightings => (is_nearby, slots, space.sighting),
+        };
+        let rows = match self {
+            // A `Nearby` space makes its views anew in each phase.
+            Views if !is_nearby => 2,
+            Pushes => shape.rows,
+            Woken | IsDue => shape.rows + 1,
+            _ => 1,
+        };
+        // Even an array that is not needed has one element, so that any index can be cut to it.
+        Some(Extent { rows, length: if is_needed { length.max(1) } else { 1 }, element })
     }
 }
 
-/// Where a kernel's parts are, counted from this map, and how many elements each has.
+/// Where a kernel's parts are, counted from its header, and the last index in a row of each.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct RoundMap {
     pub shape: RoundShape,
-    pub size: u64,
-    pub(crate) offsets: [u64; RoundMap::PARTS],
-    pub(crate) lengths: [u32; RoundMap::PARTS + 1],
+    offsets: [u64; Part::COUNT],
+    lasts: [u32; Part::COUNT.next_multiple_of(2)],
 }
 
 impl RoundMap {
-    const PARTS: usize = Part::Sightings as usize + 1;
-
-    /// `None` if the sizes overflow.
-    pub fn new(types: &RoundTypes, shape: RoundShape) -> Option<Self> {
-        let (blocks, space) = (shape.blocks(), types.space);
-        let only = |is_needed: bool, count: u32| if is_needed { count } else { 0 };
-        let (slots, words) = (shape.slots, blocks * (BLOCK / 32));
-        let (pushes, parents) = (only(types.push.size != 0, slots), only(types.births != 0, slots));
-        let (cell_blocks, located) = match space.kind {
-            SpaceKind::NEARBY => (shape.cell_blocks(), slots),
-            _ => (0, 0),
-        };
-        let parts: [(Part, u32, usize); Self::PARTS] = [
-            (Part::State, 1, size_of::<RoundState>()),
-            (Part::Orders, 1, size_of::<RoundOrders>()),
-            (Part::Signals, (Signal::COUNT + shape.shares) * Signal::STRIDE, 8),
-            (Part::History, RoundRecord::COUNT, size_of::<RoundRecord>()),
-            (Part::Panics, PanicRecord::COUNT, size_of::<PanicRecord>()),
-            (Part::Settings, 1, types.settings.size),
-            (Part::Totals, 2 + blocks, types.total.size),
-            (Part::Views, slots, types.view.size),
-            (Part::OtherViews, only(located == 0, slots), types.view.size),
-            (Part::Alive, words, 4),
-            (Part::Awake, words, 4),
-            (Part::Woken, words, 4),
-            (Part::OtherWoken, words, 4),
-            (Part::Stale, words, 4),
-            (Part::Flags, blocks * BlockFlag::COUNT, 4),
-            (Part::Pushes, pushes, 8),
-            (Part::OtherPushes, pushes, 8),
-            (Part::Sums, blocks.max(cell_blocks), 4),
-            (Part::BirthSums, blocks, 4),
-            (Part::Litters, parents, 4),
-            (Part::Newborn, slots.checked_mul(types.births)?, types.state.size),
-            (Part::Vacancies, parents, 4),
-            (Part::Offsets, only(space.kind == SpaceKind::GRAPH, slots + 1), 4),
-            (Part::Targets, shape.edges, 4),
-            (Part::Edges, shape.edges, space.edge.size),
-            (Part::Pieces, shape.pieces, size_of::<Piece>()),
-            (Part::Gathered, shape.pieces, space.gathered.size),
-            (Part::Scatters, shape.pieces, 4),
-            (Part::Counts, cell_blocks.checked_mul(BLOCK)?, 4),
-            (Part::Starts, cell_blocks * BLOCK, 4),
-            (Part::Positions, located, 4 * (space.dimensions as usize + 1)),
-            (Part::Unsorted, located, space.sighting),
-            (Part::Sightings, located, space.sighting),
-        ];
-        let mut map =
-            Self { shape, size: size_of::<Self>() as u64, offsets: [0; _], lengths: [0; _] };
-        for (part, count, size) in parts {
-            // Even an array that is not needed has one element, so that any index can be cut to it.
-            let (start, count) = (map.size.checked_next_multiple_of(LINE as u64)?, count.max(1));
-            *map.offsets.get_mut(part as usize)? = start;
-            *map.lengths.get_mut(part as usize)? = count;
-            map.size = start.checked_add(u64::from(count).checked_mul(size as u64)?)?;
+    /// Lays out the header and all parts but the shard's two, and returns their size too. `None` if that overflows.
+    pub fn new(types: &RoundTypes, shape: RoundShape) -> Option<(Self, usize)> {
+        let (mut map, mut size) = (Self { shape, ..Self::new_zeroed() }, size_of::<RoundHeader>());
+        for &part in Part::ALL {
+            let (start, extent) =
+                (size.checked_next_multiple_of(LINE)?, part.extent(types, &shape)?);
+            map.place(part, start as u64, extent);
+            if !matches!(part, Part::States | Part::Generations) {
+                size = start.checked_add(extent.size()?)?;
+            }
         }
-        Some(map)
+        Some((map, size))
     }
+
+    /// Says where a part lies. The offset wraps, so it can lead to any region.
+    pub fn place(&mut self, part: Part, offset: u64, extent: Extent) {
+        if let Some(place) = self.offsets.iter_mut().zip(&mut self.lasts).nth(part as usize) {
+            (*place.0, *place.1) = (offset, extent.length - 1);
+        }
+    }
+
+    /// Which of this map's words are offsets.
+    pub const OFFSETS: core::ops::Range<usize> = {
+        let first = core::mem::offset_of!(Self, offsets) / 8;
+        first..first + Part::COUNT
+    };
 
     #[inline(always)]
     pub fn offset(&self, part: Part) -> u64 {
@@ -282,164 +342,43 @@ impl RoundMap {
     }
 
     #[inline(always)]
-    pub fn length(&self, part: Part) -> u32 {
-        self.lengths.get(part as usize).copied().unwrap_or(0)
+    pub(crate) fn last(&self, part: Part) -> u32 {
+        self.lasts.get(part as usize).copied().unwrap_or(0)
     }
 }
 
-/// An atomic word through which a kernel's worker and its helpers work together: see `tasks.rs`.
-#[derive(Clone, Copy, Debug)]
-pub enum Signal {
-    /// 1 while the helpers have the actors, and 0 while the worker has.
-    IsRunning,
-    /// 1 if the worker wants the actors back after this round.
-    IsWanted,
-    /// 1 if a message has been handled since the last round.
-    IsTouched,
-    /// 1 if a message's handler has woken its actor since the last round.
-    IsWoken,
-    /// The upper half counts the stage's finished tasks, and the lower half the handlers that they ran.
-    Done,
-    /// What has happened in this phase, as the bits of `Tally`.
-    News,
-    /// By how much the number of living actors has changed in this stage. It wraps.
-    Growth,
-    /// The first [`Failure`], or 0.
-    Failure,
-    /// How many [`PanicRecord`]s have been taken.
-    Panics,
-    /// On the GPU, the number of the launch in which a panic has left a task unfinished, or 0.
-    Broken,
-    /// When the helpers last showed the host that they are making progress.
-    Shown,
-}
-
-impl Signal {
-    pub(crate) const COUNT: u32 = Self::Shown as u32 + 1;
-    /// How many words apart they are.
-    pub const STRIDE: u32 = (LINE / 8) as u32;
-}
-
-/// An atomic word of each block, which is 0 or 1.
-#[derive(Clone, Copy, Debug)]
-pub enum BlockFlag {
-    /// The block has an actor that is awake or woken. This flag and `OtherIsDue` swap their roles after each phase.
-    IsDue,
-    OtherIsDue,
-    HasStale,
-    /// One of its actors has handled a message since the last round.
-    IsTouched,
-}
-
-impl BlockFlag {
-    pub const COUNT: u32 = 4;
-}
-
-/// Where a run stands. Whoever ends a stage writes it, or the worker while it has the actors.
+/// What is in front of a letter's value. Letters are numbered from 1, so that 0 stands for none.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-pub struct RoundState {
-    /// How many rounds are complete, and the count of rounds at which the helpers stop.
-    pub number: u64,
-    pub(crate) limit: u64,
-    /// How many handlers have run in this round.
-    pub ran: u64,
-    /// When the helpers got the actors, or once they are back, until when the worker may keep them.
-    pub(crate) time: Stamp,
-    pub(crate) phase: u32,
-    /// 0 or 1. It flips after each phase, and picks from each pair of parts, such as `Views` and `OtherViews`.
-    pub parity: u32,
-    pub(crate) stage: u32,
-    /// How many items the stage has, how many make a task, and how many tasks that gives.
-    pub(crate) items: u32,
-    pub(crate) task_size: u32,
-    pub(crate) tasks: u32,
-    pub alive: u32,
-    /// How many are born in this phase.
-    pub(crate) births: u32,
-    /// Whether any actor is awake or woken, and whether the last total said to stop.
-    pub is_due: u32,
-    pub(crate) is_finished: u32,
+pub struct Envelope {
+    pub time: u64,
+    /// It grows with each letter of its sender.
+    pub sequence: u64,
+    pub sender: u32,
+    pub receiver: u32,
+    /// Its links in a pairing heap: its first child, and its next sibling.
+    pub child: u32,
+    pub next: u32,
 }
 
-/// The worker's own notes: its copy of the host's order, and what it has reported.
+/// A letter on its way to another actor's box, or back among the spare ones.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-pub struct RoundOrders {
-    /// The worker's command at the time when it last read the order.
-    pub(crate) command: Command,
-    /// See `Word::ROUND_ORDER` and the three words after it.
-    pub(crate) order: u64,
-    pub(crate) run: u64,
-    pub(crate) limit: u64,
-    pub(crate) after: u64,
-    /// The last order under which it has said that no further round will start.
-    pub(crate) rested: u64,
-    /// How many rounds it has reported.
-    pub reported: u64,
+pub struct Posted {
+    pub time: u64,
+    /// `u32::MAX` for a spare one.
+    pub receiver: u32,
+    pub letter: u32,
 }
 
-/// What one round came to. It is also the payload of a `ROUND` report.
 #[data]
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-pub struct RoundRecord {
-    /// How many rounds are complete with this one.
-    pub number: u64,
-    pub ran: u64,
-    pub alive: u32,
-    pub is_asleep: u16,
-    pub is_finished: u16,
-    /// The total's canonical bytes.
-    pub total: [u64; RoundRecord::MAX_TOTAL / 8],
-}
-
-impl RoundRecord {
-    pub const MAX_TOTAL: usize = 128;
-    /// How many records the history holds. The helpers hand the actors back this often, so the worker reports them all.
-    pub(crate) const COUNT: u32 = 32;
-}
-
-/// Why a round failed. A lower index gives a greater number, so an atomic maximum keeps the lowest actor's failure.
-#[data]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-pub struct Failure(pub u64);
-
-impl Failure {
-    pub const FAULT: u32 = 1;
-    pub const PANIC: u32 = 2;
-    pub const NO_ROOM: u32 = 3;
-    /// In place of an index, for a panic while totals were combined.
-    pub const NOBODY: u32 = (1 << 30) - 1;
-
-    #[inline(always)]
-    pub const fn new(index: u32, kind: u32, code: u32) -> Self {
-        Self((((!index & Self::NOBODY) << 2 | kind) as u64) << 32 | code as u64)
-    }
-
-    #[inline(always)]
-    pub const fn index(self) -> u32 {
-        !(self.0 >> 34) as u32 & Self::NOBODY
-    }
-
-    pub const fn kind(self) -> u32 {
-        (self.0 >> 32) as u32 & 3
-    }
-
-    pub const fn code(self) -> u32 {
-        self.0 as u32
-    }
-}
-
-/// Where a panic happened.
-#[data]
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-pub struct PanicRecord {
-    pub(crate) failure: Failure,
-    pub(crate) site: Site,
-}
-
-impl PanicRecord {
-    pub(crate) const COUNT: u32 = 64;
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+pub struct Letterbox {
+    /// How often this slot's handlers have been called.
+    pub calls: u64,
+    /// The first of a list of heaps, which have the actor's letters.
+    pub first: u32,
+    pub reserved: u32,
 }
 
 /// Some edges of a vertex that has many. The pieces are in the order of their vertices.

@@ -167,7 +167,7 @@ fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     let status = &state.status;
     let is_drained = state.is_sealed != 0
         && status.inbox_tail == status.arrived
-        && state.worker.rounds().is_none_or(has_reported_all);
+        && state.worker.round_control().is_none_or(has_reported_all);
     let has_no_pages = state.has_spill == 0 && !arch::any(state.worker.shard().has_pages());
     // A checkpoint saves only the outbox's messages that wait for room, so a freeze waits for the rest to leave.
     let must_leave = |first| {

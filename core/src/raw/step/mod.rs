@@ -179,11 +179,11 @@ impl<'a, P: Executor> Stepper<'a, P> {
         run: impl FnOnce(&mut Self, Batch<'a>) -> bool,
     ) -> Step {
         let (worker, platform) = (self.state.worker, self.platform);
-        if let Some(memory) = worker.rounds() {
+        if let Some(control) = worker.round_control() {
             let has_news = self.ready() != Source::NONE
                 || worker.command().load() != self.state.command.0
                 || worker.shard().has_pages();
-            if !rounds::has_actors(memory, platform, has_news) {
+            if !rounds::has_actors(control, has_news) {
                 return Step::Idle;
             }
         }

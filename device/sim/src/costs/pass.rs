@@ -111,6 +111,7 @@ impl Pass {
             (1, _) => "message",
             (0, Role::Worker) if self.is_idle() && !self.is_last => "idle",
             (0, Role::Worker) => "other",
+            (0, Role::Stage) => "stage",
             (0, _) if self.is_idle() && !self.is_last => "gateway-idle",
             (0, Role::Gateway) if self.wrote_device_memory() => "gateway",
             (0, _) => "gateway-other",

@@ -22,6 +22,8 @@ pub enum Role {
     Gateway,
     /// A gateway that moves no messages.
     Status,
+    /// A warp at work on a stage of a round.
+    Stage,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,6 +124,7 @@ fn mark(text: &str) -> Option<Mark> {
         ["pass"] => Mark::Pass(Role::Worker),
         ["gateway"] => Mark::Pass(Role::Gateway),
         ["status"] => Mark::Pass(Role::Status),
+        ["stage"] => Mark::Pass(Role::Stage),
         ["express"] => Mark::Express,
         ["replied"] => Mark::Replied,
         ["message", ref words @ ..] if words.len() == 6 => {

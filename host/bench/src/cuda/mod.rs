@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Instant;
 
-pub(crate) use self::rounds::{life, page_rank};
+pub(crate) use self::rounds::{bfs, circles, life, page_rank};
 use self::session::Session;
 use crate::Sample;
-use crate::references::PTX;
+
+const PTX: &str = include_str!("../references.ptx");
 
 /// The threads in a block, where there are many.
 const BLOCK: u32 = 128;

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 use warpring::Error;
-use warpring::untyped::{AnyKernel, Report};
+use warpring::untyped::{AnyKernel, Goal, Report};
 use warpring_core::raw::RawAddr;
 
 use crate::claims::{Lender, has_lent};
@@ -235,12 +235,14 @@ impl Kernel {
     }
 
     fn run(&self, rounds: u64) -> Task {
-        self.task(async move |kernel| kernel.run(rounds).await.map(fields))
+        self.task(async move |kernel| kernel.run(Goal::rounds(rounds)).await.map(fields))
     }
 
     fn start(&self, rounds: u64) -> Task {
         self.task(async move |kernel| {
-            Ok(Feed(Arc::new(Mutex::new(Items::Reports(kernel.start(rounds).await?)))))
+            Ok(Feed(Arc::new(Mutex::new(Items::Reports(
+                kernel.start(Goal::rounds(rounds)).await?,
+            )))))
         })
     }
 

@@ -91,7 +91,7 @@ impl Launch {
                 Population::InRounds {
                     count,
                     states,
-                    setup: RoundSetup { space, settings, seed, room_for_births },
+                    setup: RoundSetup { seed, room_for_births, ..RoundSetup::new(space, settings) },
                 }
             }
             _ => {
@@ -123,7 +123,7 @@ impl Launch {
                     write,
                 )?)
             }
-            (.., Some((radius, corners))) => Space::Nearby { radius, corners },
+            (.., Some((radius, corners))) => Space::Nearby { radius, corners, wraps: false },
             _ => Space::None,
         })
     }

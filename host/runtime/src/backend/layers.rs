@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use warpring_core::raw::Need;
 
+use super::RoundStore;
 use crate::model::{Account, Budget, Gate, KernelSpec};
 use crate::port::Region;
 use crate::util::lock::Mutex;
@@ -19,6 +20,7 @@ pub(crate) struct SlotMemory {
     pub private: Arc<dyn Region>,
     /// The kernel's undo log. It is kept here, since a worker may write it for as long as it can run.
     pub undo_log: Mutex<Option<Arc<dyn Region>>>,
+    pub rounds: Option<RoundStore>,
     spec: Arc<KernelSpec>,
     budget: Arc<Budget>,
     gate: Arc<Gate>,
@@ -51,6 +53,7 @@ impl SlotMemory {
         budget.charge(Account::States, charged);
         let state = State { layers, added, charged, is_at_limit: false, is_shrinking: false };
         Self {
+            rounds: RoundStore::new(spec, &private, &budget),
             private,
             undo_log: Mutex::default(),
             spec: Arc::clone(spec),

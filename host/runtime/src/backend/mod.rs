@@ -10,6 +10,7 @@ mod fill;
 mod layers;
 mod memory;
 mod program;
+mod rounds;
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -22,6 +23,7 @@ pub use self::devices::{cpu_device, devices};
 pub(crate) use self::fill::{Contents, Fill};
 pub(crate) use self::layers::SlotMemory;
 pub use self::program::Program;
+pub(crate) use self::rounds::RoundStore;
 use crate::model::{
     Alarm, Backend, Budget, Config, Error, ExecutorLimits, Gate, KernelSpec, Timeline,
 };
@@ -46,6 +48,7 @@ pub(crate) struct Memory {
 }
 
 /// A kernel as its executor holds it. The actors' states are freed with it.
+#[derive(Clone)]
 struct Job {
     ports: Arc<Ports>,
     observer: Arc<dyn Observer>,
@@ -55,15 +58,6 @@ struct Job {
     #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     bases: [u64; 2],
     memory: Arc<SlotMemory>,
-}
-
-#[cfg(feature = "cuda")]
-impl Job {
-    /// The most tasks that a stage of its rounds can have, or 0 if it has none.
-    fn blocks(&self) -> u32 {
-        let shape = self.ports.spec.rounds.as_ref().map(|rounds| rounds.map.shape);
-        shape.map_or(0, |shape| shape.blocks().max(shape.pieces))
-    }
 }
 
 /// The table of a `Directory` of these jobs.

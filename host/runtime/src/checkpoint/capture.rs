@@ -16,7 +16,9 @@ use super::format::{
 };
 use super::rounds;
 use crate::engine::Engine;
-use crate::kernel::{self, BufferBytes, Cut, EdgeReader, LiveKernel, Queued, SlotReader, freeze};
+use crate::kernel::{
+    self, BufferBytes, Cut, EdgeReader, FrozenRounds, LiveKernel, Queued, SlotReader, freeze,
+};
 use crate::model::{Error, KernelState};
 use crate::port::Ports;
 use crate::services;
@@ -271,10 +273,11 @@ impl Collected {
         };
         (stored.all_stopped, stored.restarts) =
             (reader.restarts.all_stopped, reader.restarts.record);
-        // SAFETY: the kernel is frozen, and `capture` has read its reports since.
-        let data = unsafe { kernel.round_data(&engine.executor) }.await?;
-        stored.rounds =
-            data.zip(kernel.spec().actor.rounds).map(|(data, types)| rounds::store(data, &types));
+        // SAFETY: the kernel is frozen, and `capture` holds the freeze lock.
+        if let Some(frozen) = unsafe { FrozenRounds::of(kernel, &engine.executor) } {
+            stored.rounds = Some(rounds::store(frozen.data().await?, &frozen.types));
+            stored.options.room_to_spawn = Some(frozen.store().shape().slots - stored.actors);
+        }
         self.edges.extend(EdgeReader::of(kernel).map(|edges| (kernel.id(), edges)));
         self.slots.push(reader);
         Ok(())

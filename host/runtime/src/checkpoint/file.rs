@@ -70,6 +70,10 @@ impl Writer {
         body.kernels.iter().try_for_each(|kernel| self.add(&kernel.additions))?;
         body.kernels.iter().try_for_each(|kernel| self.add(&kernel.growth))?;
         body.kernels.iter().try_for_each(|kernel| self.add(&kernel.rounds))?;
+        body.kernels
+            .iter()
+            .flat_map(|kernel| &kernel.rounds)
+            .try_for_each(|rounds| self.add(&rounds.timing))?;
         let out = self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
         let (header, mut file) = (out.header(), out.inner);
         file.rewind()?;
@@ -148,6 +152,10 @@ impl<R: Read> Verified<R> {
             for kernel in &mut body.kernels {
                 kernel.rounds = self.read()?;
             }
+        }
+        for rounds in body.kernels.iter_mut().flat_map(|kernel| &mut kernel.rounds) {
+            rounds.timing =
+                if self.version >= 6 { self.read()? } else { super::rounds::timing_of_old(rounds) };
         }
         let mut releaser = Releaser::default();
         for piece in pieces {

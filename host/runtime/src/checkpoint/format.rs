@@ -1,4 +1,4 @@
-//! Versions 1 to 5 of the checkpoint format, as `docs/checkpoint-format.md` describes them.
+//! Versions 1 to 6 of the checkpoint format, as `docs/checkpoint-format.md` describes them.
 //!
 //! These types are the format: Borsh writes their fields in order. None may ever change.
 
@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 pub const MAGIC: [u8; 8] = *b"WARPCKPT";
 /// The version that is written. Every earlier one is read too.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 /// These stand for a `stop` and a `clear_poison` where a message's type is given.
 pub const STOP: u32 = u32::MAX;
 pub const CLEAR: u32 = u32::MAX - 1;
@@ -104,8 +104,43 @@ stored! {
         /// A bit for each slot.
         pub awake: Vec<u32>,
         pub push: Type,
-        /// The index of each actor that was woken, and the code of what was pushed to it.
+        /// Before version 6: the index of each actor that was woken, and the code of what was pushed to it.
         pub woken: Vec<(u32, u64)>,
+        /// Version 6 has these after all kernels' rounds, for each kernel that has those.
+        #[borsh(skip)]
+        pub timing: Timing,
+    }
+
+    /// A kernel's simulated time, and what is on its way to the actors.
+    pub struct Timing {
+        pub now: u64,
+        /// The time of the first letter or delayed push.
+        pub later: Option<u64>,
+        pub lookahead: u64,
+        pub max_delay: u32,
+        pub resources: u32,
+        /// Whether a `Nearby` space wraps round.
+        pub wraps: bool,
+        /// Their delays ascend.
+        pub pushes: Vec<Pushes>,
+        /// An actor's index, 1 more than what it has won, and 1 more than the index that has won it. 0 stands for none.
+        pub contests: Vec<[u32; 3]>,
+        /// With letters: how often each slot's handlers have been called.
+        pub calls: Vec<u64>,
+        /// Each letter's time and sequence number, and its sender and receiver. Then their values.
+        pub envelopes: Vec<([u64; 2], [u32; 2])>,
+        pub letters: Values,
+    }
+
+    /// What has been pushed for one phase.
+    pub struct Pushes {
+        /// How many phases come before it, and whether a push with a delay over 1 was for it.
+        pub delay: u32,
+        pub is_pending: bool,
+        pub woken: Vec<u32>,
+        /// The actors that have a code other than 0, and all their codes.
+        pub indices: Vec<u32>,
+        pub codes: Vec<u64>,
     }
 
     pub enum Space {

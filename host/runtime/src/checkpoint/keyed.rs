@@ -125,6 +125,10 @@ pub(super) fn readdress_rounds(
         (types.settings, &mut rounds.settings[..]),
         (types.total, total),
         (types.space.edge, edges),
+        (
+            types.letters.map_or(<()>::LAYOUT, |letters| letters.value),
+            &mut rounds.waiting.letters[..],
+        ),
     ] {
         if has_address(layout) {
             bytes.chunks_exact_mut(layout.size).for_each(|value| follow(layout, value, moves));

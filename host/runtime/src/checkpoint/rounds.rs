@@ -1,14 +1,14 @@
 //! A kernel's rounds as a checkpoint holds them, and back.
 
-use warpring_core::raw::{ActorType, Layout, RoundRecord, RoundTypes};
+use warpring_core::raw::{ActorType, Layout, RoundRecord, RoundShape, RoundTypes};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::format::{self, Kernel, Rounds, Type, Values};
+use super::format::{self, Kernel, Pushes, Rounds, Timing, Type, Values};
 use super::migrate::convert;
 use super::migrations::Migrations;
 use super::types::find;
 use super::values::{cut_between_elements, scrub};
-use crate::kernel::RoundData;
+use crate::kernel::{Delayed, RoundData, Waiting};
 use crate::model::{CheckpointError, Edges, Space};
 use crate::util::Releaser;
 
@@ -29,11 +29,36 @@ fn join(chunks: Vec<Vec<u8>>) -> Vec<u8> {
 
 /// A graph's edges are left out.
 pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
-    let RoundData { seed, space, settings, last, awake, woken } = data;
+    let RoundData { seed, space, lookahead, max_delay, resources, settings, last, awake, waiting } =
+        data;
+    let Waiting { later, pushes, contests, calls, envelopes, letters } = waiting;
+    let row = |Delayed { delay, is_pending, woken, indices, codes }| Pushes {
+        delay,
+        is_pending,
+        woken,
+        indices,
+        codes,
+    };
+    let timing = Timing {
+        now: last.time,
+        later,
+        lookahead,
+        max_delay,
+        resources,
+        wraps: matches!(space, Space::Nearby { wraps: true, .. }),
+        pushes: pushes.into_iter().map(row).collect(),
+        contests,
+        calls,
+        envelopes,
+        letters: Values {
+            of: types.letters.map(|it| Type::of(it.value)).unwrap_or_default(),
+            chunks: vec![letters],
+        },
+    };
     let space = match space {
         Space::None => format::Space::None,
         Space::Grid(sides) => format::Space::Grid(sides),
-        Space::Nearby { radius, corners } => {
+        Space::Nearby { radius, corners, .. } => {
             format::Space::Nearby(radius.to_bits(), corners.map(|corner| corner.map(f32::to_bits)))
         }
         Space::Graph(_) => {
@@ -51,30 +76,76 @@ pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
         total: values(types.total, &last.total.as_bytes()[..types.total.size]),
         awake: awake.unwrap_or_default(),
         push: Type::of(types.push),
-        woken,
+        woken: Vec::new(),
+        timing,
+    }
+}
+
+/// Before version 6 a round was one tick, and a push had one code and no delay.
+pub(super) fn timing_of_old(rounds: &mut Rounds) -> Timing {
+    let woken = std::mem::take(&mut rounds.woken);
+    let (indices, codes) = woken.iter().copied().filter(|&(_, code)| code != 0).unzip();
+    let next = Pushes {
+        woken: woken.into_iter().map(|(index, _)| index).collect(),
+        indices,
+        codes,
+        ..Pushes::default()
+    };
+    Timing {
+        now: rounds.number,
+        lookahead: 1,
+        max_delay: 1,
+        pushes: vec![next],
+        ..Timing::default()
     }
 }
 
 /// The rounds have passed [`check`].
 pub(super) fn load(stored: Rounds) -> RoundData {
     let Rounds {
-        seed, space, settings, number, ran, alive, is_finished, total, awake, woken, ..
+        seed, space, settings, number, ran, alive, is_finished, total, awake, timing, ..
     } = stored;
+    let Timing {
+        now,
+        later,
+        lookahead,
+        max_delay,
+        resources,
+        wraps,
+        pushes,
+        contests,
+        calls,
+        envelopes,
+        letters,
+    } = timing;
     let space = match space {
         format::Space::None => Space::None,
         format::Space::Grid(sides) => Space::Grid(sides),
         format::Space::Nearby(radius, corners) => Space::Nearby {
             radius: f32::from_bits(radius),
             corners: corners.map(|corner| corner.map(f32::from_bits)),
+            wraps,
         },
         format::Space::Graph(offsets, targets, values) => {
             Space::Graph(Edges { offsets, targets, values: join(values.chunks) })
         }
     };
-    let is_asleep = (woken.is_empty() && awake.iter().all(|&word| word == 0)).into();
+    let row = |Pushes { delay, is_pending, woken, indices, codes }| Delayed {
+        delay,
+        is_pending,
+        woken,
+        indices,
+        codes,
+    };
+    let pushes = Vec::from_iter(pushes.into_iter().map(row));
+    let is_asleep = (later.is_none()
+        && pushes.iter().all(|row| row.woken.is_empty())
+        && awake.iter().all(|&word| word == 0))
+    .into();
     let (mut last, total) = (
         RoundRecord {
             number,
+            time: now,
             ran,
             alive,
             is_asleep,
@@ -84,7 +155,19 @@ pub(super) fn load(stored: Rounds) -> RoundData {
         total.chunks.concat(),
     );
     last.total.as_mut_bytes()[..total.len()].copy_from_slice(&total);
-    RoundData { seed, space, settings: settings.chunks.concat(), last, awake: Some(awake), woken }
+    let waiting =
+        Waiting { later, pushes, contests, calls, envelopes, letters: join(letters.chunks) };
+    RoundData {
+        seed,
+        space,
+        lookahead,
+        max_delay,
+        resources,
+        settings: settings.chunks.concat(),
+        last,
+        awake: Some(awake),
+        waiting,
+    }
 }
 
 /// Checks that a kernel's rounds make sense for this actor, converts their values to its types, and makes them
@@ -129,12 +212,36 @@ pub(super) fn check(
     if let format::Space::Graph(_, targets, values) = &mut rounds.space {
         check_values(values, types.space.edge, targets.len())?;
     }
-    if rounds.woken.iter().any(|&(_, code)| code != 0) {
+    let Timing { pushes, contests, calls, envelopes, letters, max_delay, .. } = &mut rounds.timing;
+    match types.letters {
+        _ if envelopes.is_empty() => letters.chunks.clear(),
+        Some(types) => check_values(letters, types.value, envelopes.len())?,
+        None => return Err(CheckpointError::MissingType { name: letters.of.name.clone() }),
+    }
+    if pushes.iter().any(|row| !row.indices.is_empty()) {
         find(&rounds.push, [types.push].into_iter())?;
     }
-    let is_slot = |&(index, _): &(u32, u64)| u64::from(index) < slots;
-    if rounds.awake.len() as u64 * 32 < slots || !rounds.woken.iter().all(is_slot) {
+    if !contests.is_empty() && !types.has_contests {
+        return Err(CheckpointError::MissingType {
+            name: format!("the contests of {}", actor.state.name),
+        });
+    }
+    let is_slot = |&index: &u32| u64::from(index) < slots;
+    let is_row = |Pushes { delay, woken, indices, codes, .. }: &Pushes| {
+        delay <= max_delay
+            && woken.iter().chain(indices).all(is_slot)
+            && codes.len() == indices.len() * types.push_words
+    };
+    let is_letter = |([time, _], [sender, receiver]): &([u64; 2], [u32; 2])| {
+        *time != u64::MAX && *sender < RoundShape::MAX_SLOTS && (*receiver as usize) < calls.len()
+    };
+    if rounds.awake.len() as u64 * 32 < slots
+        || calls.len() as u64 > slots
+        || !contests.iter().all(|[index, ..]| is_slot(index))
+    {
         return Err(corrupt("its rounds have the wrong slots"));
+    } else if !pushes.iter().all(is_row) || !envelopes.iter().all(is_letter) {
+        return Err(corrupt("a push or a letter is malformed"));
     } else if rounds.number >= 1 << 63 {
         return Err(corrupt("its number of rounds is out of range"));
     }

@@ -23,8 +23,7 @@ impl Engine {
     ) -> Result<KernelSpec, Error> {
         let limits = self.executor.capacity();
         let slots = request.actors.saturating_add(request.kind.empty_slots().unwrap_or(0));
-        let rounds =
-            rounds.map(|it| it.plan(&request.actor, slots, limits.shares())).transpose()?;
+        let rounds = rounds.map(|it| it.plan(&request.actor, slots, limits)).transpose()?;
         KernelSpec::new(name, self.program.catalog, request, rounds, limits, adjust)
     }
 

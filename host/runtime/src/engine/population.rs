@@ -3,7 +3,7 @@
 use warpring_core::raw::{ActorType, Layout, RoundRecord, RoundShape};
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::kernel::RoundData;
+use crate::kernel::{RoundData, Waiting};
 use crate::model::{Expiry, KeyType, Kind, Options, Space, Spawning};
 
 /// The actors that a kernel starts with, and with them its kind. States and keys lie one after another.
@@ -50,12 +50,18 @@ pub enum Population {
 pub struct RoundSetup {
     /// Who the actors' neighbours are.
     pub space: Space,
-    /// The constants that the handlers share.
+    /// What the handlers share.
     pub settings: Vec<u8>,
     /// The seed of the handlers' random numbers.
     pub seed: u64,
     /// How many empty slots follow the first actors, or `None` for the default.
     pub room_for_births: Option<u32>,
+    /// The least delay of a letter to another actor.
+    pub lookahead: u64,
+    /// The greatest delay of a push.
+    pub max_delay: u32,
+    /// How many things beside the actors can be claimed.
+    pub resources: u32,
 }
 
 impl Population {
@@ -80,7 +86,20 @@ impl Population {
 }
 
 impl RoundSetup {
-    /// How many empty slots follow `count` first actors. A grid or a graph has no place for the newborn.
+    /// The defaults, for this space and these settings.
+    pub fn new(space: Space, settings: Vec<u8>) -> Self {
+        Self {
+            space,
+            settings,
+            seed: 0,
+            room_for_births: None,
+            lookahead: 1,
+            max_delay: 1,
+            resources: 0,
+        }
+    }
+
+    /// How many empty slots follow `count` first actors. On a grid or a graph the newborn mostly take the slots of the dead.
     fn room(&self, actor: &ActorType, count: usize) -> u32 {
         let has_births = actor.rounds.is_some_and(|types| types.births != 0)
             && matches!(self.space, Space::None | Space::Nearby { .. });
@@ -91,9 +110,19 @@ impl RoundSetup {
 
     /// The rounds of `count` actors that are all awake, before the first round.
     pub(super) fn into_data(self, actor: &ActorType, count: u32) -> RoundData {
-        let Self { space, settings, seed, .. } = self;
+        let Self { space, settings, seed, lookahead, max_delay, resources, .. } = self;
         let mut last = RoundRecord { alive: count, ..RoundRecord::new_zeroed() };
         actor.rounds.inspect(|types| (types.identity)(last.total.as_mut_bytes()));
-        RoundData { seed, space, settings, last, awake: None, woken: Vec::new() }
+        RoundData {
+            seed,
+            space,
+            lookahead,
+            max_delay,
+            resources,
+            settings,
+            last,
+            awake: None,
+            waiting: Waiting::default(),
+        }
     }
 }

@@ -4,6 +4,7 @@ mod actor;
 mod buffers;
 mod builder;
 mod bulk;
+mod ensemble;
 mod kernel;
 mod keyed;
 pub mod kind;
@@ -16,6 +17,7 @@ mod states;
 
 pub use self::actor::ActorRef;
 pub use self::builder::RuntimeBuilder;
+pub use self::ensemble::Ensemble;
 pub use self::kernel::Kernel;
 pub use self::keyed::{KeyRef, KeyedKernel};
 pub use self::options::LaunchOptions;

@@ -16,10 +16,9 @@ use crate::model::{Edges, Error, Options, Space};
 /// [`nearby`](Self::nearby), or `default` for none.
 #[must_use]
 pub struct RoundOptions<A> {
-    space: Result<Space, Error>,
-    seed: u64,
-    settings: Vec<u8>,
-    room: Option<u32>,
+    /// Its space is a stand-in if there is a problem, which the launch reports.
+    setup: RoundSetup,
+    problem: Option<Error>,
     options: LaunchOptions<A, InRounds>,
 }
 
@@ -31,8 +30,10 @@ impl<A: Rounds<Space = ()>> Default for RoundOptions<A> {
 
 impl<A: Rounds> RoundOptions<A> {
     fn new(space: Result<Space, Error>) -> Self {
-        let settings = vec![0; size_of::<A::Settings>()];
-        Self { space, seed: 0, settings, room: None, options: LaunchOptions::default() }
+        let (space, problem) =
+            space.map_or_else(|error| (Space::None, Some(error)), |space| (space, None));
+        let setup = RoundSetup::new(space, vec![0; size_of::<A::Settings>()]);
+        Self { setup, problem, options: LaunchOptions::default() }
     }
 
     /// For `width * height` actors, whose states are given row by row.
@@ -57,32 +58,69 @@ impl<A: Rounds> RoundOptions<A> {
 
     /// For actors that see those at most `radius` away, and keep to the box between two corners.
     ///
-    /// One that leaves the box still sees all its neighbours, only more slowly if many do.
+    /// Empty space costs nothing. One that leaves the box still sees all its neighbours, only more slowly if many do.
     pub fn nearby<const D: usize>(radius: f32, least: [f32; D], greatest: [f32; D]) -> Self
     where
         A: Located<D>,
     {
-        let pad =
-            |corner: [f32; D]| std::array::from_fn(|axis| corner.get(axis).copied().unwrap_or(0.0));
-        Self::new(Ok(Space::Nearby { radius, corners: [least, greatest].map(pad) }))
+        Self::in_box(radius, [least, greatest], false)
     }
 
-    /// Sets the constants that the handlers [share](warpring_core::rounds::Round::settings), in place of zeros.
-    pub fn settings(self, mut settings: A::Settings) -> Self {
-        Self { settings: canonical_bytes(&mut settings).into(), ..self }
+    /// Like [`nearby`](Self::nearby), in a box whose opposite sides are joined. Each side must be over twice the radius.
+    /// A position beyond the box counts as the one within it that it wraps round to.
+    pub fn nearby_wrapping<const D: usize>(radius: f32, least: [f32; D], greatest: [f32; D]) -> Self
+    where
+        A: Located<D>,
+    {
+        Self::in_box(radius, [least, greatest], true)
+    }
+
+    fn in_box<const D: usize>(radius: f32, corners: [[f32; D]; 2], wraps: bool) -> Self {
+        let pad =
+            |corner: [f32; D]| std::array::from_fn(|axis| corner.get(axis).copied().unwrap_or(0.0));
+        Self::new(Ok(Space::Nearby { radius, corners: corners.map(pad), wraps }))
+    }
+
+    /// Sets what the handlers [share](warpring_core::rounds::Round::settings), in place of zeros.
+    pub fn settings(mut self, mut settings: A::Settings) -> Self {
+        self.setup.settings = canonical_bytes(&mut settings).into();
+        self
     }
 
     /// Chooses the handlers' [random numbers](warpring_core::rounds::Round::random). The default is 0.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.setup.seed = seed;
+        self
     }
 
-    /// Sets how many empty slots follow the first actors, for the newborn. Those also take the slots of the dead.
+    /// Sets the least delay of a [letter](warpring_core::rounds::Letters) to another actor, in ticks, and so how much
+    /// time a round covers. The default is 1. The longer it is, the more letters are handled side by side.
+    pub fn lookahead(mut self, ticks: u64) -> Self {
+        self.setup.lookahead = ticks;
+        self
+    }
+
+    /// Sets the greatest [delay of a push](warpring_core::rounds::Round::push_after), up to 65,536. The default is 1.
+    /// For each actor and each tick of delay, each number of a push takes 8 bytes.
+    pub fn max_delay(mut self, ticks: u32) -> Self {
+        self.setup.max_delay = ticks;
+        self
+    }
+
+    /// Sets how many [resources](warpring_core::rounds::Round::claim_resource) there are to claim. The default is none.
+    pub fn resources(mut self, count: u32) -> Self {
+        self.setup.resources = count;
+        self
+    }
+
+    /// Sets how many empty slots follow the first actors, for the newborn. Those also take the slots of the dead, and
+    /// beyond that the kernel grows.
     ///
     /// If the actors [give birth](Rounds::BIRTHS), and are not on a grid or a graph, the default is three for
     /// each first actor, and at least 65,536. Else it is none.
-    pub fn room_for_births(self, count: u32) -> Self {
-        Self { room: Some(count), ..self }
+    pub fn room_for_births(mut self, count: u32) -> Self {
+        self.setup.room_for_births = Some(count);
+        self
     }
 
     /// Sets how the kernel handles messages. It has one worker for those, and cannot restart its actors.
@@ -91,13 +129,12 @@ impl<A: Rounds> RoundOptions<A> {
     }
 
     pub(super) fn into_untyped(self) -> Result<(RoundSetup, Options), Error> {
-        let Self { space, seed, settings, room, options } = self;
-        Ok((RoundSetup { space: space?, settings, seed, room_for_births: room }, options.common))
+        self.problem.map_or(Ok((self.setup, self.options.common)), Err)
     }
 }
 
 impl<A> fmt::Debug for RoundOptions<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RoundOptions").field("seed", &self.seed).finish_non_exhaustive()
+        f.debug_struct("RoundOptions").field("seed", &self.setup.seed).finish_non_exhaustive()
     }
 }

@@ -1,10 +1,13 @@
 //! Kernels whose actors move in rounds, and their runs.
 
+use warpring_core::raw::canonical_bytes;
 use warpring_core::rounds::Rounds;
 
 use super::Kernel;
 use super::kind::InRounds;
 use crate::model::{Error, Feed, RoundReport};
+use crate::services::{Goal, Reports};
+use crate::util::decode;
 
 /// A handle to a kernel whose actors move in [rounds](warpring_core::rounds).
 ///
@@ -65,7 +68,17 @@ impl<A: Rounds> RoundKernel<A> {
     /// [`Error::Round`] if a handler fails, or has before. Also if another run is under way, the kernel ends or
     /// stalls, or the device is lost.
     pub async fn run(&self, rounds: u64) -> Result<RoundReport<A::Total>, Error> {
-        self.untyped.run_as(rounds).await
+        self.untyped.run_as(Goal::rounds(rounds)).await
+    }
+
+    /// Like [`run`](Self::run), until all that happens before this simulated [time](warpring_core::rounds::Round::time) is
+    /// over. The clock then stands at that time, unless a total or a cancellation has ended the run sooner.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub async fn run_until(&self, time: u64) -> Result<RoundReport<A::Total>, Error> {
+        self.untyped.run_as(Goal::until(time)).await
     }
 
     /// Starts such a [run](Self::run), and gives the report of each of its rounds. After an error there is none.
@@ -79,7 +92,46 @@ impl<A: Rounds> RoundKernel<A> {
         &self,
         rounds: u64,
     ) -> Result<Feed<Result<RoundReport<A::Total>, Error>>, Error> {
-        self.untyped.begin(rounds, true).await
+        self.untyped.begin(Goal::rounds(rounds), Reports::Feed).await
+    }
+
+    /// The same for a run [until](Self::run_until) a simulated time.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub async fn start_until(
+        &self,
+        time: u64,
+    ) -> Result<Feed<Result<RoundReport<A::Total>, Error>>, Error> {
+        self.untyped.begin(Goal::until(time), Reports::Feed).await
+    }
+
+    /// Replaces the [settings](warpring_core::rounds::Round::settings), between two rounds. It wakes nobody.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel has ended or stalled, or the device was lost.
+    pub async fn set_settings(&self, mut settings: A::Settings) -> Result<(), Error> {
+        self.untyped.set_round_settings(canonical_bytes(&mut settings)).await
+    }
+
+    /// The settings that the rounds have now.
+    ///
+    /// # Errors
+    ///
+    /// As for [`set_settings`](Self::set_settings).
+    pub async fn settings(&self) -> Result<A::Settings, Error> {
+        Ok(decode(&self.untyped.round_settings().await?))
+    }
+
+    /// Wakes every actor for the next round, as after a change of settings that sleepers are to notice.
+    ///
+    /// # Errors
+    ///
+    /// As for [`set_settings`](Self::set_settings).
+    pub async fn wake_all(&self) -> Result<(), Error> {
+        self.untyped.wake_all().await
     }
 
     /// Holds the rounds, and returns the report of the last once the current one is over. The actors go on

@@ -27,19 +27,27 @@ const IN_MEMORY: usize = 16 << 20;
 /// To include what handlers have sent to each other, wait for
 /// [`quiescence`](crate::Runtime::quiescence) first.
 impl<A: Actor, K: HasIndices> Kernel<A, K> {
-    /// The state at each index that the kernel was launched with.
+    /// The state at each index that the kernel was launched with. An actor that has stopped shows its last state, until
+    /// a spawned one takes its slot. [`stream_states`](Self::stream_states) gives just the living, spawned ones included.
     ///
-    /// An actor that has stopped shows its last state, until a spawned one takes its slot.
-    /// [`stream_states`](Self::stream_states) gives just the living, spawned ones included.
+    /// For a kernel in rounds, these are the states of the living actors, in the order of their indices.
     ///
     /// # Errors
     ///
     /// If memory runs out, the kernel has ended or has stalled, or the device was lost.
     pub async fn states(&self) -> Result<Vec<A>, Error> {
-        self.states_in(..).await
+        if self.untyped.live().spec().rounds.is_none() {
+            return self.states_in(..).await;
+        }
+        let copy = |states: &mut Gathered<A>, slot: Slot<'_>| {
+            if slot.is_alive() {
+                gather(states, || Ok(decode(slot.state)));
+            }
+        };
+        self.untyped.read_slots(0..u32::MAX, Ok(Vec::new()), copy).await?.0
     }
 
-    /// Like [`states`](Self::states), for some indices.
+    /// The state at each of some indices that the kernel was launched with, whether or not its actor is alive.
     ///
     /// # Errors
     ///

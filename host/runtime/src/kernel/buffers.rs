@@ -199,7 +199,7 @@ impl Buffers {
 
 /// The host's calls. For each, the caller holds the engine's freeze lock.
 impl LiveKernel {
-    pub(super) async fn freeze_running(self: &Arc<Self>) -> Result<Thaw, Error> {
+    pub async fn freeze_running(self: &Arc<Self>) -> Result<Thaw, Error> {
         let thaw = freeze(std::slice::from_ref(self)).await?;
         if self.life.has_ended() { Err(Error::Stopped) } else { Ok(thaw) }
     }
@@ -217,8 +217,14 @@ impl LiveKernel {
                 |&number: &u32| (number as usize, table.places[number as usize].0.generation);
             table.empty.last().map_or((table.places.len(), 0), reused)
         };
-        let entry =
-            BufferEntry { address: 0, size: block.range.len() as u64, element, generation, owner };
+        let entry = BufferEntry {
+            address: 0,
+            size: block.range.len() as u64,
+            element,
+            generation,
+            owner,
+            usage: 0,
+        };
         // SAFETY: the kernel is frozen.
         unsafe { self.buffers.set(executor, number, entry, Some(block)) }.await?;
         Ok(RawAddr::new(self.id(), number as u32, generation as u32))

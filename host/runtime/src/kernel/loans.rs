@@ -3,13 +3,13 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use warpring_core::raw::{Part, RoundState, SpaceKind};
+use warpring_core::raw::{Part, SpaceKind};
 
 use super::LiveKernel;
 use super::buffers::Name;
+use super::rounds::FrozenRounds;
 use crate::backend::Executor;
 use crate::model::Error;
-use crate::util::decode;
 
 /// Dropping it lets the handlers run again.
 pub(crate) struct Lent {
@@ -48,23 +48,20 @@ impl LiveKernel {
 
     /// Lends the actors' current views. Panics unless the kernel moves in rounds.
     pub async fn lend_views(self: &Arc<Self>, executor: &Executor) -> Result<Lent, Error> {
-        let (_thaw, spec) = (self.freeze_running().await?, self.spec());
-        let (rounds, types) =
-            spec.rounds.as_ref().zip(spec.actor.rounds).expect("it moves in rounds");
-        let region = Arc::clone(&self.memory.upgrade().ok_or(Error::Stopped)?.private);
-        let start = |part| spec.plan.rounds_offset() + rounds.map.offset(part) as usize;
-        let range = start(Part::State)..start(Part::State) + size_of::<RoundState>();
-        // SAFETY: a frozen worker has its actors, so no helper writes this.
-        let state =
-            unsafe { executor.inspect(Arc::clone(&region), range, decode::<RoundState>) }.await?;
+        let _thaw = self.freeze_running().await?;
+        // SAFETY: the kernel is frozen.
+        let memory = unsafe { FrozenRounds::of(self, executor) }.ok_or(Error::Stopped)?;
+        let (state, rounds) =
+            (memory.state().await?, self.spec().rounds.as_ref().expect("it moves in rounds"));
         if state.number == rounds.last.number {
             return Err(Error::Invalid(
                 "there are no views until a round has run in this runtime".into(),
             ));
         }
-        let is_first = state.parity == 0 || types.space.kind == SpaceKind::NEARBY;
-        let address = region.executor_address()
-            + start(if is_first { Part::Views } else { Part::OtherViews }) as u64;
-        Ok(self.lend(address, rounds.map.shape.slots as usize * types.view.size, region))
+        let is_nearby = memory.types.space.kind == SpaceKind::NEARBY;
+        let (region, range) =
+            memory.store().row(Part::Views, if is_nearby { 0 } else { state.parity });
+        let size = memory.store().shape().slots as usize * memory.types.view.size;
+        Ok(self.lend(region.executor_address() + range.start as u64, size, region))
     }
 }

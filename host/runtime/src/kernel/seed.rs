@@ -72,7 +72,7 @@ impl Shard<'_> {
             self.fill(map.expiry, &[expiry.as_bytes(), &last.message].concat(), 1);
         }
         if !route.layers.grows() {
-            let empty = route.share(route.slots, worker) - used;
+            let empty = route.share(spec.plan.shape.slots, worker) - used;
             self.fill(route.generations + 4 * u64::from(used), 1u32.as_bytes(), empty);
         }
     }

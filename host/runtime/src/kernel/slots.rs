@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::Arc;
 
-use warpring_core::raw::{Layers, Plan, ShardHeader, Stamp};
+use warpring_core::raw::{Layers, Part, Plan, ShardHeader, Stamp};
 
 use super::LiveKernel;
 use crate::backend::{Executor, SlotMemory};
@@ -143,7 +143,9 @@ impl SlotReader {
             let slot_size: usize =
                 Field::ALL.iter().filter_map(|field| Some(field.find(plan)?.1)).sum();
             let share = (SLICE_SIZE / workers as usize).max(SIZE_FOR_EACH_WORKER);
-            ((share / slot_size).max(1) as u32, route.slots)
+            let slots =
+                memory.rounds.as_ref().map_or(plan.shape.slots, |store| store.shape().slots);
+            ((share / slot_size).max(1) as u32, slots)
         };
         let restarts = Restarts { all_stopped: epoch & ShardHeader::ALL_STOPPED != 0, record };
         let (kernel, indices) = (Arc::clone(kernel), indices.start..indices.end.min(slots));
@@ -181,6 +183,17 @@ impl SlotReader {
             first = layers.start << route.layers.slot_shift;
             for (region, start) in layers.map(|layer| self.memory.find_layer(layer)) {
                 copy(region, Vec::from([start..start + plan.layer_size(); 1])).await?;
+            }
+        } else if let Some(store) = &self.memory.rounds {
+            // These are its only fields, and the first two of `Field::ALL`.
+            for (part, size) in [(Part::Generations, 4), (Part::States, route.state_size as usize)]
+            {
+                let (region, Range { start, .. }) = store.row(part, 0);
+                copy(
+                    region,
+                    Vec::from([start + first as usize * size..start + last as usize * size; 1]),
+                )
+                .await?;
             }
         } else {
             let array = move |worker: u32, field: Option<(usize, usize)>| {

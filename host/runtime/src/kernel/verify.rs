@@ -94,7 +94,7 @@ impl LiveKernel {
         let needs_no_actor = has_no_handler || frame.flag.is_expiry();
         let problem = if record.number != number {
             "its record is out of sequence"
-        } else if frame.actor >= map.slots {
+        } else if frame.actor >= map.slots && self.spec().rounds.is_none() {
             "its frame names an actor beyond the worker's"
         } else if !has_no_handler && self.spec().actor.message(frame.flag.tag()).is_none() {
             "its frame names no message type"

@@ -28,10 +28,17 @@ impl Catalog {
             .find(|layout| layout.fingerprint == fingerprint)
     }
 
-    /// Every state, message, reply and event, and every type inside those, with repeats.
+    /// Every state, message, reply, event, letter, edge and type of settings, and every type inside those, with repeats.
     pub fn layouts(&self) -> impl Iterator<Item = &'static Layout> + use<> {
         let types = |(_, actor): (u32, ActorType)| {
-            (0..).map_while(actor.handler).chain([[actor.state, actor.event]]).flatten()
+            let letter = actor.rounds.and_then(|types| Some(types.letters?.value));
+            let in_rounds = actor.rounds.map(|types| [types.settings, types.space.edge]);
+            (0..)
+                .map_while(actor.handler)
+                .chain([[actor.state, actor.event]])
+                .chain(in_rounds)
+                .flatten()
+                .chain(letter)
         };
         with_inner_types(self.actors().flat_map(types).collect())
     }

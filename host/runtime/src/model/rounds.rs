@@ -15,13 +15,15 @@ use crate::util::decode;
 pub struct RoundReport<T> {
     /// How many rounds were complete. It is 0 before the first.
     pub rounds: u64,
+    /// The simulated [time](warpring_core::rounds::Round::time) before which all was over.
+    pub time: u64,
     /// What the actors [added](warpring_core::rounds::Round::add) in that round.
     pub total: T,
     /// How many times a handler ran in it.
     pub ran: u64,
     /// How many actors were alive.
     pub alive: u32,
-    /// Whether none was awake or woken, which ends a run.
+    /// Whether none was awake or woken, and no letter or push waited, which ends a run.
     pub is_asleep: bool,
     /// Whether the total [said to stop](warpring_core::rounds::Rounds::is_finished), which ends a run too.
     pub is_finished: bool,
@@ -31,6 +33,7 @@ impl<T: Data> RoundReport<T> {
     pub(crate) fn new(record: &RoundRecord) -> Self {
         Self {
             rounds: record.number,
+            time: record.time,
             total: decode(record.total.as_bytes()),
             ran: record.ran,
             alive: record.alive,
@@ -49,7 +52,7 @@ pub struct RoundError {
     /// The round's [number](warpring_core::rounds::Round::number), counted from 0.
     pub round: u64,
     /// The actor's index. If several failed, it is one of them, and of faults the lowest. It is `None` for a
-    /// panic in code that concerns the total.
+    /// panic in code that concerns the total, and for a lack of room for letters.
     pub index: Option<u32>,
     /// What happened.
     pub cause: RoundFailure,
@@ -63,7 +66,7 @@ pub enum RoundFailure {
     Fault(Fault),
     /// The actor's code panicked, here if that is known. The actor has stopped.
     Panicked(Option<Location>),
-    /// The kernel had no empty slot for an actor that this one gave birth to.
+    /// The kernel could not grow, for an actor that this one gave birth to or for more letters.
     NoRoom,
 }
 
@@ -89,6 +92,11 @@ impl fmt::Display for RoundError {
         write!(f, "round {} of {:?} failed: ", self.round, self.kernel)?;
         match self.index {
             Some(index) => write!(f, "actor {index} ")?,
+            None if self.cause == RoundFailure::NoRoom => {
+                return f.write_str(
+                    "there is no memory for more letters (raise `RuntimeBuilder::memory_budget`)",
+                );
+            }
             None => f.write_str("the code of its total ")?,
         }
         match &self.cause {
@@ -98,7 +106,8 @@ impl fmt::Display for RoundError {
                 write!(f, "panicked at {file}:{line}")
             }
             RoundFailure::NoRoom => f.write_str(
-                "gave birth, and there is no empty slot (raise `RoundOptions::room_for_births`)",
+                "gave birth, and there is no empty slot: a grid cannot grow, and any other space needs memory \
+                 (raise `RuntimeBuilder::memory_budget`)",
             ),
         }
     }

@@ -1,11 +1,9 @@
 //! The spaces of kernels that move in rounds: their checks, and the sizes that follow from them.
 
-use warpring_core::raw::{Piece, RoundShape, RoundTypes, SpaceKind};
+use warpring_core::raw::{Buckets, Piece, RoundShape, RoundTypes, SpaceKind};
+use warpring_core::rounds::Cells;
 
 use super::Error;
-
-/// The most cells along one axis of a `Nearby` space.
-const MAX_SIDE: f64 = 65_536.0;
 
 /// Who the neighbours of an actor in rounds are.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +21,8 @@ pub enum Space {
         radius: f32,
         /// The least corner and the greatest, with zeros for an axis that the space lacks.
         corners: [[f32; 3]; 2],
+        /// Whether its opposite sides are joined.
+        wraps: bool,
     },
 }
 
@@ -99,7 +99,7 @@ impl Edges {
 }
 
 impl Space {
-    /// The sizes of a kernel with this many slots, but for its seed and its shares.
+    /// The sizes of a kernel with this many slots, as far as they follow from the space.
     pub(crate) fn shape(&self, types: &RoundTypes, slots: u32) -> Result<RoundShape, Error> {
         let shape = RoundShape { slots, ..RoundShape::default() };
         let shape = match (self, types.space.kind) {
@@ -111,7 +111,7 @@ impl Space {
             (&Self::Grid([width, height]), SpaceKind::GRID) => {
                 match u64::from(width) * u64::from(height) {
                     places if places == u64::from(slots) => {
-                        Ok(RoundShape { sides: [width, height, 1], ..shape })
+                        Ok(RoundShape { sides: [width, height], ..shape })
                     }
                     places => Err(format!(
                         "a grid of {width} by {height} needs {places} actors, not {slots}"
@@ -120,45 +120,26 @@ impl Space {
             }
             (Self::Graph(edges), SpaceKind::GRAPH) => {
                 edges.check(slots, types.space.edge.size).map(|()| RoundShape {
+                    vertices: edges.offsets.len().saturating_sub(1) as u32,
                     edges: edges.targets.len() as u32,
                     pieces: edges.pieces().count() as u32,
                     ..shape
                 })
             }
-            (&Self::Nearby { radius, corners }, SpaceKind::NEARBY) => {
-                cut_into_cells(shape, radius, corners, types.space.dimensions as usize)
+            (&Self::Nearby { radius, corners: [least, greatest], wraps }, SpaceKind::NEARBY) => {
+                let axes = types.space.dimensions as usize;
+                match Cells::new(radius, &least[..axes], &greatest[..axes], wraps) {
+                    _ if least[axes..] != greatest[axes..] => {
+                        Err("the space has other dimensions than its actors".into())
+                    }
+                    Ok(cells) => {
+                        Ok(RoundShape { cells, buckets: Buckets::new(&cells, slots), ..shape })
+                    }
+                    Err(problem) => Err(problem.into()),
+                }
             }
             _ => Err("the actors are in another kind of space".into()),
         };
         shape.map_err(Error::Invalid)
     }
-}
-
-/// Chooses cells that are at least as wide as the radius, and not many more than there are slots.
-fn cut_into_cells(
-    shape: RoundShape,
-    radius: f32,
-    [least, greatest]: [[f32; 3]; 2],
-    dimensions: usize,
-) -> Result<RoundShape, String> {
-    if !(radius > 0.0 && (radius * radius).is_normal()) {
-        return Err(format!("the radius must be from about 1e-18 to 1e18, not {radius}"));
-    }
-    let extents: [f64; 3] = std::array::from_fn(|axis| f64::from(greatest[axis] - least[axis]));
-    if !extents.iter().all(|extent| (0.0..=f32::MAX.into()).contains(extent)) {
-        return Err("the space's corners must be finite, and the least must come first".into());
-    } else if extents[dimensions..].iter().any(|&extent| extent != 0.0) {
-        return Err("the space has other dimensions than its actors".into());
-    }
-    let longest = extents.into_iter().fold(0.0, f64::max);
-    let mut width = f64::from(radius).max(longest / MAX_SIDE);
-    let sides = |width: f64| extents.map(|extent| (extent / width).ceil().max(1.0));
-    while sides(width).iter().product::<f64>() > f64::from(shape.slots.max(64)) {
-        width *= 1.25;
-    }
-    // The rounding of a position's cell grows with the number of cells. With this margin, it cannot put two
-    // neighbours more than one cell apart.
-    width *= 1.0 + (longest / width + 4.0) * 4.0 * f64::from(f32::EPSILON);
-    let sides = sides(width).map(|side| side as u32);
-    Ok(RoundShape { sides, origin: least, scale: width.recip() as f32, radius, ..shape })
 }

@@ -4,7 +4,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use warpring_core::MAX_MESSAGE_SIZE;
-use warpring_core::raw::{ActorType, Growth, Keys, Plan, RoundMap, RoundRecord, RoundShape, Shape};
+use warpring_core::raw::{
+    ActorType, Growth, Keys, Part, Plan, RoundMap, RoundRecord, RoundShape, Shape,
+};
 
 use super::{Catalog, Error, Kind, Options, Space, Tier};
 
@@ -17,7 +19,9 @@ const FULL_WORKERS: u32 = 64;
 /// Where the memory of a kernel's rounds lies, and what they start from.
 #[derive(Clone, Debug)]
 pub(crate) struct RoundPlan {
+    /// The map at the launch, without the places of the shard's parts, and the size of the rest.
     pub map: RoundMap,
+    pub size: usize,
     /// Without a graph's edges, which only the kernel's memory keeps.
     pub space: Space,
     /// The round that it starts after.
@@ -101,6 +105,17 @@ impl KernelSpec {
         })
     }
 
+    /// The map of the kernel's rounds at its launch, if it has any.
+    pub fn round_map(&self) -> Option<RoundMap> {
+        let (mut map, route) = (self.rounds.as_ref()?.map, self.plan.route());
+        for (part, offset) in [(Part::States, route.states), (Part::Generations, route.generations)]
+        {
+            let extent = part.extent(&self.actor.rounds?, &map.shape)?;
+            map.place(part, offset.wrapping_sub(self.plan.rounds_offset() as u64), extent);
+        }
+        Some(map)
+    }
+
     /// Whether a slot with this generation has an actor that restarts from a state of its own.
     pub fn keeps_seed(&self, generation: u32) -> bool {
         self.plan.shape.has_seeds() && self.kind.has_own_state(generation)
@@ -166,7 +181,7 @@ impl Request {
         let one = Shape {
             slots: 1,
             growth: None,
-            rounds: rounds.map_or(0, |rounds| rounds.map.size as usize),
+            rounds: rounds.map_or(0, |rounds| rounds.size),
             has_own_states: kind.has_own_states(),
             partition_of: kind.partition_of(),
             workers: 1,

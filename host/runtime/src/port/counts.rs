@@ -147,25 +147,26 @@ impl Ports {
 impl Ports {
     /// Whether the workers or the gateways are known to have something to do.
     pub fn has_work(&self) -> bool {
+        self.has_news() || self.has_rounds_to_run()
+    }
+
+    /// Whether a command or a message waits.
+    pub fn has_news(&self) -> bool {
         use warpring_core::raw::{Command, Mode};
 
-        let has_work = |port: &Port| {
+        let has_news = |port: &Port| {
             let (command, obeyed) =
                 (Command(port.read(Word::COMMAND)), Command(port.read(Word::OBEYED)));
             let is_queued = || {
                 port.read(Word::TAIL) != port.read(Word::HEAD)
                     || port.read(Word::INBOX_TAIL) != port.read(Word::ARRIVED)
             };
-            // A worker that runs no rounds still answers an order to stop them.
-            let can_come_to_rest = command.mode() == Mode::Run
-                || !command.freezes() && port.read(Word::ROUND_LIMIT) == 0;
             obeyed != if command.freezes() { command.with_request_of(obeyed) } else { command }
                 || command.seals() && !port.condition().is_drained()
                 || command.mode() != Mode::Hold && is_queued()
-                || !self.is_at_rest() && !command.seals() && can_come_to_rest
         };
         self.stream_position().is_some_and(|[head, tail]| head != tail)
-            || self.ports.iter().any(has_work)
+            || self.ports.iter().any(has_news)
     }
 
     /// Whether the kernel may have work that the host cannot see: its handlers have sent messages, other

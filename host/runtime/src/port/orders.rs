@@ -1,5 +1,7 @@
 //! The host's orders about a kernel's rounds. Such a kernel has one worker.
 
+#[cfg(feature = "cuda")]
+use warpring_core::raw::{Command, Mode, Turn};
 use warpring_core::raw::{Stamp, Word};
 
 use super::Ports;
@@ -14,14 +16,23 @@ pub(crate) struct Order {
     /// No round starts once this many are complete, nor before this many messages from the host are handled.
     pub limit: u64,
     pub after: u64,
+    /// No round starts at this simulated time or later.
+    pub until: u64,
+    pub reports_each: bool,
 }
 
 impl Ports {
     /// The worker reads the order with its next command. The caller keeps other threads away.
-    pub fn order_rounds(&self, Order { number, run, limit, after }: Order) {
-        // `take_order` reads these in reverse, so it never sees a new limit with an older `run` or `after`.
-        let words = [Word::ROUND_RUN, Word::ROUND_AFTER, Word::ROUND_LIMIT, Word::ROUND_ORDER];
-        for (word, value) in words.into_iter().zip([run, after, limit, number]) {
+    pub fn order_rounds(&self, Order { number, run, limit, after, until, reports_each }: Order) {
+        // `take_order` reads the last two first, so it never sees a new limit with older words before it.
+        for (word, value) in [
+            (Word::ROUND_RUN, run),
+            (Word::ROUND_AFTER, after),
+            (Word::ROUND_UNTIL, until),
+            (Word::ROUND_EACH, reports_each.into()),
+            (Word::ROUND_LIMIT, limit),
+            (Word::ROUND_ORDER, number),
+        ] {
             self.port(0).shared().word(word).store(value);
         }
     }
@@ -44,5 +55,32 @@ impl Ports {
     /// A number that grows while rounds get on.
     pub fn round_progress(&self) -> u64 {
         Stamp(self.port(0).read(Word::ROUND_BEAT)).micros() / 1000
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl Ports {
+    /// Whether the kernel's actors are out of their worker's hands, in the midst of a run.
+    pub fn is_in_rounds(&self) -> bool {
+        self.port(0).read(Word::ROUND_TURN) != Turn::Worker as u64 && self.check().is_ok()
+    }
+
+    pub fn awaits_growth(&self) -> bool {
+        self.port(0).read(Word::ROUND_TURN) == Turn::Growth as u64
+    }
+
+    /// No launch is running.
+    pub fn end_growth(&self) {
+        self.port(0).shared().word(Word::ROUND_TURN).store(Turn::Helpers as u64);
+    }
+
+    /// Whether a run goes on, or the worker has yet to answer an order. It answers one to stop even while it is held.
+    pub(super) fn has_rounds_to_run(&self) -> bool {
+        let command = Command(self.port(0).read(Word::COMMAND));
+        let can_come_to_rest = || {
+            command.mode() == Mode::Run
+                || !command.freezes() && self.port(0).read(Word::ROUND_LIMIT) == 0
+        };
+        self.is_in_rounds() || !self.is_at_rest() && !command.seals() && can_come_to_rest()
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use event_listener::Event;
-use warpring_core::raw::{Entry, Failure, RoundRecord};
+use warpring_core::raw::{Entry, Rest, RoundRecord};
 
 use crate::model::{Error, Location, RoundError};
 use crate::port::{Order, Ports};
@@ -17,6 +17,37 @@ use crate::util::lock::Mutex;
 
 /// The rounds may be this far ahead of the reader of their reports.
 const WINDOW: u64 = 4096;
+
+/// Where a run ends, unless the actors end it sooner.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    /// After this many further rounds.
+    pub rounds: u64,
+    /// Or when all before this simulated time is over.
+    pub until: u64,
+}
+
+impl Goal {
+    /// After this many further rounds.
+    pub fn rounds(rounds: u64) -> Self {
+        Self { rounds, until: u64::MAX }
+    }
+
+    /// When all before this simulated time is over.
+    pub fn until(until: u64) -> Self {
+        Self { rounds: u64::MAX, until }
+    }
+}
+
+/// Which reports a run's holder gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reports {
+    Last,
+    /// Each, as it comes.
+    Feed,
+    /// Each, once the run is over.
+    Table,
+}
 
 /// The runs of one kernel. After a method has made an order, the caller must send a command so that the
 /// worker reads it. Such a method says so in its comment, or returns `true`.
@@ -42,6 +73,7 @@ struct Run {
     target: u64,
     /// The reports that the run's holder has yet to read, or `None` if it wants only the last.
     unread: Option<VecDeque<RoundRecord>>,
+    reports: Reports,
     is_over: bool,
     /// What its holder is told after the reports.
     error: Option<Error>,
@@ -53,7 +85,10 @@ impl State {
             return 0;
         };
         let read = |unread: &VecDeque<_>| self.last.number - unread.len() as u64;
-        run.unread.as_ref().map_or(run.target, |unread| run.target.min(read(unread) + WINDOW))
+        run.unread
+            .as_ref()
+            .filter(|_| run.reports == Reports::Feed)
+            .map_or(run.target, |unread| run.target.min(read(unread) + WINDOW))
     }
 
     fn end_run(&mut self, error: Option<Error>) {
@@ -85,21 +120,23 @@ impl Runs {
     }
 
     pub(super) fn note_rest(&self, entry: &Entry, location: impl FnOnce() -> Option<Location>) {
-        let (state, (order, is_asleep, failure)) = (&mut *self.state.lock(), entry.rest());
-        if failure != 0 {
-            let (name, failure) = (&self.ports.spec.name, Failure(failure));
-            let error = RoundError::new(name, state.last.number, failure, location());
-            let error = state.failure.get_or_insert(Error::Round(Box::new(error))).clone();
-            state.end_run(Some(error));
-        } else if let Some(run) = state.run.as_ref().filter(|_| order == state.order.number) {
-            // A paused run has a limit of 0, and so the worker may not have looked at the messages yet.
-            let has_halted = state.last.is_finished != 0 || is_asleep && state.order.limit != 0;
-            if has_halted || state.last.number >= run.target {
-                state.last.is_asleep = is_asleep.into();
-                state.end_run(None);
+        let (state, rest) = (&mut *self.state.lock(), Rest::from_details(entry.rest()));
+        match rest.now {
+            Ok(now) => state.last.time = now,
+            Err(failure) => {
+                let error =
+                    RoundError::new(&self.ports.spec.name, state.last.number, failure, location());
+                let error = state.failure.get_or_insert(Error::Round(Box::new(error))).clone();
+                state.end_run(Some(error));
             }
         }
-        self.ports.note_rest(order);
+        if let Some(run) = state.run.as_ref().filter(|_| rest.order == state.order.number)
+            && (rest.is_idle || state.last.is_finished != 0 || state.last.number >= run.target)
+        {
+            state.last.is_asleep = rest.is_asleep.into();
+            state.end_run(None);
+        }
+        self.ports.note_rest(rest.order);
     }
 
     /// Ends the run, and refuses any other. It makes an order.
@@ -114,7 +151,11 @@ impl Runs {
 
     /// Starts a run, and returns its number. It makes an order. It is pending until the last run's rounds
     /// have all been reported.
-    pub fn start(&self, rounds: u64, reports_each: bool) -> Poll<Result<u64, Error>> {
+    pub fn start(
+        &self,
+        Goal { rounds, until }: Goal,
+        reports: Reports,
+    ) -> Poll<Result<u64, Error>> {
         let state = &mut *self.state.lock();
         if let Some(failure) = &state.failure {
             return Poll::Ready(Err(failure.clone()));
@@ -126,11 +167,13 @@ impl Runs {
         } else if !self.ports.is_at_rest() || state.run.is_some() {
             return Poll::Pending;
         }
+        let reports_each = reports != Reports::Last;
         let (target, unread) =
             (state.last.number.saturating_add(rounds), reports_each.then(VecDeque::new));
-        state.run = Some(Run { target, unread, is_over: false, error: None });
+        state.run = Some(Run { target, unread, reports, is_over: false, error: None });
         state.last.is_finished = 0;
         (state.order.run, state.order.after) = (state.order.run + 1, self.ports.sent());
+        (state.order.until, state.order.reports_each) = (until, reports_each);
         self.order(state);
         Poll::Ready(Ok(state.order.run))
     }
@@ -142,7 +185,9 @@ impl Runs {
         let Some(run) = state.run.as_mut().filter(|_| state.order.run == number) else {
             return (Poll::Ready(None), false);
         };
-        if let Some(record) = run.unread.as_mut().and_then(VecDeque::pop_front) {
+        if run.reports == Reports::Table && !run.is_over {
+            return (Poll::Pending, false);
+        } else if let Some(record) = run.unread.as_mut().and_then(VecDeque::pop_front) {
             let (limit, old) = (state.limit(), state.order.limit);
             let is_reached = state.run.as_ref().is_some_and(|run| limit == run.target);
             let extends = limit >= old.saturating_add(WINDOW / 2) || limit > old && is_reached;

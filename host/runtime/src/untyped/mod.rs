@@ -64,4 +64,4 @@ pub use self::states::Actors;
 pub use crate::checkpoint::Type as StoredType;
 pub use crate::engine::{Population, RoundSetup};
 pub use crate::model::{Edges, Expiry, Options, Space, Spawning};
-pub use crate::services::{DeadLetters, Export, Exports, Unhandled};
+pub use crate::services::{DeadLetters, Export, Exports, Goal, Unhandled};

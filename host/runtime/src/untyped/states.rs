@@ -18,13 +18,15 @@ pub struct Actors {
 }
 
 impl AnyKernel {
-    /// The actors at the indices that the kernel was launched with, stopped ones included.
+    /// The actors at the indices that the kernel was launched with, stopped ones included. In rounds, the living actors.
     ///
     /// # Errors
     ///
     /// If the kernel has ended or stalled, or the device was lost.
     pub async fn states(&self) -> Result<Actors, Error> {
-        Ok(self.read_actors(0..self.actors(), false, usize::MAX).await?.pop().unwrap_or_default())
+        let in_rounds = self.live().spec().rounds.is_some();
+        let indices = 0..if in_rounds { u32::MAX } else { self.actors() };
+        Ok(self.read_actors(indices, in_rounds, usize::MAX).await?.pop().unwrap_or_default())
     }
 
     /// Every living actor, in pieces. A piece takes no more actors once it has `piece_size` bytes.

@@ -11,6 +11,7 @@ mod maths;
 mod node;
 pub mod ordinary;
 pub mod rounds;
+pub mod simulations;
 mod visitor;
 
 pub use counter::*;

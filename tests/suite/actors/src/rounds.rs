@@ -5,6 +5,7 @@ use warpring_core::rounds::{
     Combine, Graph, Grid, Located, Min, Nearby, Round, Rounds, Sum, Vertex,
 };
 
+use crate::simulations::{Bidder, Courier, Spark};
 use crate::{Counter, Get};
 
 pub fn mix(a: u32, b: u32) -> u32 {
@@ -42,18 +43,10 @@ pub struct Habits {
 
 /// The sum of floats depends on the order.
 #[data]
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Combine)]
 pub struct Census {
     pub calls: Sum<u64>,
     pub weight: Sum<f32>,
-}
-
-impl Combine for Census {
-    const IDENTITY: Self = Self { calls: Sum(0), weight: Sum(0.0) };
-
-    fn combine(self, other: Self) -> Self {
-        Self { calls: self.calls.combine(other.calls), weight: self.weight.combine(other.weight) }
-    }
 }
 
 /// It has no space, and does a little of everything, in two phases.
@@ -338,4 +331,4 @@ macro_rules! motes {
 
 motes!(2, 3);
 
-program!(pub InRounds: Creature, Tile, Town, Mote<2>, Mote<3>, Counter);
+program!(pub InRounds: Creature, Tile, Town, Mote<2>, Mote<3>, Courier, Spark, Bidder, Counter);

@@ -35,6 +35,7 @@ mod round_failures;
 mod round_spaces;
 mod rounds;
 mod runs;
+mod simulations;
 mod spawning;
 mod states;
 mod supervision;
@@ -79,6 +80,7 @@ fn main() {
         rounds::CASES,
         round_spaces::CASES,
         runs::CASES,
+        simulations::CASES,
         round_failures::CASES,
         round_failures::HUNG,
         post::CASES,

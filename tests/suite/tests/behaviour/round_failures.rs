@@ -13,7 +13,7 @@ cases!(CASES on ALL:
     a_fault_names_its_round_and_the_lowest_actor,
     a_panic_names_its_place_and_spares_other_kernels,
     a_panic_outside_the_handler_ends_the_run_too,
-    a_birth_with_no_room_names_the_setting,
+    births_beyond_the_budget_name_it,
 );
 cases!(HUNG on CPU: a_hung_round_ends_the_run);
 
@@ -88,13 +88,12 @@ async fn a_panic_outside_the_handler_ends_the_run_too(target: Target) -> Outcome
     Ok(runtime.shutdown().await?)
 }
 
-async fn a_birth_with_no_room_names_the_setting(target: Target) -> Outcome {
-    let mut errors = Vec::new();
-    for runtime in [runtime(target), builder(Target::Cpu, 1).build()?] {
-        let kernel = creatures(&runtime, 1100, Habits { births: 20, ..Habits::default() }).await;
-        errors.push(failure(kernel.run(u64::MAX).await));
-    }
-    assert!(errors[0] == errors[1] && errors[0].to_string().contains("room_for_births"));
+async fn births_beyond_the_budget_name_it(target: Target) -> Outcome {
+    let runtime =
+        builder(target, 2).memory_budget(u64::from(target.size(8 << 20, 1 << 19))).build()?;
+    let kernel = creatures(&runtime, 1100, Habits { births: 64, ..Habits::default() }).await;
+    let error = failure(kernel.run(u64::MAX).await).to_string();
+    assert!(error.contains("memory_budget"), "{error}");
     Ok(())
 }
 

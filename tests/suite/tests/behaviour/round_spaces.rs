@@ -12,6 +12,8 @@ cases!(CASES on ALL:
     a_graph_with_heavy_vertices_gathers_and_scatters,
     those_within_the_radius_are_seen_in_a_plane,
     those_within_the_radius_are_seen_in_a_volume,
+    neighbours_are_seen_across_joined_sides,
+    neighbours_are_seen_in_a_roomy_box,
     a_space_that_does_not_fit_is_refused,
 );
 
@@ -105,13 +107,21 @@ async fn a_graph_with_heavy_vertices_gathers_and_scatters(target: Target) -> Out
     Ok(())
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Sky {
+    Snug,
+    Wrapping,
+    /// Nearly all its cells are empty.
+    Roomy,
+}
+
 /// The positions are multiples of a quarter, so many pairs are exactly the radius apart. Some leave the box.
-async fn check_motes<const D: usize>(target: Target, side: u32)
+async fn check_motes<const D: usize>(target: Target, side: u32, sky: Sky)
 where
     Mote<D>: Located<D> + Rounds<Settings = bool, Total = Sum<f32>>,
 {
     const RADIUS: f32 = 1.5;
-    let count = target.size(2500, 1100);
+    let count = if side < 10 { 100 } else { target.size(2500, 1100) };
     let mote = |index| {
         let position =
             std::array::from_fn(|axis| (mix(index, axis as u32) % (4 * side)) as f32 / 4.0 - 3.0);
@@ -123,14 +133,23 @@ where
         trail: 0,
     });
     for is_lively in [false, true] {
-        let motes = (0..count).map(mote).chain(strays.into_iter().skip(1));
+        let motes = (0..count).map(mote).chain(strays.into_iter().skip(if sky == Sky::Wrapping {
+            4
+        } else {
+            1
+        }));
         let launch = async |runtime: &Runtime| {
-            let options = RoundOptions::nearby(RADIUS, [-3.0; D], [side as f32 - 3.0; D]);
+            let greatest = [side as f32 - 3.0; D];
+            let options = match sky {
+                Sky::Snug => RoundOptions::nearby(RADIUS, [-3.0; D], greatest),
+                Sky::Wrapping => RoundOptions::nearby_wrapping(RADIUS, [-3.0; D], greatest),
+                Sky::Roomy => RoundOptions::nearby(RADIUS, [-1e6; D], [1e6; D]),
+            };
             runtime
                 .launch_rounds(
                     "motes",
                     motes.clone(),
-                    options.settings(is_lively).room_for_births(200),
+                    options.settings(is_lively).room_for_births(3),
                 )
                 .await
                 .unwrap()
@@ -141,8 +160,11 @@ where
             for (index, other) in
                 (0..).zip(all).filter_map(|(index, other)| Some((index, other.as_ref()?)))
             {
-                let squares =
-                    other.position.iter().zip(mote.position).map(|(a, b)| (a - b) * (a - b));
+                let half = side as f32 / 2.0;
+                let squares = other.position.iter().zip(mote.position).map(|(a, b)| match sky {
+                    Sky::Wrapping => ((a - b + half).rem_euclid(2.0 * half) - half).powi(2),
+                    _ => (a - b) * (a - b),
+                });
                 if index != own && squares.sum::<f32>() <= RADIUS * RADIUS {
                     seen = seen.wrapping_add(mix(index, other.value));
                 }
@@ -154,10 +176,10 @@ where
                 Deeds { push: None, sleeps: false, dies: false, births: 0 }
             }
         };
-        let mut model = Model::new(motes, 200);
+        let mut model = Model::new(motes, 3);
         for report in &reports {
             assert_eq!(report.ran, model.phase(live, |mote, _| mote.child()));
-            assert!(report.total.0 > 100.0 && report.alive as usize == model.living().len());
+            assert!(report.total.0 > 50.0 && report.alive as usize == model.living().len());
         }
         assert!(
             end.into_iter()
@@ -172,12 +194,30 @@ where
 }
 
 async fn those_within_the_radius_are_seen_in_a_plane(target: Target) -> Outcome {
-    check_motes::<2>(target, 55).await;
+    check_motes::<2>(target, 55, Sky::Snug).await;
     Ok(())
 }
 
 async fn those_within_the_radius_are_seen_in_a_volume(target: Target) -> Outcome {
-    check_motes::<3>(target, 18).await;
+    check_motes::<3>(target, 18, Sky::Snug).await;
+    Ok(())
+}
+
+async fn neighbours_are_seen_across_joined_sides(target: Target) -> Outcome {
+    check_motes::<2>(target, 55, Sky::Wrapping).await;
+    if target == Target::Cpu {
+        check_motes::<3>(target, 18, Sky::Wrapping).await;
+        // Each axis has only two cells.
+        check_motes::<3>(target, 4, Sky::Wrapping).await;
+    }
+    Ok(())
+}
+
+async fn neighbours_are_seen_in_a_roomy_box(target: Target) -> Outcome {
+    check_motes::<2>(target, 55, Sky::Roomy).await;
+    if target == Target::Cpu {
+        check_motes::<3>(target, 18, Sky::Roomy).await;
+    }
     Ok(())
 }
 

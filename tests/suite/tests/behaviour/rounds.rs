@@ -31,6 +31,9 @@ pub const LIVELY: Habits = Habits {
     mishap: warpring_suite_actors::rounds::Mishap::None,
 };
 
+/// These outgrow their room several times in six rounds.
+pub const FERTILE: Habits = Habits { births: 32, ..LIVELY };
+
 pub fn builder(target: Target, threads: u32) -> RuntimeBuilder {
     let backend = if target == Target::Cpu { Backend::Cpu } else { Backend::Cuda };
     Runtime::builder(PROGRAM).backend(backend).threads(threads)
@@ -124,9 +127,15 @@ impl<A: Copy> Model<A> {
             (self.awake[index], ran) = (!deeds.sleeps, ran + 1);
             slot.take_if(|_| deeds.dies);
         }
-        let empty: Vec<_> =
-            (0..before.len()).filter(|&index| self.slots[index].is_none()).collect();
-        assert!(newborn.len() <= empty.len());
+        let needed = self.slots.iter().flatten().count() + newborn.len();
+        if needed > before.len() {
+            let slots = needed.max(2 * before.len());
+            self.slots.resize(slots, None);
+            self.awake.resize(slots, false);
+            self.pushed.resize(slots, None);
+        }
+        let empty =
+            Vec::from_iter((0..self.slots.len()).filter(|&index| self.slots[index].is_none()));
         for (index, state) in empty.into_iter().zip(newborn) {
             (self.slots[index], self.awake[index], self.pushed[index]) = (Some(state), true, None);
         }
@@ -162,6 +171,7 @@ async fn creatures_match_a_plain_model(target: Target) -> Outcome {
         (33, LIVELY),
         (large, LIVELY),
         (large, drowsy),
+        (target.size(300, 20), FERTILE),
         (2048, Habits::default()),
     ] {
         let runtime = runtime(target);
@@ -174,6 +184,10 @@ async fn creatures_match_a_plain_model(target: Target) -> Outcome {
             assert_eq!(report.alive as usize, model.living().len());
         }
         assert!(calls != 0 && without_luck(living(&kernel).await) == model.living());
+        assert_eq!(kernel.states().await?.len(), model.living().len());
+        let all: Vec<_> = kernel.stream_states().await?.try_collect().await?;
+        let (address, state) = *all.last().unwrap();
+        assert_eq!(kernel.actor_at(address)?.ask(Get).await?, state);
     }
     Ok(())
 }
@@ -187,6 +201,9 @@ async fn the_bits_do_not_depend_on_threads_or_checkpoints(target: Target) -> Out
             && end.last().unwrap().0 >= count
             && end.len() < end.last().unwrap().0 as usize + count as usize
     );
+    let (end, _) =
+        run_everywhere(target, 3, async |runtime| creatures(runtime, 20, FERTILE).await).await;
+    assert!(end.len() > 200);
     Ok(())
 }
 

@@ -5,66 +5,57 @@ use std::sync::Arc;
 
 use zerocopy::FromZeros;
 
-use super::super::place::pointer;
+use super::super::place::Place;
 use super::{check, spawn};
-use crate::prelude::*;
-use crate::raw::RoundMemory;
 use crate::raw::arch::fence;
 use crate::raw::rounds::worker::take_order;
-use crate::raw::{Command, Part, RoundMap, RoundShape, RoundsOf, Signal, Word, WorkerMap};
-use crate::rounds::{Round, Rounds};
-
-#[data]
-struct Idler(u64);
-
-impl Rounds for Idler {
-    type Space = ();
-    type View = u64;
-    type Push = ();
-    type Total = ();
-    type Settings = ();
-
-    fn view(&self) -> u64 {
-        self.0
-    }
-
-    fn round(&mut self, _: &mut Round<'_, Self>) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
-actor!(Idler; rounds);
+use crate::raw::{Command, RoundControl, RoundHeader, Turn, Word, WorkerMap};
 
 #[derive(FromZeros)]
 #[repr(C, align(128))]
 struct Kernel {
-    rounds: [u8; 40 << 10],
+    rounds: RoundHeader,
     words: [u8; Word::SPAN],
     worker: WorkerMap,
+    /// These stand for the actors.
+    values: [u64; 4],
 }
 
-fn kernel() -> Box<Kernel> {
-    let shape = RoundShape { slots: 4, shares: 2, ..RoundShape::default() };
-    let map = RoundMap::new(&RoundsOf::<Idler>::NEW.0, shape).unwrap();
-    let mut kernel = Box::new(Kernel::new_zeroed());
-    assert!(map.size as usize <= kernel.rounds.len());
-    kernel.worker.rounds = kernel.rounds.as_mut_ptr().expose_provenance() as u64;
-    kernel.worker.words = kernel.words.as_mut_ptr().expose_provenance() as u64;
-    // SAFETY: the memory is aligned, and has room for the map and its parts.
-    unsafe { pointer::<RoundMap>(kernel.worker.rounds).write(map) };
-    kernel
-}
+impl Kernel {
+    fn new() -> Arc<Box<Self>> {
+        let mut kernel = Box::new(Self::new_zeroed());
+        kernel.rounds.shares = 2;
+        kernel.worker.rounds = (&raw mut kernel.rounds).expose_provenance() as u64;
+        kernel.worker.words = kernel.words.as_mut_ptr().expose_provenance() as u64;
+        kernel.worker.shard = kernel.values.as_mut_ptr().expose_provenance() as u64;
+        Arc::new(kernel)
+    }
 
-/// Each task adds its number to view 2, and keeps the sum. The last puts the total of those into view 3.
-fn help(memory: RoundMemory<'_>, share: u32) {
-    // SAFETY: the views are `u64`s.
-    let views = unsafe { memory.array::<u64>(Part::Views) };
-    while let Some(task) = memory.claim_task(share) {
-        views.set(task, views.get(2) + u64::from(task));
-        if let Some(ran) = memory.finish_task(2, 1) {
-            assert_eq!(ran, 2);
-            views.set(3, views.get(0) + views.get(1));
-            memory.hand_back();
+    fn control(&self) -> RoundControl<'_> {
+        // SAFETY: `new` has laid the memory out.
+        unsafe { RoundControl::of(&self.worker) }.unwrap()
+    }
+
+    fn value(&self, number: u32) -> Place<'_, u64> {
+        // SAFETY: there are four values, and `loom` reports any race on them.
+        unsafe { Place::at(self.worker.shard + 8 * u64::from(number % 4)) }
+    }
+
+    /// Each task adds its number to value 2, and keeps the sum. The last puts the total of those into value 3.
+    fn do_task(&self, task: u32) -> bool {
+        self.value(task).set(self.value(2).get() + u64::from(task));
+        let is_last = self.control().finish_task(2);
+        if is_last {
+            self.value(3).set(self.value(0).get() + self.value(1).get());
+        }
+        is_last
+    }
+
+    fn help(&self, share: u32) {
+        while let Some(task) = self.control().claim_task(share) {
+            if self.do_task(task) {
+                self.control().pass_to(Turn::Worker);
+            }
         }
     }
 }
@@ -72,49 +63,61 @@ fn help(memory: RoundMemory<'_>, share: u32) {
 #[test]
 fn each_task_runs_once_and_sees_the_stage_before() {
     let needs =
-        ["open-stage", "claim-task", "finish-task", "finish-stage", "hand-back", "take-actors"];
+        ["open-stage", "claim-task", "finish-task", "finish-stage", "pass-actors", "take-actors"];
     check(2, &needs, || {
-        let kernel = Arc::new(kernel());
-        // SAFETY: `kernel` has laid that memory out.
-        let (memory, views) = unsafe {
-            let memory = RoundMemory::of(&kernel.worker).unwrap();
-            (memory, memory.array::<u64>(Part::Views))
-        };
+        let kernel = Kernel::new();
         let helpers = [0, 1].map(|share| {
             let kernel = Arc::clone(&kernel);
-            // SAFETY: `kernel` has laid that memory out, and this thread's `Arc` keeps it.
-            spawn(move || help(unsafe { RoundMemory::of(&kernel.worker) }.unwrap(), share))
+            spawn(move || kernel.help(share))
         });
-        views.set(2, 10);
-        memory.signal(Signal::IsRunning).store(1);
-        memory.open_stage(2);
-        if memory.is_workers(0) {
-            assert_eq!(views.get(3), 21);
+        let control = kernel.control();
+        control.pass_to(Turn::Helpers);
+        kernel.value(2).set(10);
+        control.open_stage(2);
+        if control.is_turn_of(Turn::Worker) {
+            assert_eq!(kernel.value(3).get(), 21);
         }
         helpers.into_iter().for_each(|helper| helper.join().unwrap());
-        help(memory, 0);
-        assert!(memory.is_workers(0) && views.get(3) == 21);
+        kernel.help(0);
+        assert!(control.is_turn_of(Turn::Worker) && kernel.value(3).get() == 21);
+    });
+}
+
+#[test]
+fn a_block_that_passes_the_barrier_sees_the_end_of_the_stage() {
+    check(2, &["release-blocks", "await-stage"], || {
+        let kernel = Kernel::new();
+        let blocks = [0, 1].map(|block| {
+            let kernel = Arc::clone(&kernel);
+            spawn(move || {
+                let (control, opened) = (kernel.control(), kernel.control().opened());
+                if kernel.do_task(block) {
+                    control.release_blocks(opened, false);
+                }
+                if let Some(next) = control.poll_stage(opened) {
+                    assert_eq!((next, kernel.value(3).get()), (2, 1));
+                }
+            })
+        });
+        blocks.into_iter().for_each(|block| block.join().unwrap());
+        assert_eq!(kernel.control().poll_stage(0), Some(2));
     });
 }
 
 #[test]
 fn an_order_s_limit_is_never_read_without_its_run() {
     check(3, &["take-order"], || {
-        let kernel = Arc::new(kernel());
+        let kernel = Kernel::new();
         let shared = Arc::clone(&kernel);
         let host = spawn(move || {
-            // SAFETY: `kernel` has laid that memory out.
-            let memory = unsafe { RoundMemory::of(&shared.worker) }.unwrap();
-            for word in [Word::ROUND_RUN, Word::ROUND_AFTER, Word::ROUND_LIMIT, Word::ROUND_ORDER] {
+            for word in [Word::ROUND_RUN, Word::ROUND_UNTIL, Word::ROUND_LIMIT, Word::ROUND_ORDER] {
                 fence!("host");
-                memory.host_word(word).store(1);
+                shared.control().host_word(word).store(1);
             }
         });
-        // SAFETY: `kernel` has laid that memory out, and outlives this view.
-        let memory = unsafe { RoundMemory::of(&kernel.worker) }.unwrap();
-        take_order(memory, Command::default());
-        let read = memory.orders().get();
-        assert!(read.order <= read.limit && read.limit <= read.run.min(read.after));
+        take_order(kernel.control(), Command::default());
+        let read = kernel.control().orders().get();
+        assert!(read.order <= read.limit && read.limit <= read.run.min(read.until));
         host.join().unwrap();
     });
 }

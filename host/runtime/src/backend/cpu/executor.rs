@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use warpring_core::raw::{Directory, RoundMemory, Route, Step, Worker};
+use warpring_core::raw::{Directory, RoundControl, Route, Step, Worker};
 
+use super::helper::HostMover;
 use super::platform::{Instances, Thread};
 use super::{Change, PoolShared, ThreadShared};
 use crate::backend::{Job, routes};
@@ -28,6 +29,9 @@ const RETRY: Duration = Duration::from_millis(10);
 /// polls more than four.
 const PATIENCE: u32 = 32;
 
+/// How long a thread keeps to the rounds of one kernel, whose actors are then in its cache, while others wait.
+const STINT: Duration = Duration::from_millis(3);
+
 /// A worker that is being polled.
 struct Active {
     job: Arc<Job>,
@@ -43,8 +47,10 @@ pub(super) struct Executor<'a> {
     /// Every kernel, whichever thread has its workers. Holding the jobs keeps alive the memory in `routes`.
     kernels: BTreeMap<u32, Arc<Job>>,
     routes: Vec<Route>,
-    /// The kernels that move in rounds. Every thread helps with them.
-    with_rounds: Vec<Arc<Job>>,
+    /// The kernels that move in rounds, each with whether this thread has its worker. Every thread helps with them.
+    with_rounds: Vec<(Arc<Job>, bool)>,
+    /// The position among those of the one that it last helped, and since when.
+    helping: (usize, Instant),
     number: u32,
     active: Vec<Active>,
     /// The kernel and number of each worker in `active`, so that none is added twice.
@@ -65,6 +71,7 @@ impl<'a> Executor<'a> {
             kernels: BTreeMap::new(),
             routes: routes([].into_iter()),
             with_rounds: Vec::new(),
+            helping: (0, Instant::now()),
             number: number as u32,
             active: Vec::new(),
             listed: HashSet::new(),
@@ -131,7 +138,10 @@ impl<'a> Executor<'a> {
                     if route.layers.grows() {
                         self.thread.growing.insert(route.kernel, Arc::clone(&job.memory));
                     }
-                    self.with_rounds.extend((job.maps[0].rounds != 0).then(|| Arc::clone(&job)));
+                    if job.maps[0].rounds != 0 {
+                        let is_own = Arc::ptr_eq(&job.ports.doorbell(0).executor, &self.own.bell);
+                        self.with_rounds.push((Arc::clone(&job), is_own));
+                    }
                     self.kernels.insert(route.kernel, job);
                     match Directory::places(self.kernels.len()) > self.routes.len() {
                         true => self.routes = routes(self.kernels.values().map(|job| &**job)),
@@ -141,7 +151,7 @@ impl<'a> Executor<'a> {
                 Change::Remove(kernel) => {
                     Directory::remove(&mut self.routes, kernel);
                     self.thread.growing.remove(&kernel);
-                    self.with_rounds.retain(|job| job.ports.id != kernel);
+                    self.with_rounds.retain(|(job, _)| job.ports.id != kernel);
                     has_removed |= self.kernels.remove(&kernel).is_some();
                 }
                 Change::Stop => return false,
@@ -214,23 +224,51 @@ impl<'a> Executor<'a> {
         step
     }
 
-    /// Does one task of each kernel that is in a round. Returns whether there was any.
+    /// Does one task of a kernel that is in a round, and returns whether there was any. A thread takes the kernels whose
+    /// workers it has first. So with many kernels, as in an ensemble, each stays on one thread.
     #[inline(never)]
-    fn help(&self) -> bool {
-        let (to_wake, mut has_helped) = (&self.thread.to_wake, false);
-        for job in &self.with_rounds {
-            // SAFETY: the job keeps its memory, which `allocate` prepared for this actor type.
-            // `choose` found that the processor can run the instance.
-            has_helped |= unsafe {
-                RoundMemory::of(&job.maps[0])
-                    .is_some_and(|memory| (self.steps.help)(memory, self.number, to_wake))
-            };
-            self.wake_helpers();
-            if to_wake.worker.take() {
-                job.ports.doorbell(0).ring();
-            }
+    fn help(&mut self) -> bool {
+        let ((first, since), count) = (self.helping, self.with_rounds.len());
+        let mut order = [true, false]
+            .into_iter()
+            .flat_map(|is_own| (first..first + count).map(move |at| (at % count, is_own)));
+        let Some((at, _)) =
+            order.find(|&(at, is_own)| self.with_rounds[at].1 == is_own && self.help_with(at))
+        else {
+            return false;
+        };
+        if count > 1 && (at != first % count || since.elapsed() >= STINT) {
+            self.helping = (at + usize::from(at == first % count), Instant::now());
         }
-        has_helped
+        true
+    }
+
+    #[inline]
+    fn help_with(&mut self, position: usize) -> bool {
+        let ((job, is_own), to_wake) = (&self.with_rounds[position], &self.thread.to_wake);
+        // SAFETY: the job keeps its memory, which `allocate` prepared.
+        let Some(control) = (unsafe { RoundControl::of(&job.maps[0]) }) else {
+            return false;
+        };
+        // SAFETY: the memory is for this actor type, and `choose` found that the processor can run the instance.
+        let has_helped = unsafe { (self.steps.help)(control, self.number, to_wake) };
+        self.wake_helpers();
+        if to_wake.worker.take() {
+            job.ports.doorbell(0).ring();
+        }
+        let wanted = (*is_own && !has_helped).then(|| control.wanted_room()).flatten();
+        let Some((wanted, store)) = wanted.zip(job.memory.rounds.as_ref()) else {
+            return has_helped;
+        };
+        // Only the worker's thread reaches the states through its map, so no other needs the new one.
+        let Ok(map) = store.grow(wanted, job.maps[0], &mut HostMover);
+        control.end_growth();
+        let grown = Arc::new(Job { maps: vec![map], ..Job::clone(job) });
+        let active = self.active.iter_mut().map(|worker| &mut worker.job);
+        let all =
+            active.chain(self.kernels.values_mut()).chain([&mut self.with_rounds[position].0]);
+        all.filter(|job| job.ports.id == grown.ports.id).for_each(|job| *job = Arc::clone(&grown));
+        true
     }
 
     #[inline]

@@ -1,12 +1,17 @@
 //! A thread as it helps with rounds.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 
-use warpring_core::raw::rounds::Helper;
-use warpring_core::raw::{Failure, Program, RoundMemory, Stamp, help};
+use warpring_core::raw::stages::{self, Helper};
+use warpring_core::raw::{Failure, Program, RoundControl, Stamp, help};
 
 use super::panics::after_panic;
+use crate::backend::memory;
+use crate::backend::rounds::{Mover, Place};
+use crate::port::Region;
 
 /// Whether the other helpers, and the kernel's worker, must be woken because they have new work.
 #[derive(Default)]
@@ -16,19 +21,19 @@ pub(super) struct ToWake {
 }
 
 /// Does one task of a kernel, for the thread with this number. Returns whether there was one.
-pub(super) type Help = unsafe fn(RoundMemory<'_>, u32, &ToWake) -> bool;
+pub(super) type Help = unsafe fn(RoundControl<'_>, u32, &ToWake) -> bool;
 
 /// # Safety
 ///
 /// As for `help`.
 pub(super) unsafe fn portable<P: Program>(
-    memory: RoundMemory<'_>,
+    control: RoundControl<'_>,
     thread: u32,
     to_wake: &ToWake,
 ) -> bool {
     let blamed = Cell::new(Failure::NOBODY);
-    // SAFETY: the kernel was planned for `P`, this helper is made for its memory, and a thread has only one lane.
-    unsafe { help::<P>(memory, &Thread::<false> { memory, number: thread, to_wake, blamed }) }
+    // SAFETY: the kernel was planned for `P`, this helper is made for it, and the executor is a thread.
+    unsafe { help::<P>(control, &Thread::<false> { control, number: thread, to_wake, blamed }) }
 }
 
 /// # Safety
@@ -37,18 +42,18 @@ pub(super) unsafe fn portable<P: Program>(
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn avx2<P: Program>(
-    memory: RoundMemory<'_>,
+    control: RoundControl<'_>,
     thread: u32,
     to_wake: &ToWake,
 ) -> bool {
     let blamed = Cell::new(Failure::NOBODY);
-    // SAFETY: the kernel was planned for `P`, this helper is made for its memory, and a thread has only one lane.
-    unsafe { help::<P>(memory, &Thread::<true> { memory, number: thread, to_wake, blamed }) }
+    // SAFETY: the kernel was planned for `P`, this helper is made for it, and the executor is a thread.
+    unsafe { help::<P>(control, &Thread::<true> { control, number: thread, to_wake, blamed }) }
 }
 
 /// Only `avx2` makes one with `AVX2` set.
 struct Thread<'a, const AVX2: bool> {
-    memory: RoundMemory<'a>,
+    control: RoundControl<'a>,
     number: u32,
     to_wake: &'a ToWake,
     /// The actor whose code has panicked.
@@ -66,11 +71,6 @@ impl Drop for Blame<'_> {
 }
 
 impl<const AVX2: bool> Helper for Thread<'_, AVX2> {
-    #[inline(always)]
-    fn share(&self) -> u32 {
-        self.number
-    }
-
     #[inline]
     fn wall(&self) -> Stamp {
         Stamp::wall()
@@ -83,22 +83,30 @@ impl<const AVX2: bool> Helper for Thread<'_, AVX2> {
         std::mem::forget(blame);
         result
     }
+}
+
+impl<const AVX2: bool> stages::Thread for Thread<'_, AVX2> {
+    #[inline(always)]
+    fn share(&self) -> u32 {
+        self.number
+    }
 
     #[inline(always)]
-    fn guard(&self, work: impl FnOnce()) -> bool {
+    fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         let work = || match AVX2 {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: this runs inside `avx2`.
             true => unsafe { super::platform::with_avx2(work) },
             _ => work(),
         };
-        let Err(payload) = panic::catch_unwind(AssertUnwindSafe(work)) else {
-            return true;
+        let payload = match panic::catch_unwind(AssertUnwindSafe(work)) {
+            Ok(result) => return Some(result),
+            Err(payload) => payload,
         };
         let (index, found) = (self.blamed.replace(Failure::NOBODY), after_panic(payload));
         // SAFETY: only a task and the end of a stage are guarded.
-        unsafe { self.memory.note_panic(index, 0, |site| *site = found) };
-        false
+        unsafe { self.control.note_panic(index, |site| *site = found) };
+        None
     }
 
     #[inline(always)]
@@ -109,5 +117,32 @@ impl<const AVX2: bool> Helper for Thread<'_, AVX2> {
     #[inline(always)]
     fn wake_worker(&self) {
         self.to_wake.worker.set(true);
+    }
+}
+
+/// Moves the parts of a kernel whose helpers wait for it to grow.
+pub(super) struct HostMover;
+
+impl Mover for HostMover {
+    type Error = Infallible;
+
+    fn allocate(&mut self, size: usize) -> Option<Arc<dyn Region>> {
+        memory::zeroed(size, std::iter::once((0, size))).ok()
+    }
+
+    fn copy(
+        &mut self,
+        (region, start): &Place,
+        to: &Place,
+        length: usize,
+    ) -> Result<(), Infallible> {
+        // SAFETY: nothing else uses the kernel's parts meanwhile.
+        self.write(to, unsafe { region.read(*start..start + length) })
+    }
+
+    fn write(&mut self, (region, start): &Place, bytes: &[u8]) -> Result<(), Infallible> {
+        // SAFETY: nothing else uses the kernel's parts or its map meanwhile.
+        unsafe { region.edit(*start..start + bytes.len(), |to| to.copy_from_slice(bytes)) };
+        Ok(())
     }
 }

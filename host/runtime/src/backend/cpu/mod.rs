@@ -143,8 +143,10 @@ impl Pool {
         self.wake_for(plan.shape.workers);
         let route = plan.route();
         let states = |number| {
-            let (start, count) =
-                (u64::from(number) * route.part + route.states, route.share(route.slots, number));
+            let (start, count) = (
+                u64::from(number) * route.part + route.states,
+                route.share(plan.shape.slots, number),
+            );
             (start as usize, count as usize * route.state_size as usize)
         };
         let shared = memory::zeroed(plan.shared_size(), iter::empty())?;

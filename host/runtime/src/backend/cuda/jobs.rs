@@ -7,6 +7,8 @@
 
 use std::collections::BTreeMap;
 
+use warpring_core::raw::WorkerMap;
+
 use super::Job;
 use crate::port::ExecutorBell;
 
@@ -61,6 +63,23 @@ impl Jobs {
     /// Whether a kernel that is awake is known to have something to do.
     pub fn has_work(&self) -> bool {
         self.awake().any(|job| job.ports.check().is_ok() && job.ports.has_work())
+    }
+
+    /// The kernels whose actors are in the midst of a run, and so out of their workers' hands.
+    pub fn in_rounds(&self) -> impl Iterator<Item = &Job> {
+        self.awake().filter(|job| job.ports.is_in_rounds())
+    }
+
+    pub fn has_work_outside_rounds(&self) -> bool {
+        self.awake().any(|Job { ports, .. }| {
+            ports.check().is_ok() && !ports.is_in_rounds() && ports.has_work()
+        })
+    }
+
+    /// Gives a kernel in rounds the map that it has after growing.
+    pub fn set_map(&mut self, kernel: u32, map: WorkerMap) {
+        self.awake.get_mut(&kernel).into_iter().for_each(|job| job.maps = vec![map]);
+        self.version += 1;
     }
 
     /// Whether a parked kernel has been rung since the last `wake_rung`.

@@ -24,19 +24,19 @@ use crate::port::{Ports, Region};
 
 /// How long the grid stays with nothing to do.
 const IDLE: Duration = Duration::from_millis(5);
-/// How long it stays while another runtime waits for the GPU.
-const SLICE: Duration = Duration::from_millis(2);
+/// How long it stays while another runtime or a kernel's rounds wait for the GPU.
+pub(super) const SLICE: Duration = Duration::from_millis(2);
 /// Far below the few seconds after which a display's watchdog ends a kernel.
-const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
+pub(super) const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
 /// How often the host looks at the grid, when nobody is about to be woken.
-const NAP: Duration = Duration::from_micros(50);
+pub(super) const NAP: Duration = Duration::from_micros(50);
 /// A grid that was told to leave is given up after this many stall timeouts. That loses every actor on the device, so
 /// a handler that is only slow gets far longer than it takes to report it.
 const GIVE_UP_AFTER: u32 = 6;
 
 pub(super) struct Limits {
-    lease: Duration,
-    patience: Duration,
+    pub lease: Duration,
+    pub patience: Duration,
     /// The most warps that serve streams, and that step workers.
     gateways: u32,
     pub workers: u32,
@@ -141,23 +141,13 @@ impl Launch<'_> {
     /// `block` is a mapped block of a `Grid`'s size that nothing else uses. The tables are those of
     /// `jobs`, and the state is valid.
     pub unsafe fn run(&mut self, block: &Block, mut arguments: Grid) -> Result<Outcome, String> {
-        // With rounds to run, the workers get at most half of the warps, and the helpers the rest.
-        let (all, blocks) =
-            (u64::from(self.limits.workers), self.jobs.awake().map(Job::blocks).max());
-        let most = if arguments.round_count == 0 { all } else { all.div_ceil(2) };
-        let workers = arguments.worker_count.clamp(1, most);
-        if arguments.round_count != 0 {
-            arguments.helper_warps = (all - workers).min(blocks.unwrap_or(0).into()).max(1);
-        }
+        let workers = arguments.worker_count.clamp(1, self.limits.workers.into());
         arguments.gateway_warps = arguments.gateway_count.clamp(1, self.limits.gateways.into());
         arguments.wall_micros = Stamp::wall().micros();
         arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
         let is_empty = self.jobs.awake().len() == 0;
         arguments.signals = u64::from(is_empty) * Grid::STOP;
-        let (warps, start) = (
-            (1 + arguments.gateway_warps + arguments.helper_warps + workers) as u32,
-            SystemTime::now(),
-        );
+        let (warps, start) = ((1 + arguments.gateway_warps + workers) as u32, SystemTime::now());
         let mut seen: Vec<_> = self.jobs.awake().map(|job| Seen::new(&job.ports)).collect();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
@@ -261,6 +251,8 @@ impl Launch<'_> {
         is_needed
             || stayed >= self.limits.lease
             || quiet >= IDLE && is_idle()
+            || self.jobs.in_rounds().next().is_some()
+                && (stayed >= SLICE || quiet >= NAP && !self.jobs.has_work_outside_rounds())
             || self.lock.is_wanted() && (stayed >= SLICE || is_idle())
     }
 

@@ -9,6 +9,8 @@ mod jobs;
 mod launch;
 mod pages;
 mod probe;
+mod rounds;
+mod seating;
 mod service;
 mod session;
 mod tables;
@@ -208,6 +210,7 @@ impl Gpu {
         let setup = service::Setup {
             card: card.clone(),
             ptx,
+            catalog: program.catalog,
             config: config.clone(),
             budget: Arc::clone(&budget),
             timeline,

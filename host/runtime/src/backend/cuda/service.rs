@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use warpring_core::raw::{Grid, GridState, PageBudget, Plan};
 use zerocopy::{FromZeros, IntoBytes};
@@ -16,10 +17,11 @@ use super::jobs::Jobs;
 use super::launch::{Launch, Limits};
 use super::pages::PageStore;
 use super::probe::Card;
+use super::rounds::{self, RoundRunner};
 use super::session::{Block, Session};
 use super::tables::Tables;
 use super::{Allocation, DriverRequest, Fill, Memory, Shared};
-use crate::model::{Budget, Config, Error, ExecutorLimits, Timeline};
+use crate::model::{Budget, Catalog, Config, Error, ExecutorLimits, Timeline};
 use crate::port::Region;
 
 const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
@@ -27,6 +29,7 @@ const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
 pub(super) struct Setup {
     pub card: Card,
     pub ptx: &'static str,
+    pub catalog: Catalog,
     pub config: Config,
     pub budget: Arc<Budget>,
     pub timeline: Arc<Timeline>,
@@ -45,7 +48,7 @@ struct Service {
     pages: PageStore,
     /// The limits of the `PageBudget` that the device was last told.
     page_limits: [u64; 3],
-    launches: u64,
+    rounds: Option<RoundRunner>,
     growing: GrowingKernels,
     tables: Tables,
     /// How many workers the tables must have room for.
@@ -92,7 +95,9 @@ pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64
 }
 
 impl Service {
-    fn open(Setup { card, ptx, config, budget, timeline, shared }: Setup) -> Result<Self, String> {
+    fn open(
+        Setup { card, ptx, catalog, config, budget, timeline, shared }: Setup,
+    ) -> Result<Self, String> {
         let session = Session::open(&card, ptx, timeline)?;
         let grid = session.allocate_mapped(size_of::<Grid>())?;
         let state = match session.allocate_device(size_of::<GridState>()) {
@@ -102,11 +107,11 @@ impl Service {
                 return Err(reason);
             }
         };
-        Ok(Self {
+        let mut service = Self {
             limits: Limits::new(&card, &config, session.resident_blocks),
             pages: PageStore::new(Arc::clone(&budget)),
             page_limits: [0; 3],
-            launches: 0,
+            rounds: None,
             growing: GrowingKernels::default(),
             session,
             shared,
@@ -118,7 +123,15 @@ impl Service {
             reserved: 0,
             lent: 0,
             is_unsettled: false,
-        })
+        };
+        match RoundRunner::open(&service.session, &card, &catalog) {
+            Ok(rounds) => service.rounds = rounds,
+            Err(reason) => {
+                service.close();
+                return Err(reason);
+            }
+        }
+        Ok(service)
     }
 
     fn serve(mut self, gpu: &Arc<GpuLock>, awake: &Awake) {
@@ -147,8 +160,11 @@ impl Service {
                 request.into_iter().for_each(|request| self.handle(request));
                 awake.check();
             }
+            let start = Instant::now();
             if self.look_for_work()
-                && let Err(reason) = self.launch(&lock, awake)
+                && let Err(reason) = self
+                    .launch(&lock, awake)
+                    .and_then(|()| self.run_rounds(&lock, awake, start.elapsed()))
             {
                 fail(&self.shared, &self.jobs, reason);
             }
@@ -159,6 +175,7 @@ impl Service {
     }
 
     fn close(mut self) {
+        self.rounds.into_iter().for_each(|rounds| rounds.close(&self.session));
         self.pages.free(&self.session);
         self.tables.free(&self.session);
         for block in [self.grid, self.state] {
@@ -280,8 +297,6 @@ impl Service {
     fn arguments(&mut self) -> Result<Grid, String> {
         let mut grid = Grid::new_zeroed();
         grid.state = self.state.executor_address();
-        self.launches += 1;
-        grid.launch_number = self.launches;
         self.tables.upload(&self.session, &self.jobs, &mut grid)?;
         Ok(grid)
     }
@@ -310,6 +325,36 @@ impl Service {
             Some(Arc::new(Allocation { block, workers: 0, shared: Arc::clone(shared) }) as _)
         };
         growing.serve(session, was_asked, allocate)
+    }
+
+    /// Gives the GPU to the kernels that are in the midst of a run, after the grid has `stayed` for this long.
+    fn run_rounds(
+        &mut self,
+        lock: &GpuGuard,
+        awake: &Awake,
+        stayed: Duration,
+    ) -> Result<(), String> {
+        if self.jobs.in_rounds().next().is_none() {
+            return Ok(());
+        }
+        let table = self.arguments()?.workers;
+        let Self { session, shared, jobs, limits, lent, rounds: Some(runner), .. } = self else {
+            return Ok(());
+        };
+        let are_busy = self.is_unsettled && jobs.awake().any(|job| job.ports.has_actor_traffic());
+        // SAFETY: the grid has left, and the table has just been brought up to date.
+        unsafe {
+            runner.run(
+                &mut Launch { session, shared, jobs, limits, lock, awake },
+                table,
+                (are_busy, stayed),
+            )
+        }?;
+        rounds::grow_kernels(session, jobs, |size| {
+            let block = Some(session.allocate_device(size).ok()?);
+            *lent += 1;
+            Some(Arc::new(Allocation { block, workers: 0, shared: Arc::clone(shared) }) as _)
+        })
     }
 
     /// Launches the grid, and returns once it has left.

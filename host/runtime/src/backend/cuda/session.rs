@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use cust::sys::{self, CUjit_option, CUresult, CUstream_flags};
-use warpring_core::raw::Grid;
+use warpring_core::raw::{Grid, RoundLaunch};
 
 use super::driver::check;
 use super::probe::Card;
@@ -41,9 +41,13 @@ unsafe impl Region for Block {
     }
 }
 
+/// A kernel entry of a session's module.
+#[derive(Clone, Copy)]
+pub(super) struct Entry(sys::CUfunction);
+
 pub(super) struct Session {
     module: sys::CUmodule,
-    entry: sys::CUfunction,
+    entry: Entry,
     stream: sys::CUstream,
     /// How many blocks of the entry the GPU can hold at once.
     pub resident_blocks: u32,
@@ -55,7 +59,7 @@ impl Session {
         card.enter()?;
         let mut session = Self {
             module: null_mut(),
-            entry: null_mut(),
+            entry: Entry(null_mut()),
             stream: null_mut(),
             resident_blocks: 0,
             timeline,
@@ -63,30 +67,43 @@ impl Session {
         let start = SystemTime::now();
         session.load(ptx)?;
         session.timeline.note_module_load(start..SystemTime::now());
-        let name = CString::new(Grid::ENTRY).map_err(|error| error.to_string())?;
+        session.entry = session.function(Grid::ENTRY)?;
         // `cust::Stream::new` drops this flag, and the null stream would then wait for the grid.
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let mut blocks = 0;
-        // SAFETY: each call writes one value, and gets handles that the calls before it made.
-        unsafe {
-            let found =
-                sys::cuModuleGetFunction(&raw mut session.entry, session.module, name.as_ptr());
-            check("cannot find the kernel entry", found)?;
-            let counted = sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &raw mut blocks,
-                session.entry,
-                Grid::BLOCK as i32,
-                0,
-            );
-            check("cannot size the grid", counted)?;
-            check("cannot create a stream", sys::cuStreamCreate(&raw mut session.stream, flags))?;
-        }
-        session.resident_blocks = blocks.unsigned_abs() * card.multiprocessors;
-        // The grid needs one block beyond its minimum, for a helper warp.
-        if session.resident_blocks <= Grid::MIN_BLOCKS {
+        // SAFETY: the call writes one handle.
+        check("cannot create a stream", unsafe {
+            sys::cuStreamCreate(&raw mut session.stream, flags)
+        })?;
+        session.resident_blocks =
+            session.occupancy(session.entry, Grid::BLOCK)? * card.multiprocessors;
+        if session.resident_blocks < Grid::MIN_BLOCKS {
             return Err("the program's heaviest handler does not fit on this GPU".into());
         }
         Ok(session)
+    }
+
+    /// The kernel entry of this name.
+    pub fn function(&self, name: &str) -> Result<Entry, String> {
+        let (name, mut entry) =
+            (CString::new(name).map_err(|error| error.to_string())?, null_mut());
+        // SAFETY: the call writes one handle, and the module is loaded.
+        let found = unsafe { sys::cuModuleGetFunction(&raw mut entry, self.module, name.as_ptr()) };
+        check("cannot find the kernel entry", found).map(|()| Entry(entry))
+    }
+
+    /// How many blocks of an entry, of this many threads each, fit on one multiprocessor.
+    pub fn occupancy(&self, Entry(entry): Entry, threads: u32) -> Result<u32, String> {
+        let mut blocks = 0;
+        // SAFETY: the call writes one number, and the entry is one of this session's module.
+        let counted = unsafe {
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &raw mut blocks,
+                entry,
+                threads as i32,
+                0,
+            )
+        };
+        check("cannot size the grid", counted).map(|()| blocks.unsigned_abs())
     }
 
     fn load(&mut self, ptx: &str) -> Result<(), String> {
@@ -214,25 +231,70 @@ impl Session {
     ///
     /// `grid` is the device address of a `Grid` that meets the entry's requirements until
     /// `has_left` says so.
-    pub unsafe fn launch(&self, blocks: u32, mut grid: u64) -> Result<(), String> {
-        let mut arguments = [(&raw mut grid).cast()];
+    pub unsafe fn launch(&self, blocks: u32, grid: u64) -> Result<(), String> {
         // SAFETY: the entry takes one pointer, which the caller vouches for.
+        unsafe { self.launch_entry(self.entry, [blocks, Grid::BLOCK], grid) }
+    }
+
+    /// The same for an entry that runs rounds, with this many blocks and threads in each.
+    ///
+    /// # Safety
+    ///
+    /// The launch meets that entry's requirements until `has_left` says so.
+    pub unsafe fn launch_rounds(
+        &self,
+        entry: Entry,
+        shape: [u32; 2],
+        launch: RoundLaunch,
+    ) -> Result<(), String> {
+        // SAFETY: such an entry takes this argument, which the caller vouches for.
+        unsafe { self.launch_entry(entry, shape, launch) }
+    }
+
+    /// # Safety
+    ///
+    /// The entry's only parameter is a `T`, and this one meets its requirements.
+    unsafe fn launch_entry<T>(
+        &self,
+        Entry(entry): Entry,
+        [blocks, threads]: [u32; 2],
+        mut argument: T,
+    ) -> Result<(), String> {
+        let mut arguments = [(&raw mut argument).cast()];
+        // SAFETY: the entry takes a `T`, which the caller vouches for.
         let result = unsafe {
-            let (entry, stream, arguments) = (self.entry, self.stream, arguments.as_mut_ptr());
             sys::cuLaunchCooperativeKernel(
                 entry,
                 blocks,
                 1,
                 1,
-                Grid::BLOCK,
+                threads,
                 1,
                 1,
                 0,
-                stream,
-                arguments,
+                self.stream,
+                arguments.as_mut_ptr(),
             )
         };
         check("cannot launch the grid", result)
+    }
+
+    /// Queues a copy within the device. The next upload or download waits for it.
+    ///
+    /// # Panics
+    ///
+    /// If a region does not have that many bytes.
+    pub fn copy_within(
+        &self,
+        from: (&dyn Region, usize),
+        to: (&dyn Region, usize),
+        length: usize,
+    ) -> Result<(), String> {
+        let [from, to] = [from, to].map(|(region, offset)| address_in(region, offset, length));
+        // SAFETY: both ranges are valid, and freeing either waits for the copy.
+        check("cannot copy within the GPU", unsafe {
+            sys::cuMemcpyDtoDAsync_v2(to, from, length, self.stream)
+        })
     }
 
     /// Whether the grid has left. Asking also makes the driver start a queued launch, and report any fault.

@@ -20,9 +20,8 @@ pub(super) struct Tables {
     routes: Vec<Route>,
     /// The places of the copy that have yet to be uploaded.
     changed: Vec<usize>,
-    /// The `Jobs::version` whose workers and gateways were uploaded, and how many those are. The last
-    /// number is that of the workers with rounds, which come first.
-    uploaded: Option<(u64, [usize; 3])>,
+    /// The `Jobs::version` whose workers and gateways were uploaded, and how many those are.
+    uploaded: Option<(u64, [usize; 2])>,
 }
 
 impl Tables {
@@ -97,22 +96,19 @@ impl Tables {
             session.upload(block, place * size_of::<Route>(), self.routes[place].as_bytes())?;
         }
         let start = self.routes.as_bytes().len();
-        let [workers, gateways, with_rounds] = match self.uploaded {
+        let [workers, gateways] = match self.uploaded {
             Some((version, lengths)) if version == jobs.version() => lengths,
             _ => {
-                let (mut maps, others): (Vec<WorkerMap>, Vec<WorkerMap>) =
-                    jobs.awake().flat_map(|job| &job.maps).partition(|map| map.rounds != 0);
-                let with_rounds = maps.len();
-                maps.extend(others);
+                let maps: Vec<WorkerMap> =
+                    jobs.awake().flat_map(|job| &job.maps).copied().collect();
                 let gateways: Vec<_> =
                     jobs.awake().flat_map(|job| job.ports.spec.plan.gateways(job.bases)).collect();
                 session.upload(block, start, &[maps.as_bytes(), gateways.as_bytes()].concat())?;
-                self.uploaded.insert((jobs.version(), [maps.len(), gateways.len(), with_rounds])).1
+                self.uploaded.insert((jobs.version(), [maps.len(), gateways.len()])).1
             }
         };
         (grid.worker_count, grid.gateway_count, grid.route_count) =
             (workers as u64, gateways as u64, self.routes.len() as u64);
-        grid.round_count = with_rounds as u64;
         grid.routes = block.executor_address();
         grid.workers = grid.routes + start as u64;
         grid.gateways = grid.workers + (workers * size_of::<WorkerMap>()) as u64;

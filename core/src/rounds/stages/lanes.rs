@@ -1,9 +1,13 @@
-//! Thirty-two values or bits, which a warp holds one in each lane, and a thread all by itself.
+//! Thirty-two bits or values, which a warp holds one in each lane, and a thread all by itself.
 
 use crate::raw::arch::{self, LANES, Lanes};
 use crate::rounds::Combine;
 
-const EACH: usize = (32 / LANES) as usize;
+/// Gives back a closure. As the argument of a call, that can be marked `#[inline(always)]`, and so compiled for AVX2.
+#[inline(always)]
+pub(super) fn inlined<F>(closure: F) -> F {
+    closure
+}
 
 /// Waits for the other lanes, after they have run the application's code. If that has ended one by a panic,
 /// it ends them all, since what they would get from that lane is undefined.
@@ -29,6 +33,32 @@ pub(super) fn for_bits(mut mask: u32, mut each: impl FnMut(u32) -> bool) -> u32 
         mask &= mask - 1;
     }
     results
+}
+
+/// A bit for each number below 32 for which `holds` is true. Unlike `for_bits`, the compiler can vectorize it.
+#[inline(always)]
+pub(super) fn mask_of(holds: impl Fn(u32) -> bool) -> u32 {
+    match LANES {
+        1 => (0..32).fold(0, |mask, bit| mask | u32::from(holds(bit)) << bit),
+        _ => for_bits(u32::MAX, holds),
+    }
+}
+
+/// The bits of a word that stand for the numbers below `count`.
+#[inline(always)]
+pub(super) fn bits_below(count: u32, word: u32) -> u32 {
+    u32::MAX.unbounded_shr(32 - count.saturating_sub(word * 32).min(32))
+}
+
+/// Combines what each lane passes, in any order. Every lane gets the result.
+#[inline(always)]
+pub(super) fn across_lanes<T: crate::Data + Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
+    let (lane, mut distance) = (arch::lane(), LANES / 2);
+    while distance != 0 {
+        value = combine(value, Lanes::new(true).fetch(value, (lane ^ distance) as usize));
+        distance /= 2;
+    }
+    value
 }
 
 /// Calls `each` with the numbers below `count`, lanes side by side.
@@ -67,80 +97,29 @@ pub(super) fn prefix_sums(count: u32, take: impl Fn(u32) -> u32, set: impl Fn(u3
     sum
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Row<T>([T; EACH]);
-
-impl<T: Copy> Row<T> {
-    #[inline(always)]
-    pub fn from_fn(mut each: impl FnMut(u32) -> T) -> Self {
-        Self(core::array::from_fn(|at| each(arch::lane() + at as u32)))
-    }
-
-    /// The value with this number, which is one that this lane holds.
-    #[inline(always)]
-    #[expect(clippy::indexing_slicing, reason = "the index is reduced to the length")]
-    pub fn own(&mut self, number: u32) -> &mut T {
-        &mut self.0[(number / LANES) as usize % EACH]
-    }
-
-    #[inline(always)]
-    pub fn for_each(self, mut each: impl FnMut(u32, T)) {
-        (0..).zip(self.0).for_each(|(at, value)| each(arch::lane() + at, value));
-    }
-}
-
-/// Every lane makes these calls, with the same arguments.
-impl Row<u32> {
-    /// Loads the first 32 words. A slice with fewer gives a row of zeros.
-    #[inline(always)]
-    pub fn load(words: &[u32]) -> Self {
-        match words.first_chunk::<32>() {
-            Some(words) => Self::from_fn(|at| words.get(at as usize).copied().unwrap_or(0)),
-            None => Self([0; EACH]),
-        }
-    }
-
-    #[inline(always)]
-    pub fn get(&mut self, number: u32) -> u32 {
-        arch::shuffle(*self.own(number), number & (LANES - 1))
-    }
-
-    #[inline(always)]
-    pub fn set(&mut self, number: u32, value: u32) {
-        if number & (LANES - 1) == arch::lane() {
-            *self.own(number) = value;
-        }
-    }
-
-    /// A bit for each value that is not 0.
-    #[inline(always)]
-    pub fn nonzero(self) -> u32 {
-        match LANES {
-            1 => (0..).zip(self.0).fold(0, |mask, (at, value)| mask | u32::from(value != 0) << at),
-            _ => arch::ballot(self.0[0] != 0),
-        }
-    }
-
-    #[inline(always)]
-    pub fn is_all(self, wanted: u32) -> bool {
-        !arch::any(self.0.iter().fold(0, |differs, value| differs | value ^ wanted) != 0)
-    }
-}
+const EACH: usize = (32 / LANES) as usize;
 
 /// Combines numbered values in an order that depends on their numbers alone: every 32nd in turn, and then
 /// those 32 results by halves.
-pub(super) struct Columns<T>(Row<T>);
+pub(super) struct Columns<T>([T; EACH]);
 
 impl<T: Combine> Columns<T> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self(Row([T::IDENTITY; EACH]))
+        Self([T::IDENTITY; EACH])
+    }
+
+    /// The column of a number. On a warp, only that column's lane has it.
+    #[inline(always)]
+    #[expect(clippy::indexing_slicing, reason = "the index is reduced to the length")]
+    fn own(&mut self, number: u32) -> &mut T {
+        &mut self.0[(number / LANES) as usize % EACH]
     }
 
     /// On a warp, only the lane of the number's column calls this.
     #[inline(always)]
     pub fn add(&mut self, number: u32, value: T) {
-        let column = self.0.own(if T::IS_EXACT { 0 } else { number });
+        let column = self.own(if T::IS_EXACT { 0 } else { number });
         *column = column.combine(value);
     }
 
@@ -148,18 +127,18 @@ impl<T: Combine> Columns<T> {
     #[inline(always)]
     pub fn finish(mut self) -> T {
         if size_of::<T>() == 0 || LANES == 1 && T::IS_EXACT {
-            return self.0.0[0];
+            return self.0[0];
         }
         let mut half = 16;
         while half != 0 {
             if LANES == 1 {
                 for column in 0..half {
-                    let other = *self.0.own(column + half);
+                    let other = *self.own(column + half);
                     self.add(column, other);
                 }
             } else {
                 meet();
-                let other = Lanes::new(true).fetch(self.0.0[0], (arch::lane() ^ half) as usize);
+                let other = Lanes::new(true).fetch(self.0[0], (arch::lane() ^ half) as usize);
                 if arch::lane() < half {
                     self.add(0, other);
                 }
@@ -167,7 +146,7 @@ impl<T: Combine> Columns<T> {
             half /= 2;
         }
         meet();
-        self.0.0[0]
+        self.0[0]
     }
 
     /// Combines `value(number)` for each number below `count`. Every lane calls this.

@@ -1,13 +1,18 @@
 //! The same work as plain sequential loops, with no actors. They check the results, and are what the rounds are
-//! timed against. They share only the rules of Life and Circles with the actors.
+//! timed against. They share only each model's rule with the actors.
 
 extern crate std;
+
+mod agents;
+mod events;
 
 use core::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::vec;
 use std::vec::Vec;
 
+pub use self::agents::{Town, boids};
+pub use self::events::{Network, Phold, queues};
 use super::circles::{Pulls, RADIUS};
 use super::graph::DAMPING;
 use super::life::rule;
