@@ -1,6 +1,6 @@
 //! The traits and macros that turn a struct into an actor.
 
-use crate::raw::{Messages, RoundsOf, Tag, Visitor};
+use crate::raw::{Layout, Messages, RoundsOf, Tag, Visitor};
 use crate::{Context, Data, Fault};
 
 /// How an actor handles messages of type `M`.
@@ -53,11 +53,40 @@ pub trait Actor: Data {
     type Messages: Messages<Self>;
 
     #[doc(hidden)]
+    const SETTINGS: Option<SettingsType> = None;
+
+    #[doc(hidden)]
     const ROUNDS: Option<RoundsOf<Self>> = None;
 
     #[doc(hidden)]
     #[inline(always)]
     fn visit_rounds(_: impl Visitor<Self>) {}
+}
+
+/// An actor whose kernel has settings: one value that all its handlers [read](Context::settings), and that the host
+/// replaces while it runs. Implemented by [`actor!`](crate::actor!).
+#[diagnostic::on_unimplemented(
+    message = "the actor `{Self}` has no settings",
+    note = "name their type in its `actor!`: `actor!({Self}: Message; settings Type)`"
+)]
+pub trait HasSettings: Actor {
+    /// The type of the settings. It may hold the handles of [`Buffer`](crate::Buffer)s.
+    type Settings: Data;
+}
+
+/// The layout of an actor's settings. Only the compiler's own can be put in.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct SettingsType(pub(crate) &'static Layout);
+
+impl SettingsType {
+    pub const fn of<S: Data>() -> Option<Self> {
+        assert!(
+            align_of::<S>() <= crate::raw::Plan::ALIGN,
+            "settings may be aligned to at most 128 bytes"
+        );
+        Some(Self(S::LAYOUT))
+    }
 }
 
 /// Says that an actor's [`actor!`](crate::actor!) line lists `M`.
@@ -74,7 +103,8 @@ pub trait Accepts<M: Data>: Actor + Handler<M> {
 /// Declares an actor and the messages that it accepts: `actor!(Account: Deposit, Withdraw)`.
 ///
 /// Each message needs a [`Handler`] implementation. An actor that [emits](Context::emit) events
-/// names their type last: `actor!(Account: Deposit, Withdraw; emits Overdrawn)`.
+/// names their type next: `actor!(Account: Deposit, Withdraw; emits Overdrawn)`. The type of its
+/// [settings](Context::settings) comes last: `actor!(Account: Deposit; settings Fees)`.
 ///
 /// One that moves in [rounds](crate::rounds) says so at the end, and needs no message: `actor!(Cell: Get; rounds)`,
 /// or `actor!(Cell; rounds)`.
@@ -85,6 +115,18 @@ macro_rules! actor {
     };
     ($actor:ty: $($message:ty),+ $(,)?; emits $event:ty) => {
         $crate::__actor!($actor, [$($message),+], $event, {});
+    };
+    ($actor:ty: $($message:ty),+ $(,)?; settings $settings:ty) => {
+        $crate::actor!($actor: $($message),+; emits (); settings $settings);
+    };
+    ($actor:ty: $($message:ty),+ $(,)?; emits $event:ty; settings $settings:ty) => {
+        $crate::__actor!($actor, [$($message),+], $event, {
+            const SETTINGS: ::core::option::Option<$crate::SettingsType> =
+                $crate::SettingsType::of::<$settings>();
+        });
+        impl $crate::HasSettings for $actor {
+            type Settings = $settings;
+        }
     };
     ($actor:ty $(: $($message:ty),+ $(,)?)?; rounds) => {
         $crate::actor!($actor $(: $($message),+)?; emits (); rounds);

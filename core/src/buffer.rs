@@ -82,6 +82,18 @@ pub struct BufferEntry {
     pub usage: u64,
 }
 
+impl BufferEntry {
+    /// The kernel in the handle of a buffer that is given at launch, when the kernel has no number yet. The generation
+    /// tells such a handle from those of other launches.
+    pub const AT_LAUNCH: u32 = u32::MAX;
+
+    /// Whether a handle can be one of this kernel's buffers.
+    #[inline(always)]
+    pub fn may_belong(handle: RawAddr, kernel: u32) -> bool {
+        handle.kernel == kernel || handle.kernel == Self::AT_LAUNCH
+    }
+}
+
 /// Why a handler cannot have a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -2,6 +2,7 @@
 
 use core::fmt;
 use core::marker::PhantomData;
+use core::ptr::NonNull;
 use core::time::Duration;
 
 use crate::raw::{
@@ -67,6 +68,8 @@ pub struct Context<'a> {
     pub(crate) sent: Stamp,
     /// The fingerprint of the actor's event type, or 0 for any.
     pub(crate) event: u64,
+    /// The fingerprint of the settings that the outlet leads to.
+    pub(crate) settings: u64,
     pub(crate) held_buffers: HeldBuffers,
     pub(crate) outlet: Outlet<'a>,
 }
@@ -131,8 +134,59 @@ impl<'a> Context<'a> {
             now: Stamp::ZERO.after(1),
             sent: Stamp::ZERO,
             event: 0,
+            settings: 0,
             held_buffers: HeldBuffers::NONE,
-            outlet: Outlet::Detached,
+            outlet: Outlet::Detached { settings: None },
+        }
+    }
+
+    /// Like [`detached`](Self::detached), for a handler that reads its [settings](Self::settings).
+    pub fn detached_with<S: Data>(settings: &'a S) -> Self {
+        let outlet = Outlet::Detached { settings: Some(NonNull::from(settings).cast()) };
+        Self { settings: S::LAYOUT.fingerprint, outlet, ..Self::detached() }
+    }
+
+    /// The kernel's settings. They start as zeros, unless the launch gives others.
+    ///
+    /// The host replaces them only while no handler runs. So a handler sees the old value or the new, whole, and so
+    /// it is with the buffers that they name.
+    ///
+    /// ```
+    /// use warpring_core::prelude::*;
+    ///
+    /// #[data]
+    /// pub struct Account { cents: u64 }
+    ///
+    /// #[data]
+    /// pub struct Fees { per_deposit: u64 }
+    ///
+    /// impl Handler<u64> for Account {
+    ///     type Reply = u64;
+    ///
+    ///     fn handle(&mut self, cents: u64, context: &mut Context<'_>) -> Result<u64, Fault> {
+    ///         let fees: &Fees = context.settings();
+    ///         self.cents += cents.saturating_sub(fees.per_deposit);
+    ///         Ok(self.cents)
+    ///     }
+    /// }
+    ///
+    /// actor!(Account: u64; settings Fees);
+    ///
+    /// let mut context = Context::detached_with(&Fees { per_deposit: 3 });
+    /// assert_eq!(Account { cents: 0 }.handle(10, &mut context), Ok(7));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Unless `S` is the type after `settings` in this actor's [`actor!`](crate::actor!).
+    #[inline(always)]
+    #[track_caller]
+    pub fn settings<S: Data>(&self) -> &'a S {
+        match self.outlet.settings().filter(|_| self.settings == S::LAYOUT.fingerprint) {
+            // SAFETY: the fingerprint says that they are an `S`. The host writes them only between steps, which `'a`
+            // ends before, and `detached_with` has borrowed them for `'a`.
+            Some(settings) => unsafe { settings.cast().as_ref() },
+            None => panic!("`actor!` does not say that its settings have this type"),
         }
     }
 

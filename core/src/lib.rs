@@ -71,7 +71,9 @@ pub mod raw;
 pub mod rounds;
 mod team;
 
-pub use actor::{Accepts, Actor, Handler};
+#[doc(hidden)]
+pub use actor::SettingsType;
+pub use actor::{Accepts, Actor, Handler, HasSettings};
 pub use addr::{Addr, Timer, Topic};
 pub use buffer::{Buffer, BufferError};
 #[cfg(any(feature = "std", test))]

@@ -7,7 +7,7 @@ use core::ops::{Deref, Range};
 use core::ptr::with_exposed_provenance_mut;
 
 use crate::raw::arch::{LANES, Lanes, check_closure};
-use crate::raw::{Outlet, RawAddr};
+use crate::raw::{BufferEntry, Outlet, RawAddr};
 use crate::{Buffer, BufferError, Data};
 
 /// A reduction works through blocks of this many rows and columns. They fix its order, and so its
@@ -104,7 +104,7 @@ impl<'a> Team<'a> {
     fn find<T: Data>(&self, buffer: Buffer<T>, writes: bool) -> Result<*mut [T], BufferError> {
         let name = buffer.raw();
         let entry = match self.outlet {
-            Outlet::Live(writer) if name.kernel == self.actor.kernel => writer.buffer(name.index),
+            Outlet::Live(writer) if BufferEntry::may_belong(name, self.actor.kernel) => writer.buffer(name.index),
             _ => None,
         };
         let entry = entry.ok_or(BufferError::Unknown)?;

@@ -165,6 +165,8 @@ pub struct ActorType {
     pub sizes: Sizes,
     pub state: &'static Layout,
     pub event: &'static Layout,
+    /// The type after `settings` in its `actor!`.
+    pub settings: Option<&'static Layout>,
     pub rounds: Option<RoundTypes>,
     /// The message type that has a tag, and its reply's.
     pub handler: fn(u32) -> Option<[&'static Layout; 2]>,
@@ -196,6 +198,7 @@ impl ActorType {
             },
             state: A::LAYOUT,
             event: A::Event::LAYOUT,
+            settings: Described::<A>::SETTINGS,
             rounds: Described::<A>::ROUNDS,
             handler: A::Messages::get,
             #[cfg(not(target_arch = "nvptx64"))]
@@ -208,6 +211,15 @@ pub(crate) struct Described<A>(A);
 
 impl<A: Actor> Described<A> {
     pub const FINGERPRINT: u64 = Self::LAYOUT.fingerprint;
+
+    const SETTINGS: Option<&'static Layout> = match A::SETTINGS {
+        Some(settings) => Some(settings.0),
+        None => None,
+    };
+    const SETTINGS_LAYOUT: &'static Layout = match Self::SETTINGS {
+        Some(layout) => layout,
+        None => <() as Data>::LAYOUT,
+    };
 
     const ROUNDS: Option<RoundTypes> = match &A::ROUNDS {
         Some(rounds) => Some(rounds.0),
@@ -324,6 +336,7 @@ impl<A: Actor, Rest: Actors> Actors for (A, Rest) {
         "actors",
         &[
             Field::new("actor", 0, Described::<A>::LAYOUT),
+            Field::new("settings", 0, Described::<A>::SETTINGS_LAYOUT),
             Field::new("rounds", 0, Described::<A>::ROUNDS_LAYOUT),
             Field::new("rest", 0, Rest::LAYOUT),
         ],

@@ -11,6 +11,7 @@ mod migration;
 mod mutation;
 mod repair;
 mod sample;
+mod settings;
 mod timing;
 mod types;
 mod values;

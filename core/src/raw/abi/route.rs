@@ -105,6 +105,8 @@ pub struct ShardHeader {
     /// In the first shard: the address of the kernel's table of buffers, and its length. The host
     /// writes them while the kernel is frozen.
     pub buffers: [u64; 2],
+    /// In the first shard: the address of the kernel's settings, or 0 if its actors have none.
+    pub settings: u64,
     /// How many items of each quota this worker's handlers have made.
     pub(crate) used: [u64; 3],
     /// How many lines they have logged, and how many more found no room.
@@ -123,7 +125,7 @@ pub struct ShardHeader {
     pub slots_left: u64,
 }
 
-assert_layout!(ShardHeader: 392, align 8, queue @ 0, overflow @ 128, vacant @ 256);
+assert_layout!(ShardHeader: 400, align 8, queue @ 0, overflow @ 128, vacant @ 256);
 
 impl ShardHeader {
     /// The bit of `epoch` that says that every actor has stopped.

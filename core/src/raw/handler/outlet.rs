@@ -1,5 +1,7 @@
 //! Where a handler's sends go: to its worker, to a recording of an earlier run, or nowhere.
 
+use core::ptr::NonNull;
+
 use super::OutboxWriter;
 use crate::Data;
 use crate::raw::arch::Lanes;
@@ -53,7 +55,9 @@ pub(crate) type Granted<'a> = (Draft<'a>, [u32; 4]);
 
 #[derive(Debug)]
 pub(crate) enum Outlet<'a> {
-    Detached,
+    Detached {
+        settings: Option<NonNull<u8>>,
+    },
     Live(OutboxWriter<'a>),
     #[cfg(not(target_arch = "nvptx64"))]
     Replay(super::replay::Replayer<'a>),
@@ -72,7 +76,7 @@ impl<'a> Outlet<'a> {
     #[inline(always)]
     pub fn allow(&mut self, sends: u32) {
         match self {
-            Self::Detached => {}
+            Self::Detached { .. } => {}
             Self::Live(writer) => writer.limit += sends,
             #[cfg(not(target_arch = "nvptx64"))]
             Self::Replay(replayer) => replayer.allow(sends),
@@ -83,17 +87,28 @@ impl<'a> Outlet<'a> {
     #[inline(always)]
     pub fn key<K: Data>(&self, index: u32) -> Option<K> {
         match self {
-            Self::Detached => Some(crate::raw::zeroed()),
+            Self::Detached { .. } => Some(crate::raw::zeroed()),
             Self::Live(writer) => writer.key(index),
             #[cfg(not(target_arch = "nvptx64"))]
             Self::Replay(replayer) => replayer.key(),
         }
     }
 
+    /// Where the kernel's settings are. A handler that has read them is never replayed.
+    #[inline(always)]
+    pub fn settings(&self) -> Option<NonNull<u8>> {
+        match self {
+            Self::Detached { settings } => *settings,
+            Self::Live(writer) => writer.settings(),
+            #[cfg(not(target_arch = "nvptx64"))]
+            Self::Replay(_) => None,
+        }
+    }
+
     #[inline(always)]
     pub fn stop(&mut self) {
         match self {
-            Self::Detached => {}
+            Self::Detached { .. } => {}
             Self::Live(writer) => writer.stop(),
             #[cfg(not(target_arch = "nvptx64"))]
             Self::Replay(replayer) => replayer.stop(),
@@ -104,7 +119,7 @@ impl<'a> Outlet<'a> {
     #[inline(always)]
     pub fn perform(&mut self, op: Operation<'_>, label: Label) -> Result<Granted<'a>, Limit> {
         match self {
-            Self::Detached => Ok((Draft::NOWHERE, [0; 4])),
+            Self::Detached { .. } => Ok((Draft::NOWHERE, [0; 4])),
             Self::Live(writer) if writer.lanes.are_many() => perform_once(writer, op, label),
             Self::Live(writer) => writer.perform(op, label),
             #[cfg(not(target_arch = "nvptx64"))]

@@ -154,6 +154,7 @@ pub(crate) fn replay<A: Actor>(replay: &mut Replay<'_>) -> Option<Result<(), Fau
         now: record.now,
         sent: record.frame.stamp,
         event: A::Event::LAYOUT.fingerprint,
+        settings: 0,
         held_buffers: HeldBuffers::NONE,
         outlet: Outlet::Replay(replayer),
     };

@@ -223,6 +223,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             now,
             sent: frame.stamp,
             event: A::Event::LAYOUT.fingerprint,
+            settings: A::SETTINGS.map_or(0, |settings| settings.0.fingerprint),
             held_buffers: HeldBuffers::NONE,
             outlet: Outlet::Live(writer),
         };

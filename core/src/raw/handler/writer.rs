@@ -1,6 +1,7 @@
 //! One handler's part of the outbox. Nothing in it takes effect until the handler has succeeded.
 
 use core::marker::PhantomData;
+use core::ptr::NonNull;
 
 use super::outlet::{Granted, Operation, Sending};
 use crate::raw::arch::Lanes;
@@ -153,13 +154,25 @@ impl<'a> OutboxWriter<'a> {
         }
     }
 
-    /// Looks a buffer up in the kernel's table. Buffers may change, so the message will not be replayed.
-    #[inline]
-    pub fn buffer(&self, number: u32) -> Option<BufferEntry> {
+    /// Keeps the Checked tier from replaying this message, since it reads something that may have changed by then.
+    #[inline(always)]
+    fn skip_replay(&self) {
         if let Some(recording) = self.recording.filter(|_| self.lanes.own() == 0) {
             recording.skip_replay();
         }
+    }
+
+    /// Looks a buffer up in the kernel's table.
+    #[inline]
+    pub fn buffer(&self, number: u32) -> Option<BufferEntry> {
+        self.skip_replay();
         self.worker.shard().buffer(number)
+    }
+
+    #[inline(always)]
+    pub fn settings(&self) -> Option<NonNull<u8>> {
+        self.skip_replay();
+        self.worker.shard().settings()
     }
 
     #[inline(always)]

@@ -1,8 +1,9 @@
 //! A shard: the part of a kernel's private region that belongs to one worker.
 
 use core::mem::offset_of;
+use core::ptr::NonNull;
 
-use super::place::{AtomicWord, Place, element};
+use super::place::{AtomicWord, Place, element, pointer};
 use crate::raw::{BufferEntry, Need, Quota, Route, ShardHeader};
 
 /// A shard whose address is known to be valid. `inbox.rs`, `overflow.rs` and `slots.rs` add the
@@ -84,6 +85,14 @@ impl<'a> Shard<'a> {
             let place = element(table, number, size_of::<BufferEntry>() as u32);
             (u64::from(number) < length).then(|| Place::at(place).get())
         }
+    }
+
+    /// Where the kernel's settings are, if it has any.
+    #[inline(always)]
+    pub fn settings(self) -> Option<NonNull<u8>> {
+        let word = self.first() + offset_of!(ShardHeader, settings) as u64;
+        // SAFETY: the word is in the first shard's header, and the host writes it only before the kernel first runs.
+        NonNull::new(pointer(unsafe { Place::<u64>::at(word) }.get()))
     }
 
     /// The index in its kernel of the actor at `position`.

@@ -219,6 +219,7 @@ impl Collected {
                 has_own_states: kind.has_own_states(),
                 keyed,
             },
+            settings: super::settings::store(kernel),
             number: kernel.id(),
             name: spec.name.to_string(),
             actor: actor as u32,

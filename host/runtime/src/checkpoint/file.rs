@@ -74,6 +74,7 @@ impl Writer {
             .iter()
             .flat_map(|kernel| &kernel.rounds)
             .try_for_each(|rounds| self.add(&rounds.timing))?;
+        body.kernels.iter().try_for_each(|kernel| self.add(&kernel.settings))?;
         let out = self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
         let (header, mut file) = (out.header(), out.inner);
         file.rewind()?;
@@ -156,6 +157,11 @@ impl<R: Read> Verified<R> {
         for rounds in body.kernels.iter_mut().flat_map(|kernel| &mut kernel.rounds) {
             rounds.timing =
                 if self.version >= 6 { self.read()? } else { super::rounds::timing_of_old(rounds) };
+        }
+        if self.version >= 6 {
+            for kernel in &mut body.kernels {
+                kernel.settings = self.read()?;
+            }
         }
         let mut releaser = Releaser::default();
         for piece in pieces {

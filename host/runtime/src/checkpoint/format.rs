@@ -88,6 +88,15 @@ stored! {
         /// Version 4 has these after those.
         #[borsh(skip)]
         pub rounds: Option<Rounds>,
+        /// Version 6 has these last.
+        #[borsh(skip)]
+        pub settings: Option<Settings>,
+    }
+
+    /// The settings of a kernel that is not in rounds.
+    pub struct Settings {
+        pub of: Type,
+        pub value: Vec<u8>,
     }
 
     /// A kernel's rounds, between two of them. Its `room_to_spawn` is its room for births.

@@ -97,6 +97,9 @@ pub(super) fn readdress(
                 each.for_each(|value| follow(layout, value, moves));
             }
         }
+        if let Some((settings, layout)) = kernel.settings.as_mut().zip(types.actor.settings) {
+            follow(layout, &mut settings.value, moves);
+        }
         for buffer in values::buffers(kernel) {
             let layout = elements.iter().find(|layout| layout.fingerprint == buffer.element);
             if let Some(layout) = layout.filter(|layout| has_address(layout))

@@ -11,6 +11,7 @@ mod migrations;
 mod restore;
 mod rounds;
 mod save;
+mod settings;
 mod slots;
 mod types;
 mod values;
@@ -155,6 +156,7 @@ impl Checkpoint {
         values::validate_and_scrub(&mut body, &types, &program.catalog.elements())?;
         for kernel in &mut body.kernels {
             let actor = &types[kernel.actor as usize].actor;
+            settings::check(kernel, actor, migrations)?;
             rounds::check(kernel, actor, migrations)?;
             if kernel.growth.grows {
                 slots::trim(kernel, actor.sizes.state);

@@ -133,7 +133,11 @@ async fn launch(
     for (KeepAlive { kernel, .. }, stored) in pins.iter().zip(&mut body.kernels) {
         let types = &types[stored.actor as usize];
         // SAFETY: the kernel is new, and `restore` holds the freeze lock.
-        unsafe { kernel.buffers.restore(&engine.executor, buffers(stored)) }.await?;
+        unsafe {
+            kernel.buffers.restore(&engine.executor, buffers(stored)).await?;
+            let settings = stored.settings.take().map(|settings| settings.value);
+            kernel.first_settings(&engine.executor, settings).await?;
+        }
         queue_messages(kernel, stored, types)?;
         kernel.services.restore(services(stored, types))?;
     }

@@ -103,6 +103,7 @@ impl Engine {
             self.executor.detach(kernel.id());
             // A handler that was given up on may still be using its buffers.
             if kernel.ports.check().is_ok() {
+                kernel.settings.clear();
                 kernel.buffers.clear();
             }
             kernel.spec().options.feeds.iter().for_each(|&fed| self.unpin(fed));

@@ -8,7 +8,7 @@ use warpring_core::raw::{ActorType, Shape};
 
 use super::{Engine, KeepAlive, Population, Registry};
 use crate::backend::{Contents, Memory};
-use crate::kernel::{LiveKernel, RoundData, Seed, Slot, Start, place_keys};
+use crate::kernel::{LiveKernel, RoundData, SavedBuffer, Seed, Slot, Start, place_keys};
 use crate::model::{Error, KernelSpec, Options, Request, telemetry};
 use crate::util::{Deadline, background, sleep};
 
@@ -97,7 +97,7 @@ impl Engine {
         name: &str,
         (id, actor_name): (TypeId, &str),
         population: Population,
-        options: Options,
+        mut options: Options,
     ) -> Result<KeepAlive, Error> {
         // This comes before any lock, which a thread of the parent may have held at a `fork`.
         self.check()?;
@@ -109,7 +109,11 @@ impl Engine {
         if options.fed_runtimes.iter().any(|&runtime| runtime != self.services.id) {
             return Err(Error::Invalid("a kernel can only feed one of its own runtime".into()));
         }
-        let (spec, seed) = self.prepare(name, actor, population, options)?;
+        options.buffers.iter().try_for_each(|buffer| catalog.check_element(buffer.element))?;
+        // The kernel keeps its options, and must not keep a second copy of its buffers.
+        let buffers = options.buffers.drain(..).map(SavedBuffer::from).collect();
+        let (mut spec, seed) = self.prepare(name, actor, population, options)?;
+        let settings = spec.options.settings.take();
         let spec = Arc::new(spec);
         self.registry()?.admits(&spec)?;
         // A loop that launches and drops kernels must not outrun their ending.
@@ -129,6 +133,18 @@ impl Engine {
                 registry.last_id = id;
                 attached
             };
+            let (kernel, executor) = (&pin.kernel, &engine.executor);
+            let filled = async {
+                // SAFETY: the kernel is new, has not been told to run, and this holds the freeze lock.
+                unsafe {
+                    kernel.buffers.restore(executor, buffers).await?;
+                    kernel.first_settings(executor, settings).await
+                }
+            };
+            if let Err(error) = filled.await {
+                engine.terminate(kernel)?;
+                return Err(error);
+            }
             if !is_inactive {
                 pin.kernel.life.start();
             }

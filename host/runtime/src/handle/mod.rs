@@ -13,6 +13,7 @@ mod options;
 mod round_options;
 mod rounds;
 mod runtime;
+mod settings;
 mod states;
 
 pub use self::actor::ActorRef;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use warpring_core::{Accepts, Actor, Data};
+use warpring_core::{Accepts, Actor, Buffer, Data, HasSettings};
 
 use super::Kernel;
 use super::kind::{Indexed, Keyed, MessageDriven};
@@ -72,6 +72,12 @@ impl<A: Actor, K> LaunchOptions<A, K> {
         self
     }
 
+    /// Copies `elements` into a [shared buffer](Kernel::shared_buffer) that the kernel has from its launch. The handle
+    /// can go into its settings or its first states, and is valid in each kernel that is launched with these options.
+    pub fn shared_buffer<T: Data>(&mut self, elements: &[T]) -> Buffer<T> {
+        Buffer::from_raw(self.common.add_valid_buffer(T::LAYOUT, &encode(elements)))
+    }
+
     /// Leaves the kernel [`Created`](crate::KernelState::Created): it queues messages, but handles
     /// none until it is [activated](crate::Kernel::activate).
     #[must_use]
@@ -96,6 +102,15 @@ impl<A: Actor, K: MessageDriven> LaunchOptions<A, K> {
     #[must_use]
     pub fn initial(mut self, state: A) -> Self {
         self.common.initial = Some(encode(&[state]).into_owned());
+        self
+    }
+}
+
+impl<A: HasSettings, K: MessageDriven> LaunchOptions<A, K> {
+    /// Sets the kernel's first [settings](Kernel::set_settings), in place of zeros.
+    #[must_use]
+    pub fn settings(mut self, settings: A::Settings) -> Self {
+        self.common.settings = Some(encode(&[settings]).into_owned());
         self
     }
 }

@@ -12,7 +12,7 @@ use super::LiveKernel;
 use super::arena::{Arena, Block};
 use super::lifecycle::{Thaw, freeze};
 use crate::backend::{Executor, SlotMemory};
-use crate::model::Error;
+use crate::model::{Error, FirstBuffer};
 use crate::port::Region;
 use crate::util::Releaser;
 use crate::util::lock::Mutex;
@@ -34,7 +34,7 @@ struct Table {
 }
 
 /// A buffer that has been filled, and has no place in the table yet.
-pub(crate) struct NewBuffer(Block);
+pub(crate) struct NewBuffer(pub(super) Block);
 
 impl NewBuffer {
     /// A buffer that covers the whole of a region which other code has allocated.
@@ -45,10 +45,17 @@ impl NewBuffer {
 }
 
 /// A place of the table as a checkpoint holds it. The entry's address means nothing.
-pub(crate) struct SavedBuffer {
+pub(crate) struct SavedBuffer<Chunk = Vec<u8>> {
     pub entry: BufferEntry,
     /// `None` if the place is empty.
-    pub chunks: Option<Vec<Vec<u8>>>,
+    pub chunks: Option<Vec<Chunk>>,
+}
+
+impl From<FirstBuffer> for SavedBuffer<Arc<[u8]>> {
+    fn from(FirstBuffer { element, generation, bytes }: FirstBuffer) -> Self {
+        let (element, generation) = (element.fingerprint, generation.into());
+        Self { entry: BufferEntry { element, generation, ..BufferEntry::default() }, chunks: Some(vec![bytes]) }
+    }
 }
 
 /// Where a buffer lies in the executor's memory.
@@ -88,7 +95,7 @@ impl Buffers {
             .lock()
             .places
             .get(name.index as usize)
-            .filter(|_| name.kernel == self.kernel)
+            .filter(|_| BufferEntry::may_belong(name, self.kernel))
         {
             Some((entry, Some(block)))
                 if (entry.generation, entry.element) == (name.generation.into(), element) =>
@@ -175,7 +182,7 @@ impl Buffers {
     pub async unsafe fn restore(
         &self,
         executor: &Executor,
-        saved: Vec<SavedBuffer>,
+        saved: Vec<SavedBuffer<impl AsRef<[u8]>>>,
     ) -> Result<(), Error> {
         for (number, SavedBuffer { entry, chunks }) in saved.into_iter().enumerate() {
             let mut block = None;

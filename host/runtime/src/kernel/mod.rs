@@ -7,6 +7,7 @@ mod lifecycle;
 mod loans;
 mod rounds;
 mod seed;
+mod settings;
 mod shrink;
 mod slots;
 mod snapshot;
@@ -25,6 +26,7 @@ pub(crate) use self::lifecycle::{Lifecycle, freeze};
 pub(crate) use self::loans::Lent;
 pub(crate) use self::rounds::{Delayed, EdgeReader, FrozenRounds, RoundData, Waiting};
 pub(crate) use self::seed::{Seed, Start, place_keys};
+use self::settings::Settings;
 pub(crate) use self::slots::{Restarts, Slice, Slot, SlotReader};
 pub(crate) use self::snapshot::{Queued, Snapshot};
 use self::verify::Verifier;
@@ -40,6 +42,7 @@ pub(crate) struct LiveKernel {
     pub services: Arc<KernelServices>,
     pub life: Lifecycle,
     pub buffers: Buffers,
+    pub settings: Settings,
     /// In the Checked tier, one for each worker.
     verifiers: Box<[Mutex<Verifier>]>,
     /// The executor keeps it until the kernel has ended.
@@ -53,6 +56,7 @@ impl LiveKernel {
         Arc::new(Self {
             life: Lifecycle::new(Arc::clone(&services)),
             buffers: Buffers::new(ports.id, memory.clone()),
+            settings: Settings::default(),
             verifiers: (0..checked).map(|_| Mutex::default()).collect(),
             memory,
             services,

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use warpring_core::Fault;
 use warpring_core::raw::{ActorType, Actors, Form, Layout, Program, Verdict};
 
+use super::Error;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Catalog {
     pub name: &'static str,
@@ -39,13 +41,27 @@ impl Catalog {
                 .chain(in_rounds)
                 .flatten()
                 .chain(letter)
+                .chain(actor.settings)
         };
         with_inner_types(self.actors().flat_map(types).collect())
     }
 
-    /// Each `T` of which a state, message, reply or event has a `Buffer<T>`.
+    /// Each `T` of which one of those has a `Buffer<T>`.
     pub fn elements(&self) -> Vec<&'static Layout> {
         elements_among(self.layouts())
+    }
+
+    /// Fails if no buffer may have this element. A checkpoint finds an element's layout through the program, to scrub
+    /// and to validate it.
+    pub fn check_element(&self, element: &Layout) -> Result<(), Error> {
+        let is_own = |own: &&Layout| own.fingerprint == element.fingerprint;
+        if element.is_plain || self.elements().iter().any(is_own) {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "no handler could use this buffer: no state or message has a `Buffer<{}>`",
+            element.name
+        )))
     }
 
     /// The size of the largest thing that a handler can send.

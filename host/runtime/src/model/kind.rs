@@ -108,6 +108,12 @@ impl Kind {
             _ if self.has_own_states() && options.initial.is_some() => {
                 "a kernel that is launched from states takes no `initial` one"
             }
+            Self::InRounds { .. } if options.settings.is_some() => {
+                "a kernel in rounds takes its settings with those of its rounds"
+            }
+            _ if options.settings.is_some() && actor.settings.is_none() => {
+                "the actor has no settings: name their type in its `actor!`"
+            }
             Self::InRounds { .. } if restarts || supervision.for_all => {
                 "actors that move in rounds cannot restart, nor be supervised one for all"
             }

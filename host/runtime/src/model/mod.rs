@@ -34,6 +34,7 @@ pub(crate) use self::gate::{Alarm, Gate};
 pub use self::kind::{Expiry, Spawning};
 pub(crate) use self::kind::{KeyType, Kind};
 pub use self::notice::{DeadLetter, DeadReason, FaultEvent, Location, LogLine};
+pub(crate) use self::options::FirstBuffer;
 pub use self::options::Options;
 pub use self::rounds::{RoundError, RoundFailure, RoundReport};
 pub use self::space::{Edges, Space};

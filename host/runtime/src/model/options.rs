@@ -1,5 +1,12 @@
 //! The launch options that every kind of kernel has.
 
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use warpring_core::raw::{BufferEntry, Layout, RawAddr};
+
 use super::{Supervision, Tier};
 
 /// The options that every kind of kernel has. Each is described at its method of
@@ -18,10 +25,40 @@ pub struct Options {
     pub tier: Tier,
     /// The state that new actors start with, in place of zeros.
     pub initial: Option<Vec<u8>>,
+    /// The first settings of a kernel that is not in rounds, in place of zeros.
+    pub settings: Option<Vec<u8>>,
     /// Whether the kernel handles no message until it is activated.
     pub inactive: bool,
     /// The numbers of the kernels that it feeds.
     pub(crate) feeds: Vec<u32>,
     /// The runtimes of those kernels, which must all be the one that launches this kernel.
     pub(crate) fed_runtimes: Vec<u64>,
+    /// The first places of the kernel's table of buffers.
+    pub(crate) buffers: Vec<FirstBuffer>,
+}
+
+/// A shared buffer that a kernel has from its launch.
+#[derive(Clone)]
+pub(crate) struct FirstBuffer {
+    pub element: &'static Layout,
+    pub generation: u32,
+    pub bytes: Arc<[u8]>,
+}
+
+impl Options {
+    /// The bytes are valid elements. Returns the buffer's handle.
+    pub(crate) fn add_valid_buffer(&mut self, element: &'static Layout, bytes: &[u8]) -> RawAddr {
+        // The handle cannot name its kernel. So each gets a generation of its own, by which other kernels refuse it.
+        // These start far above the generations of ordinary buffers.
+        static NEXT_GENERATION: AtomicU32 = AtomicU32::new(1 << 31);
+        let (place, generation) = (self.buffers.len() as u32, NEXT_GENERATION.fetch_add(1, Relaxed));
+        self.buffers.push(FirstBuffer { element, generation, bytes: bytes.into() });
+        RawAddr::new(BufferEntry::AT_LAUNCH, place, generation)
+    }
+}
+
+impl fmt::Debug for FirstBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes of `{}`", self.bytes.len(), self.element.name)
+    }
 }

@@ -8,7 +8,7 @@ use super::values::checked;
 use super::{AnyKernel, ForeignMemory, Loan};
 use crate::engine::Engine;
 use crate::kernel::NewBuffer;
-use crate::model::Error;
+use crate::model::{Error, Options};
 
 /// A buffer's handle, and the fingerprint of its element.
 pub(crate) type BufferName = (RawAddr, u64);
@@ -111,15 +111,7 @@ impl AnyKernel {
 
     fn check_element(&self, element: &Layout) -> Result<(), Error> {
         self.ports().check()?;
-        // A checkpoint finds an element's layout through the program, to scrub and to validate it.
-        let is_own = |own: &&Layout| own.fingerprint == element.fingerprint;
-        if !element.is_plain && !self.pin.engine.program.catalog.elements().iter().any(is_own) {
-            return Err(Error::Invalid(format!(
-                "no handler could use this buffer: no state or message has a `Buffer<{}>`",
-                element.name
-            )));
-        }
-        Ok(())
+        self.pin.engine.program.catalog.check_element(element)
     }
 
     async fn list_buffer(&self, buffer: NewBuffer, name: BufferName) -> Result<RawAddr, Error> {
@@ -174,6 +166,18 @@ impl AnyKernel {
             Ok(Loan::new(kernel.lend_views(&engine.executor).await?, engine))
         };
         self.pin.engine.with_freeze_lock(lend).await
+    }
+}
+
+impl Options {
+    /// Copies elements into a shared buffer that the kernel has from its launch, and returns its handle.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are not whole, valid elements.
+    pub fn shared_buffer(&mut self, element: &'static Layout, bytes: &[u8]) -> Result<RawAddr, Error> {
+        let bytes = checked(element, bytes, count(element, bytes.len())?)?;
+        Ok(self.add_valid_buffer(element, &bytes))
     }
 }
 

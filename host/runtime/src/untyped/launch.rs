@@ -23,6 +23,9 @@ impl AnyKernel {
         let own = engine.program.catalog.actors().find(|(_, own)| own.id == actor.id);
         if let Some((_, own)) = &own {
             options.initial.iter_mut().try_for_each(|state| check(own.state, state, 1))?;
+            if let Some((layout, settings)) = own.settings.zip(options.settings.as_mut()) {
+                check(layout, settings, 1)?;
+            }
             check_population(&mut population, own)?;
         }
         Self::launch_valid(engine, name, (actor.id, actor.state.name), population, options).await

@@ -48,6 +48,7 @@ mod messages;
 pub(crate) mod naming;
 mod partition;
 mod rounds;
+mod settings;
 mod states;
 mod values;
 
