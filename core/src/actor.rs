@@ -17,6 +17,11 @@ pub trait Handler<M: Data>: Data {
     /// state. So keep large data in [`Buffer`](crate::Buffer)s.
     const TEAM: bool = false;
 
+    /// Like [`TEAM`](Self::TEAM), but only while few messages wait, or most are for a few actors. In a fuller batch each
+    /// message gets one lane, as usual. This suits work of a few thousand operations, such as a small
+    /// [network](crate::nn): a lone message is answered sooner, and a stream loses nothing.
+    const TEAM_WHEN_FEW: bool = false;
+
     /// How many messages this call of [`handle`](Self::handle) may send beside its `SENDS`: any
     /// number, such as one for each of a vertex's edges. It is asked just before, and perhaps twice.
     ///

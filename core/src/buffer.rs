@@ -107,10 +107,13 @@ pub enum BufferError {
     /// The handler has it already, and one of the two uses writes. Or it has too many owned buffers:
     /// 16 through a team, and 4 through [`Context::read`](crate::Context::read).
     InUse,
+    /// It does not hold a [network](crate::nn::Network) with that many inputs and outputs.
+    WrongShape,
 }
 
 impl BufferError {
-    pub(crate) const ALL: [Self; 4] = [Self::Unknown, Self::NotOwner, Self::Shared, Self::InUse];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Unknown, Self::NotOwner, Self::Shared, Self::InUse, Self::WrongShape];
 }
 
 impl fmt::Display for BufferError {
@@ -120,6 +123,9 @@ impl fmt::Display for BufferError {
             Self::NotOwner => "another actor owns the buffer",
             Self::Shared => "a shared buffer cannot be written",
             Self::InUse => "the buffer is in use already",
+            Self::WrongShape => {
+                "the network has other numbers of inputs or outputs, or other weights"
+            }
         })
     }
 }

@@ -28,7 +28,7 @@
 #![no_std]
 // For the inline PTX and the check of closures in `raw::arch`. Only `warpring-build` compiles for this
 // target, and it allows them.
-#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch, core_float_math))]
 #![cfg_attr(target_arch = "nvptx64", feature(auto_traits, negative_impls, specialization))]
 #![cfg_attr(target_arch = "nvptx64", allow(incomplete_features))]
 // On the device a panic ends a lane, which is recoverable only inside a handler.
@@ -66,6 +66,7 @@ mod hlc;
 mod keyed;
 mod log;
 pub mod math;
+pub mod nn;
 #[doc(hidden)]
 pub mod raw;
 pub mod rounds;

@@ -7,7 +7,7 @@ use core::ops::{Deref, Range};
 use core::ptr::with_exposed_provenance_mut;
 
 use crate::raw::arch::{LANES, Lanes, check_closure};
-use crate::raw::{BufferEntry, Outlet, RawAddr};
+use crate::raw::{BufferEntry, Outlet, RawAddr, zeroed};
 use crate::{Buffer, BufferError, Data};
 
 /// A reduction works through blocks of this many rows and columns. They fix its order, and so its
@@ -17,7 +17,8 @@ const WIDTH: usize = 32;
 
 /// The lanes that work on a message together, and their way to the kernel's [`Buffer`]s.
 ///
-/// If the handler sets [`TEAM`](crate::Handler::TEAM), on the GPU they are a whole warp. Otherwise,
+/// If the handler sets [`TEAM`](crate::Handler::TEAM), on the GPU they are a whole warp, and with
+/// [`TEAM_WHEN_FEW`](crate::Handler::TEAM_WHEN_FEW) they may be. Otherwise,
 /// and on the CPU, there is one. No result depends on which, and a handler cannot tell. Each parallel
 /// call is also a barrier: it starts after all that came before it, and is over when it returns.
 ///
@@ -49,7 +50,7 @@ const WIDTH: usize = 32;
 /// }
 /// ```
 pub struct Team<'a> {
-    lanes: Lanes,
+    pub(crate) lanes: Lanes,
     actor: RawAddr,
     outlet: &'a Outlet<'a>,
     /// The owned buffers in use, and whether each is written.
@@ -104,7 +105,9 @@ impl<'a> Team<'a> {
     fn find<T: Data>(&self, buffer: Buffer<T>, writes: bool) -> Result<*mut [T], BufferError> {
         let name = buffer.raw();
         let entry = match self.outlet {
-            Outlet::Live(writer) if BufferEntry::may_belong(name, self.actor.kernel) => writer.buffer(name.index),
+            Outlet::Live(writer) if BufferEntry::may_belong(name, self.actor.kernel) => {
+                writer.buffer(name.index)
+            }
             _ => None,
         };
         let entry = entry.ok_or(BufferError::Unknown)?;
@@ -152,6 +155,34 @@ impl<'a> Team<'a> {
     #[inline]
     pub fn write<T: Data>(&self, buffer: Buffer<T>) -> Result<Elements<'_, T>, BufferError> {
         Ok(Elements { all: self.find(buffer, true)?, lanes: self.lanes, team: PhantomData })
+    }
+
+    /// Computes a local array, with `element(index)` for each index, in parallel. It needs no buffer, so a keyed actor
+    /// can use it too.
+    ///
+    /// ```
+    /// # let mut context = warpring_core::Context::detached();
+    /// assert_eq!(context.team().array(|index| (index * index) as u32), [0, 1, 4, 9]);
+    /// ```
+    #[inline(always)]
+    pub fn array<T: Data + Copy, const N: usize>(
+        &self,
+        element: impl Fn(usize) -> T + Sync,
+    ) -> [T; N] {
+        check_closure(&element);
+        let (lanes, mut all) = (self.lanes, zeroed::<[T; N]>());
+        if !lanes.are_many() {
+            all.iter_mut().enumerate().for_each(|(index, to)| *to = element(index));
+            return all;
+        }
+        for (number, chunk) in all.chunks_mut(lanes.count()).enumerate() {
+            let has_one = lanes.own() < chunk.len();
+            let own =
+                if has_one { element(number * lanes.count() + lanes.own()) } else { zeroed() };
+            lanes.meet();
+            chunk.iter_mut().enumerate().for_each(|(lane, to)| *to = lanes.fetch(own, lane));
+        }
+        all
     }
 
     /// Combines `map(index)` for each index, in parallel.

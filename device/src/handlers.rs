@@ -28,7 +28,7 @@ impl<A: Actor, Rest: Handlers> Handlers for (A, Rest) {
         }
         // SAFETY: this code is only compiled, and never runs, so the null pointers are never followed.
         unsafe {
-            if const { A::Messages::TEAM == TEAM } {
+            if const { A::Messages::MAY_TEAM == TEAM } {
                 let (tag, state, context) = (black_box(0), &mut *opaque(), &mut *opaque());
                 black_box(&A::Messages::handle(tag, state, opaque(), opaque(), context));
             }

@@ -37,6 +37,8 @@ pub trait Messages<A>: sealed::Sealed {
     const SENDS: u32;
     /// Whether any handler is a team's.
     const TEAM: bool;
+    /// Whether any is a team's, at least while there are few messages.
+    const MAY_TEAM: bool = Self::TEAM;
 
     /// The message type at position `tag`, and its reply's.
     fn get(tag: u32) -> Option<[&'static Layout; 2]>;
@@ -111,6 +113,7 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
     const REPLY_SIZE: usize = max(size_of::<A::Reply>(), Rest::REPLY_SIZE);
     const SENDS: u32 = max(A::SENDS as usize, Rest::SENDS as usize) as u32;
     const TEAM: bool = A::TEAM || Rest::TEAM;
+    const MAY_TEAM: bool = A::TEAM || A::TEAM_WHEN_FEW || Rest::MAY_TEAM;
 
     fn get(tag: u32) -> Option<[&'static Layout; 2]> {
         tag.checked_sub(1).map_or(Some([M::LAYOUT, A::Reply::LAYOUT]), Rest::get)

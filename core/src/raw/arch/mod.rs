@@ -26,3 +26,11 @@ mod target;
 pub use lanes::*;
 pub use platform::Platform;
 pub use target::*;
+
+/// Arithmetic that `vectorized` compiles for each width of vector.
+pub(crate) trait Vectorized {
+    type Output;
+
+    /// A vector has `WIDTH` floats. Mark this `#[inline(always)]`, so that it is compiled for the caller's instructions.
+    fn run<const WIDTH: usize>(self) -> Self::Output;
+}

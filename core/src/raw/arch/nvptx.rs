@@ -327,3 +327,20 @@ pub fn sqrtf(value: f32) -> f32 {
     unsafe { asm!("sqrt.rn.f32 {}, {};", out(reg32) root, in(reg32) value, options(pure, nomem)) };
     root
 }
+
+#[inline(always)]
+pub fn fma(a: f64, b: f64, c: f64) -> f64 {
+    core::f64::math::mul_add(a, b, c)
+}
+
+#[inline(always)]
+pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+    core::f32::math::mul_add(a, b, c)
+}
+
+/// Runs `work` in the widest vector instructions that there are. Here it is a function of its own, so that its registers
+/// do not add to those of the step.
+#[inline(never)]
+pub(crate) fn vectorized<W: super::Vectorized>(work: W) -> W::Output {
+    work.run::<4>()
+}

@@ -1,4 +1,4 @@
-//! The warp operations and square roots of a processor, whose warps have one lane. `nvptx.rs` says what each does.
+//! The warp operations and the arithmetic of a processor, whose warps have one lane. `nvptx.rs` says what each does.
 
 pub const LANES: u32 = 1;
 
@@ -112,4 +112,48 @@ pub fn sqrtf(value: f32) -> f32 {
     use core::arch::x86_64::{_mm_cvtss_f32, _mm_set_ss, _mm_sqrt_ss};
     // SAFETY: every x86-64 processor has SSE.
     unsafe { _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss(value))) }
+}
+
+#[cfg(not(feature = "std"))]
+pub use libm::{fma, fmaf};
+
+// These are one instruction in code that is compiled for FMA, and a call that rounds alike in any other.
+
+#[cfg(feature = "std")]
+#[inline(always)]
+pub fn fma(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}
+
+#[cfg(feature = "std")]
+#[inline(always)]
+pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+#[inline(always)]
+pub(crate) fn vectorized<W: super::Vectorized>(work: W) -> W::Output {
+    #[cfg(all(feature = "std", target_arch = "x86_64"))]
+    {
+        use std::is_x86_feature_detected as has;
+
+        #[target_feature(enable = "avx512f")]
+        fn with_avx512<W: super::Vectorized>(work: W) -> W::Output {
+            work.run::<16>()
+        }
+
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2<W: super::Vectorized>(work: W) -> W::Output {
+            work.run::<8>()
+        }
+
+        if has!("avx512f") {
+            // SAFETY: the processor has the instructions that the function is compiled for.
+            return unsafe { with_avx512(work) };
+        } else if has!("avx2") && has!("fma") {
+            // SAFETY: the processor has the instructions that the function is compiled for.
+            return unsafe { with_avx2(work) };
+        }
+    }
+    work.run::<4>()
 }

@@ -57,21 +57,30 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
     ///
     /// The message is from one of this worker's queues, and if it came by the express line, its type fits there. Lanes
     /// that are not busy have no message, except that a team's lanes all pass that of their leader, who alone is busy.
+    /// All lanes agree on `is_team`, which holds if a handler is always a team's.
     #[inline(always)]
     pub(crate) unsafe fn line_up(
         self,
         delivery: Delivery<'a>,
         is_busy: bool,
+        is_team: bool,
     ) -> Turns<'a, A, MAY_GROW> {
         let rivals = arch::peers(if is_busy { delivery.frame.actor.into() } else { u64::MAX });
         let (own, delivery) = (arch::rank(rivals), Delivery { worker: self.0, ..delivery });
-        Turns { delivery, own, current: 0, actor: PhantomData }
+        Turns { delivery, is_team, own, current: 0, actor: PhantomData }
     }
+}
+
+/// The lanes that run a handler of `A`. For most actors that is known when they are compiled.
+#[inline(always)]
+fn lanes<A: Actor>(is_team: bool) -> Lanes {
+    Lanes::new(A::Messages::TEAM || A::Messages::MAY_TEAM && is_team)
 }
 
 /// One lane's place in line. Lanes whose messages are for the same actor take turns, in the order of the messages.
 pub(crate) struct Turns<'a, A, const MAY_GROW: bool> {
     delivery: Delivery<'a>,
+    is_team: bool,
     /// The number of this lane's turn, and of the one that all lanes are at.
     own: u32,
     current: u32,
@@ -93,12 +102,12 @@ impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
     #[inline(always)]
     pub fn take(&self, work: impl FnOnce(Turn<'_, 'a, A, MAY_GROW>)) {
         let mut delivery = self.delivery;
-        let is_team = Lanes::new(A::Messages::TEAM).are_many();
+        let is_team = lanes::<A>(self.is_team).are_many();
         if delivery.message.is_some() && (is_team || self.is_own()) {
             // Most batches have one turn. This keeps LLVM from moving work ahead of the loop over the turns.
             delivery.message = delivery.message.opaque();
             delivery.frame.flag = delivery.message.flag;
-            work(Turn { delivery, turn: PhantomData });
+            work(Turn { delivery, is_team, turn: PhantomData });
         }
         arch::sync();
     }
@@ -113,6 +122,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
 /// A message whose lane, or whose team, has its actor to itself for `'t`.
 pub(crate) struct Turn<'t, 'a, A, const MAY_GROW: bool> {
     delivery: Delivery<'a>,
+    is_team: bool,
     turn: PhantomData<&'t fn(A)>,
 }
 
@@ -127,7 +137,10 @@ impl<'a, A, const MAY_GROW: bool> Deref for Turn<'_, 'a, A, MAY_GROW> {
 
 impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     /// The lanes that run the handler.
-    pub const LANES: Lanes = Lanes::new(A::Messages::TEAM);
+    #[inline(always)]
+    pub fn lanes(&self) -> Lanes {
+        lanes::<A>(self.is_team)
+    }
 
     #[inline(always)]
     pub fn record_in(&mut self, recording: Option<Recording>) {
@@ -138,7 +151,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     #[inline(always)]
     pub fn receiver(&self) -> Option<Receiver<'_, 'a>> {
         let Delivery { worker, frame, .. } = self.delivery;
-        if Self::LANES.own() != 0 {
+        if self.lanes().own() != 0 {
             return None;
         }
         // SAFETY: no other lane has this position during the turn, and `MAY_GROW` is the typed worker's.
@@ -149,7 +162,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     /// Gives every lane of a team the receiver that its leader passes. Without a team, it returns `found`.
     #[inline(always)]
     pub fn share<'r>(&'r self, found: Option<Receiver<'r, 'a>>) -> Option<Receiver<'r, 'a>> {
-        if !Self::LANES.are_many() {
+        if !self.lanes().are_many() {
             return found;
         }
         arch::sync();
@@ -197,7 +210,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     #[inline(always)]
     pub fn handle(&self, Receiver(slot, _): Receiver<'_, 'a>, extra_sends: u32) -> Journal {
         let Delivery { worker, message, frame, now, first_entry, recording, .. } = self.delivery;
-        let lanes = Lanes::new(A::Messages::TEAM);
+        let lanes = self.lanes();
         let leads = lanes.own() == 0;
         let (reply, staged) = if leads { self.reply_place() } else { (Payload::NONE, 0) };
         let stops = if MAY_GROW && frame.flag.is_expiry() { Journal::STOPS } else { 0 };

@@ -18,7 +18,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
     discards: bool,
     number: u64,
 ) -> Journal {
-    let (worker, leads) = (turn.worker, Turn::<A, MAY_GROW>::LANES.own() == 0);
+    let (worker, leads) = (turn.worker, turn.lanes().own() == 0);
     let (mut called, mut extra_sends) = (None, 0);
     if leads && journal.is_pending() {
         let tag = turn.frame.flag.tag();

@@ -37,7 +37,7 @@ pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
                 // SAFETY: the turn's worker has `A`s.
                 unsafe { actor().zero_if_invalid::<A>() };
             }
-            let lanes = Turn::<A, MAY_GROW>::LANES.count() as u32;
+            let lanes = turn.lanes().count() as u32;
             report_fault(worker, message, now, first_entry + kept, (verdict, action), lanes);
             kept += 1;
         }

@@ -214,7 +214,7 @@ fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
     let mut journal = stepper.first_journal(is_resumed);
     // SAFETY: the batch is from this worker's queues, and a thread has one lane and no express line.
-    unsafe { actors.line_up(delivery, true) }.take(
+    unsafe { actors.line_up(delivery, true, A::Messages::TEAM) }.take(
         #[inline(always)]
         |turn| journal = stepper.take_turn(turn, 1, journal, discards),
     );

@@ -31,9 +31,11 @@ impl Method for ByWarp {
         // A resumed batch must get the timestamps that it got before.
         let wall = if is_resumed { Stamp::ZERO } else { stepper.platform.wall() };
         let keeps_log = stepper.state.command.keeps_undo_log();
+        if A::Messages::TEAM || A::Messages::MAY_TEAM && is_sparse(batch) {
+            batch.length = 1;
+        }
         if (actors.untyped().is_keyed() | keeps_log) && !is_resumed {
-            let length = if A::Messages::TEAM { 1 } else { batch.length };
-            batch.length = stepper.prepare(batch.message, length, wall);
+            batch.length = stepper.prepare(batch.message, batch.length, wall);
             if batch.length == 0 {
                 return true;
             }
@@ -99,6 +101,19 @@ fn publish_slots() {
     fence!("fill-slot");
 }
 
+/// Whether a team would get through the batch sooner, one message at a time, than the lanes side by side. The lanes need
+/// as many turns as the busiest actor has messages.
+#[inline(always)]
+fn is_sparse(Batch { length, message, .. }: Batch<'_>) -> bool {
+    /// About how many messages a team handles while the lanes take one turn.
+    const TEAM_SPEED: u32 = 5;
+    let is_busy = arch::lane() < length;
+    // For a message by key this is the key's hash, which serves as well.
+    let receiver = if is_busy { message.frame().actor.into() } else { u64::MAX };
+    let turns = arch::peers(receiver).count_ones();
+    arch::any(is_busy && turns * TEAM_SPEED > length)
+}
+
 /// Returns `false` if the batch is left unfinished.
 #[inline(always)]
 fn run_batch<'a, A: Actor, P: Executor>(
@@ -114,10 +129,11 @@ fn run_batch<'a, A: Actor, P: Executor>(
         true => stepper.state.unfinished,
         false => length,
     };
+    let is_team = A::Messages::MAY_TEAM && length == 1;
     let (worker, is_busy) = (actors.untyped(), arch::lane() < length);
     // An idle lane has a message of zeros, and not an `Option`, which would cost registers. A branch here would
     // split the warp.
-    let (message, owner) = match A::Messages::TEAM {
+    let (message, owner) = match is_team {
         true => (message.of_leader(), 0),
         false => (select(is_busy, message, Message::NONE), arch::lane()),
     };
@@ -132,7 +148,7 @@ fn run_batch<'a, A: Actor, P: Executor>(
     let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
     // SAFETY: the batch is from this worker's queues, `Stepper::run` has checked that a message on the express line
     // fits there, and each lane's message was picked above.
-    let mut turns = unsafe { actors.line_up(delivery, is_busy) };
+    let mut turns = unsafe { actors.line_up(delivery, is_busy, is_team) };
     let mut journal = stepper.first_journal(is_resumed);
     let is_plain = loop {
         turns.take(

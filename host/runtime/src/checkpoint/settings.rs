@@ -23,7 +23,8 @@ pub(super) fn check(
     let Some(Settings { of, value }) = &mut kernel.settings else {
         return Ok(());
     };
-    let current = actor.settings.ok_or_else(|| CheckpointError::MissingType { name: of.name.clone() })?;
+    let current =
+        actor.settings.ok_or_else(|| CheckpointError::MissingType { name: of.name.clone() })?;
     let chain = match migrations {
         Some(migrations) => migrations.chain(of, &[current])?,
         None => find(of, [current].into_iter()).map(|_| Vec::new())?,
@@ -33,7 +34,9 @@ pub(super) fn check(
         true => scrub(old, value),
         false => Err("its settings have the wrong size".into()),
     };
-    checked.map_err(|problem| CheckpointError::Corrupt(format!("kernel {}: {problem}", kernel.number)))?;
+    checked.map_err(|problem| {
+        CheckpointError::Corrupt(format!("kernel {}: {problem}", kernel.number))
+    })?;
     (*value, *of) = (convert(&chain, value, [true])?, Type::of(current));
     Ok(())
 }

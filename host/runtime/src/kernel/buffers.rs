@@ -54,7 +54,10 @@ pub(crate) struct SavedBuffer<Chunk = Vec<u8>> {
 impl From<FirstBuffer> for SavedBuffer<Arc<[u8]>> {
     fn from(FirstBuffer { element, generation, bytes }: FirstBuffer) -> Self {
         let (element, generation) = (element.fingerprint, generation.into());
-        Self { entry: BufferEntry { element, generation, ..BufferEntry::default() }, chunks: Some(vec![bytes]) }
+        Self {
+            entry: BufferEntry { element, generation, ..BufferEntry::default() },
+            chunks: Some(vec![bytes]),
+        }
     }
 }
 

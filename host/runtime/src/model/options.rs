@@ -51,7 +51,8 @@ impl Options {
         // The handle cannot name its kernel. So each gets a generation of its own, by which other kernels refuse it.
         // These start far above the generations of ordinary buffers.
         static NEXT_GENERATION: AtomicU32 = AtomicU32::new(1 << 31);
-        let (place, generation) = (self.buffers.len() as u32, NEXT_GENERATION.fetch_add(1, Relaxed));
+        let (place, generation) =
+            (self.buffers.len() as u32, NEXT_GENERATION.fetch_add(1, Relaxed));
         self.buffers.push(FirstBuffer { element, generation, bytes: bytes.into() });
         RawAddr::new(BufferEntry::AT_LAUNCH, place, generation)
     }

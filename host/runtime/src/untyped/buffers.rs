@@ -175,7 +175,11 @@ impl Options {
     /// # Errors
     ///
     /// If the bytes are not whole, valid elements.
-    pub fn shared_buffer(&mut self, element: &'static Layout, bytes: &[u8]) -> Result<RawAddr, Error> {
+    pub fn shared_buffer(
+        &mut self,
+        element: &'static Layout,
+        bytes: &[u8],
+    ) -> Result<RawAddr, Error> {
         let bytes = checked(element, bytes, count(element, bytes.len())?)?;
         Ok(self.add_valid_buffer(element, &bytes))
     }

@@ -22,7 +22,8 @@ impl AnyKernel {
     pub async fn set_settings(&self, value: &[u8]) -> Result<(), Error> {
         let value = checked(self.settings_type()?, value, 1)?.into_owned();
         let kernel = Arc::clone(&self.pin.kernel);
-        let set = async move |engine: Arc<Engine>| kernel.set_settings(&engine.executor, value).await;
+        let set =
+            async move |engine: Arc<Engine>| kernel.set_settings(&engine.executor, value).await;
         self.pin.engine.with_freeze_lock(set).await
     }
 

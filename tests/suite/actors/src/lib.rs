@@ -7,6 +7,7 @@
 mod counter;
 mod crew;
 mod gossip;
+mod judge;
 mod maths;
 mod node;
 pub mod ordinary;
@@ -17,8 +18,9 @@ mod visitor;
 pub use counter::*;
 pub use crew::*;
 pub use gossip::*;
+pub use judge::*;
 pub use maths::*;
 pub use node::*;
 pub use visitor::*;
 
-warpring_core::program!(pub Suite: Counter, Maths, Node, Gossip, Crew, Loner, Fickle, Visitor);
+warpring_core::program!(pub Suite: Counter, Maths, Node, Gossip, Crew, Loner, Fickle, Visitor, Judge);

@@ -23,6 +23,7 @@ mod loss;
 mod memory;
 mod messages;
 mod migration;
+mod networks;
 mod ordinary;
 mod overflow;
 mod ownership;
@@ -35,6 +36,7 @@ mod round_failures;
 mod round_spaces;
 mod rounds;
 mod runs;
+mod settings;
 mod simulations;
 mod spawning;
 mod states;
@@ -88,6 +90,8 @@ fn main() {
         random::CASES,
         loans::CASES,
         teams::CASES,
+        settings::CASES,
+        networks::CASES,
         tiers::CASES,
         resources::CASES,
         grid::CASES,

@@ -40,7 +40,7 @@ pub(super) unsafe fn portable<P: Program>(
 ///
 /// As for `help`, and the processor has AVX2.
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 pub(super) unsafe fn avx2<P: Program>(
     control: RoundControl<'_>,
     thread: u32,

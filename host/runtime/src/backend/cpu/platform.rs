@@ -128,7 +128,9 @@ impl Steps {
     pub(super) fn choose(self, allows_avx2: bool) -> Instances {
         match allows_avx2 {
             #[cfg(target_arch = "x86_64")]
-            true if is_x86_feature_detected!("avx2") => self.avx2,
+            true if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") => {
+                self.avx2
+            }
             _ => self.portable,
         }
     }
@@ -144,9 +146,9 @@ unsafe fn portable<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Th
 
 /// # Safety
 ///
-/// As for `step`, and the processor has AVX2.
+/// As for `step`, and the processor has AVX2 and FMA.
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread) -> Step {
     // SAFETY: the worker was planned for its type in `P` and for a thread, which has only one lane.
     unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread, &thread.bell)) }
@@ -155,7 +157,7 @@ unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread
 /// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features. A
 /// step passes all its batches at once, so it does not matter whether this is inlined.
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,fma")]
 #[inline]
 pub(super) fn with_avx2<T>(handler: impl FnOnce() -> T) -> T {
     handler()
