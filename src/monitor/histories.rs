@@ -6,9 +6,9 @@ use std::collections::VecDeque;
 use anyhow::{Result, anyhow};
 use warpring::{AskError, Error, KeyedKernel, LaunchOptions, Runtime};
 use warpring_actors::monitor::{Observe, Series, Verdict};
+use warpring_input::rows::Row;
 
 use super::Options;
-use super::input::Row;
 
 /// The kernel's name, which state files depend on.
 pub const KERNEL: &str = "series";

@@ -1,13 +1,8 @@
 //! `warpring monitor`: one actor for each key flags the values that stand out.
 
-mod header;
 mod histories;
-mod input;
 mod interrupt;
-mod keys;
-mod number;
 mod output;
-mod reader;
 #[cfg(feature = "cluster")]
 mod remote;
 mod state;
@@ -19,13 +14,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use warpring::{Runtime, block_on};
+use warpring_input::rows::{Input, Keys, Mark};
 use warpring_input::source;
 
 use self::histories::Histories;
-use self::input::Input;
 use self::interrupt::Interrupt;
-use self::keys::Keys;
-use self::number::Mark;
 use self::output::{Format, Output};
 use self::state::State;
 use crate::{BackendChoice, PROGRAM, backend_line};
@@ -138,7 +131,7 @@ async fn watch(
     if let Some(interrupt) = interrupt {
         source = interrupt.watch(source)?;
     }
-    let mut input = Input::open(source, options)?;
+    let mut input = Input::open(source, [&options.key, &options.value], options.decimal)?;
     // Until the header has arrived there is nothing to save, so signals are only caught from here.
     interrupt.map(Interrupt::catch).transpose()?;
     let is_interrupted = || interrupt.and_then(Interrupt::signal).is_some();

@@ -6,9 +6,8 @@ use std::io::{self, Write};
 use indicatif::ProgressBar;
 use serde_json::json;
 use warpring_actors::monitor::Verdict;
+use warpring_input::rows::Row;
 use warpring_input::text::{inert, readable};
-
-use super::input::Row;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use warpring::{AskError, Error, PartitionedKernel};
 use warpring_actors::monitor::{Observe, Series, Verdict};
 use warpring_cluster::Cluster;
+use warpring_input::rows::Keys;
 
 use super::histories::Histories;
 use super::interrupt::Interrupt;
-use super::keys::Keys;
 use super::{Options, watch};
 use crate::cluster::status::require_node;
 use crate::cluster::{SERIES, SeriesKey, block_on};

@@ -9,11 +9,10 @@ use atomic_write_file::AtomicWriteFile;
 use borsh::{BorshDeserialize, BorshSerialize};
 use warpring::{Checkpoint, CheckpointError, Runtime};
 use warpring_actors::monitor::Series;
+use warpring_input::rows::{Keys, fold};
 
 use super::Options;
-use super::header::fold;
 use super::histories::{self, Local};
-use super::keys::Keys;
 use crate::PROGRAM;
 
 const FORMAT: &str = "monitor 2";

@@ -5,5 +5,6 @@
 
 pub mod csv;
 pub mod graph;
+pub mod rows;
 pub mod source;
 pub mod text;

@@ -17,25 +17,30 @@ pub fn canonical(key: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// The distinct keys so far.
 pub struct Keys {
     texts: IndexSet<Box<[u8]>, RandomState>,
     limit: u32,
 }
 
 impl Keys {
+    /// None yet, with room for `limit`.
     pub fn new(limit: u32) -> Self {
         Self { texts: IndexSet::default(), limit }
     }
 
+    /// How many there are.
     pub fn count(&self) -> u32 {
         self.texts.len() as u32
     }
 
+    /// The key that has this number.
     pub fn text(&self, number: u32) -> &[u8] {
         &self.texts[number as usize]
     }
 
     /// The number of a key that has been added.
+    #[inline]
     pub fn get(&self, key: &[u8]) -> Option<u32> {
         self.texts.get_index_of(key).map(|number| number as u32)
     }

@@ -1,16 +1,23 @@
-//! From records to rows: picks the two columns, and skips or refuses what cannot be used.
+//! Reads a column of keys and a column of numbers from a stream of CSV, and skips or refuses what cannot be used.
+
+mod header;
+mod keys;
+mod number;
+mod reader;
 
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
-use warpring_input::csv::{Quoting, Record};
-use warpring_input::text::excerpt;
 
-use super::Options;
-use super::header::Header;
-use super::keys::{Keys, canonical};
-use super::number::Numbers;
-use super::reader::Reader;
+use self::header::Header;
+pub use self::header::fold;
+pub use self::keys::Keys;
+use self::keys::canonical;
+pub use self::number::Mark;
+use self::number::Numbers;
+use self::reader::Reader;
+use crate::csv::{Quoting, Record};
+use crate::text::excerpt;
 
 /// The words for a missing field. A value matches them in any letter case, but a key only exactly,
 /// since `Na` could be a real key.
@@ -19,15 +26,18 @@ const MISSING: [&str; 15] = [
     "?",
 ];
 
+/// A row that has both a key and a value.
 #[derive(Clone, Copy)]
 pub struct Row {
     /// Counts data rows from 1, skipped ones too.
     pub number: u64,
     /// The key's number in [`Keys`].
     pub key: u32,
+    /// It is finite.
     pub value: f64,
 }
 
+/// The rows of one input.
 pub struct Input {
     reader: Reader,
     header: Header,
@@ -35,16 +45,18 @@ pub struct Input {
     /// How many fields each row has, once the first has been read.
     width: Option<usize>,
     numbers: Numbers,
+    /// How many rows it has returned.
     pub used: u64,
+    /// How many had no key or no value.
     pub skipped: u64,
 }
 
 impl Input {
-    /// Waits for the header.
-    pub fn open(source: Box<dyn Read>, options: &Options) -> Result<Self> {
+    /// Waits for the header, which names the two columns.
+    pub fn open(source: Box<dyn Read>, [key, value]: [&str; 2], decimal: Option<Mark>) -> Result<Self> {
         let mut reader = Reader::new(source);
-        let header = Header::find(&mut reader, &options.key, &options.value)?;
-        let numbers = Numbers::new(options.decimal, header.separator);
+        let header = Header::find(&mut reader, key, value)?;
+        let numbers = Numbers::new(decimal, header.separator);
         let record = Record::new(header.separator, Quoting::Padded);
         Ok(Self { reader, header, record, width: None, numbers, used: 0, skipped: 0 })
     }

@@ -1,10 +1,11 @@
-//! Buffers a stream of CSV records. Only `fill` blocks, so the caller can print its alerts first.
+//! Buffers a stream of CSV records. Only `fill` blocks, so the caller can print its results first.
 
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use warpring_input::csv::Record;
+
+use crate::csv::Record;
 
 const READ_SIZE: usize = 128 << 10;
 /// Without a limit, one stray quote would draw the rest of the input into memory.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// A column's decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mark {
     /// 1,234.5

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
-use warpring_input::csv::{Quoting, Record};
-use warpring_input::text::{excerpt, readable};
 
 use super::reader::Reader;
+use crate::csv::{Quoting, Record};
+use crate::text::{excerpt, readable};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines are tried, not counting blank ones.
