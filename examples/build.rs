@@ -4,4 +4,5 @@ fn main() {
     warpring_build::compile("warpring_example_actors::Examples");
     warpring_build::compile("warpring_example_actors::features::OldFeatures");
     warpring_build::compile("warpring_example_actors::InRounds");
+    warpring_build::compile("warpring_actors::Scoring");
 }

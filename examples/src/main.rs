@@ -14,6 +14,7 @@ mod ring;
 mod rounds;
 mod saves;
 mod scaling;
+mod score;
 mod setup;
 mod sieve;
 mod soak;
@@ -38,6 +39,8 @@ enum Example {
     InRounds(rounds::Example),
     #[command(flatten)]
     ByMessages(ByMessages),
+    /// Score each row of a CSV file with a PyTorch model and its key's last 8 values
+    Score(score::Options),
 }
 
 #[derive(Subcommand)]
@@ -77,6 +80,7 @@ fn main() -> Result<()> {
     let Arguments { example, setup } = Arguments::parse();
     let example = match example {
         Example::InRounds(example) => return rounds::run(example, &setup),
+        Example::Score(options) => return score::run(&options, &setup),
         Example::ByMessages(example) => example,
     };
     let runtime = setup.runtime()?;

@@ -4,6 +4,7 @@
 fn main() {
     warpring_build::compile("warpring_actors::Benchmarks");
     warpring_build::compile("warpring_actors::InRounds");
+    warpring_build::compile("warpring_actors::Scoring");
     // Only its registers are counted.
     warpring_build::compile("warpring_actors::Messaging");
 }

@@ -15,6 +15,8 @@ pub mod monitor;
 pub mod pbit;
 #[doc(hidden)]
 pub mod rounds;
+#[doc(hidden)]
+pub mod scoring;
 
 warpring_core::program!(
     #[doc(hidden)]
@@ -26,6 +28,12 @@ warpring_core::program!(
     #[doc(hidden)]
     /// The actors of the messaging benchmarks.
     pub Benchmarks: bench::Mixer, bench::Node, bench::Source, bench::KeyedNode
+);
+
+warpring_core::program!(
+    #[doc(hidden)]
+    /// The actors that run a network for each key.
+    pub Scoring: scoring::Scorer, scoring::WideScorer
 );
 
 warpring_core::program!(

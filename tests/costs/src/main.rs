@@ -5,9 +5,14 @@ mod rounds;
 use std::time::Duration;
 use std::{env, thread};
 
-use warpring::{Backend, Kernel, LaunchOptions, Program, Runtime, block_on, include_program};
-use warpring_actors::Benchmarks;
+use warpring::{
+    Backend, Kernel, KeyedKernel, LaunchOptions, Program, Runtime, block_on,
+    include_program,
+};
 use warpring_actors::bench::{KeyedNode, Mix, Mixer, Node, Scatter, Source, Token, draw};
+use warpring_actors::scoring::{Score, WideScorer};
+use warpring_actors::{Benchmarks, Scoring};
+use warpring_core::nn::{Activation, Weights};
 use warpring_pbit::{Ensemble, Model, Rule};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -29,6 +34,8 @@ fn main() -> Outcome {
             Some("bulk") => bulk().await,
             Some("keyed-ask") => keyed_ask().await,
             Some("keyed-relay") => keyed_relay().await,
+            Some("score-ask") => score_ask().await,
+            Some("score-bulk") => score_bulk().await,
             Some("sweep") => sweep().await,
             Some(name @ ("life" | "pagerank" | "circles")) => {
                 rounds::ours(name, number(2)?, number(3)?).await
@@ -150,6 +157,39 @@ async fn keyed_relay() -> Outcome {
         (KeyedNode::key(index), Token { seed, hops: 10 })
     };
     nodes.tell_all((0..TOKENS).map(start)).await?;
+    Ok(runtime.quiescence_without_loss(PATIENCE).await?)
+}
+
+/// One worker's keys, which each run a network of the widths 32, 64, 64 and 1.
+async fn scorers(runtime: &Runtime) -> Outcome<KeyedKernel<WideScorer, u64>> {
+    let mut weights = Weights::new(WideScorer::INPUTS)?;
+    for (outputs, activation) in
+        [(64, Activation::Relu), (64, Activation::Relu), (1, Activation::Identity)]
+    {
+        weights.dense(&vec![0.01; outputs * weights.outputs()], &vec![0.1; outputs], activation)?;
+    }
+    let mut options = LaunchOptions::default().workers(1);
+    let network = weights.network(options.shared_buffer(weights.rows()));
+    let states = (0..1024).map(|key| (key, WideScorer::default()));
+    let kernel = runtime.launch_keyed_from("scorers", states, options.settings(network)).await?;
+    Ok(kernel.with_timeout(PATIENCE))
+}
+
+/// A steady loop of asks to one of those keys.
+async fn score_ask() -> Outcome {
+    let runtime = runtime(include_program!(Scoring))?;
+    let scorer = scorers(&runtime).await?.key(7);
+    for value in 0..200u8 {
+        scorer.ask(Score(value.into())).await?;
+    }
+    Ok(())
+}
+
+/// An ask to each of them at once, so that most batches are full.
+async fn score_bulk() -> Outcome {
+    let runtime = runtime(include_program!(Scoring))?;
+    let scorers = scorers(&runtime).await?;
+    scorers.ask_all((0..1024).map(|key| (key, Score(1.0))), drop).await?;
     Ok(runtime.quiescence_without_loss(PATIENCE).await?)
 }
 

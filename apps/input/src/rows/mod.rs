@@ -53,7 +53,11 @@ pub struct Input {
 
 impl Input {
     /// Waits for the header, which names the two columns.
-    pub fn open(source: Box<dyn Read>, [key, value]: [&str; 2], decimal: Option<Mark>) -> Result<Self> {
+    pub fn open(
+        source: Box<dyn Read>,
+        [key, value]: [&str; 2],
+        decimal: Option<Mark>,
+    ) -> Result<Self> {
         let mut reader = Reader::new(source);
         let header = Header::find(&mut reader, key, value)?;
         let numbers = Numbers::new(decimal, header.separator);
