@@ -62,6 +62,7 @@ codes! {
     COOPERATIVE_LAUNCH_TOO_LARGE = 720, "the grid is too large to be resident";
     NOT_SUPPORTED = 801, "the operation is not supported";
     STREAM_CAPTURE_UNSUPPORTED = 900, "the operation is not permitted during a capture";
+    STREAM_CAPTURE_INVALIDATED = 901, "an earlier error has spoiled the capture";
     TIMEOUT = 909, "a wait can never end";
     UNKNOWN = 999, "unknown error";
 }

@@ -17,6 +17,7 @@
 //! | `device`, `queue` | the one simulated device, and the order of work on its streams |
 //! | `settings`, `clock` | the environment, injected faults and the timer |
 
+mod capture;
 mod clock;
 mod code;
 mod costs;

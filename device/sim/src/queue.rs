@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::Code;
+use crate::capture::Capture;
 use crate::device::{DEVICE, Device, State};
 use crate::exec::{Interpreter, Launch};
 
@@ -38,8 +39,8 @@ struct Pending {
 #[derive(Default)]
 pub struct Queue {
     streams: HashMap<usize, Stream>,
-    /// What each stream that is capturing has been given so far.
-    pub captures: HashMap<usize, Vec<Launch>>,
+    /// By the streams that are capturing.
+    pub captures: HashMap<usize, Capture>,
     /// By ticket, which is the order of submission.
     pending: BTreeMap<u64, Pending>,
     next_ticket: u64,
@@ -200,8 +201,9 @@ impl Device {
         }
     }
 
-    /// Waits for all work so far, then returns the sticky error if there is one.
+    /// Waits for all work so far, unless a capture forbids that. It then returns the sticky error if there is one.
     pub fn synchronize(&self, call: &str) -> Result<(), Code> {
+        self.state().queue.admit_unsafe_call(None)?;
         self.wait_for(NULL_STREAM, call);
         self.check()
     }

@@ -85,5 +85,8 @@ pub extern "C" fn cuCtxGetDevice(out: Option<&mut c_int>) -> Code {
 /// Waits for all work submitted so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuCtxSynchronize() -> Code {
-    despite_failure(|| DEVICE.synchronize("cuCtxSynchronize"))
+    despite_failure(|| {
+        DEVICE.state().queue.admit_context_wait()?;
+        DEVICE.synchronize("cuCtxSynchronize")
+    })
 }

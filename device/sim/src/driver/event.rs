@@ -44,6 +44,7 @@ pub extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Code {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuEventSynchronize(event: Handle) -> Code {
     despite_failure(|| {
+        DEVICE.state().queue.admit_unsafe_call(None)?;
         let recording =
             DEVICE.state().events.get(&event).ok_or(Code::INVALID_HANDLE)?.recording.clone();
         if let Some((stream, time)) = recording

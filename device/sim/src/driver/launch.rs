@@ -91,7 +91,7 @@ unsafe fn launch(request: &Request, cooperative: bool) -> Code {
             return Err(Code::COOPERATIVE_LAUNCH_TOO_LARGE);
         }
         if let Some(capture) = state.queue.captures.get_mut(&request.stream) {
-            capture.push(launch);
+            capture.launches.push(launch);
             return Ok(());
         }
         enqueue(&mut state, request.stream, launch)

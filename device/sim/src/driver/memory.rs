@@ -44,6 +44,7 @@ fn free(call: &str, is_null: bool, doomed: impl Fn(&Region) -> bool) -> Code {
         if is_null {
             return Ok(());
         }
+        DEVICE.state().queue.admit_unsafe_call(None)?;
         DEVICE.wait_for(NULL_STREAM, call);
         required(DEVICE.memory.free(doomed).then_some(()))
     })

@@ -107,6 +107,7 @@ pub unsafe extern "C" fn cuModuleLoadDataEx(
 #[unsafe(no_mangle)]
 pub extern "C" fn cuModuleUnload(module: Handle) -> Code {
     despite_failure(|| {
+        DEVICE.state().queue.admit_unsafe_call(None)?;
         DEVICE.wait_for(NULL_STREAM, "cuModuleUnload");
         let module = DEVICE.state().modules.remove(&module);
         let base = module.ok_or(Code::INVALID_HANDLE)?.base;

@@ -33,8 +33,9 @@ pub extern "C" fn cuStreamCreateWithPriority(
 pub extern "C" fn cuStreamQuery(stream: Handle) -> Code {
     // A failure is looked for last: a grid that has just faulted must not seem to have succeeded.
     despite_failure(|| {
-        let state = DEVICE.state();
-        let stream = state.queue.resolve_live(stream)?;
+        let mut state = DEVICE.state();
+        state.queue.admit_unsafe_call(Some(stream))?;
+        let stream = state.queue.resolve(stream)?;
         if state.faults.unknown_code {
             Err(Code::FROM_THE_FUTURE)
         } else if state.queue.is_busy(stream) {
@@ -49,7 +50,8 @@ pub extern "C" fn cuStreamQuery(stream: Handle) -> Code {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
     despite_failure(|| {
-        let stream = DEVICE.state().queue.resolve_live(stream)?;
+        DEVICE.state().queue.admit_unsafe_call(Some(stream))?;
+        let stream = DEVICE.state().queue.resolve(stream)?;
         DEVICE.wait_for(stream, "cuStreamSynchronize");
         Ok(())
     })

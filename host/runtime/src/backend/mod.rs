@@ -154,7 +154,7 @@ impl Executor {
                         // SAFETY: the stream is one of the primary context of this GPU, and lasts
                         // until the wait is over.
                         unsafe {
-                            cuda::wait_for_others(
+                            cuda::others::wait(
                                 &card,
                                 stream,
                                 std::mem::ManuallyDrop::into_inner(guard),
@@ -165,6 +165,15 @@ impl Executor {
                     waited.map_err(Error::no_thread)?.await.unwrap_or(Err(Error::Stopped))
                 })
             }
+        }
+    }
+
+    /// What one of our threads must call before it drops the owner of other code's memory.
+    pub fn before_foreign_destructors(&self) -> fn() {
+        match self {
+            Self::Cpu(_) => || (),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => cuda::others::prepare_for_destructors,
         }
     }
 

@@ -115,12 +115,20 @@ pub struct ForeignMemory<T> {
 }
 
 /// Its destructor is the application's, and may wait for the GPU. So it runs on a thread of its own.
-struct Owner(Option<Box<dyn Any + Send + Sync>>);
+struct Owner {
+    value: Option<Box<dyn Any + Send + Sync>>,
+    /// Prepares that thread.
+    prepare: fn(),
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let owner = self.0.take();
-        drop(background::on_own_thread("warpring-free", async move || drop(owner)));
+        let (value, prepare) = (self.value.take(), self.prepare);
+        let free = async move || {
+            prepare();
+            drop(value);
+        };
+        drop(background::on_own_thread("warpring-free", free));
     }
 }
 
@@ -135,7 +143,8 @@ impl<T> ForeignMemory<T> {
     /// of the runtime's GPU, or on the CPU back end in the host's, with their provenance exposed. Other code uses them
     /// afterwards only during a [`Loan`].
     pub unsafe fn new(address: u64, len: usize, owner: impl Send + Sync + 'static) -> Self {
-        let (size, owner) = (len.saturating_mul(size_of::<T>()), Owner(Some(Box::new(owner))));
+        let size = len.saturating_mul(size_of::<T>());
+        let owner = Owner { value: Some(Box::new(owner)), prepare: || () };
         Self { address, size, stream: None, owner, elements: PhantomData }
     }
 
@@ -154,8 +163,9 @@ impl<T> ForeignMemory<T> {
         engine: &Engine,
         align: usize,
     ) -> Result<NewBuffer, Error> {
-        let Self { address, size, stream, owner, .. } = self;
+        let Self { address, size, stream, mut owner, .. } = self;
         engine.check()?;
+        owner.prepare = engine.executor.before_foreign_destructors();
         if address == 0 || !address.is_multiple_of(align as u64) {
             return Err(Error::Invalid(format!(
                 "the memory at {address:#x} is not aligned to {align} bytes"

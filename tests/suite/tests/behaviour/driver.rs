@@ -116,3 +116,17 @@ pub fn count_up(mut address: u64, count: u32, mut times: u32) -> *mut c_void {
     assert_eq!(launched, 0);
     stream
 }
+
+/// Begins to capture a graph on a stream, in the global mode, as `torch.cuda.graph` does.
+pub fn begin_capture(stream: *mut c_void) {
+    assert_eq!(call!(cuStreamBeginCapture_v2(stream => *mut c_void, 0 => i32) -> i32), 0);
+}
+
+/// Checks that nothing has spoiled the capture.
+pub fn end_capture(stream: *mut c_void) {
+    let mut graph = null_mut();
+    assert_eq!(
+        call!(cuStreamEndCapture(stream => *mut c_void, &raw mut graph => *mut *mut c_void) -> i32),
+        0
+    );
+}

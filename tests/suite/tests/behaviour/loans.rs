@@ -1,7 +1,7 @@
 //! Memory that a kernel shares with other code: a foreign kernel on its own stream, or on the CPU the test itself.
 
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -20,6 +20,8 @@ cases!(CASES on ALL:
     a_run_waits_while_its_views_are_lent,
     a_shutdown_waits_for_a_loan_and_then_names_it,
 );
+
+cases!(CAPTURES on CUDA: nothing_spoils_another_threads_graph_capture);
 
 const TIMES: u32 = 20_000;
 
@@ -155,5 +157,59 @@ async fn a_shutdown_waits_for_a_loan_and_then_names_it(target: Target) -> Outcom
             ),
         }
     }
+    Ok(())
+}
+
+async fn nothing_spoils_another_threads_graph_capture(target: Target) -> Outcome {
+    /// Calls the driver when it is dropped, as the owner of device memory does.
+    struct Owner(mpsc::Sender<()>);
+
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            driver::enter_context();
+            driver::allocate_and_free();
+            self.0.send(()).unwrap();
+        }
+    }
+
+    driver::enter_context();
+    let (address, (dropped, was_dropped)) = (driver::upload(&[0.0; 4]), mpsc::channel());
+    let stream = count_up(target, address);
+    driver::begin_capture(stream);
+    let runtime = target.runtime();
+    let crews = runtime.launch_actors::<Crew>("crews", 1, LaunchOptions::default()).await?;
+    // SAFETY: the memory is never freed, and the test touches it again only in a loan.
+    let input = crews
+        .adopt_shared(unsafe { ForeignMemory::<f32>::new(address, 4, Owner(dropped)) })
+        .await?;
+    let crew = crews.actor(0)?;
+    let out = crew.owned_buffer(&[0f32; 4]).await?;
+    assert_eq!(crew.ask(Scale { input, out, factor: 1.0 }).await?, (4 * TIMES + 6) as f32);
+    driver::end_capture(stream);
+
+    // Each loan ends during a capture on the very stream whose earlier work it must wait for.
+    for way in 2..=4 {
+        let loan = crews.lend_buffer(input).await?;
+        let stream = count_up(target, loan.address());
+        driver::begin_capture(stream);
+        match way {
+            2 => loan.give_back().await?,
+            // SAFETY: the stream is never destroyed, and has all the work on this memory.
+            3 => unsafe { loan.give_back_after(stream) }.await?,
+            _ => drop(loan),
+        }
+        assert_eq!(
+            crew.ask(Scale { input, out, factor: 1.0 }).await?,
+            (4 * way * TIMES + 6) as f32
+        );
+        driver::end_capture(stream);
+    }
+
+    driver::begin_capture(stream);
+    save(&runtime).await;
+    crews.free_buffer(input).await?;
+    was_dropped.recv()?;
+    runtime.shutdown().await?;
+    driver::end_capture(stream);
     Ok(())
 }

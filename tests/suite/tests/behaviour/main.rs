@@ -89,6 +89,7 @@ fn main() {
         checkpoints::CASES,
         random::CASES,
         loans::CASES,
+        loans::CAPTURES,
         teams::CASES,
         settings::CASES,
         networks::CASES,

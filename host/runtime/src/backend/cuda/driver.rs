@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::{LazyLock, OnceLock};
 
 use cust::sys::{CUcontext, CUdevice, CUdeviceptr, CUfunction, CUmodule, CUresult, CUstream};
-use cust::sys::{CUevent, CUgraph, CUgraphExec};
+use cust::sys::{CUevent, CUgraph, CUgraphExec, CUstreamCaptureMode};
 use libloading::Library;
 
 const FILE: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
@@ -69,6 +69,14 @@ pub fn check(doing: &str, result: CUresult) -> Result<(), String> {
     }
 }
 
+/// Keeps this thread's calls from failing, and from spoiling the capture, while another thread captures a graph.
+pub(crate) fn ignore_captures() -> Result<(), String> {
+    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the driver reads one mode, and writes another.
+    let result = unsafe { cust::sys::cuThreadExchangeStreamCaptureMode(&raw mut mode) };
+    check("cannot relax the thread's capture mode", result)
+}
+
 macro_rules! forward {
     ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
         // A shared library must not export it, or other CUDA code in the process could bind to it.
@@ -123,6 +131,8 @@ forward! {
     fn cuStreamCreate(stream: *mut CUstream, flags: c_uint);
     fn cuStreamQuery(stream: CUstream);
     fn cuStreamSynchronize(stream: CUstream);
+    fn cuStreamIsCapturing(stream: CUstream, status: *mut c_int);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
     fn cuStreamDestroy_v2(stream: CUstream);
     fn cuLaunchCooperativeKernel(
         function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint,

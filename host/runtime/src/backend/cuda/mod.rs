@@ -7,6 +7,7 @@ pub(crate) mod gpu_lock;
 mod growth;
 mod jobs;
 mod launch;
+pub(super) mod others;
 mod pages;
 mod probe;
 mod rounds;
@@ -46,33 +47,6 @@ pub(super) fn devices() -> Result<Vec<Device>, String> {
         problem: card.problem,
     };
     Ok(probe::cards()?.into_iter().map(describe).collect())
-}
-
-/// Waits for the work that other code has queued on a stream, or with none on any. It makes the device's context
-/// this thread's.
-///
-/// # Safety
-///
-/// The stream is one of that context's.
-pub(super) unsafe fn wait_for_others(
-    card: &probe::Card,
-    stream: Option<usize>,
-    guard: impl Sized,
-) -> Result<(), Error> {
-    let _awake = exit::Awake::new();
-    // Dropping the guard may write to the driver's memory, so it is dropped before `_awake` lets the process exit.
-    let _guard = guard;
-    // SAFETY: the device's context is current while this runs, and the stream is one of that context's.
-    let wait = |()| unsafe {
-        let result = match stream {
-            Some(stream) => {
-                cust::sys::cuStreamSynchronize(std::ptr::with_exposed_provenance_mut(stream))
-            }
-            None => cust::sys::cuCtxSynchronize(),
-        };
-        driver::check("other CUDA code has failed", result)
-    };
-    card.enter().and_then(wait).map_err(Error::DeviceLost)
 }
 
 /// Something that the service thread does while its grid is away.

@@ -30,10 +30,12 @@ pub(crate) struct Card {
 }
 
 impl Card {
-    /// Makes the GPU's primary context, which other CUDA code in the process shares, this thread's.
+    /// Makes the GPU's primary context, which other CUDA code in the process shares, this thread's. The thread's calls then
+    /// spoil none of that code's graph captures.
     ///
     /// It is never released: its last release would destroy it, and making it again is slow.
     pub fn enter(&self) -> Result<(), String> {
+        driver::ignore_captures()?;
         Context::new(self.device).map(std::mem::forget).map_err(|_| failure("cannot open the GPU"))
     }
 }
