@@ -1,5 +1,11 @@
 //! A network on one lane: a CPU thread, or a lane of a warp that has a message of its own.
 
+#![expect(
+    clippy::indexing_slicing,
+    clippy::needless_range_loop,
+    reason = "each index has a constant bound, and such loops become vectors where zipped iterators do not"
+)]
+
 use zerocopy::{FromBytes, Immutable};
 
 use super::layer::{COLUMNS, Dense, Layers, MAX_WIDTH, Panel, Row};
@@ -36,24 +42,30 @@ impl<const INPUTS: usize, const OUTPUTS: usize> Vectorized for Forward<'_, INPUT
         // On a GPU, LLVM would write a constant zero one byte at a time.
         let zero = f32::from_bits(arch::opaque(0) as u32);
         let (mut from, mut to) = (&mut Values([zero; MAX_WIDTH]), &mut Values([zero; MAX_WIDTH]));
-        from.0.iter_mut().zip(self.inputs).for_each(|(value, input)| *value = *input);
+        for at in 0..INPUTS {
+            from.0[at] = self.inputs[at];
+        }
         while !self.layers.rest.is_empty() {
-            let (dense, first, second) = self.layers.take()?;
-            let (low, high) = to.0.split_at_mut(COLUMNS);
+            let (dense, [first, second]) = self.layers.take()?;
+            let first = first.split_first()?;
+            let outputs = (dense.outputs as usize).min(MAX_WIDTH);
             if dense.is_dot() {
-                let output = dense.output(0, dot(first, from));
-                low.iter_mut()
-                    .enumerate()
-                    .for_each(|(at, it)| *it = if at == 0 { output } else { zero });
+                to.0[0] = dense.rectify(dot(first, from));
             } else {
-                panel::<WIDTH>(dense, 0, first, from, low);
-                if let Some(second) = second {
-                    panel::<WIDTH>(dense, COLUMNS, second, from, high);
+                panel::<WIDTH>(dense, 0, first, from, to);
+                if let Some(second) = second.split_first() {
+                    panel::<WIDTH>(dense, 1, second, from, to);
                 }
             }
             if dense.activation.is_smooth() {
-                let outputs = to.0.iter_mut().take(dense.outputs as usize);
-                outputs.for_each(|value| *value = dense.activation.smooth(*value));
+                for at in 0..outputs {
+                    to.0[at] = dense.activation.smooth(to.0[at]);
+                }
+            }
+            if !self.layers.rest.is_empty() {
+                for at in outputs..outputs.next_multiple_of(COLUMNS).min(MAX_WIDTH) {
+                    to.0[at] = zero;
+                }
             }
             core::mem::swap(&mut from, &mut to);
         }
@@ -63,64 +75,72 @@ impl<const INPUTS: usize, const OUTPUTS: usize> Vectorized for Forward<'_, INPUT
 
 /// One of the tiles of `WIDTH` quads that a row is cut into.
 #[inline(always)]
-fn tile<const WIDTH: usize>(row: &Row, number: usize) -> [Quad; WIDTH] {
+fn tile<const WIDTH: usize>(row: &Row, number: usize) -> &[Quad; WIDTH] {
     let quads: &[Quad; COLUMNS / 4] = zerocopy::transmute_ref!(row);
-    let tiles = quads.as_chunks().0;
-    tiles.get(number % tiles.len()).copied().unwrap_or([Quad([0.0; 4]); WIDTH])
+    &quads.as_chunks().0[number % (COLUMNS / 4 / WIDTH)]
 }
 
-/// Computes the outputs from `start` on, in tiles of four vectors. With two chains that makes eight sums at once, which
+/// Computes the panel of this number, in tiles of four vectors. With two chains that makes eight sums at once, which
 /// hides the latency of a multiply-add.
 #[inline(always)]
 fn panel<const WIDTH: usize>(
     dense: Dense,
-    start: usize,
+    number: usize,
     (biases, weights): Panel<'_>,
     inputs: &Values,
-    outputs: &mut [f32],
+    outputs: &mut Values,
 ) {
-    for (number, outputs) in outputs.chunks_exact_mut(4 * WIDTH).enumerate() {
-        let start = (start + 4 * WIDTH * number) as u32;
-        let (mut even, mut odd) = (tile::<WIDTH>(biases, number), [Quad([0.0; 4]); WIDTH]);
-        let pairs = if start < dense.outputs { weights.as_chunks().0 } else { &[] };
-        for ([even_row, odd_row], &[even_input, odd_input]) in
-            pairs.iter().zip(inputs.0.as_chunks().0)
-        {
+    for part in 0..COLUMNS / 4 / WIDTH {
+        arch::no_unrolling();
+        let start = (number * COLUMNS + part * 4 * WIDTH) % MAX_WIDTH;
+        let (mut even, mut odd) = (*tile::<WIDTH>(biases, part), [Quad([0.0; 4]); WIDTH]);
+        let pairs = if start < dense.outputs as usize { weights.as_chunks::<2>().0 } else { &[] };
+        for at in 0..pairs.len().min(MAX_WIDTH / 2) {
             arch::no_unrolling();
-            add_products(&mut even, even_input, tile(even_row, number));
-            add_products(&mut odd, odd_input, tile(odd_row, number));
+            add_products(&mut even, inputs.0[2 * at], tile(&pairs[at][0], part));
+            add_products(&mut odd, inputs.0[2 * at + 1], tile(&pairs[at][1], part));
         }
-        for (quad, ((outputs, even), odd)) in
-            (0..).zip(outputs.chunks_exact_mut(4).zip(even).zip(odd))
-        {
-            for (at, ((output, even), odd)) in (0..).zip(outputs.iter_mut().zip(even.0).zip(odd.0))
-            {
-                *output = dense.output(start + 4 * quad + at, even + odd);
+        for quad in 0..WIDTH {
+            for at in 0..4 {
+                outputs.0[start + 4 * quad + at] =
+                    dense.rectify(even[quad].0[at] + odd[quad].0[at]);
             }
         }
     }
 }
 
 #[inline(always)]
-fn add_products<const WIDTH: usize>(sums: &mut [Quad; WIDTH], input: f32, weights: [Quad; WIDTH]) {
-    for (sums, weights) in sums.iter_mut().zip(&weights) {
-        for (sum, weight) in sums.0.iter_mut().zip(&weights.0) {
-            *sum = fmaf(input, *weight, *sum);
-        }
+fn add_products<const WIDTH: usize>(sums: &mut [Quad; WIDTH], input: f32, weights: &[Quad; WIDTH]) {
+    for quad in 0..WIDTH {
+        // With constant indices, the compiler knows that the four are aligned, and loads them at once.
+        let (Quad(sums), Quad(weights)) = (&mut sums[quad], weights[quad]);
+        let plus = |at: usize, weight| fmaf(input, weight, sums[at]);
+        *sums =
+            [plus(0, weights[0]), plus(1, weights[1]), plus(2, weights[2]), plus(3, weights[3])];
     }
 }
 
 #[inline(always)]
 fn dot((bias, weights): Panel<'_>, inputs: &Values) -> f32 {
     let mut columns = [0.0; COLUMNS];
-    for (row, inputs) in weights.iter().zip(inputs.0.as_chunks::<COLUMNS>().0) {
-        for ((sum, input), weight) in columns.iter_mut().zip(inputs).zip(&row.0) {
-            *sum = fmaf(*input, *weight, *sum);
+    for row in 0..MAX_WIDTH / COLUMNS {
+        if let Some(Row(weights)) = weights.get(row) {
+            for at in 0..COLUMNS {
+                columns[at] = fmaf(inputs.0[row * COLUMNS + at], weights[at], columns[at]);
+            }
         }
     }
-    for half in [32, 16, 8, 4, 2, 1] {
-        let (low, high) = columns.split_at_mut(half);
-        low.iter_mut().zip(high).for_each(|(own, other)| *own += *other);
+    let [sum] =
+        halve(halve::<2, 4>(halve::<4, 8>(halve::<8, 16>(halve::<16, 32>(halve(columns))))));
+    sum + bias.0[0]
+}
+
+/// Adds the second half of the sums to the first.
+#[inline(always)]
+fn halve<const HALF: usize, const ALL: usize>(sums: [f32; ALL]) -> [f32; HALF] {
+    let mut halves = [0.0; HALF];
+    for at in 0..HALF {
+        halves[at] = sums[at] + sums[HALF + at];
     }
-    columns[0] + bias.0[0]
+    halves
 }

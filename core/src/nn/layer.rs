@@ -87,12 +87,12 @@ impl Dense {
         }
     }
 
-    /// The value at `position`, from its sum, but for a smooth activation. Those beyond the outputs are zeros, since the
-    /// next layer reads them as its padding.
+    /// Applies its activation to a sum, unless that is a smooth one.
     #[inline(always)]
-    pub fn output(self, position: u32, sum: f32) -> f32 {
-        let value = if self.activation == Activation::Relu { math::relu(sum) } else { sum };
-        if position < self.outputs { value } else { 0.0 }
+    pub fn rectify(self, sum: f32) -> f32 {
+        // No branch on the activation, which would keep the compiler from using vectors. No sum is below the other floor.
+        let floor = if self.activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY };
+        if sum < floor { floor } else { sum }
     }
 }
 
@@ -109,12 +109,17 @@ pub(super) struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    /// The next layer, and its one or two panels. `None` if the network is malformed, or its buffer too short.
+    /// The next layer, and the rows of its panels. The second is empty if it has only one. `None` if the network is
+    /// malformed, or its buffer too short.
     #[inline(always)]
-    pub fn take(&mut self) -> Option<(Dense, Panel<'a>, Option<Panel<'a>>)> {
-        let dense = *self.rest.split_off_first().filter(|it| it.outputs <= MAX_WIDTH as u32)?;
+    pub fn take(&mut self) -> Option<(Dense, [&'a [Row]; 2])> {
+        let dense = *self.rest.split_off_first()?;
         let (panels, length) = dense.panels(core::mem::replace(&mut self.inputs, dense.outputs));
-        let mut panel = || self.rows.split_off(..length as usize)?.split_first();
-        Some((dense, panel()?, if panels > 1 { Some(panel()?) } else { None }))
+        let (own, rest) = self
+            .rows
+            .split_at_checked(panels as usize * length as usize)
+            .filter(|_| panels <= 2)?;
+        self.rows = rest;
+        Some((dense, own.split_at_checked(length as usize)?.into()))
     }
 }

@@ -159,17 +159,18 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         Some(Receiver(slot, PhantomData))
     }
 
-    /// Gives every lane of a team the receiver that its leader passes. Without a team, it returns `found`.
+    /// Gives every lane of a team the receiver, if its leader has found one.
+    ///
+    /// # Safety
+    ///
+    /// Every lane of the team calls this. Only the leader passes `true`, if it has got a `receiver` in this turn.
     #[inline(always)]
-    pub fn share<'r>(&'r self, found: Option<Receiver<'r, 'a>>) -> Option<Receiver<'r, 'a>> {
-        if !self.lanes().are_many() {
-            return found;
-        }
+    pub unsafe fn share(&self, is_found: bool) -> Option<Receiver<'_, 'a>> {
         arch::sync();
         let Delivery { worker, frame, .. } = self.delivery;
         // SAFETY: the leader has found the actor alive, and the team's lanes only use it through `with_state`.
-        let slot = arch::any(found.is_some())
-            .then(|| unsafe { worker.found(frame.actor, frame.generation) })?;
+        let slot =
+            arch::any(is_found).then(|| unsafe { worker.found(frame.actor, frame.generation) })?;
         Some(Receiver(slot, PhantomData))
     }
 

@@ -4,7 +4,7 @@ use super::{keyed, settle};
 use crate::Actor;
 use crate::raw::arch;
 use crate::raw::handler::Turn;
-use crate::raw::{Flag, Journal, Outcome, Verdict};
+use crate::raw::{Flag, Journal, Messages, Outcome, Verdict};
 
 /// Handles the message, and returns its journal. `journal` says how far an earlier attempt has come. Every lane
 /// of a team calls this, and the leader's result counts. `number` names the message's record in the Checked tier.
@@ -54,7 +54,16 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
             }
         };
     }
-    if let Some(actor) = turn.share(called) {
+    // If LLVM saw that only the leader can have an actor, it would give the other lanes a barrier of their own, and they
+    // would run the handler apart from the leader.
+    if A::Messages::MAY_TEAM {
+        let is_found = arch::opaque(called.is_some().into()) != 0;
+        if arch::opaque(turn.lanes().are_many().into()) != 0 {
+            // SAFETY: every lane of the team is here, and only the leader has looked for the receiver.
+            called = unsafe { turn.share(is_found) };
+        }
+    }
+    if let Some(actor) = called {
         // The handler gets the room that was granted, even if it has now asked for another amount.
         let granted =
             if extra_sends == 0 { 0 } else { worker.grant(arch::lane()).get().extra_sends };
