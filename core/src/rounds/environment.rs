@@ -60,7 +60,8 @@ impl<'a, A: Rounds> Round<'a, A> {
         // SAFETY: the worker's shard begins with its header. The host changes these two words only between rounds.
         let [table, length]: [u64; 2] =
             unsafe { *pointer(worker.shard + offset_of!(ShardHeader, buffers) as u64) };
-        if name.kernel != worker.route.kernel || u64::from(name.index) >= length {
+        let kernel = worker.route.kernel;
+        if !BufferEntry::may_belong(name, kernel) || u64::from(name.index) >= length {
             return Err(BufferError::Unknown);
         }
         // SAFETY: the table has this place. During a round only its `usage` is written, which is an atomic word.
@@ -73,13 +74,8 @@ impl<'a, A: Rounds> Round<'a, A> {
                 usage,
             )
         };
-        let own = || {
-            RawAddr::new(
-                name.kernel,
-                self.index,
-                memory.numbers(Part::Generations).load(self.index),
-            )
-        };
+        let own =
+            || RawAddr::new(kernel, self.index, memory.numbers(Part::Generations).load(self.index));
         if address == 0 || generation != name.generation.into() || element != T::LAYOUT.fingerprint
         {
             return Err(BufferError::Unknown);

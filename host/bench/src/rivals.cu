@@ -75,7 +75,7 @@ KERNEL tally(const float4 *agents, u32 *counts, u32 *ranks, u64 side, u64 count)
   if (thread() < (u32)count) ranks[thread()] = atomicAdd(counts + cube(agents[thread()], side), 1);
 }
 
-// Each block has 1,024 threads, and as many counts. It clears those, and writes the sum before each and the sum of all.
+// Each block has whole warps, and a count for each thread. It clears those, and writes the sum before each and the sum of all.
 KERNEL scan(u32 *counts, u32 *starts, u32 *sums) {
   __shared__ u32 warps[32];
   const u32 own = counts[thread()], lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -89,11 +89,11 @@ KERNEL scan(u32 *counts, u32 *starts, u32 *sums) {
   u32 sum = up_to(own);
   if (lane == 31) warps[warp] = sum;
   __syncthreads();
-  if (warp == 0) warps[lane] = up_to(warps[lane]);
+  if (warp == 0) warps[lane] = up_to(lane < blockDim.x / 32 ? warps[lane] : 0);
   __syncthreads();
   sum += warp ? warps[warp - 1] : 0;
   counts[thread()] = 0, starts[thread()] = sum - own;
-  if (threadIdx.x == 1023) sums[blockIdx.x] = sum;
+  if (threadIdx.x == blockDim.x - 1) sums[blockIdx.x] = sum;
 }
 
 // Adds the sum of the earlier blocks.

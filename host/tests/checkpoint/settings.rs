@@ -78,3 +78,9 @@ fn settings_are_never_dropped_and_new_ones_are_zeros() {
     assert_eq!(none::fee(&runtime), 1);
     assert_eq!(new::fee(&restored(&saved(&runtime, &[]), new::PROGRAM)), 0);
 }
+
+/// `old_file` wrote it. It must never be written again.
+#[test]
+fn the_stored_file_brings_its_settings_back() {
+    assert_eq!(old::fee(&restored(include_bytes!("v6-settings.checkpoint"), old::PROGRAM)), 7);
+}

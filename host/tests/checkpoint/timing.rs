@@ -114,3 +114,9 @@ async fn check(bytes: &[u8]) -> Result<(), Error> {
 fn a_new_file_brings_all_that_waits_back() {
     block_on(check(&block_on(fill()).unwrap())).unwrap();
 }
+
+/// `fill` wrote it. It must never be written again.
+#[test]
+fn the_stored_file_brings_all_that_waits_back() {
+    block_on(check(include_bytes!("v6.checkpoint"))).unwrap();
+}

@@ -6,8 +6,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use warpring::{
-    Backend, Kernel, KeyedKernel, LaunchOptions, Program, Runtime, block_on,
-    include_program,
+    Backend, Kernel, KeyedKernel, LaunchOptions, Program, Runtime, block_on, include_program,
 };
 use warpring_actors::bench::{KeyedNode, Mix, Mixer, Node, Scatter, Source, Token, draw};
 use warpring_actors::scoring::{Score, WideScorer};

@@ -37,8 +37,8 @@ pub fn plain(name: &str, size: u32) -> Outcome {
     let row =
         bench::gpu_references().into_iter().find(|row| row.name() == name).ok_or("no such row")?;
     let row = row.scale(Scale { full: size, quick: size, simulated: size });
-    let settings =
-        Settings { backends: vec![Backend::Cuda], warmup: 0, iterations: 1, ..Settings::default() };
+    let mut settings = Settings::default();
+    (settings.backends, settings.warmup, settings.iterations) = (vec![Backend::Cuda], 0, 1);
     let report = bench::run(&[row], &settings);
     match report.rows[0].status {
         Status::Simulated => Ok(()),

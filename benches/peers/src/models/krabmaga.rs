@@ -1,9 +1,9 @@
 //! Boids and Schelling's model on krABMaga, with the fields and queries that its own benchmarks use.
 
 use std::any::Any;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::time::Instant;
-use std::fmt;
 
 use krabmaga::engine::agent::Agent;
 use krabmaga::engine::fields::field::Field;
@@ -92,7 +92,9 @@ impl Agent for Flocker {
         let mut flock = Flock::default();
         for other in field.get_neighbors_within_relax_distance(self.get_location(), SIGHT) {
             if other != *self {
-                let along = |axis: usize| toroidal_distance(other.1.position[axis], self.1.position[axis], field.width);
+                let along = |axis: usize| {
+                    toroidal_distance(other.1.position[axis], self.1.position[axis], field.width)
+                };
                 let [x, y] = [along(0), along(1)];
                 flock.add([x, y], x * x + y * y, other.1.heading);
             }
@@ -129,8 +131,10 @@ impl Agent for Mover {
                 x: (place.x + step % 3 - 1).rem_euclid(field.width),
                 y: (place.y + step / 3 - 1).rem_euclid(field.height),
             });
-            let alike = around.filter(|cell| field.get_objects(cell).is_some_and(|kinds| kinds[0] == *kind));
-            let free = (alike.count() < WANTED.into()).then(|| field.get_random_empty_bag()).flatten();
+            let alike = around
+                .filter(|cell| field.get_objects(cell).is_some_and(|kinds| kinds[0] == *kind));
+            let free =
+                (alike.count() < WANTED.into()).then(|| field.get_random_empty_bag()).flatten();
             field.set_object_location(*kind, &free.unwrap_or(*place));
         });
     }
@@ -146,7 +150,8 @@ pub fn schelling(kinds: Vec<u8>, side: u32, rounds: u64) -> Sampler {
         schedule.schedule_repeating(Box::new(Mover), 0.0, 0);
         let start = Instant::now();
         (0..rounds).for_each(|_| schedule.step(&mut world));
-        let (time, households) = (each(start, rounds * kinds.len() as u64), std::cell::Cell::new(0));
+        let (time, households) =
+            (each(start, rounds * kinds.len() as u64), std::cell::Cell::new(0));
         world.field.iter_objects(|_, _| households.set(households.get() + 1));
         assert_eq!(households.get(), kinds.iter().filter(|&&kind| kind != 0).count());
         time

@@ -20,7 +20,11 @@ program!(Models: Process, Home, Bird);
 const WANTED: u8 = 3;
 
 fn runtime() -> Runtime {
-    Runtime::builder(Program::cpu_only::<Models>()).backend(Backend::Cpu).threads(2).build().unwrap()
+    Runtime::builder(Program::cpu_only::<Models>())
+        .backend(Backend::Cpu)
+        .threads(2)
+        .build()
+        .unwrap()
 }
 
 fn launch<A: Rounds>(
@@ -38,7 +42,8 @@ pub fn phold(count: u32) -> Contest {
     let (runtime, mut end, mut before) = (runtime(), 0, 0);
     let first = std::iter::repeat_n(Process::default(), count as usize);
     let kernel = launch(&runtime, first, RoundOptions::default().lookahead(100).settings(900.0));
-    let (mut check, mut plain) = (Some(Phold::new(count, 0, 100, 900.0)), Phold::new(count, 0, 100, 900.0));
+    let (mut check, mut plain) =
+        (Some(Phold::new(count, 0, 100, 900.0)), Phold::new(count, 0, 100, 900.0));
     let ours = move || {
         let (_runtime, start) = (&runtime, Instant::now());
         end += step;
@@ -62,7 +67,9 @@ pub fn phold(count: u32) -> Contest {
 
 /// Four cells in five have a household, of kind 1 or 2.
 fn town(side: u32, seed: u64) -> Vec<u8> {
-    (0..side * side).map(|cell| [0, 1, 1, 2, 2][(random_number(!seed, 0, 0, cell, 0) % 5) as usize]).collect()
+    (0..side * side)
+        .map(|cell| [0, 1, 1, 2, 2][(random_number(!seed, 0, 0, cell, 0) % 5) as usize])
+        .collect()
 }
 
 fn plain_town(side: u32, seed: u64) -> Town {
@@ -93,7 +100,10 @@ fn our_towns(side: u32, members: u64, most: u64) -> Sampler {
         let towns = block_on(runtime.launch_ensemble("towns", (0..members).map(member))).unwrap();
         let start = Instant::now();
         let table = block_on(towns.run(most)).unwrap();
-        let time = each(start, table.iter().map(|row| row.len() as u64).sum::<u64>() * u64::from(side * side));
+        let time = each(
+            start,
+            table.iter().map(|row| row.len() as u64).sum::<u64>() * u64::from(side * side),
+        );
         for (town, kinds) in towns.members().iter().zip(&expected) {
             assert!(block_on(town.states()).unwrap().iter().map(|home| &home.0).eq(kinds));
             block_on(town.terminate()).unwrap();
@@ -114,7 +124,8 @@ pub fn schelling(side: u32, members: u64) -> Contest {
 
 /// The first ten rounds, in all of which some households move.
 pub fn schelling_beside_krabmaga(side: u32) -> Contest {
-    let peer = move || -> Vec<Peer> { vec![("krABMaga", krabmaga::schelling(town(side, 0), side, 10))] };
+    let peer =
+        move || -> Vec<Peer> { vec![("krABMaga", krabmaga::schelling(town(side, 0), side, 10))] };
     Contest::new(7, our_towns(side, 1, 10), peer)
 }
 
@@ -122,7 +133,8 @@ pub fn schelling_beside_krabmaga(side: u32) -> Contest {
 pub fn boids(count: u32) -> Contest {
     const ROUNDS: u64 = 25;
     let (runtime, side) = (runtime(), (10.0 * count as f32).sqrt());
-    let along = |index, axis| (random_number(1, 0, 0, index, axis) >> 40) as f32 / (1 << 24) as f32 * side;
+    let along =
+        |index, axis| (random_number(1, 0, 0, index, axis) >> 40) as f32 / (1 << 24) as f32 * side;
     let bird = |index| Bird { position: [along(index, 0), along(index, 1)], heading: [0.0; 2] };
     let birds = Vec::from_iter((0..count).map(bird));
     let options = RoundOptions::nearby_wrapping(SIGHT, [0.0; 2], [side; 2]).settings(side);
@@ -132,5 +144,7 @@ pub fn boids(count: u32) -> Contest {
         assert_eq!(block_on(kernel.run(ROUNDS)).unwrap().ran, count.into());
         each(start, ROUNDS * u64::from(count))
     };
-    Contest::new(7, Box::new(ours), move || vec![("krABMaga", krabmaga::boids(birds, side, ROUNDS))])
+    Contest::new(7, Box::new(ours), move || {
+        vec![("krABMaga", krabmaga::boids(birds, side, ROUNDS))]
+    })
 }

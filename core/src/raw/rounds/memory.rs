@@ -24,11 +24,8 @@ impl<'a> RoundMemory<'a> {
     #[inline(always)]
     pub(crate) unsafe fn new(control: RoundControl<'a>) -> Self {
         // SAFETY: only growth writes the map.
-        Self {
-            control,
-            map: unsafe { &*pointer(control.map_address()) },
-            origin: control.address(),
-        }
+        let map = unsafe { &*pointer(control.map_address()) };
+        Self { control, map, origin: control.address() }
     }
 
     /// The same through a copy of the map, in which the offsets have been replaced by addresses.

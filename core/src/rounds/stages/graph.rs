@@ -175,8 +175,8 @@ impl<'s, 'a, A: Vertex, H: Helper> Edges<'s, 'a, A, H> {
                 } else if LANES == 1 || range.len() >= 16 {
                     return true;
                 }
-                // SAFETY: the vertex is in the task's span, and the host has checked the offsets.
                 let scatter = || {
+                    // SAFETY: the vertex is in the task's span, and the host has checked the offsets.
                     range.for_each(|edge| unsafe {
                         self.scatter(self.scene.states.lend(vertex), edge, tally)
                     })

@@ -100,7 +100,7 @@ impl Meter {
         if !pass.has_replied {
             count_up_to_reply(&mut pass.counts);
         }
-        (self.entered != 0).then(|| {
+        (self.entered != 0 || pass.is_last).then(|| {
             if pass.is_idle() && !pass.is_last {
                 pass.counts[Counter::PollersALine] =
                     pollers.add(&mut self.polled, &pass.host_lines);

@@ -218,8 +218,6 @@ fn next_position(own: [f32; 3], all: &[[f32; 3]]) -> [f32; 3] {
 /// A counting sort, and then a thread for each agent. One round uses the polynomial of the bundled actor. Several use
 /// `sinf`, and follow one that is not timed. Some agents are checked after the first round.
 pub(crate) fn circles(count: u32, rounds: u64) -> Result<Prepared, String> {
-    /// The threads in a block of the kernel `scan`.
-    const SCAN: u32 = 1024;
     let (positions, width) = agents(count);
     let words = |&[x, y, z]: &[f32; 3]| [pair((x.to_bits(), y.to_bits())), z.to_bits().into()];
     let first = Vec::from_iter(positions.iter().flat_map(words));
@@ -233,15 +231,16 @@ pub(crate) fn circles(count: u32, rounds: u64) -> Result<Prepared, String> {
         [c"tally", c"scan", c"carry", c"place", c"order", last].map(|name| session.kernel(name));
     let [tally, scan, carry, place, order, step] = kernels;
     let (tally, scan, carry, place, order, step) = (tally?, scan?, carry?, place?, order?, step?);
+    let threads = session.most_threads(scan)?;
     let (side, grid) = ((width / 2.0).ceil().max(1.0) as u32, (count.div_ceil(BLOCK), BLOCK));
     // Each level of the scan has the counts and the starts of its blocks. The last gets only the sum of all.
     let mut levels = Vec::new();
-    for blocks in std::iter::successors(Some(side.pow(3) / SCAN + 1), |&blocks| {
-        (blocks > 1).then(|| blocks.div_ceil(SCAN))
+    for blocks in std::iter::successors(Some(side.pow(3) / threads + 1), |&blocks| {
+        (blocks > 1).then(|| blocks.div_ceil(threads))
     })
     .chain([1])
     {
-        let words = (blocks * SCAN / 2) as usize;
+        let words = (blocks * threads / 2) as usize;
         levels.push((blocks, session.allocate(words)?, session.allocate(words)?));
     }
     let agents = Array::new(&mut session, &first)?;
@@ -254,11 +253,11 @@ pub(crate) fn circles(count: u32, rounds: u64) -> Result<Prepared, String> {
         unsafe {
             session.launch(tally, grid, [agents.device, counts, ranks, side, count])?;
             for [(blocks, counts, starts), (_, sums, _)] in levels.array_windows().copied() {
-                session.launch(scan, (blocks, SCAN), [counts, starts, sums])?;
+                session.launch(scan, (blocks, threads), [counts, starts, sums])?;
             }
             for [(blocks, _, starts), (.., before)] in levels.array_windows().copied().rev().skip(1)
             {
-                session.launch(carry, (blocks, SCAN), [starts, before])?;
+                session.launch(carry, (blocks, threads), [starts, before])?;
             }
             session.launch(place, grid, [agents.device, starts, ranks, unsorted, side, count])?;
             session.launch(order, grid, [unsorted, starts, sorted, side, count])?;

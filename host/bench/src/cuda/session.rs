@@ -64,6 +64,15 @@ impl Session {
         check("cannot find a reference kernel", found).map(|()| kernel)
     }
 
+    /// The most threads that a block of one of the session's kernels may have.
+    pub fn most_threads(&self, kernel: sys::CUfunction) -> Result<u32, String> {
+        let which = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        let mut threads = 0;
+        // SAFETY: the call writes one number.
+        let asked = unsafe { sys::cuFuncGetAttribute(&raw mut threads, which, kernel) };
+        check("cannot size a block", asked).map(|()| threads.unsigned_abs())
+    }
+
     /// The address of this many zeroed words on the device.
     pub fn allocate(&mut self, words: usize) -> Result<u64, String> {
         let (mut address, doing) = (0, "cannot allocate on the GPU");

@@ -123,7 +123,8 @@ impl<A: Rounds> RoundOptions<A> {
         self
     }
 
-    /// Sets how the kernel handles messages. It has one worker for those, and cannot restart its actors.
+    /// Sets how the kernel handles messages, and the [buffers](LaunchOptions::shared_buffer) that it has from its launch.
+    /// It has one worker for messages, and cannot restart its actors.
     pub fn messages(self, options: LaunchOptions<A, InRounds>) -> Self {
         Self { options, ..self }
     }

@@ -39,6 +39,12 @@ impl Goal {
     }
 }
 
+impl From<u64> for Goal {
+    fn from(rounds: u64) -> Self {
+        Self::rounds(rounds)
+    }
+}
+
 /// Which reports a run's holder gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reports {

@@ -23,13 +23,13 @@ pub type Report = RoundReport<[u8; RoundRecord::MAX_TOTAL]>;
 /// The calls of a [`RoundKernel`](crate::RoundKernel). Each also fails if the kernel does not move in rounds.
 impl AnyKernel {
     /// Runs rounds, and returns the report of the last.
-    pub async fn run(&self, goal: Goal) -> Result<Report, Error> {
-        self.run_as(goal).await
+    pub async fn run(&self, goal: impl Into<Goal>) -> Result<Report, Error> {
+        self.run_as(goal.into()).await
     }
 
     /// Starts a run, and gives the report of each of its rounds.
-    pub async fn start(&self, goal: Goal) -> Result<Feed<Result<Report, Error>>, Error> {
-        self.begin(goal, Reports::Feed).await
+    pub async fn start(&self, goal: impl Into<Goal>) -> Result<Feed<Result<Report, Error>>, Error> {
+        self.begin(goal.into(), Reports::Feed).await
     }
 
     /// Runs the rounds of several kernels side by side, and returns all of each one's reports.

@@ -119,7 +119,7 @@ impl Spark {
     pub fn take(&mut self, time: u64, charge: Charge, modulus: u32) -> bool {
         let [a, b] = charge.sums.map(|sum| sum.0.to_bits() as u32);
         self.0 = [time as u32, a, b, charge.least.0 as u32].into_iter().fold(self.0, mix);
-        self.0 % modulus != 0
+        !self.0.is_multiple_of(modulus)
     }
 
     /// Many charges are nothing, or cancel each other. They must wake their receiver all the same.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpring::{Error, RoundKernel, RoundOptions, Runtime};
+use warpring::{Error, LaunchOptions, RoundKernel, RoundOptions, Runtime};
 use warpring_core::rounds::{Combine, Max, Sum, random_number};
 use warpring_suite_actors::rounds::{Creature, Habits, mix};
 use warpring_suite_actors::simulations::{Bid, Bidder, Board, Charge, Courier, Spark, Traffic};
@@ -181,10 +181,12 @@ async fn sparks(
     max_delay: u32,
     moduli: &[u32],
 ) -> RoundKernel<Spark> {
-    let options = RoundOptions::graph(wires(count)).max_delay(max_delay);
+    let mut launch = LaunchOptions::default();
+    let moduli = launch.shared_buffer(moduli);
+    let options = RoundOptions::graph(wires(count)).max_delay(max_delay).messages(launch);
     let kernel = runtime.launch_rounds("sparks", (0..count).map(Spark), options).await.unwrap();
     let board = Board {
-        moduli: kernel.shared_buffer(moduli).await.unwrap(),
+        moduli,
         hits: kernel.shared_buffer(&[Sum(0); 4]).await.unwrap(),
         peaks: kernel.shared_buffer(&[Max::IDENTITY; 2]).await.unwrap(),
         peeks: false,

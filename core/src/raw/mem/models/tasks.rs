@@ -1,6 +1,5 @@
 //! The barrier of rounds: a worker hands its actors to two helpers, and gets them back.
 
-use std::boxed::Box;
 use std::sync::Arc;
 
 use zerocopy::FromZeros;
@@ -22,13 +21,16 @@ struct Kernel {
 }
 
 impl Kernel {
-    fn new() -> Arc<Box<Self>> {
-        let mut kernel = Box::new(Self::new_zeroed());
+    fn new() -> Arc<Self> {
+        // It is too large for the stack of one of `loom`'s threads.
+        // SAFETY: zeros are a value of a `FromZeros` type.
+        let mut shared = unsafe { Arc::<Self>::new_zeroed().assume_init() };
+        let kernel = Arc::get_mut(&mut shared).unwrap();
         kernel.rounds.shares = 2;
         kernel.worker.rounds = (&raw mut kernel.rounds).expose_provenance() as u64;
         kernel.worker.words = kernel.words.as_mut_ptr().expose_provenance() as u64;
         kernel.worker.shard = kernel.values.as_mut_ptr().expose_provenance() as u64;
-        Arc::new(kernel)
+        shared
     }
 
     fn control(&self) -> RoundControl<'_> {

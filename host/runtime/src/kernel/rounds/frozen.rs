@@ -94,8 +94,8 @@ impl<'a> FrozenRounds<'a> {
     pub async fn wake_all(&self) -> Result<(), Error> {
         let (words, (region, start)) =
             (self.store().row(Part::Awake, 0).1.len() / 4, &self.store().header);
-        self.write(Part::Awake, Vec::from_iter(all_slots(self.store().shape().slots)).as_bytes())
-            .await?;
+        let awake = all_slots(self.store().shape().slots).chain(std::iter::repeat(0)).take(words);
+        self.write(Part::Awake, Vec::from_iter(awake).as_bytes()).await?;
         self.write(Part::IsTouched, vec![1u32; words].as_bytes()).await?;
         for signal in [Signal::IsTouched, Signal::IsWoken] {
             // SAFETY: a frozen worker uses neither signal, and nobody else does between rounds.
