@@ -1,8 +1,10 @@
 //! `warpring bench`: the bundled workloads, on the library's harness.
 
+mod contenders;
 mod k2k;
 mod keyed;
 mod messaging;
+mod models;
 mod padic;
 mod pbit;
 mod progress;
@@ -32,6 +34,7 @@ fn workloads() -> Vec<Workload> {
         k2k::workloads(),
         keyed::workloads(),
         rounds::workloads(),
+        models::workloads(),
         vectors::workloads(),
         padic::workloads(),
         sheaf::workloads(),

@@ -43,7 +43,7 @@ const fn ratio(
     Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
 }
 
-const LINES: [Line; 19] = [
+const LINES: [Line; 21] = [
     ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.5)),
     ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
     ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
@@ -63,19 +63,26 @@ const LINES: [Line; 19] = [
         over: Some(("k2k-long", Backend::Cpu)),
         ..alone("K2K over the CPU's", MILLIONS, "k2k-long", Target::None)
     },
-    alone("an empty round, microseconds", P50_MICROSECONDS, "rounds-empty", Target::AtMost(5.0)),
+    alone("an empty round, microseconds", P50_MICROSECONDS, "rounds-empty", Target::AtMost(2.0)),
     alone(
         "a round of Circles, milliseconds",
         P50_MILLISECONDS,
         "rounds-circles",
-        Target::AtMost(2.12),
+        Target::AtMost(0.73),
     ),
-    ratio("Life's time over plain CUDA's", P50, ["rounds-life", "bare-life"], Target::AtMost(1.5)),
+    ratio("Life's time over plain CUDA's", P50, ["rounds-life", "bare-life"], Target::AtMost(1.25)),
+    ratio("BFS's over plain CUDA's", P50, ["rounds-bfs", "bare-bfs"], Target::AtMost(1.25)),
+    ratio(
+        "Circles' over plain CUDA's",
+        P50,
+        ["rounds-circles", "bare-circles"],
+        Target::AtMost(1.25),
+    ),
     ratio(
         "PageRank's over plain CUDA's",
         P50,
         ["rounds-pagerank", "bare-pagerank"],
-        Target::AtMost(1.5),
+        Target::AtMost(1.25),
     ),
     ratio("vector add over a device copy", BYTES, ["add-16m", "bare-device-copy"], Target::None),
     alone(
@@ -98,13 +105,20 @@ const LINES: [Line; 19] = [
 
 /// A line for each target whose rows ran, or nothing if there is none.
 pub fn table(report: &Report) -> String {
-    lines(|workload, backend| {
-        let is_it = |row: &&Row| {
-            (row.workload.as_str(), row.backend, row.tier) == (workload, backend, Tier::Production)
-        };
-        let row = report.rows.iter().find(is_it).filter(|row| row.status != Status::Unavailable)?;
-        Some(row.timing)
-    })
+    let rows = |backend: Backend| {
+        report.rows.iter().filter(move |row: &&Row| {
+            (row.backend, row.tier) == (backend, Tier::Production)
+                && row.status != Status::Unavailable
+        })
+    };
+    let mut text =
+        lines(|workload, backend| Some(rows(backend).find(|row| row.workload == workload)?.timing));
+    for row in rows(Backend::Cuda).filter(|row| row.workload.starts_with("model-")) {
+        let speedup = row.timing.and(row.figures.get("over_plain")).map(|ratio| ratio.recip());
+        let name = format!("{} over a loop", row.workload);
+        add_line(&mut text, &name, speedup, Target::AtLeast(50.0));
+    }
+    text
 }
 
 /// `find` gives a row's timing, if it ran.
@@ -116,13 +130,12 @@ fn lines(find: impl Fn(&str, Backend) -> Option<Option<Timing>>) -> String {
         let (Some(of), Some(over)) = (figure(line.of, Backend::Cuda), over) else {
             continue;
         };
-        let cells = cells(of.zip(over).map(|(of, over)| of / over), line.target);
-        writeln!(text, "gpu: {:<33}{}", line.text, cells.trim_end()).expect("a string takes all");
+        add_line(&mut text, line.text, of.zip(over).map(|(of, over)| of / over), line.target);
     }
     text
 }
 
-fn cells(value: Option<f64>, target: Target) -> String {
+fn add_line(text: &mut String, name: &str, value: Option<f64>, target: Target) {
     let (target, is_met) = match target {
         Target::AtMost(limit) => (format!("target <= {limit}"), value.map(|it| it <= limit)),
         Target::AtLeast(limit) => (format!("target >= {limit}"), value.map(|it| it >= limit)),
@@ -130,7 +143,8 @@ fn cells(value: Option<f64>, target: Target) -> String {
     };
     let value = value.map_or("not measured".into(), |value| format!("{value:.3}"));
     let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
-    format!("{value:>12}  {target:<16}{verdict}")
+    let line = format!("gpu: {name:<33}{value:>12}  {target:<16}{verdict}");
+    writeln!(text, "{}", line.trim_end()).expect("a string takes all");
 }
 
 #[cfg(test)]

@@ -87,8 +87,8 @@ fn every_heavy_workload_matches_its_oracle() {
 
 #[test]
 fn every_workload_in_rounds_matches_its_plain_loop() {
-    let rows = rows(&run(&mut bench("--backend cpu --format json --filter ^rounds-")).ok());
-    assert_eq!(rows.len(), 5);
+    let rows = rows(&run(&mut bench("--backend cpu --format json --filter ^(rounds|model)-")).ok());
+    assert_eq!(rows.len(), 11);
     for row in &rows {
         assert_eq!(json!([row["status"], row["oracle_matches"]]), json!(["passed", true]), "{row}");
     }
