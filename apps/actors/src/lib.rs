@@ -61,5 +61,5 @@ warpring_core::program!(
     /// The actors of the Python package.
     pub Bundled: monitor::Series, bench::Mixer, rounds::life::Cell, rounds::graph::Hops, rounds::graph::Page,
         rounds::circles::Agent, rounds::spiking::Neuron, rounds::phold::Process, rounds::schelling::Home,
-        rounds::boids::Bird, conformance::Adder
+        rounds::boids::Bird, rounds::queues::Server, scoring::Scorer, scoring::WideScorer, conformance::Adder
 );

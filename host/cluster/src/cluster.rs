@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
+use warpring::protocol::{AnyPartitionedKernel, EventQueue, Exchange};
 use warpring::{Kernels, Migrations, PartitionedKernel, Runtime};
-use warpring_core::raw::Keys;
+use warpring_core::raw::{ActorType, Keys, Layout};
 use warpring_core::{Actor, Data};
 
 use crate::client::Link;
@@ -197,15 +198,43 @@ impl Cluster {
         &self,
         name: &str,
     ) -> Result<PartitionedKernel<A, K>, Error> {
+        let (exchange, open_events) = self.reach(name, &ActorType::of::<A>(), K::LAYOUT).await?;
+        Ok(PartitionedKernel::new(name, exchange, Arc::clone(&self.migrations), open_events))
+    }
+
+    /// Like [`keyed_kernel`](Self::keyed_kernel), for types that are known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// As for that call.
+    pub async fn untyped_kernel(
+        &self,
+        name: &str,
+        actor: &ActorType,
+        key: &'static Layout,
+    ) -> Result<AnyPartitionedKernel, Error> {
+        let (exchange, open_events) = self.reach(name, actor, key).await?;
+        let migrations = Arc::clone(&self.migrations);
+        Ok(AnyPartitionedKernel::new(name, (*actor, key), exchange, migrations, open_events))
+    }
+
+    /// Checks a client's types. Returns where it sends to, and what opens its queues of events.
+    async fn reach(
+        &self,
+        name: &str,
+        actor: &ActorType,
+        key: &Layout,
+    ) -> Result<(Arc<Exchange>, Box<dyn Fn() -> Arc<EventQueue> + Send + Sync>), Error> {
         let manifest = agreement::for_client(&self.streams).await?;
         let types = manifest.kernels.iter().find(|kernel| kernel.name == name);
-        types.ok_or_else(|| warpring::Error::NoSuchKernel(name.into()))?.admit_client::<A, K>()?;
+        types
+            .ok_or_else(|| warpring::Error::NoSuchKernel(name.into()))?
+            .admit_client(actor, key)?;
         let link = self.link.get_or_init(|| Link::start(&self.streams, manifest.partitions));
         link.client.look_for_halts().await;
         let exchange = Arc::clone(&link.exchange);
         let (link, number) = (Arc::clone(&self.link), Keys::partitioned_kernel(name));
-        let open_events = Box::new(move || link.wait().events(number));
-        Ok(PartitionedKernel::new(name, exchange, Arc::clone(&self.migrations), open_events))
+        Ok((exchange, Box::new(move || link.wait().events(number))))
     }
 
     /// Waits until every message that was acknowledged before the call has been handled, with all that followed from

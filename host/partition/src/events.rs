@@ -1,13 +1,12 @@
 //! The events that have come for a client's feed.
 
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::task::Poll;
 
 use event_listener::{Event, EventListener};
-use warpring_core::Data;
-use warpring_runtime::support::{Mutex, Source, decode, feed};
+use warpring_core::raw::Layout;
+use warpring_runtime::support::{Mutex, Source, feed};
 use warpring_runtime::{Error, Feed, Migrations};
 
 use super::batch::{Events, RECORD_BYTES, Record};
@@ -49,27 +48,30 @@ impl EventQueue {
         self.changed.notify(usize::MAX);
     }
 
-    /// All feeds of one queue have one type.
-    pub(crate) fn feed<E: Data>(
+    /// All feeds of one queue have one type, of which `read` gets valid values.
+    pub(crate) fn feed<E: 'static>(
         self: Arc<Self>,
         migrations: Arc<Migrations>,
+        event: &'static Layout,
+        read: fn(&[u8]) -> E,
     ) -> Feed<Result<E, Error>> {
-        feed(Reader { queue: self, migrations, event: PhantomData })
+        feed(Reader { queue: self, migrations, event, read })
     }
 }
 
 struct Reader<E> {
     queue: Arc<EventQueue>,
     migrations: Arc<Migrations>,
-    event: PhantomData<fn() -> E>,
+    event: &'static Layout,
+    read: fn(&[u8]) -> E,
 }
 
-impl<E: Data> Reader<E> {
+impl<E> Reader<E> {
     fn check(&self, record: &mut Events) -> Result<(), Error> {
         let count = record.count as usize;
         let checked = match count {
             1..=RECORD_BYTES => {
-                self.migrations.admit((record.event, count), &mut record.events, &[E::LAYOUT])
+                self.migrations.admit((record.event, count), &mut record.events, &[self.event])
             }
             _ => Err("their number is out of range".into()),
         };
@@ -79,7 +81,7 @@ impl<E: Data> Reader<E> {
     }
 }
 
-impl<E: Data> Source<Result<E, Error>> for Reader<E> {
+impl<E> Source<Result<E, Error>> for Reader<E> {
     fn take(&self) -> Poll<Option<Result<E, Error>>> {
         let State { records, bytes, read, is_closed } = &mut *self.queue.state.lock();
         let Some(first) = records.front_mut() else {
@@ -92,7 +94,7 @@ impl<E: Data> Source<Result<E, Error>> for Reader<E> {
                 self.check(record)?;
             }
             is_last = *read + 1 == record.count as usize;
-            Ok(decode(&record.events[*read * size_of::<E>()..]))
+            Ok((self.read)(&record.events[*read * self.event.size..][..self.event.size]))
         });
         *read = if is_last { 0 } else { *read + 1 };
         if is_last {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use warpring_core::raw::ActorType;
 use warpring_core::{Actor, Data};
 use warpring_runtime::support::{decode, spawn_thread};
 use warpring_runtime::{Error, Migrations, Runtime};
@@ -91,7 +92,7 @@ impl RuntimeGroup {
         let types = self.carrier.kernels.types()?;
         let position = types.iter().position(|kernel| kernel.name == name);
         let position = position.ok_or_else(|| Error::NoSuchKernel(name.into()))?;
-        types[position].admit_client::<A, K>().map(|()| position)
+        types[position].admit_client(&ActorType::of::<A>(), K::LAYOUT).map(|()| position)
     }
 
     /// A handle to the kernel of this name.

@@ -36,9 +36,11 @@ mod output;
 mod parked;
 pub mod protocol;
 mod restore;
+mod sending;
 mod tracker;
 mod traffic;
 mod types;
+mod untyped;
 mod wave;
 
 pub use self::group::RuntimeGroup;

@@ -17,4 +17,5 @@ pub use super::output::Output;
 pub use super::parked::ParkedStates;
 pub use super::restore::Conversion;
 pub use super::types::KernelTypes;
+pub use super::untyped::AnyPartitionedKernel;
 pub use super::wave::Partition;

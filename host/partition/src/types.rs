@@ -1,8 +1,8 @@
 //! A keyed kernel's types, as one process stores them and another compares its own.
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use warpring_core::Data;
 use warpring_core::raw::{ActorType, Layout};
-use warpring_core::{Actor, Data};
 use warpring_runtime::untyped::StoredType;
 use warpring_runtime::{CheckpointError, Error, Migrations};
 
@@ -28,8 +28,8 @@ impl KernelTypes {
     }
 
     /// Fails unless a client with these types can use the kernel. It need not know every message.
-    pub fn admit_client<A: Actor, K: Data>(&self) -> Result<(), Error> {
-        let own = Self::new(&self.name, &ActorType::of::<A>(), K::LAYOUT);
+    pub fn admit_client(&self, actor: &ActorType, key: &Layout) -> Result<(), Error> {
+        let own = Self::new(&self.name, actor, key);
         self.compare("key", &self.key, &own.key)?;
         self.compare("actor", &self.state, &own.state)?;
         self.compare("event", &self.event, &own.event)?;

@@ -1,14 +1,10 @@
-"""Compares the package `warpring` with Rust, Pykka and dwave-samplers.
-
-The two sides of a row take turns, and its ratio is the median of the rounds' ratios.
-"""
+"""Compares the package `warpring` with Rust, Pykka and dwave-samplers."""
 
 import argparse
 import json
 import os
 import statistics
 import subprocess
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,25 +14,12 @@ import dimod
 import numpy as np
 import pykka
 from dwave.samplers import SimulatedAnnealingSampler
+from timing import compare, seconds
 from warpring import Mix, Mixer, Runtime
 from warpring.dimod import WarpringSampler
 
-ROUNDS = 7
 ASKS = 20_000
 ACTORS = 1_000_000
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def compare(name: str, ours: Callable[[], float], peer: Callable[[], float], unit: str) -> None:
-    pairs = [(ours(), peer()) for _ in range(ROUNDS)]
-    own, other = map(statistics.median, zip(*pairs, strict=True))
-    ratio = statistics.median(other / own for own, other in pairs)
-    print(f"{name}: {own:.3g} {unit} against {other:.3g} {unit}, a speedup of {ratio:.2f}")
 
 
 class PykkaMixer(pykka.ThreadingActor):

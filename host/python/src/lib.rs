@@ -5,12 +5,14 @@ use pyo3::prelude::*;
 use warpring::include_program;
 use warpring_actors::Bundled;
 use warpring_pbit::{Ensemble, Error, Model, Rule, Schedule};
-use warpring_python::raw::{Runtime, Task, raise};
+use warpring_python::raw::{Data, Runtime, Task, raise};
 
 #[pymodule]
 fn _actors(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Annealing>()?;
-    warpring_python::install(module, include_program!(Bundled), &[])
+    // It is the key of the kernel that `warpring node` serves.
+    let series_key = <[u64; 2] as Data>::LAYOUT;
+    warpring_python::install(module, include_program!(Bundled), &[series_key], None)
 }
 
 fn exception(error: Error) -> PyErr {
@@ -57,19 +59,22 @@ impl Annealing {
     }
 
     /// Its result has each read's spins, as bytes. `stretches` are the sweeps and the last β of each part of the run,
-    /// within which β is linear. With none, the schedule is fitted.
+    /// within which β is linear. With none, the schedule is fitted, and the rule is that of Metropolis. `start` has the first spins,
+    /// and whether the rule is that of Gibbs.
     fn run(
         &self,
         py: Python<'_>,
         place: (String, Option<u32>),
         effort: (usize, u64, u64),
         stretches: Option<Vec<(u64, f64)>>,
-        initial: &[u8],
+        start: (Vec<u8>, bool),
     ) -> PyResult<Task> {
-        let ((backend, threads), (reads, sweeps, seed)) = (place, effort);
+        let ((backend, threads), (reads, sweeps, seed), (initial, is_gibbs)) =
+            (place, effort, start);
         let runtime = Runtime::start(py, warpring_pbit::PROGRAM, &backend, (threads, None, None))?;
         let (model, initial) =
             (self.0.clone(), Vec::from_iter(initial.iter().map(|&spin| spin as i8)));
+        let rule = if is_gibbs { Rule::GIBBS } else { Rule::METROPOLIS };
         let anneal = async move {
             let ensemble = Ensemble::launch(&runtime, &model, reads, seed).await?;
             ensemble.set_spins(&initial).await?;
@@ -77,7 +82,7 @@ impl Annealing {
                 None => Schedule::fit(&model).run(&ensemble, sweeps, |_| ()).await?,
                 Some(stretches) => {
                     for (sweeps, beta) in stretches {
-                        ensemble.anneal(Rule::METROPOLIS, beta, sweeps).await?;
+                        ensemble.anneal(rule, beta, sweeps).await?;
                     }
                 }
             }

@@ -120,3 +120,49 @@ impl Handler<Pay> for Probe {
 }
 
 actor!(Probe: Everything, Paint, Count, Panic, Double, Pay; emits u32);
+
+/// Publishes a deposit.
+#[data]
+pub struct Announce(Topic<Deposit>, u64);
+
+/// The reply is that entry of the table, times the factor.
+#[data]
+pub struct Look(u32);
+
+#[data]
+pub struct Prices {
+    factor: u64,
+    table: Buffer<u64>,
+}
+
+#[data]
+pub struct Shop;
+
+impl Handler<Look> for Shop {
+    type Reply = u64;
+
+    fn handle(&mut self, look: Look, context: &mut Context<'_>) -> Result<u64, Fault> {
+        let prices = context.settings::<Prices>();
+        Ok(prices.factor * context.team().read(prices.table)?[look.0 as usize])
+    }
+}
+
+impl Handler<Announce> for Shop {
+    type Reply = ();
+
+    fn handle(&mut self, announce: Announce, context: &mut Context<'_>) -> Result<(), Fault> {
+        Ok(context.publish(announce.0, Deposit(announce.1))?)
+    }
+}
+
+actor!(Shop: Look, Announce; settings Prices);
+
+/// An actor of the package `warpring`, which stands for an older program.
+#[data]
+pub struct Mixer {
+    state: u64,
+}
+
+pub fn upgrade(old: Mixer) -> Account {
+    Account { cents: old.state % 1000 }
+}

@@ -1,8 +1,10 @@
+import contextlib
 import time
 import weakref
 
 import numpy as np
 import pytest
+import torch
 import torch_check
 from bank import DataError, Double, LentError, NotFoundError, Plate, Probe, Runtime, TimedOutError
 
@@ -71,11 +73,50 @@ def test_no_memory_is_adopted_twice(probes):
     assert probes[0].ask(Double(probes.adopt(numbers[:2], owner=0))) == 4
 
 
+def test_a_read_only_array_is_adopted_and_never_written(probes):
+    fixed = np.frombuffer(np.arange(4, dtype=np.float32).tobytes(), np.float32)
+    with pytest.raises(DataError, match="read-only"):
+        probes.adopt(fixed, owner=0)
+    buffer = probes.adopt(fixed)
+    for call in (lambda: probes.write_buffer(buffer, [9.0]), lambda: probes.lend(buffer)):
+        with pytest.raises(DataError, match="read-only"):
+            call()
+    assert probes.read_buffer(buffer).tolist() == [0, 1, 2, 3]
+
+
+def test_a_library_older_than_dlpack_1_still_gives_its_arrays(probes):
+    class Old:
+        def __dlpack__(self):
+            return np.ones(3, np.float32).__dlpack__()
+
+    assert probes[0].ask(Double(probes.adopt(Old(), np.float32, owner=0))) == 6
+
+
+def test_a_tensor_is_exported_with_its_device_current(probes, monkeypatch):
+    current = ["cuda:0"]
+
+    @contextlib.contextmanager
+    def device(name):
+        current.append(name)
+        yield
+        current.pop()
+
+    class Tensor:
+        is_cuda, device = True, "cuda:1"
+
+        def __dlpack__(self, **options):
+            assert current[-1] == self.device
+            return np.ones(1, np.float32).__dlpack__(**options)
+
+    monkeypatch.setattr(torch.cuda, "device", device)
+    assert probes.read_buffer(probes.adopt(Tensor(), np.float32)) == [1]
+    assert current == ["cuda:0"]
+
+
 def test_what_cannot_be_shared_is_refused(runtime):
     probes, numbers = runtime.launch(Probe), np.ones(4, np.float32)
-    fixed = np.frombuffer(bytes(8), np.float32)
     on_host = [numbers] * (runtime.backend == "cuda")
-    for array in (numbers[::2], np.ones(4), fixed, [1.0], *on_host):
+    for array in (numbers[::2], np.ones(4), [1.0], *on_host):
         with pytest.raises(DataError):
             probes.adopt(array, np.float32)
 
@@ -95,6 +136,8 @@ def test_rounds_agree_with_numpy(runtime):
         with pytest.raises(LentError):
             plate.run(1)
         del views
+        with plate.lend_views() as loan, pytest.raises(BufferError, match="read-only"):
+            loan.__dlpack__()
         assert plate.run(1).rounds == 4
     for space in ({}, {"grid": (3, 3)}, {"edges": [(0, 1)]}):
         with pytest.raises(DataError):

@@ -7,10 +7,10 @@ import pytest
 import warpring
 from warpring.dimod import WarpringSampler
 
-SAMPLER = WarpringSampler()
+SAMPLER = WarpringSampler("cpu")
 
 
-@dimod.testing.load_sampler_bqm_tests(WarpringSampler)
+@dimod.testing.load_sampler_bqm_tests(SAMPLER)
 class TestDimodsOwn(unittest.TestCase):
     def test_api(self):
         dimod.testing.assert_sampler_api(SAMPLER)
@@ -31,13 +31,42 @@ def test_it_finds_the_least_energy_whatever_the_threads(vartype, beta_range):
     least = dimod.ExactSolver().sample(bqm).first.energy
     # A guess would find it once in 1,024 reads.
     assert len(samples) == 70 and np.isclose(samples.record.energy, least).sum() >= 10
-    assert WarpringSampler(threads=1).sample(bqm, seed=1, **effort) == samples
+    again = WarpringSampler("cpu", threads=1).sample(bqm, seed=1, **effort)
+    assert (again.record == samples.record).all()
+
+
+def test_the_wheel_s_device_code_gives_the_cpu_s_samples():
+    bqm, effort = model("SPIN"), {"num_reads": 3, "num_sweeps": 4, "seed": 1}
+    samples = WarpringSampler("cuda").sample(bqm, **effort)
+    assert (samples.record == SAMPLER.sample(bqm, **effort).record).all()
 
 
 def test_a_constant_beta_gives_boltzmann_s_mean():
     bqm = dimod.BQM({"a": 1}, {}, 0, "SPIN")
-    samples = SAMPLER.sample(bqm, num_reads=4096, num_sweeps=30, beta_range=(0.5, 0.5), seed=1)
+    samples = SAMPLER.sample(bqm, (0.5, 0.5), 4096, 30, 3, "linear", 1)
     assert samples.record.sample.mean() == pytest.approx(-np.tanh(0.5), abs=0.05)
+
+
+def test_a_custom_schedule_ends_at_its_last_beta():
+    bqm = dimod.BQM({"a": 1}, {}, 0, "SPIN")
+    schedule = {"beta_schedule_type": "custom", "beta_schedule": [9, 0.25]}
+    # One step of the Gibbs rule forgets the state before it, and one of Metropolis's does not.
+    # The latter passes over one spin in 32, here in both of its steps.
+    for rule, mean in (("Gibbs", -np.tanh(0.25)), ("Metropolis", 2 * np.exp(-0.5) * 61 / 64 - 1)):
+        samples = SAMPLER.sample(
+            bqm, num_reads=4096, seed=1, proposal_acceptance_criteria=rule, **schedule
+        )
+        assert samples.record.sample.mean() == pytest.approx(mean, abs=0.05)
+    assert samples.info["beta_range"] == (9, 0.25)
+    assert len(samples.info["timing"]) == 3 and samples.info["timing"]["sampling_ns"] > 0
+    with pytest.raises(ValueError, match="length"):
+        SAMPLER.sample(bqm, num_sweeps=3, **schedule)
+
+
+def test_an_interrupt_keeps_the_reads_so_far():
+    answers = iter([False, True])
+    samples = SAMPLER.sample(model("SPIN"), None, 500, 5, interrupt_function=lambda: next(answers))
+    assert len(samples) == 64
 
 
 @pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])

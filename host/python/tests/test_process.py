@@ -70,9 +70,14 @@ Deposit("1")
     assert re.findall(r"(\S+): error", printed) == ["user.py:5", "user.py:6"], printed
 
 
-def test_the_manual_s_code_runs(python, tmp_path):
-    page = (Path(__file__).parents[3] / "docs/python.md").read_text()
+@pytest.mark.parametrize(
+    ("name", "picture"),
+    [("python", "plate.png"), ("sweeps", "sweep.png"), ("inference", None)],
+)
+def test_the_manual_s_code_runs(python, tmp_path, name, picture):
+    page = (Path(__file__).parents[3] / f"docs/{name}.md").read_text()
     script = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     quiet = "import logging; logging.disable()\n"
     python(quiet + script, MPLBACKEND="agg", CUDA_VISIBLE_DEVICES="")
-    assert (tmp_path / "plate.png").read_bytes().startswith(b"\x89PNG")
+    assert script
+    assert not picture or (tmp_path / picture).read_bytes().startswith(b"\x89PNG")

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::{ptr, slice};
 
+use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -167,6 +168,11 @@ impl Loan {
         let (code, bits) = scalar;
         let loan = self.loan.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let loan = loan.ok_or_else(|| still_lent("this loan has been given back"))?;
+        if self.is_read_only && !is_versioned {
+            let text =
+                "views are read-only, which this library cannot be told: it needs DLPack 1.0";
+            return Err(PyBufferError::new_err(text));
+        }
         let size = shape
             .iter()
             .try_fold(usize::from(bits / 8), |size, &side| size.checked_mul(side.try_into().ok()?));
@@ -209,6 +215,23 @@ impl Loan {
     }
 }
 
+/// The tensor in a capsule, and whether it is read-only.
+fn read(capsule: &Bound<'_, PyCapsule>) -> PyResult<(Tensor, bool)> {
+    let Ok(managed) = capsule.pointer_checked(Some(VERSIONED)) else {
+        // SAFETY: by the protocol, a capsule of this name holds a `DLManagedTensor`, which starts with the tensor.
+        return Ok((
+            unsafe { capsule.pointer_checked(Some(LEGACY))?.cast::<Tensor>().read() },
+            false,
+        ));
+    };
+    let managed = managed.cast::<Versioned>().as_ptr();
+    // SAFETY: by the protocol, a capsule of this name starts with its version, and major version 1 has this layout.
+    match unsafe { ((*managed).version[0] == 1).then(|| ((*managed).tensor, (*managed).flags)) } {
+        Some((tensor, flags)) => Ok((tensor, flags & 1 != 0)),
+        None => Err(invalid("the array has another major version of DLPack than 1")),
+    }
+}
+
 /// The memory of a capsule that `__dlpack__` returned. The capsule is kept and not consumed, so Python frees the tensor.
 pub(crate) fn import(
     capsule: Bound<'_, PyCapsule>,
@@ -216,8 +239,7 @@ pub(crate) fn import(
     scalar: (u8, u8),
     element: &[i64],
 ) -> PyResult<ForeignMemory<u8>> {
-    // SAFETY: by the protocol, a capsule of this name holds a `DLManagedTensor`, which starts with the tensor.
-    let tensor = unsafe { capsule.pointer_checked(Some(LEGACY))?.cast::<Tensor>().read() };
+    let (tensor, is_read_only) = read(&capsule)?;
     // SAFETY: each of its arrays is null or has a number for each dimension, and lives as long as the capsule.
     let [shape, steps] = [tensor.shape, tensor.strides].map(|numbers| unsafe {
         if numbers.is_null() {
@@ -245,6 +267,7 @@ pub(crate) fn import(
             .ok_or_else(|| invalid("some of this array's memory is adopted or lent already"))?;
         // SAFETY: the capsule keeps these bytes, which are on the runtime's device, and the kernel takes them only for
         // an element of which any bytes are a value. The manual tells Python's users to touch them only during a loan.
-        Ok(unsafe { ForeignMemory::new(address, size, (claim, capsule.unbind())) })
+        let memory = unsafe { ForeignMemory::new(address, size, (claim, capsule.unbind())) };
+        Ok(if is_read_only { memory.read_only() } else { memory })
     }
 }

@@ -11,7 +11,12 @@ pub(crate) fn define(module: Bound<'_, PyAny>) {
     CLASSES.get_or_init(|| module.unbind());
 }
 
-fn exception(class: &str, text: String, code: Option<u32>, position: Option<usize>) -> PyErr {
+pub(crate) fn exception(
+    class: &str,
+    text: String,
+    code: Option<u32>,
+    position: Option<usize>,
+) -> PyErr {
     Python::attach(|py| {
         let classes = CLASSES.get().expect("no call comes before the module is filled").bind(py);
         classes

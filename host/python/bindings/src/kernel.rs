@@ -1,56 +1,23 @@
-//! A kernel, for `kernels.py` and `buffers.py`. Values are bytes, which the runtime checks.
+//! A kernel of a runtime, for `kernels.py`, `rounds.py` and `buffers.py`. Values are bytes, which the runtime checks.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_lock::Mutex;
-use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 use warpring::Error;
-use warpring::untyped::{AnyKernel, Goal, Report};
-use warpring_core::raw::RawAddr;
+use warpring::untyped::{AnyKernel, Goal};
+use warpring_core::raw::{RawAddr, canonical_bytes};
 
+use crate::array::Array;
 use crate::claims::{Lender, has_lent};
 use crate::dlpack::{self, Loan};
-use crate::errors::{invalid, raise, raise_at};
-use crate::task::{Task, wait};
-use crate::types::{Actor, Type};
-
-/// The bytes of a NumPy array, which stay where they are while this lives.
-struct Array(PyBuffer<u8>);
-
-impl Array {
-    fn new(array: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let buffer = PyBuffer::get(array)?;
-        if buffer.is_c_contiguous() {
-            Ok(Self(buffer))
-        } else {
-            Err(invalid("the array is not contiguous"))
-        }
-    }
-
-    fn bytes(&self) -> &[u8] {
-        match self.0.len_bytes() {
-            0 => &[],
-            // SAFETY: the buffer is this many bytes in a row. As with NumPy's own functions that release the GIL, the
-            // caller must not change an array during a call. Values that can be invalid are copied before their check.
-            size => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), size) },
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The array is writable, and nothing else uses it meanwhile.
-    unsafe fn bytes_mut(&mut self) -> &mut [u8] {
-        match self.0.len_bytes() {
-            0 => &mut [],
-            // SAFETY: the buffer is this many writable bytes in a row, and nothing else uses it meanwhile.
-            size => unsafe { std::slice::from_raw_parts_mut(self.0.buf_ptr().cast(), size) },
-        }
-    }
-}
+use crate::errors::raise;
+use crate::feed::Feed;
+use crate::reports::{fields, table};
+use crate::sender::{Sender, Target};
+use crate::task::Task;
+use crate::types::Type;
 
 /// A buffer's handle, and its element.
 type Buffer = ((u32, u32, u32), Type);
@@ -59,29 +26,8 @@ fn address((kernel, index, generation): (u32, u32, u32)) -> RawAddr {
     RawAddr::new(kernel, index, generation)
 }
 
-fn parts(address: RawAddr) -> (u32, u32, u32) {
+pub(crate) fn parts(address: RawAddr) -> (u32, u32, u32) {
     (address.kernel, address.index, address.generation)
-}
-
-type Fields = (u64, Vec<u8>, u64, u32, bool, bool);
-
-fn fields(report: Report) -> Fields {
-    let total = report.total.to_vec();
-    (report.rounds, total, report.ran, report.alive, report.is_asleep, report.is_finished)
-}
-
-/// Returns the reply to an `ask`, and no bytes for a `tell`.
-async fn send(
-    kernel: &AnyKernel,
-    tag: u16,
-    receiver: &[u8],
-    message: &[u8],
-    is_ask: bool,
-) -> Result<Vec<u8>, Error> {
-    match is_ask {
-        true => kernel.ask(tag, receiver, message).await,
-        false => kernel.tell(tag, receiver, message).await.map(|()| Vec::new()),
-    }
 }
 
 #[pyclass(frozen)]
@@ -111,14 +57,8 @@ impl Kernel {
 
 #[pymethods]
 impl Kernel {
-    /// Its actor type, its key, its number, and how many actors it was launched with.
-    fn describe(&self) -> (Actor, Option<Type>, u32, u32) {
-        let kernel = &self.kernel;
-        (Actor(*kernel.actor_type()), kernel.key_type().map(Type), kernel.number(), kernel.actors())
-    }
-
-    fn with_timeout(&self, timeout: Duration) -> Self {
-        Self::new(self.kernel.with_timeout(timeout), &self.runtime)
+    fn sender(&self) -> Sender {
+        Sender::new(Target::Local(self.kernel.clone()), self.runtime.clone())
     }
 
     /// How many messages were accepted, were handled, are queued and have died.
@@ -133,69 +73,6 @@ impl Kernel {
                 if drains { kernel.drain().await } else { kernel.terminate().await }
             },
         )
-    }
-
-    fn send(
-        &self,
-        py: Python<'_>,
-        tag: u16,
-        receiver: &[u8],
-        message: &[u8],
-        is_ask: bool,
-    ) -> PyResult<Vec<u8>> {
-        wait(py, send(&self.kernel, tag, receiver, message, is_ask))?.map_err(raise)
-    }
-
-    fn send_later(
-        &self,
-        tag: u16,
-        receiver: PyBackedBytes,
-        message: PyBackedBytes,
-        is_ask: bool,
-    ) -> Task {
-        self.task(async move |kernel| send(&kernel, tag, &receiver, &message, is_ask).await)
-    }
-
-    fn tell_all(
-        &self,
-        tag: u16,
-        receivers: &Bound<'_, PyAny>,
-        messages: &Bound<'_, PyAny>,
-    ) -> PyResult<Task> {
-        let (receivers, messages) = (Array::new(receivers)?, Array::new(messages)?);
-        Ok(self.task(async move |kernel| {
-            kernel.tell_all(tag, receivers.bytes(), messages.bytes()).await
-        }))
-    }
-
-    /// Its result is a NumPy array of `size` bytes, with the replies.
-    fn ask_all(
-        &self,
-        tag: u16,
-        receivers: &Bound<'_, PyAny>,
-        messages: &Bound<'_, PyAny>,
-        size: usize,
-    ) -> PyResult<Task> {
-        let array = receivers.py().import("numpy")?.call_method1("zeros", (size, "u1"))?;
-        let (receivers, messages, mut replies) =
-            (Array::new(receivers)?, Array::new(messages)?, Array::new(&array)?);
-        let (kernel, array) = (self.kernel.clone(), array.unbind());
-        let ask = async move {
-            // SAFETY: the array is new, and Python gets it only when this is over.
-            let result = kernel
-                .ask_all(tag, receivers.bytes(), messages.bytes(), unsafe { replies.bytes_mut() })
-                .await;
-            // Releasing these takes the GIL.
-            (result, [receivers, messages, replies])
-        };
-        Ok(Task::with(ask, move |(result, _)| match result {
-            Ok(()) => Ok(array),
-            Err((error, position)) => {
-                let error = raise_at(error, position);
-                Python::attach(|py| error.value(py).setattr("replies", position.and(Some(array))))?;
-                Err(error)
-            }
-        }))
     }
 
     /// Its result is their receivers and their states.
@@ -222,27 +99,64 @@ impl Kernel {
         })
     }
 
-    fn stop_key(&self, key: Vec<u8>) -> Task {
-        self.task(async move |kernel| kernel.stop_key(&key).await)
+    /// `to` is an index and a tag. Returns the bytes of the timer.
+    fn set_timer(
+        &self,
+        to: (u32, u16),
+        message: &[u8],
+        delay: Duration,
+        repeats: bool,
+    ) -> PyResult<Vec<u8>> {
+        let timer = self.kernel.set_timer(to, message, delay, repeats.then_some(delay));
+        Ok(canonical_bytes(&mut timer.map_err(raise)?).to_vec())
     }
 
-    fn clear_poison(&self, key: Vec<u8>) -> Task {
-        self.task(async move |kernel| kernel.clear_poison(&key).await)
+    fn subscribe(&self, who: (u32, u16), topic: &str) -> PyResult<()> {
+        self.kernel.subscribe(who, topic).map_err(raise)
     }
 
-    fn events(&self) -> Feed {
-        Feed(Arc::new(Mutex::new(Items::Events(self.kernel.events()))))
+    fn unsubscribe(&self, who: (u32, u16), topic: &str) -> PyResult<()> {
+        self.kernel.unsubscribe(who, topic).map_err(raise)
     }
 
-    fn run(&self, rounds: u64) -> Task {
-        self.task(async move |kernel| kernel.run(Goal::rounds(rounds)).await.map(fields))
+    fn is_in_rounds(&self) -> bool {
+        self.kernel.is_in_rounds()
     }
 
-    fn start(&self, rounds: u64) -> Task {
+    fn settings(&self) -> Task {
+        self.task(async move |kernel| match kernel.is_in_rounds() {
+            true => kernel.round_settings().await,
+            false => kernel.settings().await,
+        })
+    }
+
+    fn set_settings(&self, value: Vec<u8>) -> Task {
+        self.task(async move |kernel| match kernel.is_in_rounds() {
+            true => kernel.set_round_settings(&value).await,
+            false => kernel.set_settings(&value).await,
+        })
+    }
+
+    fn wake_all(&self) -> Task {
+        self.task(async move |kernel| kernel.wake_all().await)
+    }
+
+    fn run(&self, rounds: u64, until: u64) -> Task {
+        self.task(async move |kernel| kernel.run(Goal { rounds, until }).await.map(fields))
+    }
+
+    /// Its result has the rows of a [`table`].
+    #[staticmethod]
+    fn run_together(kernels: Vec<PyRef<'_, Self>>, rounds: u64, until: u64, size: usize) -> Task {
+        let kernels = Vec::from_iter(kernels.iter().map(|it| it.kernel.clone()));
+        Task::new(async move {
+            Ok(table(&AnyKernel::run_together(&kernels, Goal { rounds, until }).await?, size))
+        })
+    }
+
+    fn start(&self, rounds: u64, until: u64) -> Task {
         self.task(async move |kernel| {
-            Ok(Feed(Arc::new(Mutex::new(Items::Reports(
-                kernel.start(Goal::rounds(rounds)).await?,
-            )))))
+            Ok(Feed::new(kernel.start(Goal { rounds, until }).await?, |report| report.map(fields)))
         })
     }
 
@@ -316,43 +230,5 @@ impl Kernel {
             };
             Ok(Loan::new(loan?, lender, gpu, buffer.is_none()))
         })
-    }
-}
-
-enum Items {
-    Events(warpring::Feed<Vec<u8>>),
-    Reports(warpring::Feed<Result<Report, Error>>),
-}
-
-#[derive(IntoPyObject)]
-enum Item {
-    Event(Vec<u8>),
-    Report(Fields),
-}
-
-#[pyclass(frozen)]
-pub(crate) struct Feed(Arc<Mutex<Items>>);
-
-#[pymethods]
-impl Feed {
-    /// Its result is `None` at the end.
-    fn next(&self) -> Task {
-        let items = Arc::clone(&self.0);
-        Task::new(async move {
-            Ok(match &mut *items.lock().await {
-                Items::Events(feed) => feed.next().await.map(Item::Event),
-                Items::Reports(feed) => {
-                    feed.next().await.transpose()?.map(fields).map(Item::Report)
-                }
-            })
-        })
-    }
-
-    /// The bytes of the events that are there. A reader that is waiting comes first.
-    fn take(&self) -> Vec<u8> {
-        match self.0.try_lock().as_deref_mut() {
-            Some(Items::Events(feed)) => std::iter::from_fn(|| feed.try_next()).flatten().collect(),
-            _ => Vec::new(),
-        }
     }
 }

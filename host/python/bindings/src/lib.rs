@@ -4,16 +4,24 @@
 //! The Rust in this crate moves bytes and waits. What users see is the Python in `src/python`, which is compiled into
 //! each module, so that a module needs no package but NumPy.
 
+mod array;
 mod claims;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod dlpack;
 mod errors;
+mod feed;
 mod kernel;
+mod launch;
+mod network;
+mod reports;
 mod runtime;
+mod sender;
 mod task;
 mod types;
 
 use pyo3::prelude::*;
-use warpring::Program;
+use warpring::{Migrations, Program};
 use warpring_core::raw::Layout;
 
 /// Defines the extension module `name`, with a class for each actor, message, reply and event of a program.
@@ -23,16 +31,24 @@ use warpring_core::raw::Layout;
 /// ```ignore
 /// warpring_python::module!(bank, Bank; Rejected, FixedString<12>);
 /// ```
+///
+/// With `migrations`, checkpoints of older programs can be restored, and their events read from a cluster.
+///
+/// ```ignore
+/// warpring_python::module!(bank, Bank, migrations = Migrations::new().convert(upgrade); Rejected);
+/// ```
 #[macro_export]
 macro_rules! module {
-    ($name:ident, $program:ty $(; $($other:ty),* $(,)?)?) => {
+    ($name:ident, $program:ty $(, migrations = $migrations:expr)? $(; $($other:ty),* $(,)?)?) => {
         #[$crate::raw::pyo3::pymodule]
         #[pyo3(crate = "::warpring_python::raw::pyo3")]
         fn $name(
             module: &$crate::raw::pyo3::Bound<'_, $crate::raw::pyo3::types::PyModule>,
         ) -> $crate::raw::pyo3::PyResult<()> {
             let others = [$($(<$other as $crate::raw::Data>::LAYOUT),*)?];
-            $crate::install(module, $crate::raw::include_program!($program), &others)
+            let migrations: &[fn() -> $crate::raw::Migrations] = &[$(|| $migrations)?];
+            let program = $crate::raw::include_program!($program);
+            $crate::install(module, program, &others, migrations.first().copied())
         }
     };
 }
@@ -41,7 +57,7 @@ macro_rules! module {
 #[doc(hidden)]
 pub mod raw {
     pub use pyo3;
-    pub use warpring::include_program;
+    pub use warpring::{Migrations, include_program};
     pub use warpring_core::Data;
 
     pub use crate::errors::raise;
@@ -50,14 +66,19 @@ pub mod raw {
 }
 
 /// Each one imports only from those before it.
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: [(&str, &str); 14] = [
     ("errors", include_str!("python/errors.py")),
     ("values", include_str!("python/values.py")),
     ("classes", include_str!("python/classes.py")),
     ("waiting", include_str!("python/waiting.py")),
     ("buffers", include_str!("python/buffers.py")),
+    ("messages", include_str!("python/messages.py")),
+    ("settings", include_str!("python/settings.py")),
+    ("rounds", include_str!("python/rounds.py")),
     ("kernels", include_str!("python/kernels.py")),
+    ("launching", include_str!("python/launching.py")),
     ("runtime", include_str!("python/runtime.py")),
+    ("cluster", include_str!("python/cluster.py")),
     ("stubs", include_str!("python/stubs.py")),
     ("exports", include_str!("python/exports.py")),
 ];
@@ -67,6 +88,7 @@ pub fn install(
     module: &Bound<'_, PyModule>,
     program: Program,
     others: &[&'static Layout],
+    migrations: Option<fn() -> Migrations>,
 ) -> PyResult<()> {
     let py = module.py();
     let package = format!("_warpring_{}", module.name()?.to_cow()?.replace('.', "_"));
@@ -82,9 +104,15 @@ pub fn install(
     };
     let native = submodule("native")?;
     native.add("MODULE", module.name()?)?;
-    native.add("PROGRAM", types::Catalog::new(program, others))?;
+    native.add("PROGRAM", types::Catalog::new(program, others, migrations))?;
+    native.add_function(wrap_pyfunction!(network::pack_network, &native)?)?;
+    native.add_function(wrap_pyfunction!(types::topic, &native)?)?;
+    #[cfg(feature = "cluster")]
+    native.add_class::<cluster::Client>()?;
     native.add_class::<dlpack::Loan>()?;
-    native.add_class::<kernel::Feed>()?;
+    native.add_class::<feed::Feed>()?;
+    native.add_class::<launch::FirstBuffers>()?;
+    native.add_class::<sender::Sender>()?;
     native.add_class::<kernel::Kernel>()?;
     native.add_class::<runtime::Runtime>()?;
     native.add_class::<task::Bell>()?;

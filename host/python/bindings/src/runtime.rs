@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use warpring::untyped::{Edges, Options, Population, RoundSetup, Space, Spawning};
-use warpring::{Backend, Checkpoint, Error, Program};
+use warpring::{Backend, Checkpoint, Program};
+use warpring_core::raw::from_bytes;
 
 use crate::errors::{invalid, raise};
+use crate::feed::{Feed, missed};
 use crate::kernel::Kernel;
+use crate::launch::Launch;
 use crate::task::{Task, wait};
 use crate::types::{Actor, Catalog, Type};
 
@@ -52,83 +54,6 @@ impl Runtime {
     }
 }
 
-/// The fields of `Launch` in `runtime.py`.
-#[derive(FromPyObject)]
-struct Launch {
-    count: usize,
-    states: Option<PyBackedBytes>,
-    key: Option<Type>,
-    keys: PyBackedBytes,
-    workers: Option<u32>,
-    mailbox: Option<u32>,
-    initial: Option<PyBackedBytes>,
-    /// With these, the kernel runs in rounds.
-    settings: Option<PyBackedBytes>,
-    seed: u64,
-    room_for_births: Option<u32>,
-    grid: Option<[u32; 2]>,
-    graph: Option<(PyBackedBytes, PyBackedBytes)>,
-    nearby: Option<(f32, [[f32; 3]; 2])>,
-}
-
-impl Launch {
-    fn population(&self, actor: &Actor) -> Result<Population, Error> {
-        let Self { count, seed, room_for_births, .. } = *self;
-        Ok(match (self.states.as_deref().map(Vec::from), self.key, &self.settings) {
-            (states, None, None) => {
-                Population::Indexed { count, states, spawning: Spawning::default() }
-            }
-            (Some(states), Some(Type(key)), None) => Population::Keyed {
-                poisoned: Vec::new(),
-                key,
-                keys: self.keys.to_vec(),
-                states,
-                expiry: None,
-                partition_of: None,
-            },
-            (Some(states), None, Some(settings)) => {
-                let (space, settings) = (self.space(actor)?, settings.to_vec());
-                Population::InRounds {
-                    count,
-                    states,
-                    setup: RoundSetup { seed, room_for_births, ..RoundSetup::new(space, settings) },
-                }
-            }
-            _ => {
-                return Err(Error::Invalid(
-                    "rounds take states and no keys, and keys take states".into(),
-                ));
-            }
-        })
-    }
-
-    fn space(&self, actor: &Actor) -> Result<Space, Error> {
-        Ok(match (self.grid, &self.graph, self.nearby) {
-            (Some(sides), ..) => Space::Grid(sides),
-            (_, Some((ends, values)), _) => {
-                let size = actor.0.rounds.map_or(0, |types| types.space.edge.size);
-                let ends = ends.as_chunks().0.as_chunks::<2>().0;
-                if ends.len() * size != values.len() {
-                    return Err(Error::Invalid("a graph needs one value for each edge".into()));
-                }
-                let edge = |(at, &[from, to]): (usize, &[_; 2])| {
-                    (u32::from_le_bytes(from), u32::from_le_bytes(to), at)
-                };
-                let write = |&at: &usize, value: &mut [u8]| {
-                    value.copy_from_slice(&values[at * size..][..size])
-                };
-                Space::Graph(Edges::new(
-                    &Vec::from_iter(ends.iter().enumerate().map(edge)),
-                    size,
-                    write,
-                )?)
-            }
-            (.., Some((radius, corners))) => Space::Nearby { radius, corners, wraps: false },
-            _ => Space::None,
-        })
-    }
-}
-
 #[pymethods]
 impl Runtime {
     #[new]
@@ -141,11 +66,11 @@ impl Runtime {
         Ok(Self { runtime: Self::start(py, catalog.program, backend, limits)?.into() })
     }
 
-    /// The back end, the device's name, and why it is no GPU.
     fn set_memory_budget(&self, bytes: u64) -> PyResult<()> {
         self.runtime.set_memory_budget(bytes).map_err(raise)
     }
 
+    /// The back end, the device's name, and why it is no GPU.
     fn describe(&self) -> (String, &str, Option<&str>) {
         (
             self.runtime.backend().to_string(),
@@ -154,10 +79,14 @@ impl Runtime {
         )
     }
 
-    fn launch(&self, py: Python<'_>, name: &str, actor: Actor, given: Launch) -> PyResult<Kernel> {
-        let mut options = Options::default();
-        (options.workers, options.mailbox) = (given.workers, given.mailbox);
-        options.initial = given.initial.as_deref().map(Vec::from);
+    fn launch(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        actor: Actor,
+        given: Launch<'_>,
+    ) -> PyResult<Kernel> {
+        let options = given.options().map_err(raise)?;
         let population = given.population(&actor).map_err(raise)?;
         let kernel = wait(py, self.runtime.launch_untyped(name, &actor.0, population, options))?;
         Ok(Kernel::new(kernel.map_err(raise)?, &self.runtime))
@@ -168,6 +97,29 @@ impl Runtime {
             self.runtime.untyped_kernel(name, &catalog.others).map_err(raise)?,
             &self.runtime,
         ))
+    }
+
+    fn publish(&self, topic: String, kind: Type, message: Vec<u8>) -> Task {
+        let runtime = Arc::clone(&self.runtime);
+        Task::new(async move { runtime.publish_untyped(&topic, kind.0, &message).await })
+    }
+
+    fn subscribe(&self, topic: &str, kind: Type, capacity: usize) -> PyResult<Feed> {
+        let feed = self.runtime.subscribe_untyped(topic, kind.0, capacity).map_err(raise)?;
+        Ok(Feed::new(feed, |item| item.map_err(missed)))
+    }
+
+    fn cancel(&self, timer: &[u8]) -> PyResult<()> {
+        self.runtime.cancel(from_bytes(timer).ok_or_else(|| invalid("this is no timer"))?);
+        Ok(())
+    }
+
+    fn dead_letters(&self, capacity: usize) -> Feed {
+        Feed::new(self.runtime.dead_letters(capacity), |item| item.map_err(missed))
+    }
+
+    fn faults(&self, capacity: usize) -> Feed {
+        Feed::new(self.runtime.faults(capacity), |item| Ok(item.map_err(missed)?.to_string()))
     }
 
     fn wait_until_quiet(&self, timeout: Duration) -> Task {
@@ -181,10 +133,14 @@ impl Runtime {
     }
 
     /// Its result is the file's extra bytes.
-    fn restore(&self, path: PathBuf) -> Task {
-        let (runtime, program) = (Arc::clone(&self.runtime), self.runtime.program());
+    fn restore(&self, path: PathBuf, catalog: &Catalog) -> Task {
+        let (runtime, program, migrations) =
+            (Arc::clone(&self.runtime), catalog.program, catalog.migrations);
         Task::new(async move {
-            let checkpoint = Checkpoint::open(path, program)?;
+            let checkpoint = match migrations {
+                Some(migrations) => Checkpoint::open_with(path, program, &migrations())?,
+                None => Checkpoint::open(path, program)?,
+            };
             let extra = checkpoint.extra().to_vec();
             runtime.restore(checkpoint).await.map(|()| extra)
         })

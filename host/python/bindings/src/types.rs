@@ -1,9 +1,9 @@
 //! Shows a program's layouts to Python, which makes its classes from them.
 
 use pyo3::prelude::*;
-use warpring::Program;
-use warpring_core::raw::{ActorType, Form, Layout, SpaceKind};
-use warpring_core::{Data, FixedString};
+use warpring::{Migrations, Program};
+use warpring_core::raw::{ActorType, Form, Layout, SpaceKind, canonical_bytes};
+use warpring_core::{Data, FixedString, Topic};
 
 #[pyclass(frozen, from_py_object)]
 #[derive(Clone, Copy)]
@@ -72,6 +72,12 @@ impl Actor {
         Type(self.0.event)
     }
 
+    /// Those of a kernel that is not in rounds.
+    #[getter]
+    fn settings(&self) -> Option<Type> {
+        self.0.settings.map(Type)
+    }
+
     /// Each message type and its reply's, in the order of their tags.
     #[getter]
     fn handlers(&self) -> Vec<(Type, Type)> {
@@ -113,14 +119,20 @@ pub(crate) struct Catalog {
     pub program: Program,
     /// The types that the macro lists, and then those that any module takes as keys.
     pub others: Vec<&'static Layout>,
+    pub migrations: Option<fn() -> Migrations>,
 }
 
 impl Catalog {
-    pub fn new(program: Program, listed: &[&'static Layout]) -> Self {
+    pub fn new(
+        program: Program,
+        listed: &[&'static Layout],
+        migrations: Option<fn() -> Migrations>,
+    ) -> Self {
         let unsigned = [u8::LAYOUT, u16::LAYOUT, u32::LAYOUT, u64::LAYOUT];
         let signed = [i8::LAYOUT, i16::LAYOUT, i32::LAYOUT, i64::LAYOUT];
         Self {
             program,
+            migrations,
             others: [listed, &unsigned, &signed, &[FixedString::<28>::LAYOUT]].concat(),
         }
     }
@@ -137,4 +149,10 @@ impl Catalog {
     fn others(&self) -> Vec<Type> {
         self.others.iter().copied().map(Type).collect()
     }
+}
+
+/// The bytes of the `Topic` of this name.
+#[pyfunction]
+pub(crate) fn topic(name: &str) -> Vec<u8> {
+    canonical_bytes(&mut Topic::<()>::named(name)).to_vec()
 }

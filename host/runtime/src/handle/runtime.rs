@@ -16,6 +16,7 @@ use crate::model::{
     Backend, DeadLetter, Error, FaultEvent, Feed, LogLine, MemoryUse, Missed, SendError, Trace,
 };
 use crate::services::{Services, key};
+use crate::untyped::{Layout, checked, topic_key};
 use crate::util::{cooperate, decode};
 
 /// Runs the kernels of one [`Program`] on one back end.
@@ -109,12 +110,28 @@ impl Runtime {
         topic: Topic<M>,
         mut message: M,
     ) -> Result<(), SendError<M>> {
+        let published = self.publish_valid(key(topic), canonical_bytes(&mut message)).await;
+        published.map_err(|refusal| refusal.of(message))
+    }
+
+    /// Like [`publish`](Self::publish), for a message whose type is known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are no value of the type, that is too large, or the runtime has stopped.
+    pub async fn publish_untyped(
+        &self,
+        topic: &str,
+        layout: &Layout,
+        message: &[u8],
+    ) -> Result<(), Error> {
+        Ok(self.publish_valid(topic_key(topic, layout)?, &checked(layout, message, 1)?).await?)
+    }
+
+    async fn publish_valid(&self, topic: (u64, u64), message: &[u8]) -> Result<(), SendError<()>> {
         cooperate(4).await;
-        if self.engine.check().is_err() {
-            return Err(SendError::Stopped(message));
-        }
-        (self.engine.services.publish(key(topic), canonical_bytes(&mut message)).await)
-            .map_err(|refusal| refusal.of(message))
+        self.engine.check().or(Err(SendError::Stopped(())))?;
+        self.engine.services.publish(topic, message).await
     }
 
     /// A feed of what `join` gives. In a child of `fork` it has ended.
@@ -132,6 +149,21 @@ impl Runtime {
     /// never holds a publisher up.
     pub fn subscribe<M: Data>(&self, topic: Topic<M>, capacity: usize) -> Feed<Result<M, Missed>> {
         self.feed(|services| services.listen(key(topic), capacity), |item| Ok(decode(&item?)))
+    }
+
+    /// Like [`subscribe`](Self::subscribe), for messages whose type is known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If the type is too large.
+    pub fn subscribe_untyped(
+        &self,
+        topic: &str,
+        layout: &Layout,
+        capacity: usize,
+    ) -> Result<Feed<Result<Vec<u8>, Missed>>, Error> {
+        let topic = topic_key(topic, layout)?;
+        Ok(self.feed(|services| services.listen(topic, capacity), |item| item.map(Vec::from)))
     }
 
     /// Cancels a timer, whoever set it. A message that it has already sent still arrives.

@@ -53,6 +53,15 @@ impl Block {
         }
     }
 
+    pub fn check_writable(&self) -> Result<(), Error> {
+        match self.region.is_read_only() {
+            true => {
+                Err(Error::Invalid("a read-only buffer can be neither written nor lent".into()))
+            }
+            false => Ok(()),
+        }
+    }
+
     pub fn address(&self) -> u64 {
         self.region.executor_address() + self.range.start as u64
     }

@@ -262,7 +262,7 @@ impl LiveKernel {
     ) -> Result<(), Error> {
         let _thaw = self.freeze_running().await?;
         let block = self.buffers.find(name)?;
-        block.check_not_lent()?;
+        block.check_not_lent().and(block.check_writable())?;
         if offset.checked_add(bytes.len()).is_none_or(|end| end > block.range.len()) {
             return Err(Error::Invalid("the elements do not fit in the buffer from there".into()));
         }

@@ -43,6 +43,7 @@ impl LiveKernel {
     pub async fn lend_buffer(self: &Arc<Self>, name: Name) -> Result<Lent, Error> {
         let _thaw = self.freeze_running().await?;
         let block = self.buffers.find(name)?;
+        block.check_writable()?;
         Ok(self.lend(block.address(), block.range.len(), (Arc::clone(&block.loans), block)))
     }
 

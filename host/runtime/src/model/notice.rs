@@ -86,11 +86,21 @@ impl DeadLetter {
         self.layout.filter(|layout| layout.fingerprint == M::LAYOUT.fingerprint)?;
         from_bytes(&self.bytes)
     }
+
+    /// The message's type and bytes, for the [untyped](crate::untyped) calls.
+    pub fn untyped_message(&self) -> Option<(&'static Layout, &[u8])> {
+        Some((self.layout?, &self.bytes))
+    }
+
+    /// The fingerprint of the key's type, and its bytes.
+    pub fn untyped_key(&self) -> Option<(u64, &[u8])> {
+        self.key.as_ref().map(|(fingerprint, bytes)| (*fingerprint, &**bytes))
+    }
 }
 
 impl DeadLetter {
     /// One sentence on what became of it.
-    pub(crate) fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let (message, index, kernel) =
             (self.message_type().unwrap_or("stop"), self.index(), &self.kernel);
         let fate = match self.reason {

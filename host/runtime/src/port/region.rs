@@ -16,6 +16,11 @@ pub(crate) unsafe trait Region: Send + Sync {
     fn host_address(&self) -> u64;
     fn executor_address(&self) -> u64;
     fn size(&self) -> usize;
+
+    /// Only memory that other code has allocated can be.
+    fn is_read_only(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Region {

@@ -79,11 +79,7 @@ impl AnyKernel {
 impl AnyKernel {
     /// The address of the actor at an index, or the address that stands for no owner.
     fn owner(&self, index: Option<u32>) -> Result<RawAddr, Error> {
-        match index {
-            None => Ok(RawAddr::default()),
-            Some(index) if index < self.actors() => Ok(RawAddr::new(self.number(), index, 0)),
-            Some(_) => Err(Error::NoSuchActor),
-        }
+        index.map_or(Ok(RawAddr::default()), |index| self.address(index))
     }
 
     /// The bytes are valid elements.
@@ -105,6 +101,15 @@ impl AnyKernel {
         memory: ForeignMemory<T>,
     ) -> Result<RawAddr, Error> {
         self.check_element(element)?;
+        // Rounds can add to any buffer whose element is not a bare number.
+        let can_be_written =
+            owner != RawAddr::default() || self.is_in_rounds() && !element.fields.is_empty();
+        if memory.is_read_only && can_be_written {
+            return Err(Error::Invalid(
+                "read-only memory cannot have an owner, and in rounds its elements must be numbers"
+                    .into(),
+            ));
+        }
         let buffer = memory.into_buffer(&self.pin.engine, element.align).await?;
         self.list_buffer(buffer, (owner, element.fingerprint)).await
     }

@@ -62,6 +62,11 @@ impl AnyKernel {
         self.ports().spec.actors
     }
 
+    /// Whether it was launched to move in rounds.
+    pub fn is_in_rounds(&self) -> bool {
+        self.live().services.runs.is_some()
+    }
+
     /// How many workers share its actors.
     pub fn workers(&self) -> u32 {
         self.ports().workers()

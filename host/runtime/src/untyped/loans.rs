@@ -109,6 +109,7 @@ impl<T> fmt::Debug for Loan<T> {
 pub struct ForeignMemory<T> {
     address: u64,
     pub(super) size: usize,
+    pub(super) is_read_only: bool,
     stream: Option<usize>,
     owner: Owner,
     elements: PhantomData<fn() -> T>,
@@ -145,7 +146,13 @@ impl<T> ForeignMemory<T> {
     pub unsafe fn new(address: u64, len: usize, owner: impl Send + Sync + 'static) -> Self {
         let size = len.saturating_mul(size_of::<T>());
         let owner = Owner { value: Some(Box::new(owner)), prepare: || () };
-        Self { address, size, stream: None, owner, elements: PhantomData }
+        Self { address, size, is_read_only: false, stream: None, owner, elements: PhantomData }
+    }
+
+    /// Marks memory that must not be written. Other code may then read it at any time. Its buffer must be a shared one,
+    /// and can be neither written nor lent.
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
     }
 
     /// Has the kernel wait only for the work on one `CUstream`.
@@ -163,7 +170,7 @@ impl<T> ForeignMemory<T> {
         engine: &Engine,
         align: usize,
     ) -> Result<NewBuffer, Error> {
-        let Self { address, size, stream, mut owner, .. } = self;
+        let Self { address, size, is_read_only, stream, mut owner, .. } = self;
         engine.check()?;
         owner.prepare = engine.executor.before_foreign_destructors();
         if address == 0 || !address.is_multiple_of(align as u64) {
@@ -174,6 +181,7 @@ impl<T> ForeignMemory<T> {
         let region = Arc::new(Foreign {
             address,
             size,
+            is_read_only,
             is_on_host: engine.executor.gpu().is_none(),
             _owner: owner,
         });
@@ -194,6 +202,7 @@ struct Foreign {
     address: u64,
     size: usize,
     is_on_host: bool,
+    is_read_only: bool,
     _owner: Owner,
 }
 
@@ -209,5 +218,9 @@ unsafe impl Region for Foreign {
 
     fn size(&self) -> usize {
         self.size
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 }

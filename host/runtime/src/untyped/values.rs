@@ -7,12 +7,12 @@ use warpring_core::raw::Layout;
 use crate::checkpoint::scrub;
 use crate::model::Error;
 
-/// Fails unless the bytes are `count` valid values of the type. Returns them in their canonical form.
-pub(super) fn checked<'a>(
-    layout: &Layout,
-    bytes: &'a [u8],
-    count: usize,
-) -> Result<Cow<'a, [u8]>, Error> {
+/// The canonical form of `count` values of a type.
+///
+/// # Errors
+///
+/// Unless the bytes are as many valid values.
+pub fn checked<'a>(layout: &Layout, bytes: &'a [u8], count: usize) -> Result<Cow<'a, [u8]>, Error> {
     check_size(layout, bytes, count)?;
     let mut bytes = Cow::Borrowed(bytes);
     if !layout.is_plain {
@@ -21,8 +21,12 @@ pub(super) fn checked<'a>(
     Ok(bytes)
 }
 
-/// Like [`checked`], for keys.
-pub(super) fn checked_keys<'a>(
+/// Like [`checked`], for keys, in which equal floats get the same bytes.
+///
+/// # Errors
+///
+/// As for that call.
+pub fn checked_keys<'a>(
     layout: &'static Layout,
     bytes: &'a [u8],
     count: usize,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -88,6 +90,21 @@ def element_of(kind: object, array: object) -> Codec:
     return classes.named(kind, [classes.codec(each.layout.fields[0][2]) for each in among])
 
 
+def capsule_of(array: Any) -> object:
+    # PyTorch exports a tensor only while its device is the current one.
+    is_tensor = getattr(array, "is_cuda", False) and "torch" in sys.modules
+    current = sys.modules["torch"].cuda.device(array.device) if is_tensor else nullcontext()
+    try:
+        with current:
+            try:
+                return array.__dlpack__(max_version=(1, 0))
+            except TypeError:
+                # The protocol's way to find that a library is older than DLPack 1.0.
+                return array.__dlpack__()
+    except (AttributeError, BufferError) as error:
+        raise DataError(f"DLPack cannot share this array: {error}") from None
+
+
 def name_of(buffer: Buffer) -> tuple[tuple[int, int, int], native.Type]:
     if not isinstance(buffer, Buffer):
         raise DataError(f"{buffer!r:.200} is no Buffer")
@@ -105,22 +122,20 @@ class Buffers:
 
     def buffer(self, values: object, element: object = None, *, owner: int | None = None) -> Buffer:
         """Copies an array into a new buffer."""
-        codec = element_of(element, values)
-        data, _ = codec.encode_all(values)
-        return Buffer(
-            self._kernel.add_buffer(optional("owner", owner), codec.layout, data).wait(), codec
-        )
+        return self._add_buffer(element_of(element, values), values, optional("owner", owner))
+
+    def _add_buffer(self, element: Codec, values: object, owner: int | None) -> Buffer:
+        data, _ = element.encode_all(values)
+        return Buffer(self._kernel.add_buffer(owner, element.layout, data).wait(), element)
 
     def adopt(self, array: Any, element: object = None, *, owner: int | None = None) -> Buffer:
         """Makes a buffer of an array on the runtime's device, with no copy.
 
-        From now on, touch its memory only while the buffer is lent.
+        From now on, touch its memory only while the buffer is lent. A read-only array can be read
+        at any time, and its buffer can have no owner.
         """
         codec = element_of(element, array)
-        try:
-            capsule = array.__dlpack__()
-        except (AttributeError, BufferError) as error:
-            raise DataError(f"DLPack cannot share this array: {error}") from None
+        capsule = capsule_of(array)
         handle = self._kernel.adopt(
             optional("owner", owner), codec.layout, capsule, tensor_form(codec)
         ).wait()

@@ -185,6 +185,9 @@ def load() -> None:
             codec(layout)
     for layout in PROGRAM.others:
         codec(layout)
+    for actor in PROGRAM.actors:
+        if actor.settings:
+            codec(actor.settings)
 
 
 def named(kind: Any, among: list[Codec]) -> Codec:

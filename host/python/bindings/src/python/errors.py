@@ -68,6 +68,10 @@ class CheckpointError(WarpringError):
     """A checkpoint cannot be written, read or restored."""
 
 
+class ClusterError(WarpringError):
+    """A cluster cannot be reached or read, or has lost something."""
+
+
 class LentError(WarpringError, BufferError):
     """A loan is used after its end, ends while an array uses it, or stands in a run's way."""
 

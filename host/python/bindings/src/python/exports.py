@@ -6,14 +6,24 @@ from typing import Any
 
 from . import classes, errors, stubs
 from .buffers import Buffers, Loan
-from .kernels import Actor, Kernel, Report, Stats
-from .runtime import Runtime
+from .cluster import Cluster
+from .kernels import Kernel, Stats
+from .launching import Supervision
+from .messages import Actor, KernelMessages
+from .rounds import Ensemble, KernelRounds, Report
+from .runtime import DeadLetter, Runtime
+from .settings import KernelSettings
 from .values import Address, Buffer
 from .waiting import Events, Feed
 
-OWN = [Actor, Address, Buffer, Buffers, Events, Feed, Kernel, Loan, Report, Runtime, Stats]
-# The stubs import these.
-IMPORTED = "Any ClassVar Generic IntEnum Literal NDArray PathLike Sequence T TypeVar"
+OWN: list[type] = [Actor, Address, Buffer, Cluster, DeadLetter, Ensemble, Events, Feed, Kernel]
+OWN += [Loan, Report, Runtime, Stats, Supervision]
+# The bases of `Kernel`.
+OWN += [Buffers, KernelMessages, KernelRounds, KernelSettings]
+# The stubs import or define these.
+IMPORTED = (
+    "Any ClassVar Generic IntEnum Iterable Literal Mapping NDArray PathLike Sequence T TypeVar"
+)
 
 
 def fill(module: Any, sources: list[tuple[str, str]]) -> None:

@@ -3,72 +3,56 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import classes, native
-from .errors import DataError
+from .errors import DataError, NotFoundError
 from .kernels import Kernel
-from .values import optional, whole
-from .waiting import duration, finish
+from .launching import (
+    Launch,
+    Supervision,
+    actor_type,
+    encode_all,
+    encode_box,
+    encode_graph,
+    key_type,
+)
+from .rounds import Ensemble
+from .settings import network
+from .values import Address, Codec, optional, whole
+from .waiting import Events, Feed, duration, finish
 
 
-@dataclass
-class Launch:
-    """What `runtime.rs` reads."""
+@dataclass(frozen=True)
+class DeadLetter:
+    """A message that was accepted and not handled. `code` is that of its handler's fault."""
 
-    count: int = 0
-    states: bytes | None = None
-    key: native.Type | None = None
-    keys: bytes = b""
-    workers: int | None = None
-    mailbox: int | None = None
-    initial: bytes | None = None
-    settings: bytes | None = None
-    seed: int = 0
-    room_for_births: int | None = None
-    grid: Sequence[int] | None = None
-    graph: tuple[bytes, bytes] | None = None
-    nearby: tuple[float, list[list[float]]] | None = None
+    kernel: str
+    index: int
+    key: Any
+    message: Any
+    reason: Literal[
+        "faulted", "panicked", "stopped", "terminated", "undeliverable", "no_room", "poisoned"
+    ]
+    code: int | None
+    text: str
 
 
-def actor_type(kind: type) -> native._Actor:
-    actors = {classes.codec(actor.state): actor for actor in native.PROGRAM.actors}
-    return actors[classes.named(kind, list(actors))]
+def dead_letter(fields: dict[str, Any]) -> DeadLetter:
+    if key := fields["key"]:
+        fields["key"] = classes.CODECS[key[0]].unpack(key[1])
+    if message := fields["message"]:
+        fields["message"] = classes.codec(message[0]).unpack(message[1])
+    return DeadLetter(**fields)
 
 
-def encode_all(layout: native.Type, values: object) -> tuple[bytes, int]:
-    data, count = classes.codec(layout).encode_all(values)
-    return data.tobytes(), count
-
-
-def as_array(name: str, values: object, dtype: type | None = None) -> NDArray[Any]:
-    try:
-        return np.asarray(values, dtype)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"`{name}` is no array of numbers: {error}") from None
-
-
-def encode_box(corners: object, dimensions: int) -> list[list[float]]:
-    box = as_array("corners", corners, float)
-    if box.shape != (2, dimensions):
-        raise DataError(f"`corners` needs the shape (2, {dimensions}), not {box.shape}")
-    return [[*corner, 0.0, 0.0][:3] for corner in box.tolist()]
-
-
-def encode_graph(edge: native.Type, edges: Any, values: object) -> tuple[bytes, bytes]:
-    ends = as_array("edges", edges) if len(edges) else np.zeros((0, 2), np.uint32)
-    if ends.shape[1:] != (2,):
-        raise DataError(f"edges have the shape (n, 2), not {ends.shape}")
-    if values is None and edge.size:
-        raise DataError(f"each edge needs a `{edge.name}`: give `edge_values`")
-    data = b"" if values is None else encode_all(edge, values)[0]
-    return encode_all(classes.INDEX, ends.reshape(-1))[0], data
+def topic_type(kind: object) -> Codec:
+    return classes.named(kind, list(classes.CODECS.values()))
 
 
 class Runtime:
@@ -95,19 +79,17 @@ class Runtime:
         self.backend, self.device_name, self.fallback_reason = self._runtime.describe()
 
     def _launch(self, name: str | None, actor: native._Actor, given: Launch) -> Kernel:
-        for option in ("workers", "mailbox", "room_for_births"):
-            optional(option, getattr(given, option))
-        whole("seed", given.seed, 64)
+        given.check_numbers()
         try:
             return Kernel(self._runtime.launch(name or self._free_name(actor), actor, given))
-        except TypeError as error:
+        except (TypeError, OverflowError) as error:
             raise DataError(f"an argument has the wrong type or range: {error}") from error
 
-    def _free_name(self, actor: native._Actor) -> str:
+    def _free_name(self, actor: native._Actor, suffix: str = "") -> str:
         for number in itertools.count(1):
             name = actor.state.name if number == 1 else f"{actor.state.name}-{number}"
             try:
-                self._runtime.find(name, native.PROGRAM)
+                self._runtime.find(name + suffix, native.PROGRAM)
             except LookupError:
                 break
         return name
@@ -120,12 +102,17 @@ class Runtime:
         name: str | None = None,
         workers: int | None = None,
         mailbox: int | None = None,
+        settings: object = None,
+        supervision: Supervision | None = None,
     ) -> Kernel:
         """Launches actors with indices. `actors` is their number, or their first states.
 
         With a number they start as zeros. The kernel's name is by default that of its actor.
+        In `settings`, a `Buffer` field may be given an array.
         """
-        kind, given = actor_type(actor), Launch(workers=workers, mailbox=mailbox)
+        kind = actor_type(actor)
+        given = Launch(workers=workers, mailbox=mailbox, supervision=supervision)
+        given.set_settings(kind, settings)
         if isinstance(actors, int | np.integer):
             given.count = whole("actors", actors)
         else:
@@ -141,23 +128,25 @@ class Runtime:
         initial: object = None,
         name: str | None = None,
         workers: int | None = None,
+        settings: object = None,
+        supervision: Supervision | None = None,
     ) -> Kernel:
         """Launches a kernel in which the first message to a key creates its actor.
 
         `key` is an integer dtype, `str`, or a class that `module!` lists. `items` are the keys and
         states of the first actors. Later ones start as `initial`, or as zeros.
         """
-        kind, choice = actor_type(actor), [classes.codec(each) for each in native.PROGRAM.others]
+        kind, layout = actor_type(actor), key_type(key)
         if isinstance(items, dict):
             items = list(items), list(items.values())
-        layout = classes.named(key, choice).layout
-        given = Launch(workers=workers, key=layout)
+        given = Launch(workers=workers, key=layout, supervision=supervision)
+        given.set_settings(kind, settings)
         given.keys, count = encode_all(layout, items[0])
         given.states, given.count = encode_all(kind.state, items[1])
         if count != given.count:
             raise DataError(f"there are {count} keys and {given.count} states")
         if initial is not None:
-            given.initial = classes.codec(kind.state).encode(initial)
+            given.initial = given.encode(kind.state, initial)
         return self._launch(name, kind, given)
 
     def launch_rounds(
@@ -170,8 +159,12 @@ class Runtime:
         edge_values: object = None,
         radius: float | None = None,
         corners: Sequence[Sequence[float]] | None = None,
+        wraps: bool = False,
         settings: object = None,
         seed: int = 0,
+        lookahead: int = 1,
+        max_delay: int = 1,
+        resources: int = 0,
         room_for_births: int | None = None,
         name: str | None = None,
         workers: int | None = None,
@@ -180,13 +173,17 @@ class Runtime:
 
         A `Grid` takes an array with a row for each line, or `grid=(width, height)`. A `Graph` takes
         `edges`, as pairs of source and target. `Nearby` takes a `radius`, and the least and the
-        greatest of its box's `corners`.
+        greatest of its box's `corners`, and with `wraps` its opposite sides are joined.
+
+        `lookahead` is the least delay of a letter, `max_delay` the greatest of a push, and
+        `resources` how many there are to claim.
         """
         kind = actor_type(actor)
         if not kind.rounds:
             raise DataError(f"`{kind.state.name}` does not run in rounds")
         space, edge, _, _, shared = kind.rounds
         given = Launch(workers=workers, seed=seed, room_for_births=room_for_births, grid=grid)
+        given.lookahead, given.max_delay, given.resources = lookahead, max_delay, resources
         if space == "grid" and isinstance(states, np.ndarray):
             sides = states.shape[1::-1]
             if states.ndim > 1 and (grid is None or tuple(grid) == sides):
@@ -194,7 +191,9 @@ class Runtime:
         if edges is not None:
             given.graph = encode_graph(edge, edges, edge_values)
         if radius is not None and corners is not None:
-            given.nearby = radius, encode_box(corners, kind.dimensions or 3)
+            given.nearby = radius, encode_box(corners, kind.dimensions or 3), bool(wraps)
+        elif wraps:
+            raise DataError("`wraps` is for `radius` and `corners`")
         spaces = {"grid": given.grid, "graph": given.graph, "nearby": given.nearby}
         if any((value is None) == (each == space) for each, value in spaces.items()):
             grids = "a NumPy array of two dimensions, or `grid`"
@@ -203,9 +202,76 @@ class Runtime:
             raise DataError(f"the space of `{kind.state.name}` takes {wanted}, and nothing else")
         if settings is None and shared.size:
             raise DataError(f"`{kind.state.name}` needs `settings`: a `{shared.name}`")
-        given.settings = classes.codec(shared).encode(settings)
+        given.is_in_rounds, given.settings = True, given.encode(shared, settings)
         given.states, given.count = encode_all(kind.state, states)
         return self._launch(name, kind, given)
+
+    def launch_ensemble(
+        self,
+        actor: type,
+        members: Iterable[Mapping[str, Any]],
+        *,
+        name: str | None = None,
+        **common: Any,
+    ) -> Ensemble[Kernel]:
+        """Launches kernels that run together. Member `n` is the kernel `f"{name}/{n}"`.
+
+        Each member is a `dict` of arguments of `launch_rounds`, such as `settings` and `seed`, over
+        the `common` ones. If one fails, none is left.
+        """
+        name = name or self._free_name(actor_type(actor), "/0")
+        kernels: list[Kernel] = []
+        try:
+            for number, member in enumerate(members):
+                arguments = {**common, **member, "name": f"{name}/{number}"}
+                kernels.append(self.launch_rounds(actor, **arguments))
+        except BaseException:
+            for kernel in kernels:
+                kernel.terminate()
+            raise
+        return Ensemble(kernels)
+
+    def ensemble(self, name: str) -> Ensemble[Kernel]:
+        """The running ensemble of this name, as after `restore`."""
+        kernels = [self.kernel(f"{name}/0")]
+        while True:
+            try:
+                kernels.append(self.kernel(f"{name}/{len(kernels)}"))
+            except NotFoundError:
+                return Ensemble(kernels)
+
+    def network(self, layers: Sequence[tuple[Any, Any, str]]) -> Any:
+        """A `Network`, for settings. Each layer is its weights, its biases and its activation.
+
+        The weights have a row for each output, as those of PyTorch's `Linear` do. An activation is
+        "identity", "relu", "sigmoid", "tanh", "silu" or "gelu".
+        """
+        return network(layers)
+
+    def publish(self, topic: str, message: object, kind: object = None) -> None:
+        """Sends a message to each subscriber. A bare number needs its dtype as `kind`."""
+        codec = topic_type(type(message) if kind is None else kind)
+        self._runtime.publish(topic, codec.layout, codec.encode(message)).wait()
+
+    def subscribe(self, topic: str, kind: object, capacity: int = 4096) -> Events:
+        """The messages of this class that are published from now on, or the latest of them."""
+        codec = topic_type(kind)
+        feed = self._runtime.subscribe(topic, codec.layout, whole("capacity", capacity))
+        return Events(feed, codec)
+
+    def cancel(self, timer: Address) -> None:
+        """Cancels a timer, whoever set it. A message that it has already sent still arrives."""
+        if not isinstance(timer, Address) or len(timer._bytes) != 16:
+            raise DataError(f"{timer!r:.200} is no timer")
+        self._runtime.cancel(timer._bytes)
+
+    def dead_letters(self, capacity: int = 4096) -> Feed[DeadLetter]:
+        """The dead letters from now on, or the latest of them."""
+        return Feed(self._runtime.dead_letters(whole("capacity", capacity)), dead_letter)
+
+    def faults(self, capacity: int = 4096) -> Feed[str]:
+        """A sentence on each handler that fails or hangs from now on, and on what followed."""
+        return Feed(self._runtime.faults(whole("capacity", capacity)), str)
 
     def kernel(self, name: str) -> Kernel:
         """The running kernel of this name, as after `restore`."""
@@ -228,7 +294,7 @@ class Runtime:
 
     def restore(self, path: str | PathLike[str]) -> bytes:
         """Brings a checkpoint's kernels back in a new runtime, and returns its `extra`."""
-        return self._runtime.restore(path).wait()
+        return self._runtime.restore(path, native.PROGRAM).wait()
 
     def shutdown(self) -> None:
         """Ends every kernel. The end of a `with` block does this too."""

@@ -12,7 +12,7 @@ from . import classes, native
 
 HEAD = """\
 # Made by `stubs()` of this module. Make it again when the actors change.
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from os import PathLike
@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 T = TypeVar("T")
+Member_ = TypeVar("Member_", bound=KernelRounds)
 
 def stubs() -> str: ...
 """

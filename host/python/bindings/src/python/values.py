@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import DataError
-from .native import Type
+from .native import Type, topic
 
 # What packing a value of the wrong type or range raises.
 BAD_VALUE = (struct.error, TypeError, ValueError, OverflowError)
@@ -30,7 +30,7 @@ def optional(name: str, value: object, bits: int = 32) -> int | None:
 
 @dataclass(frozen=True)
 class Address:
-    """An `Addr`, `KeyedAddr` or `Topic`, to put in a message or a state."""
+    """An `Addr`, `KeyedAddr`, `Topic` or `Timer`, to put in a message or a state."""
 
     _bytes: bytes
 
@@ -166,13 +166,16 @@ def boolean(layout: Type) -> Codec:
 
 
 def address(layout: Type) -> Codec:
-    def pack(value: Address) -> bytes:
+    def pack(value: Any) -> bytes:
+        if layout.name == "Topic" and isinstance(value, str):
+            return topic(value)
         expect(value, Address, "an Address")
         if len(value._bytes) != layout.size:
             raise TypeError("it is another kind of address")
-        return value._bytes
+        return bytes(value._bytes)
 
-    return Codec(layout, "Address", np.dtype(f"V{layout.size}"), pack, Address)
+    hint = "Address | str" if layout.name == "Topic" else "Address"
+    return Codec(layout, hint, np.dtype(f"V{layout.size}"), pack, Address)
 
 
 def buffer(layout: Type, element: Codec) -> Codec:

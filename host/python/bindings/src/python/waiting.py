@@ -53,12 +53,15 @@ async def finish(task: native.Task[T]) -> T:
 
 def duration(seconds: Any) -> timedelta:
     if not isinstance(seconds, Real) or not float(seconds) >= 0:
-        raise DataError(f"a timeout is a number of seconds, not {seconds!r}")
+        raise DataError(f"a time is a number of seconds, not {seconds!r}")
     return timedelta(seconds=min(float(seconds), 1e9))
 
 
 class Feed(Generic[T]):
-    """Items in order, for `for` or `async for`. It ends with its source."""
+    """Items in order, for `for` or `async for`. It ends with its source.
+
+    If it has missed items, it raises `ExhaustedError` in their place, and can then go on.
+    """
 
     def __init__(self, _feed: native.Feed, _decode: Callable[[Any], T]) -> None:
         self._feed, self._decode = _feed, _decode
@@ -70,6 +73,10 @@ class Feed(Generic[T]):
         if (item := self._feed.next().wait()) is None:
             raise StopIteration
         return self._decode(item)
+
+    def ready(self) -> list[T]:
+        """The items that have arrived. It does not wait for more."""
+        return [self._decode(item) for item in self._feed.ready()]
 
     def __aiter__(self) -> Self:
         return self
