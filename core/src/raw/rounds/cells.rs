@@ -88,36 +88,61 @@ impl Cells {
 
     /// Where others see an actor that has this position. In a space that wraps round, that is within the box.
     #[inline(always)]
-    pub fn wrap<const D: usize>(&self, mut position: [f32; D]) -> [f32; D] {
-        if self.period[0] != 0.0 {
-            for ((along, origin), period) in position.iter_mut().zip(self.origin).zip(self.period) {
-                if !(0.0..period).contains(&(*along - origin)) {
-                    *along -= period * floor(((*along - origin) / period).into()) as f32;
-                }
-            }
+    pub fn wrap<const D: usize>(&self, position: [f32; D]) -> [f32; D] {
+        if self.period[0] == 0.0 {
+            return position;
         }
-        position
+        each_axis(
+            #[inline(always)]
+            |axis| {
+                let (along, period) = (on_axis(position, axis), on_axis(self.period, axis));
+                match along - on_axis(self.origin, axis) {
+                    within if (0.0..period).contains(&within) => along,
+                    beyond => along - period * floor((beyond / period).into()) as f32,
+                }
+            },
+        )
     }
 
     /// The cell of a [wrapped](Self::wrap) position. One beyond the box is in the nearest cell, and a NaN in the first.
     #[inline(always)]
     pub fn locate<const D: usize>(&self, position: [f32; D]) -> [u32; 3] {
-        let (mut cell, axes) = ([0; 3], position.into_iter().zip(self.origin).zip(self.scale));
-        if self.is_vast == 0 {
-            for (cell, ((along, origin), scale)) in cell.iter_mut().zip(axes) {
-                *cell = ((along - origin) * scale) as u32;
-            }
+        let numbers =
+            |axis| (on_axis(position, axis), on_axis(self.origin, axis), on_axis(self.scale, axis));
+        let cell: [u32; 3] = if self.is_vast == 0 {
+            each_axis(|axis| {
+                let (along, origin, scale) = numbers(axis);
+                ((along - origin) * scale) as u32
+            })
         } else {
             core::hint::cold_path();
-            for (cell, ((along, origin), scale)) in cell.iter_mut().zip(axes) {
-                *cell = ((f64::from(along) - f64::from(origin)) * f64::from(scale)) as u32;
-            }
-        }
-        for (cell, side) in cell.iter_mut().zip(self.sides).take(D) {
-            *cell = (*cell).min(side.wrapping_sub(1));
-        }
-        cell
+            each_axis(|axis| {
+                let (along, origin, scale) = numbers(axis);
+                ((f64::from(along) - f64::from(origin)) * f64::from(scale)) as u32
+            })
+        };
+        let last = |axis| if axis < D { on_axis(self.sides, axis).wrapping_sub(1) } else { 0 };
+        each_axis(|axis| on_axis(cell, axis).min(last(axis)))
     }
+}
+
+/// An array of up to three values. It has no loop, which a GPU's compiler might leave, with the array on the stack.
+#[inline(always)]
+pub(crate) fn each_axis<T: Copy, const D: usize>(value: impl Fn(usize) -> T) -> [T; D] {
+    let mut values = [value(0); D];
+    if let [_, y, rest @ ..] = &mut values[..] {
+        *y = value(1);
+        if let [z] = rest {
+            *z = value(2);
+        }
+    }
+    values
+}
+
+/// An element of an array, or 0 beyond it.
+#[inline(always)]
+pub(crate) fn on_axis<T: Copy + Default, const D: usize>(values: [T; D], axis: usize) -> T {
+    values.get(axis).copied().unwrap_or_default()
 }
 
 /// The table in which cells keep their actors. If the cells are few, each has a *bucket* of its own. Else distant cells

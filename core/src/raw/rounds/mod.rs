@@ -22,6 +22,7 @@ pub(super) mod worker;
 
 pub(crate) use self::array::Array;
 pub use self::cells::Cells;
+pub(crate) use self::cells::{each_axis, on_axis};
 pub use self::control::RoundControl;
 pub use self::launch::{RoundLaunch, Seat};
 pub use self::layout::*;

@@ -1,7 +1,16 @@
 //! Finds the actors within the radius of one, in the sorted sightings of a `Nearby` space.
+//!
+//! Most candidates are too far away. So a search with no branch on that first notes a batch of neighbours, and then the
+//! handler goes through those. A thread then mispredicts few branches, and the lanes of a warp stay together in both loops.
 
-use crate::raw::rounds::{BLOCK, Part, RoundMemory};
+use core::mem::MaybeUninit;
+
+use crate::raw::arch;
+use crate::raw::rounds::{Array, BLOCK, Part, RoundMemory, each_axis, on_axis};
 use crate::rounds::Neighbour;
+
+/// How many neighbours one search notes.
+const BATCH: usize = 64;
 
 /// An actor as its neighbours find it.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +21,23 @@ pub struct Sighting<V, const D: usize> {
     pub(super) view: V,
     /// Lets a GPU load it in fewer instructions.
     pub(super) alignment: [u64; 0],
+}
+
+impl<V: Copy, const D: usize> Sighting<V, D> {
+    /// Lets a GPU load 16 bytes at a time, if the size allows that.
+    ///
+    /// # Safety
+    ///
+    /// It is an element of one of the kernel's parts.
+    #[inline(always)]
+    unsafe fn load(&self) -> Self {
+        let is_aligned = core::ptr::from_ref(self).addr() & 15 == 0;
+        // SAFETY: a part begins at a cache line.
+        unsafe {
+            core::hint::assert_unchecked(is_aligned || !size_of::<Self>().is_multiple_of(16))
+        };
+        *self
+    }
 }
 
 /// The bucket of a wrapped position.
@@ -47,65 +73,132 @@ impl<'a, V: Copy, const D: usize> NearbyPlace<'a, V, D> {
 
     #[inline(always)]
     pub(crate) fn neighbours(&self, own: u32) -> Neighbours<'a, V, D> {
-        let (place, cells) = (Self { ..*self }, &self.memory.shape().cells);
-        let (cell, reach, image) =
-            (cells.locate(self.position), cells.radius * cells.radius, self.position);
-        Neighbours { place, own, cell, reach, step: 0, image, candidates: [].iter() }
+        let (place, image) = (Self { ..*self }, self.position);
+        let cell = self.memory.shape().cells.locate(image);
+        let search = Search { place, own, cell, step: 0, candidates: [0; 2], image };
+        // With zeros, the compiler would clear `found` along with them, and on a GPU byte by byte.
+        Neighbours { search, next: 1, count: 1, found: MaybeUninit::uninit() }
+    }
+
+    #[inline(always)]
+    fn sightings(&self) -> Array<'a, Sighting<V, D>> {
+        // SAFETY: the kernel's sightings have these types.
+        unsafe { self.memory.array(Part::Sightings) }
     }
 }
 
+#[repr(C)]
 pub(crate) struct Neighbours<'a, V, const D: usize> {
+    search: Search<'a, V, D>,
+    /// The latest search has written `count` numbers of sightings, of which `next` have been given.
+    next: u32,
+    count: u32,
+    found: MaybeUninit<[u32; BATCH]>,
+}
+
+/// How far the search through the cells around an actor has come.
+struct Search<'a, V, const D: usize> {
     place: NearbyPlace<'a, V, D>,
     own: u32,
     cell: [u32; 3],
-    /// The square of the radius.
-    reach: f32,
     /// The next of the cells around. It has two bits for each axis, which count from 0 to 2.
     step: u32,
-    /// The rest of the current cells' sightings, and the actor's position as they see it across the box's edges.
-    candidates: core::slice::Iter<'a, Sighting<V, D>>,
+    /// The start and the end of the rest of the current cells' sightings.
+    candidates: [u32; 2],
+    /// The actor's position as they see it across the box's edges.
     image: [f32; D],
 }
 
-impl<V: Copy, const D: usize> Neighbours<'_, V, D> {
-    /// Goes on to the next cell, or to a whole row of three if their buckets follow each other. `None` after the last.
+/// The offset from `image` to `position`, and the square of its length.
+#[inline(always)]
+fn measure<const D: usize>(position: [f32; D], image: [f32; D]) -> ([f32; D], f32) {
+    let offset = each_axis(|axis| on_axis(position, axis) - on_axis(image, axis));
+    let square = |axis| on_axis(offset, axis) * on_axis(offset, axis);
+    let in_plane = square(0) + square(1);
+    (offset, if D == 3 { in_plane + square(2) } else { in_plane })
+}
+
+/// One of the three cells around an actor along an axis.
+#[derive(Clone, Copy)]
+struct Beside {
+    cell: u32,
+    /// What to take from the actor's position, to get the one that the cell sees across the box's edge.
+    shift: f32,
+    exists: bool,
+}
+
+impl Beside {
+    /// The cell that is `offset - 1` from `own`. The period is 0 unless the box wraps round.
+    #[inline(always)]
+    fn new(own: u32, offset: u32, side: u32, period: f32) -> Self {
+        match (own + offset).wrapping_sub(1) {
+            cell if cell < side => Self { cell, shift: 0.0, exists: true },
+            _ if offset == 0 => Self { cell: side - 1, shift: -period, exists: period != 0.0 },
+            _ => Self { cell: 0, shift: period, exists: period != 0.0 },
+        }
+    }
+}
+
+impl<V: Copy, const D: usize> Search<'_, V, D> {
+    /// Notes the next neighbours, and returns how many. That is 0 only after the last.
+    #[inline(always)]
+    fn fill(&mut self, found: &mut MaybeUninit<[u32; BATCH]>) -> u32 {
+        let (radius, mut count) = (self.place.memory.shape().cells.radius, 0);
+        loop {
+            let [start, end] = self.candidates;
+            let stop = end.min(start + (BATCH as u32 - count));
+            // SAFETY: nobody writes the sightings meanwhile.
+            let candidates = unsafe { self.place.sightings().slice(start..stop) };
+            let (own, image, mut at) = (self.own, self.image, start);
+            for other in candidates {
+                arch::no_unrolling();
+                // SAFETY: there are no more candidates than places after `count`, and they are in a part.
+                let other = unsafe {
+                    found.as_mut_ptr().cast::<u32>().add(count as usize).write(at);
+                    other.load()
+                };
+                let is_near = measure(other.position, image).1 <= radius * radius;
+                (count, at) = (count + u32::from(is_near & (other.index != own)), at + 1);
+            }
+            self.candidates = [stop, end];
+            // With little room left, the loop above would be entered for only a few candidates at a time.
+            if count > BATCH as u32 * 3 / 4 || stop == end && self.next_cells().is_none() {
+                return count;
+            }
+        }
+    }
+
+    /// Goes on to the next cells of a row whose buckets follow each other. That is mostly the whole row, also at the
+    /// box's edge, so the lanes of a warp stay in the same row. `None` after the last.
     #[inline(always)]
     fn next_cells(&mut self) -> Option<()> {
         let (step, memory) = (self.step, self.place.memory.afresh());
         if step >> (2 * D - 2) == 3 {
             return None;
         }
-        let (shape, mut cell, mut exists) = (memory.shape(), [0; 3], true);
-        let (sides, is_row_start) = (shape.cells.sides(), step & 3 == 0);
-        let axes = cell.iter_mut().zip(self.cell).zip(sides).zip(shape.cells.period);
-        let images = self.image.iter_mut().zip(self.place.position);
-        for (shift, ((((cell, own), side), period), (image, position))) in
-            (0..).step_by(2).zip(axes.zip(images))
-        {
-            let offset = step >> shift & 3;
-            (*cell, *image) = ((own + offset).wrapping_sub(1), position);
-            if *cell >= side {
-                exists &= period != 0.0;
-                (*cell, *image) = if offset == 0 {
-                    (side - 1, position + period)
-                } else {
-                    (0, position - period)
-                };
-            }
-        }
-        let bucket = shape.buckets.of(cell);
-        let is_inner = self.cell[0] != 0 && self.cell[0] + 1 < sides[0];
-        let count =
-            if is_row_start && is_inner && bucket + 2 <= shape.buckets.mask { 3 } else { 1 };
+        let (shape, [x, y, z]) = (memory.shape(), self.cell);
+        let ([width, height, depth], periods) = (shape.cells.sides(), shape.cells.period);
+        // The offsets along the row, without those beyond a box that does not wrap round.
+        let is_bounded = periods[0] == 0.0;
+        let first = (step & 3).max(u32::from(is_bounded && x == 0));
+        let end = 3 - u32::from(is_bounded && x + 1 == width);
+        let column = Beside::new(x, first, width, periods[0]);
+        let row = Beside::new(y, step >> 2 & 3, height, periods[1]);
+        let layer = Beside::new(z, if D == 3 { step >> 4 } else { 1 }, depth, periods[2]);
+        let bucket = shape.buckets.of([column.cell, row.cell, layer.cell]);
+        let more = (end - 1 - first).min(width - 1 - column.cell).min(shape.buckets.mask - bucket);
         // A digit that has reached 3 carries over, but for the last.
-        self.step += count;
-        for shift in (0..D as u32 - 1).map(|axis| 2 * axis) {
-            self.step += u32::from(self.step >> shift & 3 == 3) << shift;
+        self.step =
+            if first + more + 1 == end { (step | 3) + 1 } else { step & !3 | (first + more + 1) };
+        if D == 3 && self.step >> 2 & 3 == 3 {
+            self.step += 4;
         }
-        let range =
-            if exists { start_of(memory, bucket)..start_of(memory, bucket + count) } else { 0..0 };
-        // SAFETY: the place's sightings have these types, and nobody writes them meanwhile.
-        self.candidates = unsafe { memory.array(Part::Sightings).slice(range) }.iter();
+        let (position, shifts) = (self.place.position, [column.shift, row.shift, layer.shift]);
+        self.image = each_axis(|axis| on_axis(position, axis) - on_axis(shifts, axis));
+        self.candidates = match row.exists && layer.exists {
+            true => [start_of(memory, bucket), start_of(memory, bucket + more + 1)],
+            false => [0; 2],
+        };
         Some(())
     }
 }
@@ -115,17 +208,33 @@ impl<V: Copy, const D: usize> Iterator for Neighbours<'_, V, D> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            for other in self.candidates.by_ref() {
-                let Sighting { position: mut offset, index, .. } = *other;
-                offset.iter_mut().zip(self.image).for_each(|(other, own)| *other -= own);
-                let squares = offset.into_iter().map(|along| along * along);
-                let distance_squared = squares.reduce(|a, b| a + b).unwrap_or(0.0);
-                if distance_squared <= self.reach && index != self.own {
-                    return Some(Neighbour { index, offset, distance_squared, view: other.view });
-                }
+        if self.next == self.count {
+            // A copy can stay in registers, though `found` is on the stack.
+            let mut search = Search { place: NearbyPlace { ..self.search.place }, ..self.search };
+            (self.next, self.count) = (0, search.fill(&mut self.found));
+            self.search = search;
+            if self.count == 0 {
+                return None;
             }
-            self.next_cells()?;
         }
+        // SAFETY: the search has written the first `count` numbers.
+        let at = unsafe { self.found.as_ptr().cast::<u32>().add(self.next as usize).read() };
+        self.next += 1;
+        let (place, own) = (&self.search.place, self.search.place.position);
+        // SAFETY: the sightings are a part, which nobody writes meanwhile.
+        let Sighting { position, index, view, .. } = unsafe { place.sightings().lend(at).load() };
+        let periods = place.memory.shape().cells.period;
+        // A period is over twice the radius, so a neighbour that seems over half of it away was found across the edge.
+        let nearest = |axis| {
+            let (own, period) = (on_axis(own, axis), on_axis(periods, axis));
+            match 2.0 * (on_axis(position, axis) - own) {
+                twice if twice > period => own + period,
+                twice if twice < -period => own - period,
+                _ => own,
+            }
+        };
+        let image = if periods[0] == 0.0 { own } else { each_axis(nearest) };
+        let (offset, distance_squared) = measure(position, image);
+        Some(Neighbour { index, offset, distance_squared, view })
     }
 }
