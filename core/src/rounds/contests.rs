@@ -60,7 +60,11 @@ impl<A: Rounds> Round<'_, A> {
     #[inline(always)]
     pub fn random_free(&self) -> Option<u32> {
         let count = self.free_count();
-        (count != 0).then(|| Census(self.world.memory).nth(self.random_below(count)))
+        if count == 0 {
+            None
+        } else {
+            Some(Census(self.world.memory).nth(self.random_below(count)))
+        }
     }
 
     #[inline(always)]
@@ -83,12 +87,10 @@ impl<A: Rounds> Round<'_, A> {
     #[inline(always)]
     #[track_caller]
     fn bid(&mut self, place: u32, priority: u32) {
-        let (memory, wanted) = (self.world.memory, self.world.memory.numbers(Part::Wanted));
+        let wanted = self.world.memory.numbers(Part::Wanted);
         assert!(wanted.get(self.index) == 0, "an actor can make one claim in a phase");
         wanted.set(self.index, place + 1);
-        let claim = u64::from(priority) << 32 | u64::from(!self.index);
-        memory.words(Part::Claims).word(place).fetch_max(claim);
-        self.wake(self.index);
-        self.news.set(News::CLAIMS);
+        self.world.bids.add(self.world, place, u64::from(priority) << 32 | u64::from(!self.index));
+        self.news.set(News::CLAIMS | News::DUE);
     }
 }

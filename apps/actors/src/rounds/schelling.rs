@@ -37,8 +37,9 @@ impl Rounds for Home {
     fn round(&mut self, round: &mut Round<'_, Self>) -> Result<(), Fault> {
         if round.phase() == 0 {
             let alike: u8 = round.around().into_iter().map(|kind| u8::from(kind == self.0)).sum();
+            // With no branch here, the compiler can look around for many cells at once.
             let (alike, is_unhappy) =
-                if self.0 == 0 { (0, false) } else { (alike, alike < *round.settings()) };
+                (alike * u8::from(self.0 != 0), (self.0 != 0) & (alike < *round.settings()));
             round.add(Mood {
                 unhappy: Sum(is_unhappy.into()),
                 alike: Sum(alike.into()),

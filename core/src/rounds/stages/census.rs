@@ -1,7 +1,7 @@
 //! Finds the n-th of some marked slots: the free actors, or the empty slots.
 
 use super::lanes::prefix_sums;
-use crate::raw::arch;
+use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Array, Part, RoundMemory};
 
 /// Each block marks its slots and counts them. The end of that stage adds up the blocks' counts.
@@ -49,7 +49,9 @@ impl Census<'_> {
 /// Finds the last of `count` sums from `first` on that is at most `number`, and takes it from that.
 #[inline(always)]
 fn descend(sums: Array<'_, u32>, mut first: u32, mut count: u32, number: &mut u32) -> u32 {
-    while count > 1 {
+    // A thread compares the last few all at once, which is sooner done than steps that wait for each other.
+    const AT_ONCE: u32 = if LANES == 1 { 32 } else { 1 };
+    while count > AT_ONCE {
         let half = count / 2;
         first = core::hint::select_unpredictable(
             sums.get(first + half) <= *number,
@@ -57,6 +59,11 @@ fn descend(sums: Array<'_, u32>, mut first: u32, mut count: u32, number: &mut u3
             first,
         );
         count -= half;
+    }
+    if LANES == 1 {
+        // SAFETY: no stage that looks for a slot writes the sums.
+        let rest = unsafe { sums.slice(first..first + count) };
+        first += rest.iter().map(|&sum| u32::from(sum <= *number)).sum::<u32>().saturating_sub(1);
     }
     *number = number.wrapping_sub(sums.get(first));
     first

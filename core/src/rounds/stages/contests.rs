@@ -1,13 +1,54 @@
 //! The stages of contests: `SURVEY` finds the free actors, and `SETTLE` the winners.
 
+use core::cell::Cell;
+
 use super::census::Census;
 use super::lanes::{bits, for_bits, inlined, mask_of};
-use super::scene::{Helper, Scene, is_in};
+use super::scene::{Helper, Scene, World, is_in};
 use super::span::WORDS;
 use super::tally::Tally;
 use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Part, SpaceKind};
 use crate::rounds::Rounds;
+
+/// How many claims a thread holds back. A lane enters its own at once.
+const HELD: usize = if LANES == 1 { 32 } else { 0 };
+
+/// The claims that a task has yet to enter. An atomic operation waits for its cache line, so a thread first fetches many.
+#[derive(Default)]
+pub(crate) struct Bids {
+    count: Cell<usize>,
+    /// Each one's place, and its priority above the inverse of its actor's index.
+    held: [Cell<(u32, u64)>; HELD],
+}
+
+impl Bids {
+    #[inline(always)]
+    pub fn add<A: Rounds>(&self, world: World<'_, A>, place: u32, claim: u64) {
+        let Some(held) = self.held.get(self.count.get()) else {
+            return enter(world, place, claim);
+        };
+        world.memory.words(Part::Claims).prefetch(place);
+        held.set((place, claim));
+        self.count.update(|count| count + 1);
+        if self.count.get() == HELD {
+            self.enter_all(world);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_all<A: Rounds>(&self, world: World<'_, A>) {
+        for (place, claim) in self.held.iter().take(self.count.take()).map(Cell::get) {
+            enter(world, place, claim);
+        }
+    }
+}
+
+#[inline(always)]
+fn enter<A: Rounds>(world: World<'_, A>, place: u32, claim: u64) {
+    world.memory.words(Part::Claims).word(place).fetch_max(claim);
+    world.wake(world.row(1), !(claim as u32));
+}
 
 #[inline(always)]
 pub(super) fn survey<A: Rounds>(scene: &Scene<'_, A, impl Helper>, block: u32, _: &mut Tally) {
@@ -42,8 +83,13 @@ pub(super) fn settle<A: Rounds>(scene: &Scene<'_, A, impl Helper>, span: u32, _:
     let words = span * WORDS as u32..(span + 1) * WORDS as u32;
     if LANES == 1 {
         for word in words.clone() {
-            bits(woken.load(word))
-                .for_each(|bit| claims.prefetch(wanted.get(word * 32 + bit).saturating_sub(1)));
+            for bit in bits(woken.load(word)) {
+                let place = wanted.get(word * 32 + bit).saturating_sub(1);
+                claims.prefetch(place);
+                memory
+                    .numbers(Part::Claimants)
+                    .prefetch(place.wrapping_sub(memory.shape().resources));
+            }
         }
     }
     for word in words {

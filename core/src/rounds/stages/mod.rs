@@ -109,13 +109,18 @@ impl<'a, A: Rounds, H: Helper> Items<'a, A, H> {
     }
 
     #[inline(always)]
-    fn for_each(self, mut each: impl FnMut(&Scene<'a, A, H>, u32)) {
+    fn for_each(self, mut each: impl FnMut(&Scene<'_, A, H>, u32)) {
+        let bids = contests::Bids::default();
         // SAFETY: the kernel's actors are `A`s, and the holder of the items has a task of this stage.
-        let scene = unsafe { Scene::new(self.memory, self.helper, self.state, self.stage) };
+        let scene =
+            unsafe { Scene::new(self.memory, self.helper, self.state, (self.stage, &bids)) };
         let mut item = self.first;
         while item < self.end {
             each(&scene, item);
             item += self.step;
+        }
+        if A::CONTESTS {
+            bids.enter_all(scene.world);
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a task works on, and one call of one handler.
 
+use super::contests::Bids;
 use super::lanes::inlined;
 use super::pool::Mail;
 use super::tally::{News, Tally};
@@ -85,6 +86,7 @@ pub(super) const fn skips_blocks<A: Rounds>() -> bool {
 pub(crate) struct World<'a, A: Rounds> {
     pub memory: RoundMemory<'a>,
     pub state: &'a RoundState,
+    pub bids: &'a Bids,
     pub views: &'a [A::View],
     pub settings: &'a A::Settings,
     pub last_total: &'a A::Total,
@@ -227,7 +229,7 @@ impl<'a, A: Rounds, H: Helper> Scene<'a, A, H> {
         memory: RoundMemory<'a>,
         helper: &'a H,
         state: &'a RoundState,
-        stage: Stage,
+        (stage, bids): (Stage, &'a Bids),
     ) -> Self {
         let (shape, other) = (memory.shape(), u32::from(!is_in::<A>(SpaceKind::NEARBY)));
         // SAFETY: the parts were laid out for `A`'s types, and only a `Nearby` space has a single row of views. Only
@@ -238,6 +240,7 @@ impl<'a, A: Rounds, H: Helper> Scene<'a, A, H> {
             let world = World {
                 memory,
                 state,
+                bids,
                 views: core::slice::from_raw_parts(
                     views.at(0),
                     if shows { shape.slots as usize } else { 0 },

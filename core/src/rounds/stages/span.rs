@@ -318,6 +318,16 @@ pub(super) fn run_with<'a, A: Rounds, H: Helper>(
         if is_changed {
             span.tidy(scene, stale);
         }
+        if LANES == 1 && A::CONTESTS {
+            // An actor that was won mostly looks at its claimant, which can be anywhere.
+            let claimants = memory.numbers(Part::Claimants);
+            for (word, woken) in (span.first..).zip(span.woken) {
+                for bit in bits(woken) {
+                    let view = scene.views.at(claimants.get(word * 32 + bit).saturating_sub(1));
+                    arch::prefetch(view.cast(), false);
+                }
+            }
+        }
         for (at, (due, woken)) in
             span.due.into_iter().zip(span.woken).enumerate().filter(|(_, bits)| bits.0 != 0)
         {
