@@ -1,11 +1,12 @@
-//! The resident grid. Each block is one warp, and has one of three roles.
+//! The resident grid. Each block is one warp, and has one of four roles.
 
 use core::mem::offset_of;
+use core::ops::Range;
 use core::ptr::with_exposed_provenance;
 
 use warpring_core::raw::{
-    GatewayMap, Grid, GridState, HostWord, Program, Step, WorkerMap, arch, have_all_left,
-    publish_status, serve_streams, step,
+    AskLine, Direct, GatewayMap, Grid, GridState, HostWord, Program, Step, WorkerMap, arch,
+    have_all_left, publish_status, serve_line, serve_streams, step,
 };
 
 use crate::ptx;
@@ -30,9 +31,11 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
     // a launch. Each block is one warp, whose number gives it a role and a share of its own.
     unsafe {
         let (warp, gateways) = (Warp::start(grid), (*grid).gateway_warps as u32);
+        let (streams, gateways) = (gateways, gateways + (*grid).line_warps as u32);
         match ptx::block() {
             0 => status_gateway(warp, grid),
-            block if block <= gateways => stream_gateway(warp, grid, block - 1),
+            block if block <= streams => stream_gateway(warp, grid, block - 1),
+            block if block <= gateways => line_gateway(warp, grid, block - 1 - streams),
             block => {
                 let others = 1 + gateways;
                 work::<P>(warp, grid, block - others, ptx::blocks() - others);
@@ -74,13 +77,13 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
     let (is_only, mut pause_nanos, mut worked) = (first + stride >= count, 0, false);
     'workers: while let Some(map) = maps.get(number as usize) {
         // SAFETY: every lane is here, between steps, and no other warp has this worker.
-        unsafe { warp.take_up(map, is_only) };
+        unsafe { warp.take_up(map) };
         loop {
             arch::mark_pass();
             // SAFETY: every lane is here, and the worker was just taken up. It was planned for `P`,
             // and no other warp has it.
             match unsafe { step::<P, _>(warp.worker(), &warp) } {
-                Step::Idle | Step::Blocked => worked |= warp.idle(),
+                Step::Idle | Step::Blocked => {}
                 Step::Trickled | Step::Worked => worked = true,
                 Step::Broken => break 'workers,
             }
@@ -113,11 +116,16 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
     // SAFETY: the host keeps the grid and its table of gateways unchanged until the grid has left.
     let (maps, stride): (&[GatewayMap], _) =
         unsafe { (table((*grid).gateways, (*grid).gateway_count), (*grid).gateway_warps as u32) };
+    // SAFETY: the host keeps the grid unchanged until it has left.
+    let lines =
+        unsafe { if number == 0 && (*grid).line_warps == 0 { (*grid).line_count } else { 0 } };
     let mut pause_nanos = 0;
     loop {
         arch::mark_gateway();
-        // SAFETY: every lane is here, and each gateway warp has its own number below the stride.
-        let worked = unsafe { serve_streams(maps, number, stride) };
+        // SAFETY: every lane is here, and each gateway warp has its own number below the stride. Only one has any lines.
+        let worked = unsafe {
+            serve_lines(warp, grid, 0..lines as u32, 1) | serve_streams(maps, number, stride)
+        };
         if warp.is_dismissed() {
             break;
         }
@@ -125,6 +133,46 @@ unsafe fn stream_gateway(warp: Warp, grid: *const Grid, number: u32) {
     }
     arch::sync();
     warp.leave();
+}
+
+/// Serves this gateway's ask lines. It never pauses, since each pass waits for a read of the host's memory.
+///
+/// # Safety
+///
+/// As for `run`, and no other warp has this number.
+#[inline(always)]
+unsafe fn line_gateway(warp: Warp, grid: *const Grid, number: u32) {
+    // SAFETY: the host keeps the grid unchanged until it has left.
+    let (count, stride) = unsafe { ((*grid).line_count as u32, (*grid).line_warps as u32) };
+    loop {
+        arch::mark_gateway();
+        // SAFETY: every lane is here, and each line gateway has its own number below the stride.
+        unsafe { serve_lines(warp, grid, number..count, stride) };
+        if warp.is_dismissed() {
+            break;
+        }
+    }
+    arch::sync();
+    warp.leave();
+}
+
+/// Looks once at every `stride`th of these ask lines. Returns whether any had an `ask`.
+///
+/// # Safety
+///
+/// As for `run`. Every lane makes this call, the grid has these lines, and no other warp serves them.
+#[inline(always)]
+unsafe fn serve_lines(warp: Warp, grid: *const Grid, lines: Range<u32>, stride: u32) -> bool {
+    let (mut number, mut worked) = (lines.start, false);
+    while number < lines.end {
+        let offset = Grid::LINES + (number * Direct::ASK_LINE_SIZE) as usize;
+        let passed = warp.word(offset_of!(GridState, passed) + 8 * number as usize);
+        // SAFETY: the lines follow the grid, and their counts in its state began as zeros with them.
+        worked |=
+            unsafe { serve_line(AskLine::at((grid.expose_provenance() + offset) as u64), passed) };
+        number += stride;
+    }
+    worked
 }
 
 /// The status gateway. It also keeps the lease, passes the host's signal to stop on, and is the last to leave.
@@ -140,12 +188,8 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
         let host = |offset: usize| HostWord::at((grid.expose_provenance() + offset) as u64);
         (table::<WorkerMap>((*grid).workers, (*grid).worker_count), (*grid).lease_nanos, host)
     };
-    let [leave, left, listeners] = [
-        offset_of!(GridState, leave),
-        offset_of!(GridState, left),
-        offset_of!(GridState, listeners),
-    ]
-    .map(|offset| warp.word(offset));
+    let [leave, left] =
+        [offset_of!(GridState, leave), offset_of!(GridState, left)].map(|offset| warp.word(offset));
     let (others, mut pause_nanos) = (u64::from(ptx::blocks() - 1), 0);
     if arch::is_leader() {
         host(offset_of!(Grid, has_started)).store(1);
@@ -169,6 +213,6 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
     if arch::is_leader() {
         host(offset_of!(Grid, reasons)).store(leave.load());
         host(offset_of!(Grid, pages_used)).store(warp.pages().used());
-        [leave, left, listeners].iter().for_each(|word| word.store(0));
+        [leave, left].iter().for_each(|word| word.store(0));
     }
 }

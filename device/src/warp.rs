@@ -4,25 +4,19 @@ use core::mem::offset_of;
 use core::ptr::with_exposed_provenance_mut;
 
 use warpring_core::raw::{
-    AtomicWord, ByWarp, Directory, Executor, Express, Grid, GridState, Level, Pages, Platform,
-    Site, Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
+    AtomicWord, ByWarp, Directory, Executor, Grid, GridState, Level, Pages, Platform, Site, Stamp,
+    Worker, WorkerMap, WorkerState, arch, count_as_left,
 };
 
 use crate::ptx;
 
-/// The most warps that poll an express line at once. Each poll is a read over PCIe.
-const MAX_LISTENERS: u64 = 64;
-/// How many idle passes after its last `ask` a warp goes on polling its line: some milliseconds.
-const LISTENING_PASSES: u32 = 4096;
-
-/// A block's shared memory. Only the leader writes it, between two barriers, but for the scratch
-/// and the map, of which each lane writes a part.
+/// A block's shared memory. Only the leader writes it, between two barriers, but for the map and
+/// the state, of which each lane writes a part.
 #[repr(C, align(16))]
 struct Shared {
     /// Copies of the map and the state of the worker that is being stepped.
     map: WorkerMap,
     state: WorkerState,
-    scratch: [u8; Express::SCRATCH],
     directory: Directory<'static>,
     /// Where the state belongs in device memory.
     home: u64,
@@ -31,9 +25,6 @@ struct Shared {
     /// The device's timer when the warp started, and the host's wall clock just before that.
     start: u64,
     wall_micros: u64,
-    /// How many more idle passes poll the express line, and whether the warp may do that at all.
-    listening: u32,
-    may_listen: u32,
     /// Set by the first lane that leaves.
     has_left: u32,
 }
@@ -85,7 +76,7 @@ impl Warp {
                 ((*shared).grid, (*shared).wall_micros) = ((*grid).state, (*grid).wall_micros);
                 crate::rounds::Block::clear();
                 ((*shared).start, (*shared).home) = (ptx::timer(), 0);
-                ((*shared).listening, (*shared).may_listen, (*shared).has_left) = (0, 0, 0);
+                (*shared).has_left = 0;
             }
         }
         arch::sync();
@@ -144,13 +135,12 @@ impl Warp {
     }
 
     /// Puts the state of the last worker back, and copies another's map and state to shared memory.
-    /// Only a warp that keeps one worker `may_listen` on an express line.
     ///
     /// # Safety
     ///
     /// Every lane makes this call, between steps. The map meets the requirements of `Worker::new`.
     #[inline(always)]
-    pub unsafe fn take_up(self, map: *const WorkerMap, may_listen: bool) {
+    pub unsafe fn take_up(self, map: *const WorkerMap) {
         let shared = shared();
         // SAFETY: every lane is here, between steps, and only this warp has the two workers. Each
         // copy ends with a barrier.
@@ -166,7 +156,7 @@ impl Warp {
             let home = (*shared).map.state;
             copy_together(with_exposed_provenance_mut(home as usize), &raw mut (*shared).state);
             if arch::is_leader() {
-                ((*shared).home, (*shared).may_listen) = (home, may_listen.into());
+                (*shared).home = home;
             }
             arch::sync();
         }
@@ -191,38 +181,6 @@ impl Warp {
         }
     }
 
-    #[inline(always)]
-    fn listening(self) -> u32 {
-        // SAFETY: `start` wrote it.
-        unsafe { (*shared()).listening }
-    }
-
-    /// Every lane calls this with the same count.
-    #[inline(always)]
-    fn listen_for(self, passes: impl FnOnce() -> u32) {
-        arch::sync();
-        if arch::is_leader() {
-            // SAFETY: the other lanes wait on both sides of this.
-            unsafe { (*shared()).listening = passes() };
-        }
-        arch::sync();
-    }
-
-    /// Counts an idle pass. Returns whether the warp is waiting for an `ask`, and so must not sleep.
-    #[inline(always)]
-    pub fn idle(self) -> bool {
-        let listening = self.listening();
-        if listening != 0 {
-            self.listen_for(|| {
-                if listening == 1 {
-                    self.word(offset_of!(GridState, listeners)).fetch_add(u64::MAX);
-                }
-                listening - 1
-            });
-        }
-        listening != 0
-    }
-
     /// Puts the worker's state back, and counts the warp as having left. Any lanes may call this, and
     /// the first does the work. The state does not change while handlers run, so a panic may too.
     #[inline(never)]
@@ -241,7 +199,8 @@ impl Warp {
     }
 }
 
-// SAFETY: the pages are the pool's, and the scratch and the state are in this block's shared memory.
+// SAFETY: the pages are the pool's, the state is in this block's shared memory, and the host gives every kernel on the
+// GPU a stream.
 unsafe impl Platform for Warp {
     const BATCHES: u32 = 1;
     /// A branch that the whole warp takes together costs less than a second copy of every handler.
@@ -293,26 +252,8 @@ unsafe impl Platform for Warp {
     }
 
     #[inline(always)]
-    fn express_scratch(&self) -> Option<u64> {
-        let scratch = ptx::shared().wrapping_add(offset_of!(Shared, scratch));
-        (self.listening() != 0).then(|| scratch.expose_provenance() as u64)
-    }
-
-    #[inline(always)]
-    fn expect_asks(&self) {
-        let listening = self.listening();
-        // A steady stream of asks renews the count seldom.
-        if listening < LISTENING_PASSES / 2 {
-            self.listen_for(|| {
-                let listeners = self.word(offset_of!(GridState, listeners));
-                let joins = || {
-                    listeners.update(|count| (count < MAX_LISTENERS).then_some(count + 1)).is_some()
-                };
-                // SAFETY: `start` wrote it.
-                let may_listen = unsafe { (*shared()).may_listen } != 0;
-                if listening != 0 || may_listen && joins() { LISTENING_PASSES } else { 0 }
-            });
-        }
+    fn has_doors(&self) -> bool {
+        true
     }
 }
 

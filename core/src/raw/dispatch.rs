@@ -7,7 +7,7 @@ use super::handler::TypedWorker;
 use super::mem::StateView;
 use super::step::{Batch, Executor, Step, Stepper};
 use super::{
-    BufferEntry, Entry, Expiry, Express, Field, GatewayMap, GatewayState, Grid, GridState, Journal,
+    BufferEntry, Entry, Expiry, Field, GatewayMap, GatewayState, Grid, GridState, Journal,
     LaneNotes, Layout, Line, Posting, Record, Reply, Request, RoundControl, RoundTypes,
     ShardHeader, Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload,
     write_payload,
@@ -42,9 +42,6 @@ pub trait Messages<A>: sealed::Sealed {
 
     /// The message type at position `tag`, and its reply's.
     fn get(tag: u32) -> Option<[&'static Layout; 2]>;
-
-    /// Whether the message type at position `tag`, and its reply, fit on the express line.
-    fn fits_express(tag: u32) -> bool;
 
     /// What the handler of the message type at position `tag` says of its extra sends.
     ///
@@ -82,11 +79,6 @@ impl<A> Messages<A> for () {
         None
     }
 
-    #[inline(always)]
-    fn fits_express(_: u32) -> bool {
-        true
-    }
-
     /// No sender can make a tag beyond the list: see `Tag`.
     #[inline(always)]
     unsafe fn handle(
@@ -117,12 +109,6 @@ impl<A: Handler<M>, M: Data, Rest: Messages<A>> Messages<A> for (M, Rest) {
 
     fn get(tag: u32) -> Option<[&'static Layout; 2]> {
         tag.checked_sub(1).map_or(Some([M::LAYOUT, A::Reply::LAYOUT]), Rest::get)
-    }
-
-    #[inline(always)]
-    fn fits_express(tag: u32) -> bool {
-        let fits = max(size_of::<M>(), size_of::<A::Reply>()) <= Express::MAX_SIZE;
-        tag.checked_sub(1).map_or(fits, Rest::fits_express)
     }
 
     #[inline(always)]

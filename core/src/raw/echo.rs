@@ -27,6 +27,9 @@ impl Program for EchoOnly {
 #[derive(Debug)]
 pub enum Envelopes {}
 
+// A reply is longer than the header that `get` names for it, so it must never pass for one that fits a reply line.
+const _: () = assert!(size_of::<MessageHeader>() > super::Direct::MAX_REPLY);
+
 impl Sealed for Envelopes {}
 
 impl Messages<Echo> for Envelopes {
@@ -38,11 +41,6 @@ impl Messages<Echo> for Envelopes {
 
     fn get(tag: u32) -> Option<[&'static Layout; 2]> {
         (tag == 0).then_some([MessageHeader::LAYOUT; 2])
-    }
-
-    #[inline(always)]
-    fn fits_express(_: u32) -> bool {
-        false
     }
 
     #[inline]

@@ -39,17 +39,17 @@ pub use cursor::{Cursor, Reader, Writer};
 pub(crate) use dispatch::Described;
 pub use dispatch::{ActorType, Actors, Messages, Program, help, step};
 pub use echo::{Echo, EchoOnly};
-pub use gateway::{count_as_left, have_all_left, publish_status, serve_streams};
+pub use gateway::{count_as_left, have_all_left, publish_status, serve_line, serve_streams};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use handler::Replay;
 pub(crate) use handler::{Operation, Outlet, Sending};
 pub use mem::{
-    AtomicWord, Cell, Cells, Directory, HostWord, Pages, SharedPart, Worker, read_payload,
-    write_payload,
+    AskLine, AtomicWord, Cell, Cells, Directory, HostWord, Pages, ReplyLine, SharedPart, Worker,
+    read_payload, write_payload,
 };
-pub(crate) use mem::{Draft, Label, pointer};
 #[cfg(not(target_arch = "nvptx64"))]
-pub use mem::{ExpressReply, ShardImage, Stream, Unpublished};
+pub use mem::{DirectAsk, DirectReply, ShardImage, Stream, Unpublished};
+pub(crate) use mem::{Draft, Label, pointer};
 pub use rounds::{
     BLOCK, Buckets, Envelope, Extent, Failure, LetterTypes, Letterbox, Part, Piece, Rest,
     RoundControl, RoundHeader, RoundLaunch, RoundMap, RoundMemory, RoundOrders, RoundRecord,

@@ -13,6 +13,7 @@ use warpring_actors::scoring::{Score, WideScorer};
 use warpring_actors::{Benchmarks, Scoring};
 use warpring_core::nn::{Activation, Weights};
 use warpring_pbit::{Ensemble, Model, Rule};
+use warpring_suite_actors::ledger::{Bytes8, Bytes64, Ledger, Ledgers};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -26,12 +27,11 @@ fn main() -> Outcome {
     let number = |at| -> Outcome<u32> { Ok(env::args().nth(at).ok_or("give a size")?.parse()?) };
     block_on(async {
         match env::args().nth(1).as_deref() {
-            Some("ask") => ask().await,
+            Some("any-ask") => any_ask().await,
             Some("spread-ask") => spread_ask().await,
             Some("relay") => relay().await,
             Some("burst") => burst().await,
             Some("bulk") => bulk().await,
-            Some("keyed-ask") => keyed_ask().await,
             Some("keyed-relay") => keyed_relay().await,
             Some("score-ask") => score_ask().await,
             Some("score-bulk") => score_bulk().await,
@@ -61,13 +61,19 @@ async fn nodes(runtime: &Runtime) -> Outcome<Kernel<Node>> {
     Ok(runtime.launch_actors("nodes", ACTORS, options).await?.with_timeout(PATIENCE))
 }
 
-/// A steady loop of asks to one actor.
-async fn ask() -> Outcome {
-    let runtime = runtime(PROGRAM)?;
-    let kernel = mixers(&runtime, 1).await?;
-    let actor = kernel.actor(0)?;
-    for amount in 0..500 {
-        actor.ask(Mix(amount)).await?;
+/// Asks of 64 bytes, by random keys, of a kernel that has a full GPU's workers.
+async fn any_ask() -> Outcome {
+    const KEYS: u32 = 1 << 16;
+    let runtime = runtime(include_program!(Ledgers))?;
+    let states = (0..u64::from(KEYS)).map(|key| (key, Ledger::default()));
+    let kernel = runtime.launch_keyed_from("ledgers", states, LaunchOptions::default()).await?;
+    let kernel = kernel.with_timeout(PATIENCE);
+    // A worker builds its key table at its first message.
+    let first = (0..4096).map(|key| (key, Bytes8([key])));
+    kernel.ask_all(first, |reply| assert!(reply.is_ok())).await?;
+    for turn in 0..100u32 {
+        let (_, key) = draw(turn.wrapping_mul(0x9e37_79b9), KEYS);
+        kernel.key(key.into()).ask(Bytes64([turn.into(); 8])).await?;
     }
     Ok(())
 }
@@ -129,18 +135,6 @@ async fn bulk() -> Outcome {
     let kernel = mixers(&runtime, ACTORS).await?;
     kernel.tell_all((0..ACTORS / 4).map(|index| (index, Mix(index.into())))).await?;
     Ok(runtime.quiescence(PATIENCE).await?)
-}
-
-/// A steady loop of asks to one key.
-async fn keyed_ask() -> Outcome {
-    let runtime = runtime(PROGRAM)?;
-    let options = LaunchOptions::default().workers(1);
-    let kernel = runtime.launch_keyed::<Mixer, u64>("mixers", options).await?;
-    let actor = kernel.with_timeout(PATIENCE).key(7);
-    for amount in 0..500 {
-        actor.ask(Mix(amount)).await?;
-    }
-    Ok(())
 }
 
 /// As `relay`, between keys that all have their actors.

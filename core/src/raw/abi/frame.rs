@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Cause, Limit};
+use super::{Cause, Direct, Limit, LineTicket};
 use crate::data;
 use crate::raw::Stamp;
 
@@ -41,7 +41,9 @@ impl Flag {
     /// The bit above the tag, so that the host can send it as part of one.
     const EXPIRY: u64 = 1 << 15;
     const FORWARDED: u64 = 1 << 16;
-    const OFFERED: u64 = 1 << 17;
+    const DIRECT: u64 = 1 << 17;
+    /// The lowest of the four bits of a direct `ask`'s `LineTicket`.
+    const LINE_SHIFT: u32 = 18;
     const EVEN_LAP: u64 = 1 << 30;
     const ODD_LAP: u64 = 1 << 31;
 
@@ -83,15 +85,21 @@ impl Flag {
         self.ticket().is_ask() && !self.is_forwarded()
     }
 
-    /// Says that the host also put the message on the worker's express line.
+    /// Says that the reply goes to this reply line, and not to the cell, unless the `ask` is forwarded.
     #[inline(always)]
-    pub const fn offered(self, is_offered: bool) -> Self {
-        Self(self.0 | if is_offered { Self::OFFERED } else { 0 })
+    pub const fn direct(self, ticket: LineTicket) -> Self {
+        Self(self.0 | Self::DIRECT | (ticket.0 as u64) << Self::LINE_SHIFT)
     }
 
     #[inline(always)]
-    pub const fn was_offered(self) -> bool {
-        self.0 & Self::OFFERED != 0
+    pub(crate) const fn is_direct(self) -> bool {
+        self.0 & Self::DIRECT != 0
+    }
+
+    /// The ticket that `direct` was given.
+    #[inline(always)]
+    pub(crate) const fn line_ticket(self) -> LineTicket {
+        LineTicket((self.0 as u32 >> Self::LINE_SHIFT) % (2 * Direct::COUNT))
     }
 
     /// Says that this is an idle actor's last message.

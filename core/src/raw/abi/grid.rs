@@ -2,14 +2,14 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::PageBudget;
+use super::{Direct, PageBudget};
 use crate::data;
 
 /// Describes one launch of the resident grid. It lives in mapped host memory, and the host writes
 /// it between launches, except where a field says otherwise.
 ///
 /// Each block is one warp. The first is the status gateway, the next `gateway_warps` serve the
-/// streams, and the rest step the workers.
+/// streams, the next `line_warps` the ask lines, and the rest step the workers.
 #[data]
 #[derive(Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Grid {
@@ -31,8 +31,11 @@ pub struct Grid {
     pub wall_micros: u64,
     /// How long the grid may stay.
     pub lease_nanos: u64,
+    /// How many ask lines there are, and how many warps serve nothing else. With none, the first stream gateway does.
+    pub line_count: u64,
+    pub line_warps: u64,
     /// Keeps the words that the grid writes out of the cache line that it polls.
-    gap: [u64; 5],
+    gap: [u64; 3],
     /// An atomic word that the grid sets to 1 once it runs.
     pub has_started: u64,
     /// Atomic words that the grid writes as it leaves: its `GridState::leave`, and how many overflow pages
@@ -51,11 +54,16 @@ impl Grid {
     /// The fewest blocks that a launch may have: one for each role.
     pub const MIN_BLOCKS: u32 = 3;
 
+    /// Where the ask lines begin, counted from the start of the `Grid`. They outlast each launch.
+    pub const LINES: usize = size_of::<Self>().next_multiple_of(super::LINE);
+    /// The bytes of the `Grid` and its ask lines.
+    pub const SPAN: usize = Self::LINES + (Direct::COUNT * Direct::ASK_LINE_SIZE) as usize;
+
     /// The grid is to leave.
     pub const STOP: u64 = 1;
 }
 
-/// Atomic words in device memory. The first three are zero between launches.
+/// Atomic words in device memory. The first two are zero between launches.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct GridState {
@@ -63,12 +71,13 @@ pub struct GridState {
     pub leave: u64,
     /// How many warps have left.
     pub left: u64,
-    /// How many warps poll an express line.
-    pub listeners: u64,
     /// What `WorkerMap::page_budget` points at.
     pub page_budget: PageBudget,
-    gap: [u64; 9],
+    gap: [u64; 10],
     pub pages: PagePool,
+    second_gap: [u64; 12],
+    /// For each ask line, how many records its gateway has passed on.
+    pub passed: [u64; Direct::COUNT as usize],
 }
 
 impl GridState {

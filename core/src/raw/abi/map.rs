@@ -23,6 +23,8 @@ pub struct WorkerMap {
     // In the shared region.
     pub(crate) words: u64,
     pub(crate) cells: u64,
+    /// The kernel's reply lines, if it has a stream.
+    pub(crate) reply_lines: u64,
     pub(crate) request: u64,
     pub(crate) reports: u64,
     pub(crate) lines: u64,
@@ -31,6 +33,8 @@ pub struct WorkerMap {
     // In the private region.
     pub(crate) shard: u64,
     pub state: u64,
+    /// The doors, and the drafts of replies, if the kernel has a stream.
+    pub(crate) doors: u64,
     pub(crate) journals: u64,
     pub(crate) notes: u64,
     pub(crate) spill: u64,
@@ -55,7 +59,10 @@ pub struct WorkerMap {
     pub entry_size: u32,
     pub(crate) entry_count: u32,
     pub(crate) cell_size: u32,
-    pub(crate) reserved: u32,
+    /// How many values the records in its doors and on the reply lines have, or 0 if it has none.
+    pub(crate) door_length: u32,
+    pub(crate) reply_length: u32,
+    pub(crate) reserved: [u32; 3],
     /// A power of two.
     pub(crate) report_count: u32,
     /// How many bytes of state can follow the request.

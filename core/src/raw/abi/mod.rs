@@ -2,8 +2,8 @@
 //! asserted layout, and is part of the fingerprint that the build compares between the two sides.
 
 mod budget;
+mod direct;
 mod entry;
-mod express;
 mod frame;
 mod grid;
 mod keys;
@@ -22,9 +22,8 @@ mod undo;
 mod words;
 
 pub use budget::{Need, PageBudget};
+pub use direct::{Direct, LineTicket};
 pub use entry::{Entry, Journal, Kind, LaneNotes, Posting, Quota, Site};
-pub use express::Express;
-pub(crate) use express::{Answer, Ask};
 pub use frame::{Flag, Frame, Outcome, Reply, ReplyTicket, TicketOwner, Verdict};
 pub use grid::{Grid, GridState, PagePool};
 pub use keys::{Expiry, Keys};

@@ -9,9 +9,9 @@ use core::alloc::Layout;
 use zerocopy::FromZeros;
 
 use super::{
-    Entry, Expiry, Frame, GatewayMap, GatewayState, Growth, Journal, Keys, LaneNotes, Level, Parts,
-    Posting, Record, Reply, Request, Route, Rules, ShardHeader, Site, Spill, Status, TicketOwner,
-    Unit, Word, WorkerMap, WorkerState, layers,
+    Direct, Entry, Expiry, Frame, GatewayMap, GatewayState, Growth, Journal, Keys, LaneNotes,
+    Level, Parts, Posting, Record, Reply, Request, Route, Rules, ShardHeader, Site, Spill, Status,
+    TicketOwner, Unit, Word, WorkerMap, WorkerState, layers,
 };
 use crate::raw::Line;
 
@@ -194,6 +194,9 @@ impl Plan {
             let payload_count = stream + Unit::BLOCK;
             let count = workers.div_ceil(32).min(GatewayMap::MAX_COUNT);
             worker.cells = shared.add(cells as usize, Self::cell_size(actor))?;
+            worker.reply_lines = shared.add(Direct::COUNT as usize, Direct::SIZE as usize)?;
+            (worker.door_length, worker.reply_length) =
+                (Direct::ask_length(actor.message), Direct::reply_length(actor.reply));
             gateway = GatewayMap {
                 route: worker.route,
                 words: shared.add(GatewayMap::WORDS as usize, 8)?,
@@ -234,10 +237,7 @@ impl Plan {
         // The last entry is for a trace.
         let entry_count = shape.lanes * Self::entries(actor.sends) + shape.batches;
         let report_count = ((32 << 10) / entry_size).clamp(32, 128).next_power_of_two();
-        // One batch of slots stays spare. An express message is handled before its copy comes from the
-        // stream, so no lane may wrap round to that slot first.
-        let mailbox =
-            (shape.capacity + shape.headroom + shape.lanes).checked_next_power_of_two()? as usize;
+        let mailbox = (shape.capacity + shape.headroom).checked_next_power_of_two()? as usize;
         let request_size = if shape.spawns { actor.state } else { 0 };
         let parts = match shape.level {
             Level::CHECKED => Self::parts(actor, entry_size, shape)?,
@@ -268,6 +268,7 @@ impl Plan {
             lines: shared.add(Line::COUNT as usize, size_of::<Line>())?,
             records: shared.add(parts.count as usize, parts.end as usize)?,
             state: private.add(1, size_of::<WorkerState>())?,
+            doors: private.add_if(has_stream, 1, Direct::DOORS_SIZE as usize)?,
             journals: private.add(lanes, size_of::<Journal>())?,
             notes: private.add(lanes, size_of::<LaneNotes>())?,
             spill: private.add(1, size_of::<Spill>())?,
@@ -407,12 +408,14 @@ impl Plan {
             mailbox: near + at.mailbox,
             words: shared + at.words,
             cells: if has_stream { bases[0] } else { shared } + at.cells,
+            reply_lines: bases[0] + at.reply_lines,
             request: shared + at.request,
             reports: shared + at.reports,
             lines: shared + at.lines,
             records: shared + at.records,
             shard: private,
             state: private + at.state,
+            doors: private + at.doors,
             journals: private + at.journals,
             notes: private + at.notes,
             spill: private + at.spill,

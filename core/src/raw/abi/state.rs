@@ -180,7 +180,9 @@ pub struct WorkerState {
     pub(crate) wanted_pages: u32,
     /// 1 if the sources that lack a slot are to try again.
     pub(crate) retries: u32,
-    reserved: u64,
+    /// How many asks it has moved from its doors to its mailbox. The count wraps.
+    pub(crate) doors_taken: u32,
+    reserved: u32,
 }
 
 assert_layout!(WorkerState: 320, align 16, status @ 0, command @ 144);

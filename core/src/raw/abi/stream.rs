@@ -38,8 +38,6 @@ pub struct Run {
     /// 0 for a `tell` of at most 8 bytes, which is in its unit. Else how many words, at least one,
     /// it has in the array of payloads.
     pub words: u32,
-    /// Whether the message is also on the express line.
-    pub is_offered: bool,
 }
 
 impl Unit {
@@ -48,12 +46,10 @@ impl Unit {
     /// The most slots that a mailbox behind a stream may have: a unit has 31 bits for slot and lap.
     pub const MAX_RING: u32 = 1 << 30;
     const HEADER: u32 = 1 << 31;
-    const OFFERED: u32 = 1 << 30;
 
     #[inline(always)]
     pub const fn header(run: Run) -> Self {
-        let offered = if run.is_offered { Self::OFFERED } else { 0 };
-        let control = Self::HEADER | offered | run.words << 16 | run.tag as u32;
+        let control = Self::HEADER | run.words << 16 | run.tag as u32;
         Self { control, actor: run.generation, data: run.stamp.0 }
     }
 
@@ -81,7 +77,6 @@ impl Unit {
             generation: self.actor,
             stamp: Stamp(self.data),
             words: self.control >> 16 & 0x3FFF,
-            is_offered: self.control & Self::OFFERED != 0,
         }
     }
 

@@ -66,12 +66,8 @@ impl Word {
         OBEYED = obeyed;
     }
 
-    /// The two lines of [`Express`](super::Express).
-    pub(crate) const EXPRESS_ASK: Self = Self(6 * LINE);
-    pub(crate) const EXPRESS_REPLY: Self = Self(7 * LINE);
-
     /// The size of all of a worker's words.
-    pub(crate) const SPAN: usize = 12 * LINE;
+    pub(crate) const SPAN: usize = 10 * LINE;
 
     /// Host: how many items of a quota it is done with.
     #[inline]
@@ -101,7 +97,7 @@ impl Word {
     /// Worker: a bucket of its two histograms.
     #[inline]
     pub const fn bucket(number: u32) -> Self {
-        Self(8 * LINE + 8 * (number % (2 * Level::BUCKETS)) as usize)
+        Self(6 * LINE + 8 * (number % (2 * Level::BUCKETS)) as usize)
     }
 }
 

@@ -73,7 +73,7 @@ std::thread_local! {
 
 /// Begins one execution of a model. Every atomic word is zero.
 pub(crate) fn reset_memory(weakened: Option<&'static str>) {
-    let atomics = Table::new(128, || AtomicU64::new(0));
+    let atomics = Table::new(256, || AtomicU64::new(0));
     let cells = Table::new(256, || UnsafeCell::new(()));
     let (is_across_the_bus, watched) = Default::default();
     MEMORY.set(Some(Rc::new(Memory { atomics, cells, weakened, is_across_the_bus, watched })));

@@ -278,7 +278,6 @@ marks! {
     mark_gateway = "gateway";
     mark_status = "status";
     mark_stage = "stage";
-    mark_express = "express";
     mark_replied = "replied";
 }
 

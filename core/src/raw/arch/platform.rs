@@ -7,7 +7,8 @@ use crate::raw::{Level, Site, Stamp};
 /// # Safety
 ///
 /// `take_page` gives `PAGE_SIZE` bytes, aligned to `PAGE_ALIGN`, that every worker can reach and
-/// nothing else uses until `give_page`. `express_scratch` and `state_copy` give memory that only this executor uses.
+/// nothing else uses until `give_page`. `state_copy` gives memory that only this executor uses. If it `has_doors`, every kernel
+/// that it steps has a stream.
 pub unsafe trait Platform {
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
@@ -57,16 +58,11 @@ pub unsafe trait Platform {
     #[inline(always)]
     fn wake_helpers(&self) {}
 
-    /// If the worker is to poll its express line, the address of `Express::SCRATCH` bytes that are
-    /// this executor's own, aligned to 16.
+    /// Whether small asks come to its workers' doors, and not only to their mailboxes.
     #[inline(always)]
-    fn express_scratch(&self) -> Option<u64> {
-        None
+    fn has_doors(&self) -> bool {
+        false
     }
-
-    /// Says that the step has served an `ask` that was also offered on the express line.
-    #[inline(always)]
-    fn expect_asks(&self) {}
 
     /// Runs handlers, and returns the place of a panic in one. A platform that cannot unwind keeps this default: its
     /// panic handler records the place in the lane's site, and ends the lane.

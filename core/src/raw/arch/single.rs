@@ -84,9 +84,6 @@ pub fn prefetch(address: *const u8, writes: bool) {
 }
 
 #[inline(always)]
-pub fn mark_express() {}
-
-#[inline(always)]
 pub fn mark_replied() {}
 
 #[inline(always)]

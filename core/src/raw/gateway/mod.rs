@@ -3,8 +3,10 @@
 //! A read of the host's memory takes a microsecond from the GPU, and so does a fence that reaches it.
 //! With gateways, workers poll and publish in device memory alone, so there can be thousands.
 
+mod lines;
 mod status;
 mod stream;
 
+pub use lines::serve_line;
 pub use status::{count_as_left, have_all_left, publish_status};
 pub use stream::serve_streams;

@@ -1,6 +1,6 @@
 //! One message on its way to its handler.
 
-use crate::raw::mem::{Message, Recording, Scratch};
+use crate::raw::mem::{Message, Recording};
 use crate::raw::{Entry, Frame, Kind, RawAddr, Stamp, Verdict, Worker};
 
 /// A message, and what its lane needs to handle it.
@@ -16,8 +16,6 @@ pub(crate) struct Delivery<'a> {
     pub first_entry: u32,
     /// Where the Checked tier records the call.
     pub recording: Option<Recording>,
-    /// Where the message and its reply are, if it came by the express line.
-    pub express: Option<Scratch<'a>>,
 }
 
 impl<'a> Delivery<'a> {

@@ -55,9 +55,9 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
     ///
     /// # Safety
     ///
-    /// The message is from one of this worker's queues, and if it came by the express line, its type fits there. Lanes
-    /// that are not busy have no message, except that a team's lanes all pass that of their leader, who alone is busy.
-    /// All lanes agree on `is_team`, which holds if a handler is always a team's.
+    /// The message is from one of this worker's queues. Lanes that are not busy have no message, except that a team's
+    /// lanes all pass that of their leader, who alone is busy. All lanes agree on `is_team`, which holds if a handler is
+    /// always a team's.
     #[inline(always)]
     pub(crate) unsafe fn line_up(
         self,
@@ -189,11 +189,12 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     /// Where the reply goes, and how many entries of the outbox that takes.
     #[inline(always)]
     fn reply_place(&self) -> (Payload<'a>, u32) {
-        let Delivery { worker, message, express, first_entry, .. } = self.delivery;
+        let Delivery { worker, message, first_entry, .. } = self.delivery;
         if !message.flag.ticket().is_ask() {
             (Payload::NONE, 0)
-        } else if let Some(scratch) = express {
-            (scratch.reply(), 0)
+        } else if message.flag.is_direct() {
+            // SAFETY: the ticket came with this lane's message.
+            (unsafe { worker.direct_reply(message.flag.line_ticket()) }, 0)
         } else if message.flag.has_cell() {
             // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
             (unsafe { worker.shared().cells().cell(message.flag.ticket()) }.payload(), 0)
@@ -241,8 +242,8 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             held_buffers: HeldBuffers::NONE,
             outlet: Outlet::Live(writer),
         };
-        // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, `line_up` was
-        // promised that on the express line, and `reply_place` has checked an entry's.
+        // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, the host asks
+        // directly only if the reply fits a draft, and `reply_place` has checked an entry's.
         let result = unsafe {
             slot.with_state(
                 lanes,

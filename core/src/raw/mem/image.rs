@@ -2,10 +2,12 @@
 
 use core::ops::Range;
 
+use zerocopy::IntoBytes;
+
 use super::{InboxWord, Page};
 use crate::raw::{
-    Entry, Flag, Frame, Kind, PAGE_HEADER, Plain, Plan, Posting, ShardHeader, Spill, TicketOwner,
-    WorkerMap, WorkerState,
+    Direct, Entry, Flag, Frame, Kind, PAGE_HEADER, Plain, Plan, Posting, ShardHeader, Spill,
+    TicketOwner, WorkerMap, WorkerState,
 };
 
 /// The bytes of a frozen worker's shard.
@@ -15,6 +17,9 @@ pub struct ShardImage<'a> {
     /// A map whose private addresses are offsets into the shard.
     map: WorkerMap,
 }
+
+/// The values of a record in a door.
+type Door = [u64; Direct::VALUES as usize];
 
 /// A frame and its message.
 type Queued<'a> = (Frame, &'a [u8]);
@@ -51,13 +56,32 @@ impl<'a> ShardImage<'a> {
         self.read(self.map.state, 0)
     }
 
-    /// The messages before `head` in a mailbox that is in the shard.
-    pub fn mail(&self, head: u64) -> impl Iterator<Item = Queued<'a>> {
-        let map = &self.map;
-        let slot = |number| {
-            self.element(map.mailbox, number as u32 & map.mailbox_mask, map.mailbox_slot_size)
-        };
-        (self.state().status.mailbox_tail..head).map(move |number| Self::front(slot(number)))
+    /// Visits the messages before `head` of a mailbox that is in the shard. Some may still be in the doors.
+    pub fn mail(&self, head: u64, mut each: impl FnMut(Frame, &[u8])) {
+        let (map, state) = (&self.map, self.state());
+        let doors: [_; Direct::COUNT as usize] =
+            core::array::from_fn(|ahead| self.door(state.doors_taken.wrapping_add(ahead as u32)));
+        for number in (state.status.mailbox_tail..head).map(|number| number as u32) {
+            let is_in = |door: &&Door| (door[Direct::NUMBERS as usize] >> 32) as u32 == number;
+            let slot = match doors.iter().flatten().find(is_in) {
+                Some(door) => door[Direct::SLOT as usize..map.door_length as usize].as_bytes(),
+                None => self.element(map.mailbox, number & map.mailbox_mask, map.mailbox_slot_size),
+            };
+            let (frame, bytes) = Self::front(slot);
+            each(frame, bytes);
+        }
+    }
+
+    /// The worker's direct `ask` that has `earlier` ones before it, if that is in its door.
+    fn door(&self, earlier: u32) -> Option<Door> {
+        let [low, high]: [Door; 2] = self.read(self.map.doors, earlier % Direct::COUNT);
+        let mut values = [0; _];
+        for position in 0..self.map.door_length as usize {
+            let (value, has_tag) =
+                Direct::join([low[position], high[position]], Direct::tag(earlier));
+            values[position] = has_tag.then_some(value)?;
+        }
+        Some(values)
     }
 
     /// The link to the inbox's newest overflow page, or 0.

@@ -208,7 +208,7 @@ impl<'a> Worker<'a> {
         if message.flag.tag() != Flag::READ {
             return;
         }
-        // SAFETY: only the host sends this tag, to a partition, and never on the express line. A partition's cells
+        // SAFETY: only the host sends this tag, to a partition, and never as a direct `ask`. A partition's cells
         // have room for a word and a state, and a keyed state is aligned and padded to 8.
         self.with_cell(message, |cell| unsafe {
             let reply = cell.payload().as_ptr().addr() as u64;

@@ -4,9 +4,9 @@
 //! methods keep every access within that memory. Each file also holds one protocol, which decides
 //! whose turn it is at the bytes, and has a model test in `models`.
 
+mod direct;
 mod directory;
 mod draft;
-mod express;
 #[cfg(not(target_arch = "nvptx64"))]
 mod image;
 mod inbox;
@@ -33,11 +33,11 @@ mod ticket_counts;
 mod undo;
 mod worker;
 
+pub use direct::{AskLine, ReplyLine};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use direct::{DirectAsk, DirectReply};
 pub use directory::Directory;
 pub(crate) use draft::{Draft, Label};
-#[cfg(not(target_arch = "nvptx64"))]
-pub use express::ExpressReply;
-pub(crate) use express::Scratch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use image::ShardImage;
 pub(crate) use inbox::{InboxWord, NoRoom};

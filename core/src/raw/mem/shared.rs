@@ -27,12 +27,6 @@ impl<'a> SharedPart<'a> {
         unsafe { HostWord::at(self.0.words.wrapping_add(word.0 as u64)) }
     }
 
-    /// The word that is `offset` words after another, on the same line or the next.
-    #[inline(always)]
-    pub(crate) fn word_after(self, first: Word, offset: u32) -> HostWord<'a> {
-        self.word(Word((first.0 + 8 * (offset % 32) as usize).min(Word::SPAN - 8)))
-    }
-
     #[inline(always)]
     pub fn cells(self) -> Cells<'a> {
         // SAFETY: the map's shared region outlives `'a`.

@@ -122,7 +122,7 @@ impl<'a> Gateway<'a> {
             let first = route.base + u64::from(worker) * route.part + map.mailbox;
             let (ticket, place) =
                 if run.words == 0 { (ReplyTicket::NONE, 0) } else { unit.indirection() };
-            let flag = Flag::new(run.tag.into(), ticket).offered(run.is_offered);
+            let flag = Flag::new(run.tag.into(), ticket);
             // SAFETY: `locate` gives one of the kernel's workers, and the unit makes the slot this
             // lane's. A slot with no room for a message gets none.
             unsafe {

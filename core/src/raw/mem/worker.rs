@@ -4,7 +4,7 @@ use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
 use super::{Cell, Directory, Message, Ring, Shard, SharedPart, Slot};
 use crate::Number;
 use crate::raw::arch::{self, host_acquire};
-use crate::raw::{Express, Journal, Line, PageBudget, RawAddr, Site, Word, WorkerMap};
+use crate::raw::{Journal, Line, PageBudget, RawAddr, Site, Word, WorkerMap};
 
 /// A worker that the calling executor is stepping.
 ///
@@ -91,13 +91,11 @@ impl<'a> Worker<'a> {
         unsafe { AtomicWord::at(self.map.page_budget) }.update(add).is_some()
     }
 
-    /// The bytes of a message in one of this worker's slots, or on its express line.
+    /// The bytes of a message in one of this worker's slots.
     #[inline]
     pub(crate) fn bytes_of(self, message: Message<'a>) -> Payload<'a> {
-        let limit = if message.flag.was_offered() { Express::MAX_SIZE as u32 } else { u32::MAX };
-        // SAFETY: every slot has room for the largest message. The express line has less, and only
-        // carries messages that were offered.
-        unsafe { message.payload(self.map.route.message_size.min(limit)) }
+        // SAFETY: every slot has room for the largest message.
+        unsafe { message.payload(self.map.route.message_size) }
     }
 
     /// This lane's journal.

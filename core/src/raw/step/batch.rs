@@ -6,7 +6,9 @@ use crate::Actor;
 use crate::raw::arch::{self, ALL_LANES, host_fence};
 use crate::raw::handler::{Delivery, Turn};
 use crate::raw::mem::StateView;
-use crate::raw::{Journal, Level, Messages, Mode, Outcome, Plan, Platform, Stamp, Verdict, Word};
+use crate::raw::{
+    Journal, Level, LineTicket, Messages, Mode, Outcome, Plan, Platform, Stamp, Verdict, Word,
+};
 
 impl<'a, P: Executor> Stepper<'a, P> {
     /// The first entry of the outbox for this lane's message. A resumed one may have been given entries elsewhere.
@@ -76,7 +78,12 @@ impl<'a, P: Executor> Stepper<'a, P> {
             && delivery.message.flag.has_cell()
             && journal.flags() & Journal::FORWARDED == 0;
         if arch::any(is_asked) {
-            self.reply(is_asked, delivery, journal.verdict);
+            let is_direct = P::HAS_GATEWAYS && is_asked && delivery.message.flag.is_direct();
+            self.reply_on_lines(is_direct, delivery, journal.verdict);
+            if arch::any(is_asked && !is_direct) {
+                self.reply_in_cells(is_asked && !is_direct, delivery, journal.verdict);
+            }
+            arch::mark_replied();
         }
         self.taken += length;
     }
@@ -164,23 +171,35 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
     }
 
-    /// Sends the replies of a batch. Each message is counted first, so that `stats` agrees with the replies so far.
+    /// Sends the replies to a batch's direct asks. Each carries its count, so that `stats` agrees with the replies so far.
     #[inline(always)]
-    fn reply(&mut self, is_asked: bool, delivery: Delivery<'a>, verdict: Verdict) {
-        let (shared, flag) = (self.state.worker.shared(), delivery.frame.flag);
-        if let Some(scratch) = delivery.express {
+    fn reply_on_lines(&self, is_direct: bool, delivery: Delivery<'a>, verdict: Verdict) {
+        let (worker, ticket) = (delivery.worker, delivery.message.flag.line_ticket());
+        if is_direct {
+            // The state has yet to count the step's successes, but `follow_up` has counted the rest.
             let outcomes = &self.state.status.outcomes;
-            let counted = if self.handled != 0 {
-                outcomes.first()
-            } else {
-                outcomes.get(verdict.outcome().counter())
+            let count = match verdict.outcome() {
+                Outcome::HANDLED => outcomes[0] + u64::from(self.handled),
+                outcome => outcomes.get(outcome.counter()).copied().unwrap_or(0),
             };
-            let count = counted.map_or(0, |count| count + u64::from(self.handled));
-            scratch.send(shared, self.first, (verdict, self.clock, count));
-            arch::mark_replied();
-            self.platform.expect_asks();
-            return;
+            // SAFETY: the ticket came with this lane's message.
+            unsafe { worker.end_draft(ticket, (verdict, delivery.now, count)) };
         }
+        let mut lanes = arch::ballot(is_direct);
+        arch::sync();
+        while lanes != 0 {
+            arch::no_unrolling();
+            // SAFETY: that lane has ended the ticket's draft, before the barrier above.
+            unsafe {
+                worker.send_draft(LineTicket(arch::shuffle(ticket.0, lanes.trailing_zeros())))
+            };
+            lanes &= lanes - 1;
+        }
+    }
+
+    /// Sends the other replies of a batch. Each message is counted first, so that `stats` agrees with the replies so far.
+    #[inline(always)]
+    fn reply_in_cells(&mut self, is_asked: bool, delivery: Delivery<'a>, verdict: Verdict) {
         if is_asked {
             delivery.worker.with_cell(delivery.message, |cell| cell.set_stamp(delivery.now));
         }
@@ -192,10 +211,6 @@ impl<'a, P: Executor> Stepper<'a, P> {
         host_fence!("reply");
         if is_asked {
             delivery.worker.with_cell(delivery.message, |cell| cell.complete(verdict));
-        }
-        arch::mark_replied();
-        if P::HAS_GATEWAYS && arch::any(is_asked && flag.was_offered()) {
-            self.platform.expect_asks();
         }
     }
 }

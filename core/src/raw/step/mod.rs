@@ -47,9 +47,9 @@ pub use self::thread::ByThread;
 pub use self::warp::ByWarp;
 use super::arch;
 use super::handler::TypedWorker;
-use super::mem::{Message, Scratch, StateView};
+use super::mem::{Message, StateView};
 use super::rounds::worker as rounds;
-use super::{Level, Messages, Platform, Source, Stamp, Worker};
+use super::{Level, Platform, Source, Stamp, Worker};
 use crate::Actor;
 
 /// A platform that steps workers.
@@ -112,12 +112,10 @@ pub struct Batch<'a> {
     length: u32,
     /// The message that this lane handles.
     message: Message<'a>,
-    /// Where the message is, if it came by the express line.
-    express: Option<Scratch<'a>>,
 }
 
 impl Batch<'_> {
-    const NONE: Self = Self { length: 0, message: Message::NONE, express: None };
+    const NONE: Self = Self { length: 0, message: Message::NONE };
 }
 
 /// A step in progress. Every lane has its own copy, and they all hold the same values.
@@ -164,10 +162,6 @@ impl<'a, P: Executor> Stepper<'a, P> {
     /// Runs the step's handlers, from `batch` on. Returns `false` if a batch is left unfinished.
     #[inline(always)]
     pub(super) fn run<A: Actor>(&mut self, actors: TypedWorker<'a, A>, batch: Batch<'a>) -> bool {
-        if batch.express.is_some() && !A::Messages::fits_express(batch.message.flag.tag()) {
-            // Only a hand-written `Accepts` gets here. The message also comes by the stream, and is handled then.
-            return true;
-        }
         self.clock = self.state.clock;
         P::Method::run(self, actors, batch)
     }
@@ -180,7 +174,10 @@ impl<'a, P: Executor> Stepper<'a, P> {
     ) -> Step {
         let (worker, platform) = (self.state.worker, self.platform);
         if let Some(control) = worker.round_control() {
-            let has_news = self.ready() != Source::NONE
+            // SAFETY: the kernel of a worker that has doors has a stream.
+            let has_ask = platform.has_doors() && unsafe { self.state.read_door() }.has_begun();
+            let has_news = has_ask
+                || self.ready() != Source::NONE
                 || worker.command().load() != self.state.command.0
                 || worker.shard().has_pages();
             if !rounds::has_actors(control, has_news) {
@@ -203,11 +200,17 @@ impl<'a, P: Executor> Stepper<'a, P> {
         const ATTENTION: u32 = 4;
         let (worker, platform) = (self.state.worker, self.platform);
         // These loads do not wait for each other. Lanes may see different values, so all take the leader's.
+        // SAFETY: the kernel of a worker that has doors has a stream.
+        let door = platform.has_doors().then(|| unsafe { self.state.read_door() });
         let needs_attention = (worker.command().load() != self.state.command.0)
             | worker.shard().has_pages()
             | (self.state.is_routine == 0)
             | (self.state.unfinished != 0);
-        let news = arch::shuffle(self.ready().0 | if needs_attention { ATTENTION } else { 0 }, 0);
+        let mut news =
+            arch::shuffle(self.ready().0 | if needs_attention { ATTENTION } else { 0 }, 0);
+        if door.is_some_and(|door| self.state.take_door(door)) {
+            news |= Source::MAILBOX.0;
+        }
         let (mut ready, mut attention) = (Source(news), Attention::None);
         if news >= ATTENTION {
             attention = self.state.out_of_line(|state| attend::attend(state, platform));
@@ -217,7 +220,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             ready = self.state.out_of_line(|state| attend::open_sources(state));
         }
 
-        let batch = self.first_batch(ready, attention == Attention::None);
+        let batch = self.first_batch(ready);
         if batch.length != 0 {
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
@@ -272,18 +275,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
     /// Picks this step's source, and takes its first batch. That may be empty: an `Option` would cost a GPU registers.
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
-    fn first_batch(&mut self, ready: Source, is_routine: bool) -> Batch<'a> {
-        let state = &self.state;
+    fn first_batch(&mut self, ready: Source) -> Batch<'a> {
         if ready == Source::NONE {
-            let (mut batch, number) = (Batch::NONE, state.status.mailbox_tail as u32);
-            if let Some(scratch) = Scratch::of(self.platform).filter(|_| is_routine)
-                && let Some(message) = scratch.poll(state.worker.shared(), number)
-            {
-                arch::mark_express();
-                (self.source, self.first) = (Source::MAILBOX, number);
-                batch = Batch { length: 1, message, express: Some(scratch) };
-            }
-            return batch;
+            return Batch::NONE;
         }
         if self.level() == Level::CHECKED {
             self.allowed =

@@ -51,6 +51,6 @@ impl<'a> Queue<'a> {
     #[inline(always)]
     pub fn batch(self, state: &StateView<'a>, taken: u32) -> Batch<'a> {
         let message = self.peek(state, taken + arch::lane());
-        Batch { length: arch::ballot(message.is_some()).trailing_ones(), message, express: None }
+        Batch { length: arch::ballot(message.is_some()).trailing_ones(), message }
     }
 }

@@ -99,7 +99,6 @@ fn about<'a>(worker: Worker<'a>, message: Message<'a>, now: Stamp) -> Delivery<'
         now,
         first_entry: 0,
         recording: None,
-        express: None,
     }
 }
 

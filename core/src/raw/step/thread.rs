@@ -204,16 +204,16 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
 fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     stepper: &mut Stepper<'a, P>,
     actors: TypedWorker<'a, A, MAY_GROW>,
-    Batch { message, express, .. }: Batch<'a>,
+    Batch { message, .. }: Batch<'a>,
     is_resumed: bool,
     discards: bool,
 ) -> bool {
     let worker = actors.untyped();
     let frame = if MAY_GROW { worker.frame_of(message, 0) } else { message.frame() };
     let (now, first_entry) = (stepper.tick(frame.stamp, 1), stepper.first_entry::<A>(is_resumed));
-    let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
+    let delivery = Delivery { worker, message, frame, now, first_entry, recording: None };
     let mut journal = stepper.first_journal(is_resumed);
-    // SAFETY: the batch is from this worker's queues, and a thread has one lane and no express line.
+    // SAFETY: the batch is from this worker's queues, and a thread has one lane.
     unsafe { actors.line_up(delivery, true, A::Messages::TEAM) }.take(
         #[inline(always)]
         |turn| journal = stepper.take_turn(turn, 1, journal, discards),

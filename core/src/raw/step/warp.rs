@@ -119,7 +119,7 @@ fn is_sparse(Batch { length, message, .. }: Batch<'_>) -> bool {
 fn run_batch<'a, A: Actor, P: Executor>(
     stepper: &mut Stepper<'a, P>,
     actors: TypedWorker<'a, A>,
-    Batch { length, message, express }: Batch<'a>,
+    Batch { length, message }: Batch<'a>,
     wall: Stamp,
     is_resumed: bool,
 ) -> bool {
@@ -145,9 +145,8 @@ fn run_batch<'a, A: Actor, P: Executor>(
         .update(|state| (state.unfinished, state.source, state.clock) = (length, source, clock));
 
     let first_entry = stepper.first_entry::<A>(is_resumed);
-    let delivery = Delivery { worker, message, frame, now, first_entry, recording: None, express };
-    // SAFETY: the batch is from this worker's queues, `Stepper::run` has checked that a message on the express line
-    // fits there, and each lane's message was picked above.
+    let delivery = Delivery { worker, message, frame, now, first_entry, recording: None };
+    // SAFETY: the batch is from this worker's queues, and each lane's message was picked above.
     let mut turns = unsafe { actors.line_up(delivery, is_busy, is_team) };
     let mut journal = stepper.first_journal(is_resumed);
     let is_plain = loop {

@@ -78,7 +78,6 @@ impl Meter {
                     None => pass.calls.push(((**message_type).clone(), calls)),
                 }
             }
-            Mark::Express => pass.is_express = true,
             Mark::Replied => {
                 pass.has_replied = true;
                 count_up_to_reply(&mut pass.counts);
@@ -229,6 +228,8 @@ impl Meter {
 fn count_up_to_reply(counts: &mut Counts) {
     counts[Counter::InstructionsToReply] = counts[Counter::Instructions];
     counts[Counter::SerialHostReadsToReply] = counts[Counter::SerialHostReads];
+    let fences = [Counter::BlockFences, Counter::DeviceFences, Counter::SystemFences];
+    counts[Counter::FencesToReply] = fences.iter().map(|&scope| counts[scope]).sum();
 }
 
 /// How many sectors of device memory an access touches, and which of host memory. No lane's access

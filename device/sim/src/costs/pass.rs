@@ -36,6 +36,7 @@ counters! {
     HandlerCalls = "handler-calls",
     InstructionsToReply = "instructions-to-reply",
     SerialHostReadsToReply = "serial-host-reads-to-reply",
+    FencesToReply = "fences-to-reply",
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,7 +80,6 @@ pub struct Step {
 #[derive(Default)]
 pub struct Pass {
     pub role: Role,
-    pub is_express: bool,
     pub has_replied: bool,
     /// Whether it ended with the warp, and so includes the way out of the kernel.
     pub is_last: bool,
@@ -107,12 +107,12 @@ impl Pass {
     pub fn keys(&self) -> Vec<Key> {
         let kind = match (self.calls.len(), self.role) {
             (2.., _) => "mixed",
-            (1, _) if self.is_express => "express",
             (1, _) => "message",
             (0, Role::Worker) if self.is_idle() && !self.is_last => "idle",
             (0, Role::Worker) => "other",
             (0, Role::Stage) => "stage",
             (0, _) if self.is_idle() && !self.is_last => "gateway-idle",
+            (0, Role::Gateway) if self.has_replied => "line",
             (0, Role::Gateway) if self.wrote_device_memory() => "gateway",
             (0, _) => "gateway-other",
         };

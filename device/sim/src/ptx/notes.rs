@@ -11,7 +11,6 @@ pub enum Mark {
     /// A pass begins.
     Pass(Role),
     Message(Box<MessageType>),
-    Express,
     Replied,
 }
 
@@ -125,7 +124,6 @@ fn mark(text: &str) -> Option<Mark> {
         ["gateway"] => Mark::Pass(Role::Gateway),
         ["status"] => Mark::Pass(Role::Status),
         ["stage"] => Mark::Pass(Role::Stage),
-        ["express"] => Mark::Express,
         ["replied"] => Mark::Replied,
         ["message", ref words @ ..] if words.len() == 6 => {
             let (actor, message) = (name(&words[..3])?, name(&words[3..])?);

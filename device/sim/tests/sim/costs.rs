@@ -165,27 +165,36 @@ fn a_barrier_is_split_if_lanes_meet_at_different_instructions() {
 #[test]
 fn marks_sort_the_passes() {
     let (gateway, load) = ("\n// warpring-mark gateway\n", "ld.acquire.sys.u64 %d0, [%arg];\n");
+    let fence = "fence.acq_rel.gpu;\n";
     let counts = Counts::of(&format!(
         "setp.lt.u32 %p0, %lane, 29;
          {PASS} bra past; {MESSAGE} past:
          {PASS} @%p0 bra few; {MESSAGE} few:
-         {PASS}// warpring-mark express{MESSAGE}{load}// warpring-mark replied\n{load}
+         {PASS}{MESSAGE}{load}{fence}// warpring-mark replied\n{load}{fence}
          {PASS}{MESSAGE}// warpring-mark message 65 0 0 -1 0 0
          {PASS} @%p0 bra arm; {gateway} bra both; arm: {gateway} both:
          {gateway} st.u64 [%d7], 1; {gateway} st.u64 [%arg], 1;
+         {gateway} st.u64 [%d7], 1;\n// warpring-mark replied
          // warpring-mark status
  st.u64 [%d7], 1; {PASS}"
     ));
     assert_eq!(counts.row("message A Bc 3", "handler-calls"), [1, 3, 3, 3]);
-    assert_eq!(counts.row("express A Bc 32", "serial-host-reads")[1], 2);
-    assert_eq!(counts.row("express A Bc 32", "serial-host-reads-to-reply")[1], 1);
+    assert_eq!(counts.row("message A Bc 32", "serial-host-reads")[1], 2);
+    assert_eq!(counts.row("message A Bc 32", "serial-host-reads-to-reply")[1], 1);
+    assert_eq!(counts.row("message A Bc 32", "device-fences")[1], 2);
+    assert_eq!(counts.row("message A Bc 32", "fences-to-reply")[1], 1);
     assert_eq!(counts.row("mixed A Bc 32", "handler-calls")[1], 64);
-    for (kind, passes) in
-        [("idle", 2), ("gateway-idle", 1), ("gateway", 1), ("gateway-other", 2), ("other", 1)]
-    {
+    for (kind, passes) in [
+        ("idle", 2),
+        ("gateway-idle", 1),
+        ("gateway", 1),
+        ("line", 1),
+        ("gateway-other", 2),
+        ("other", 1),
+    ] {
         assert_eq!(counts.row(&format!("{kind}   0"), "instructions")[0], passes, "{kind}");
     }
-    let trace = fs::read_to_string(counts.0.join("express-A-Bc-32.txt")).unwrap();
+    let trace = fs::read_to_string(counts.0.join("message-A-Bc-32.txt")).unwrap();
     assert_eq!(trace.matches("32  ld.acquire.sys.u64 %d0, [%arg];  # HOST").count(), 2, "{trace}");
 }
 

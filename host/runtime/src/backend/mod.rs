@@ -299,6 +299,14 @@ impl Executor {
             (memory.private, memory.layers),
             (budget, Arc::clone(&gate)),
         ));
+        let direct = match self {
+            Self::Cpu(_) => None,
+            // SAFETY: the job keeps the private region, and the service thread has it leave the lines before it drops it.
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => Some(unsafe {
+                crate::port::DirectWay::new(Arc::clone(&gpu.lines), bases[1], &spec.actor)
+            }),
+        };
         let job = |doorbells| {
             // SAFETY: `allocate` made the region, which nothing has used since.
             let ports = unsafe {
@@ -306,7 +314,7 @@ impl Executor {
                     id,
                     Arc::clone(&spec),
                     memory.shared,
-                    doorbells,
+                    (doorbells, direct),
                     (Arc::clone(clock), gate),
                 )
             };

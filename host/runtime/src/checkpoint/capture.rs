@@ -70,7 +70,7 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
         (registry.last_id, engine.services.while_still(read))
     };
     for (kernel, heads, services) in host_side {
-        await_stream(kernel, engine.services.stall_timeout).await?;
+        await_gateways(kernel, engine.services.stall_timeout).await?;
         let each = |Queued { to, frame, bytes, is_waiting }: Queued<'_>| match is_waiting {
             true => waiting.push((to, frame, bytes.to_vec())),
             false => all.queue(to, frame, bytes),
@@ -104,15 +104,13 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
     Ok(Captured { manifest, body, now, slots, edges: all.edges, buffers: all.buffers })
 }
 
-/// Waits until the gateways have taken what is in a kernel's stream now to the mailboxes.
-async fn await_stream(kernel: &LiveKernel, timeout: Duration) -> Result<(), Error> {
-    let Some([head, _]) = kernel.ports.stream_position() else {
+/// Waits until the gateways have taken what has been sent to a kernel so far to its workers.
+async fn await_gateways(kernel: &LiveKernel, timeout: Duration) -> Result<(), Error> {
+    let has_arrived = kernel.ports.watch_gateways();
+    if has_arrived() {
         return Ok(());
-    };
-    let is_taken = || {
-        kernel.ports.check().is_err()
-            || kernel.ports.stream_position().is_some_and(|[_, tail]| tail >= head)
-    };
+    }
+    let is_taken = || kernel.ports.check().is_err() || has_arrived();
     match Deadline::after(timeout).poll(is_taken).await {
         true => kernel.ports.check(),
         false => Err(kernel.life.stalled()),

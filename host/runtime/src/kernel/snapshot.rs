@@ -31,7 +31,7 @@ impl LiveKernel {
     /// # Safety
     ///
     /// Every kernel of the runtime is frozen. The heads have been published, and if the kernel has a
-    /// stream, the gateways have taken it that far.
+    /// stream, the gateways have taken all messages before them to the mailboxes or doors.
     pub async unsafe fn snapshot(
         &self,
         executor: &Executor,
@@ -67,7 +67,7 @@ impl LiveKernel {
             match plan.shape.stream {
                 // SAFETY: the worker is frozen, and its head has been published.
                 0 => unsafe { self.ports.read_mailbox(worker, head, &mut queued) },
-                _ => shard.mail(head).for_each(|(frame, bytes)| queued(frame, bytes)),
+                _ => shard.mail(head, &mut queued),
             }
             shard
                 .inbox(|segment| pages.get(&segment).map(Vec::as_slice))

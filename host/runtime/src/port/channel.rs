@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 
 use warpring_core::raw::{
-    Express, Flag, Frame, GatewayMap, Level, ReplyTicket, Run, Shape, Stamp, Stream, Unpublished,
-    Word, canonical_bytes,
+    Flag, Frame, GatewayMap, ReplyTicket, Run, Shape, Stamp, Stream, Unpublished, Word,
+    canonical_bytes,
 };
 use warpring_core::{Accepts, Data};
 
@@ -31,8 +31,6 @@ pub(crate) struct RawMessage<'a> {
     pub tag: u16,
     /// The second part, such as a key, goes to the next multiple of 8 bytes.
     pub parts: [&'a [u8]; 2],
-    /// Whether it and its reply are small enough for the express line.
-    pub is_small: bool,
 }
 
 impl<'a> RawMessage<'a> {
@@ -42,11 +40,7 @@ impl<'a> RawMessage<'a> {
         generation: u32,
         message: &'a mut M,
     ) -> Self {
-        let is_small = size_of::<M>().max(size_of::<A::Reply>()) <= Express::MAX_SIZE;
-        Self {
-            is_small,
-            ..Self::of_bytes(place, generation, A::TAG.into(), canonical_bytes(message))
-        }
+        Self::of_bytes(place, generation, A::TAG.into(), canonical_bytes(message))
     }
 
     #[inline(always)]
@@ -56,7 +50,7 @@ impl<'a> RawMessage<'a> {
         tag: u16,
         bytes: &'a [u8],
     ) -> Self {
-        Self { worker, position, generation, tag, parts: [bytes, &[]], is_small: false }
+        Self { worker, position, generation, tag, parts: [bytes, &[]] }
     }
 }
 
@@ -116,6 +110,8 @@ pub(super) struct Sender {
     pub next_waiter: u64,
     stamper: Stamper,
     pub closed: Option<SendError<()>>,
+    /// Whether the kernel has left the grid, so that its doors may be gone.
+    pub has_left_lines: bool,
 }
 
 impl Sender {
@@ -131,6 +127,7 @@ impl Sender {
             next_waiter: 0,
             stamper: Stamper::default(),
             closed: None,
+            has_left_lines: false,
         }
     }
 
@@ -243,17 +240,8 @@ impl Ports {
     /// The room of a worker's mailbox for senders and for the services, after a new look.
     pub(super) fn room(&self, sender: &mut Sender, worker: u32) -> [u64; 2] {
         let (place, port) = (sender.place(worker), self.port(worker));
-        let (account, mut tail) = (&mut sender.accounts[place], port.read(Word::TAIL));
-        if let Some(((number, position), stream)) = account.express.zip(self.stream()) {
-            // The flag is set before the stream's tail is read, so that no progress of the stream is missed.
-            self.awaits_stream.store(true, SeqCst);
-            if stream.tail() >= position && self.clear_express(worker) {
-                account.express = None;
-            } else if stream.tail() < position {
-                tail = tail.min(number);
-            }
-        }
-        account.room(sender.credits[place].head, tail, &self.spec.plan.shape)
+        let (head, tail) = (sender.credits[place].head, port.read(Word::TAIL));
+        sender.accounts[place].room(head, tail, &self.spec.plan.shape)
     }
 }
 
@@ -320,7 +308,7 @@ impl SendBatch<'_> {
     #[inline(always)]
     pub fn tell(&mut self, letter: RawMessage<'_>, stamp: Stamp) -> Result<(), Shortage> {
         self.reserve(letter.worker, Gate::reasons_against(letter.tag, false))?;
-        self.write(letter, stamp, ReplyTicket::NONE, false);
+        self.write(letter, stamp, ReplyTicket::NONE);
         Ok(())
     }
 
@@ -367,7 +355,7 @@ impl SendBatch<'_> {
         (wanted, Ok(()))
     }
 
-    /// Adds an `ask`. One that `is_alone` may also take the express line.
+    /// Adds an `ask`. One that `is_alone` goes the direct way if it can.
     #[inline(always)]
     pub fn ask(
         &mut self,
@@ -378,9 +366,9 @@ impl SendBatch<'_> {
         self.reserve(letter.worker, Gate::reasons_against(letter.tag, true))?;
         let (ports, has_turn) = (self.ports, self.priority == Priority::Turn);
         let ticket = self.sender.cells.take(ports, has_turn).ok_or(Shortage::Cell)?;
-        let may_offer =
-            is_alone && letter.is_small && ports.spec.plan.shape.level == Level::PRODUCTION;
-        self.write(letter, stamp, ticket, may_offer);
+        if !(is_alone && ports.direct.is_some() && self.write_directly(letter, stamp, ticket)) {
+            self.write(letter, stamp, ticket);
+        }
         Ok(Claim::new(ports.id, letter.worker, ticket))
     }
 
@@ -423,15 +411,39 @@ impl SendBatch<'_> {
         Ok(())
     }
 
-    /// Writes one message to its mailbox or to the stream. The caller has found room with `reserve`.
-    #[inline(always)]
-    fn write(
+    /// Like `write`, for an `ask` that may go the direct way. Returns `false`, with nothing sent, if it cannot.
+    #[inline(never)]
+    fn write_directly(
         &mut self,
         letter: RawMessage<'_>,
         stamp: Stamp,
         ticket: ReplyTicket,
-        may_offer: bool,
-    ) {
+    ) -> bool {
+        let (ports, sender) = (self.ports, &mut *self.sender);
+        let (place, frame) = (sender.place(letter.worker), letter.frame(stamp, ticket));
+        let (head, earlier) =
+            (&mut sender.credits[place].head, &mut sender.accounts[place].direct_asks);
+        // SAFETY: this has the channel's lock. The credit says that the slot has been read, and the head moves past it
+        // just below. The ticket was just taken from this kernel's cells.
+        let is_sent = !sender.has_left_lines
+            && unsafe {
+                ports.ask_directly(
+                    letter.worker,
+                    (*head, *earlier),
+                    (letter.tag, frame),
+                    letter.parts,
+                )
+            };
+        if is_sent {
+            (*head, *earlier) = (*head + 1, earlier.wrapping_add(1));
+            ports.doorbell(0).ring();
+        }
+        is_sent
+    }
+
+    /// Writes one message to its mailbox or to the stream. The caller has found room with `reserve`.
+    #[inline(always)]
+    fn write(&mut self, letter: RawMessage<'_>, stamp: Stamp, ticket: ReplyTicket) {
         let (ports, sender, RawMessage { worker, position, generation, tag, parts, .. }) =
             (self.ports, &mut *self.sender, letter);
         let place = sender.place(worker);
@@ -451,18 +463,12 @@ impl SendBatch<'_> {
         if sender.touched.last() != Some(&worker) && sender.touched.len() < sender.credits.len() {
             sender.touched.push(worker);
         }
-        // SAFETY: this message also goes into the stream, with this number, just below.
-        let is_offered = may_offer && unsafe { ports.offer(worker, number, frame, parts) };
-        let run = Run { tag, generation, stamp, words: 0, is_offered };
+        let run = Run { tag, generation, stamp, words: 0 };
         // SAFETY: `reserve` found room in the stream, and the credit says that the slot has been
         // read. A ticket was just taken from this kernel's cells.
         unsafe {
             writer.push(stream, run, (ports.index(worker, position), number as u32), ticket, parts)
         };
-        if is_offered {
-            let express = &mut sender.accounts[place].express;
-            *express = Some((express.map_or(number, |(oldest, _)| oldest), writer.head));
-        }
     }
 
     /// Shows each worker's head, and then hands the stream's new units to the gateways.

@@ -17,12 +17,12 @@ impl Port {
         words.iter().map(|&word| self.read(word)).sum()
     }
 
-    /// How many messages ended with this outcome. The status, the early count and the express line each
+    /// How many messages ended with this outcome. The status, the early count and the reply lines each
     /// carry a copy of that count, and the greatest is the latest.
     fn count(&self, outcome: Outcome) -> u64 {
         let early = self
             .read(Word::early_count(outcome))
-            .max(self.express.counts[outcome.counter()].load(Relaxed));
+            .max(self.direct_counts[outcome.counter()].load(Relaxed));
         early.max(self.read(Word::count(outcome)))
     }
 
@@ -98,6 +98,7 @@ impl Ports {
     }
 
     /// How far the host has written the stream, and how far the gateways have taken it.
+    #[cfg(feature = "cuda")]
     pub fn stream_position(&self) -> Option<[u64; 2]> {
         self.stream().map(|stream| [stream.head(), stream.tail()])
     }
@@ -166,6 +167,7 @@ impl Ports {
                 || command.mode() != Mode::Hold && is_queued()
         };
         self.stream_position().is_some_and(|[head, tail]| head != tail)
+            || self.has_busy_line()
             || self.ports.iter().any(has_news)
     }
 

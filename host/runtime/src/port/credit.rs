@@ -24,9 +24,8 @@ pub(super) struct MailboxAccount {
     /// The services' messages that were in the mailbox at the last look, as ranges of their numbers.
     services: VecDeque<(u64, u64)>,
     services_total: u64,
-    /// The number of a message that went by the express line, and a position in the stream. Until the
-    /// gateways have passed that, one may still write the slots from that message on.
-    pub express: Option<(u64, u64)>,
+    /// How many asks have gone to the worker's doors. The count wraps.
+    pub direct_asks: u32,
     pub queue: WaitQueue,
 }
 

@@ -3,7 +3,8 @@
 //! | file | job |
 //! | --- | --- |
 //! | `channel.rs`, `credit.rs`, `stream.rs` | Writing messages, within each mailbox's room. |
-//! | `replies.rs` | Reply cells and the express line. |
+//! | `replies.rs` | Reply cells. |
+//! | `direct.rs`, `lines.rs` | On the GPU, the short way of a small `ask` and its reply. |
 //! | `wait.rs`, `queue.rs` | Futures that wait for room, a reply or a step. |
 //! | `control.rs` | Commands, and requests to spawn or stop. |
 //! | `orders.rs` | How far a kernel's rounds are to go. |
@@ -14,7 +15,9 @@ mod channel;
 mod control;
 mod counts;
 mod credit;
+mod direct;
 mod doorbell;
+mod lines;
 mod orders;
 mod queue;
 mod region;
@@ -42,11 +45,13 @@ use crossbeam_utils::CachePadded;
 use event_listener::Event;
 use slab::Slab;
 use warpring_core::HlcClock;
-use warpring_core::raw::{GatewayMap, ReplyTicket, SharedPart, Word, WorkerMap};
+use warpring_core::raw::{GatewayMap, Outcome, ReplyTicket, SharedPart, Word, WorkerMap};
 
 use self::channel::Sender;
 pub(crate) use self::channel::{Priority, RawMessage, Shortage};
+pub(crate) use self::direct::DirectWay;
 pub(crate) use self::doorbell::{Doorbell, ExecutorBell};
+pub(crate) use self::lines::AskLines;
 pub(crate) use self::orders::Order;
 pub(crate) use self::region::Region;
 pub(crate) use self::replies::Claim;
@@ -69,6 +74,7 @@ pub(crate) struct Ports {
     channels: Box<[CachePadded<Mutex<Sender>>]>,
     /// The first gateway's map, with the host's addresses.
     stream: Option<GatewayMap>,
+    direct: Option<Box<DirectWay>>,
     /// Set when a sender found no room for a reason that only the stream's progress can end.
     awaits_stream: AtomicBool,
     process: Process,
@@ -96,7 +102,8 @@ struct Port {
     askers: Mutex<Slab<(ReplyTicket, Option<Waker>)>>,
     /// Whether `askers` has any. It is only a hint, which spares the lock.
     has_askers: AtomicBool,
-    express: replies::ExpressLine,
+    /// For each outcome, the latest count that a reply line has carried.
+    direct_counts: [AtomicU64; Outcome::ALL.len()],
     /// How many of its asks were forwarded, and have since been answered.
     late_answers: AtomicU64,
     control: Mutex<control::Control>,
@@ -129,7 +136,7 @@ impl Ports {
         id: u32,
         spec: Arc<KernelSpec>,
         shared: Arc<dyn Region>,
-        doorbells: Vec<Doorbell>,
+        (doorbells, direct): (Vec<Doorbell>, Option<DirectWay>),
         (clock, gate): (Arc<HlcClock>, Arc<Gate>),
     ) -> Arc<Self> {
         let (plan, position, bases) = (&spec.plan, spec.position, [shared.host_address(), 0]);
@@ -144,7 +151,7 @@ impl Ports {
             has_backlog: AtomicBool::new(false),
             askers: Mutex::default(),
             has_askers: AtomicBool::new(false),
-            express: replies::ExpressLine::default(),
+            direct_counts: Default::default(),
             late_answers: AtomicU64::new(0),
             control: Mutex::default(),
             reading: Mutex::default(),
@@ -161,6 +168,7 @@ impl Ports {
             ports: (0..).zip(doorbells).map(port).collect(),
             channels: (0..channels).map(sender).collect(),
             stream,
+            direct: direct.filter(|_| stream.is_some()).map(Box::new),
             awaits_stream: AtomicBool::new(false),
             process: Process::current(),
             abandoned: OnceLock::new(),

@@ -2,18 +2,14 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::Acquire;
 
-use warpring_core::raw::{
-    Frame, Outcome, ReplyTicket, Stamp, Verdict, Word, is_valid, read_payload,
-};
+use warpring_core::raw::{Outcome, ReplyTicket, Stamp, Verdict, Word, is_valid, read_payload};
 use warpring_core::{Data, Fault};
 
 use super::queue::WaitQueue;
 use super::{Port, Ports};
 use crate::model::{AskError, Error};
-use crate::util::lock::Mutex;
 
 /// A ticket that `SendBatch::ask` gave out. It is used up by giving it back, and not `Clone`, so holding
 /// it proves that the cell is the holder's.
@@ -110,77 +106,7 @@ impl CellPool {
     }
 }
 
-/// The host's knowledge of a worker's express line. It carries one `ask` at a time.
-#[derive(Default)]
-pub(super) struct ExpressLine {
-    /// The number in the mailbox, and the ticket, of the `ask` whose reply has not been taken.
-    offered: Mutex<Option<(u64, ReplyTicket)>>,
-    /// The offered ticket's cell plus 1, or 0 if there is none. Other asks read it to avoid taking the lock.
-    cell: AtomicU32,
-    /// The latest counts that replies have carried, for each outcome.
-    pub counts: [AtomicU64; Outcome::ALL.len()],
-}
-
-impl Port {
-    /// Frees the express line if its `ask` has been answered. A reply that came on the line is moved
-    /// into the cell, where all others are. Returns whether the line is free.
-    fn settle_express(&self, offered: &mut Option<(u64, ReplyTicket)>) -> bool {
-        let Some((number, ticket)) = *offered else {
-            return true;
-        };
-        // SAFETY: a cell is not reused before `answer` has found its reply, which first comes here. A
-        // worker that replies on the line leaves the cell alone, so the lock makes it this thread's.
-        let cell = unsafe { self.shared().cells().cell(ticket) };
-        if let Some(reply) = self.shared().express_reply(number as u32) {
-            self.express.counts[reply.verdict.outcome().counter()].fetch_max(reply.count, Relaxed);
-            // SAFETY: the worker has replied on the line, so it leaves the cell alone, and the lock
-            // keeps other threads away.
-            unsafe { cell.answer_with(reply.verdict, reply.stamp, &reply.bytes) };
-        } else if cell.answer().is_none() {
-            return false;
-        }
-        *offered = None;
-        self.express.cell.store(0, Release);
-        true
-    }
-}
-
 impl Ports {
-    /// Puts an `ask` on its worker's express line, unless that is in use.
-    ///
-    /// # Safety
-    ///
-    /// The same message goes to the mailbox, as message `number`.
-    #[inline]
-    pub(super) unsafe fn offer(
-        &self,
-        worker: u32,
-        number: u64,
-        frame: Frame,
-        message: [&[u8]; 2],
-    ) -> bool {
-        let (port, ticket) = (self.port(worker), frame.flag.ticket());
-        let mut offered = port.express.offered.lock();
-        if !port.settle_express(&mut offered) {
-            return false;
-        }
-        *offered = Some((number, ticket));
-        port.express.cell.store(ticket.cell() + 1, Release);
-        // The head is stored first, so that the host never counts the message's end before its start.
-        port.shared().word(Word::HEAD).store(number + 1);
-        // SAFETY: the message also goes to the mailbox, as message `number`. The line is free, and
-        // this thread has its lock.
-        unsafe { port.shared().offer(number as u32, frame, message) };
-        true
-    }
-
-    /// Empties a worker's express line, unless it is in use.
-    pub(super) fn clear_express(&self, worker: u32) -> bool {
-        let port = self.port(worker);
-        let mut offered = port.express.offered.lock();
-        port.settle_express(&mut offered).then(|| port.shared().clear_express()).is_some()
-    }
-
     /// The verdict, timestamp and bytes of a reply, once it is there.
     ///
     /// # Safety
@@ -193,9 +119,7 @@ impl Ports {
         ticket: ReplyTicket,
     ) -> Option<(Verdict, Stamp, &[u8])> {
         let port = self.port(worker);
-        if port.express.cell.load(Acquire) == ticket.cell() + 1
-            && !port.settle_express(&mut port.express.offered.lock())
-        {
+        if self.direct.as_ref().is_some_and(|way| self.awaits_reply_line(way, ticket)) {
             return None;
         }
         // SAFETY: the ticket is an `ask`'s for this worker, and its cell is not reused meanwhile. This only reads.

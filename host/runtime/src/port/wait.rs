@@ -194,7 +194,7 @@ impl Ports {
         }
     }
 
-    /// Wakes the parked askers whose replies are there, in a cell or on an express line. On the GPU a
+    /// Wakes the parked askers whose replies are there, in a cell or on a reply line. On the GPU a
     /// reply comes long before the status of its step. An asker that this misses is woken by that status.
     #[cfg(feature = "cuda")]
     pub fn wake_answered(&self) {

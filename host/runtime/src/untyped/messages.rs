@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use warpring_core::Data;
-use warpring_core::raw::{Express, Flag, Layout};
+use warpring_core::raw::{Flag, Layout};
 
 use super::AnyKernel;
 use super::codec::{Answer, Codec};
@@ -169,8 +169,7 @@ impl AnyKernel {
             return Err(Error::Invalid("`tell` and `ask` take exactly one receiver".into()));
         }
         let (mut key, message, [_, reply]) = (&*call.receivers, &*call.messages, call.types);
-        let is_small = message.len().max(reply.size) <= Express::MAX_SIZE;
-        let raw = |place| RawMessage { is_small, ..RawMessage::of_bytes(place, 0, tag, message) };
+        let raw = |place| RawMessage::of_bytes(place, 0, tag, message);
         let raw = if self.key.is_some() {
             let place = ByKeyBytes::find(ports, key).or(Err(Error::NoSuchActor))?.place;
             ByKeyBytes::address(&mut key, raw(place))

@@ -2,9 +2,7 @@
 
 use std::marker::PhantomData;
 
-use warpring_core::raw::{
-    Express, Keys, RawAddr, canonical_bytes, canonical_key, with_canonical_bytes,
-};
+use warpring_core::raw::{Keys, RawAddr, canonical_bytes, canonical_key, with_canonical_bytes};
 use warpring_core::{Accepts, Addr, Data};
 
 use crate::port::{Ports, RawMessage};
@@ -160,11 +158,5 @@ impl<'k> Naming for ByKeyBytes<'k> {
 #[inline(always)]
 fn with_key<'a>(message: RawMessage<'a>, key: &'a [u8]) -> RawMessage<'a> {
     let [bytes, _] = message.parts;
-    let fits = bytes.len().next_multiple_of(8) + key.len() <= Express::MAX_SIZE;
-    RawMessage {
-        generation: Keys::generation(bytes.len()),
-        parts: [bytes, key],
-        is_small: message.is_small && fits,
-        ..message
-    }
+    RawMessage { generation: Keys::generation(bytes.len()), parts: [bytes, key], ..message }
 }

@@ -8,6 +8,7 @@ mod counter;
 mod crew;
 mod gossip;
 mod judge;
+pub mod ledger;
 mod maths;
 mod node;
 pub mod ordinary;

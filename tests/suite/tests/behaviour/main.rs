@@ -38,6 +38,7 @@ mod rounds;
 mod runs;
 mod settings;
 mod simulations;
+mod small_asks;
 mod spawning;
 mod states;
 mod supervision;
@@ -52,6 +53,7 @@ const PROGRAM: Program = include_program!(Suite);
 fn main() {
     harness::main(&[
         messages::CASES,
+        small_asks::CASES,
         bulk::CASES,
         ordinary::CASES,
         migration::CASES,

@@ -52,7 +52,7 @@ fn passed_command(rig: &Rig, worker: usize) -> u64 {
 }
 
 fn header() -> Unit {
-    Unit::header(Run { tag: 0, generation: 0, stamp: Stamp::ZERO, words: 0, is_offered: false })
+    Unit::header(Run { tag: 0, generation: 0, stamp: Stamp::ZERO, words: 0 })
 }
 
 fn publish(rig: &Rig) {

@@ -3,7 +3,7 @@
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::check;
-use super::rig::{Keep, Node, Rig, SHAPE, frame, number};
+use super::rig::{Keep, Node, Rig, SHAPE, number};
 use crate::raw::{Command, Mode, Outcome, RawAddr, ReplyTicket, Shape, Verdict, Word};
 
 const ONE: Shape = Shape { workers: 1, slots: 1, ..SHAPE };
@@ -37,30 +37,6 @@ fn a_reply_is_whole_and_counted_and_its_cell_can_be_reused() {
             ticket = ticket.next();
         }
         worker.join().unwrap();
-    });
-}
-
-#[test]
-fn an_ask_on_the_express_line_and_in_the_mailbox_is_handled_once() {
-    check(2, &[], || {
-        let (mut rig, ticket) = (Rig::paused(ONE), ReplyTicket::first(0));
-        rig.listens = true;
-        let rig = rig.start();
-        // Each word of a line can be read early or late, so only its last word races here.
-        let (shared, last) = (rig.shared(0), rig.shared(0).word_after(Word::EXPRESS_ASK, 15));
-        // SAFETY: this message also goes to the mailbox, as message 0, below.
-        unsafe { shared.offer(0, frame::<Keep>(ticket), [Keep(7).as_bytes(), &[]]) };
-        let word = last.load();
-        last.store(0);
-        let worker = rig.spawn(|rig| rig.steps(0, 2));
-        last.store(word);
-        rig.mail(0, 0, ticket, Keep(7));
-        rig.finish([worker]);
-        let on_line = shared.express_reply(0).map(|reply| reply.bytes[..8] == *107u64.as_bytes());
-        // SAFETY: this is the host, and it only reads.
-        let in_cell = unsafe { shared.cells().cell(ticket) }.answer();
-        let in_cell = in_cell.map(|(.., reply)| number(reply) == 107);
-        assert_eq!((on_line.xor(in_cell), rig.kept()), (Some(true), [7].into()));
     });
 }
 

@@ -3,6 +3,7 @@
 //! A model's threads do a fixed amount of work and never wait. Once they have ended, the workers
 //! finish what is left, and the model checks the result. `loom` itself reports any data race.
 
+mod direct;
 mod gateways;
 mod host;
 mod inbox;

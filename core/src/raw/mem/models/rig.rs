@@ -79,7 +79,7 @@ pub const SHAPE: Shape = Shape {
     partition_of: None,
     workers: 3,
     capacity: 1,
-    headroom: 1,
+    headroom: 2,
     inbox: 2,
     is_bounded: false,
     cells: 1,
@@ -108,12 +108,12 @@ struct Block([u8; PAGE_ALIGN]);
 pub struct Rig {
     pub maps: Vec<WorkerMap>,
     pub gateways: Vec<GatewayMap>,
-    /// Whether the workers poll their express lines.
-    pub listens: bool,
+    /// Whether the workers poll their doors. It needs a stream.
+    pub has_doors: bool,
     /// How many pages have been charged, and how many refunded. `loom` does not see these.
     charged: AtomicU64,
     refunded: AtomicU64,
-    /// The address of a `PagePool`, which the `PageBudget` and the express scratch follow.
+    /// The address of a `PagePool`, which the `PageBudget` and an ask line follow.
     globals: u64,
     _memory: Box<[Block]>,
 }
@@ -143,7 +143,7 @@ impl Rig {
         Self {
             maps: (0..shape.workers).map(map).collect(),
             gateways: plan.gateways(bases).collect(),
-            listens: false,
+            has_doors: false,
             charged: AtomicU64::new(0),
             refunded: AtomicU64::new(0),
             globals,
@@ -205,6 +205,12 @@ impl Rig {
         // SAFETY: that is the first state of the first shard.
         let node = unsafe { &*pointer::<Node>(map.shard + map.route.states) };
         node.numbers[..node.count as usize].to_vec()
+    }
+
+    /// An ask line, and its gateway's count.
+    pub fn line(&self) -> (AskLine<'_>, AtomicWord<'_>) {
+        // SAFETY: the globals have a page of zeros, and nothing else uses these parts of it.
+        unsafe { (AskLine::at(self.globals + 256), AtomicWord::at(self.globals + 128)) }
     }
 
     pub fn pages(&self) -> Pages<'_> {
@@ -269,7 +275,7 @@ fn overwrite(page: u64) {
     unsafe { arch::write(pointer(page), [u8::MAX; PAGE_SIZE]) };
 }
 
-// SAFETY: the pages are the pool's, and only models with one worker listen.
+// SAFETY: the pages are the pool's, and only models with a stream have doors.
 unsafe impl Platform for Rig {
     const BATCHES: u32 = 4;
     const LEVEL: Level = Level::CHECKED;
@@ -298,8 +304,8 @@ unsafe impl Platform for Rig {
         assert!(refunded < self.charged.load(Relaxed), "a page was refunded before it was charged");
     }
 
-    fn express_scratch(&self) -> Option<u64> {
-        self.listens.then_some(self.globals + 128)
+    fn has_doors(&self) -> bool {
+        self.has_doors
     }
 }
 

@@ -166,7 +166,7 @@ pub(super) fn with_avx2<T>(handler: impl FnOnce() -> T) -> T {
 /// A thread and its bell, which is looked at for every message. Only `avx2` makes one with `AVX2` set.
 struct Lane<'a, const LEVEL: u32, const AVX2: bool>(&'a Thread, &'a ExecutorBell);
 
-// SAFETY: the pages are the pool's, and there is no express line.
+// SAFETY: the pages are the pool's, and there are no doors.
 unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX2> {
     const BATCHES: u32 = BATCHES;
     const LEVEL: Level = Level(LEVEL);

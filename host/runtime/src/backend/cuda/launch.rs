@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use warpring_core::raw::{GatewayMap, Grid, HostWord, Stamp};
+use warpring_core::raw::{Direct, GatewayMap, Grid, HostWord, Stamp};
 use zerocopy::IntoBytes;
 
 use super::exit::{self, Awake};
@@ -40,6 +40,8 @@ pub(super) struct Limits {
     /// The most warps that serve streams, and that step workers.
     gateways: u32,
     pub workers: u32,
+    /// How many warps serve nothing but ask lines. A small grid spares none.
+    line_warps: u32,
 }
 
 impl Limits {
@@ -47,12 +49,19 @@ impl Limits {
         let blocks =
             ((f64::from(resident_blocks) * config.device_share) as u32).max(Grid::MIN_BLOCKS);
         let gateways = (blocks / 32).clamp(1, GatewayMap::MAX_COUNT);
+        let line_warps = (blocks / 64).min(Direct::COUNT);
         Self {
             lease: config.lease.min(if card.watchdog { WATCHDOG_LEASE } else { Duration::MAX }),
             patience: config.stall_timeout.saturating_mul(GIVE_UP_AFTER),
             gateways,
-            workers: blocks - gateways - 1,
+            workers: blocks - gateways - line_warps - 1,
+            line_warps,
         }
+    }
+
+    /// How many ask lines the runtime has.
+    pub fn lines(&self) -> u32 {
+        self.line_warps.max(2)
     }
 }
 
@@ -138,16 +147,19 @@ impl Launch<'_> {
     ///
     /// # Safety
     ///
-    /// `block` is a mapped block of a `Grid`'s size that nothing else uses. The tables are those of
+    /// `block` is a mapped block of `Grid::SPAN` bytes, whose `Grid` nothing else uses. The tables are those of
     /// `jobs`, and the state is valid.
     pub unsafe fn run(&mut self, block: &Block, mut arguments: Grid) -> Result<Outcome, String> {
         let workers = arguments.worker_count.clamp(1, self.limits.workers.into());
         arguments.gateway_warps = arguments.gateway_count.clamp(1, self.limits.gateways.into());
+        (arguments.line_count, arguments.line_warps) =
+            (self.limits.lines().into(), self.limits.line_warps.into());
         arguments.wall_micros = Stamp::wall().micros();
         arguments.lease_nanos = self.limits.lease.as_nanos().try_into().unwrap_or(u64::MAX);
         let is_empty = self.jobs.awake().len() == 0;
         arguments.signals = u64::from(is_empty) * Grid::STOP;
-        let (warps, start) = ((1 + arguments.gateway_warps + workers) as u32, SystemTime::now());
+        let gateways = 1 + arguments.gateway_warps + arguments.line_warps;
+        let (warps, start) = ((gateways + workers) as u32, SystemTime::now());
         let mut seen: Vec<_> = self.jobs.awake().map(|job| Seen::new(&job.ports)).collect();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.

@@ -28,7 +28,7 @@ use warpring_core::raw::{Plan, Shape};
 use self::session::Block;
 use super::{Fill, Job, Memory, Program, memory, routes};
 use crate::model::{Backend, Budget, Config, Device, Error, ExecutorLimits, Timeline};
-use crate::port::{Doorbell, ExecutorBell, Region};
+use crate::port::{AskLines, Doorbell, ExecutorBell, Region};
 use crate::util::lock::Mutex;
 
 pub(super) fn devices() -> Result<Vec<Device>, String> {
@@ -165,6 +165,7 @@ pub(crate) struct Gpu {
     page_budget: u64,
     /// The budget of the GPU's memory. Its count of pages is as of the grid's last leave.
     pub(super) budget: Arc<Budget>,
+    pub(super) lines: Arc<AskLines>,
     shared: Arc<Shared>,
 }
 
@@ -193,8 +194,9 @@ impl Gpu {
         (thread::Builder::new().name("warpring-cuda".into()))
             .spawn(move || service::run(setup, &ready))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
-        let (capacity, page_budget) = started.recv().map_err(|error| error.to_string())??;
-        Ok(Self { name, card, capacity, page_budget, budget, shared })
+        let service::Started { capacity, page_budget, lines } =
+            started.recv().map_err(|error| error.to_string())??;
+        Ok(Self { name, card, capacity, page_budget, budget, lines, shared })
     }
 
     pub(super) fn capacity(&self) -> ExecutorLimits {

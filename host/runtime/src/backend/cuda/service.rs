@@ -22,7 +22,7 @@ use super::session::{Block, Session};
 use super::tables::Tables;
 use super::{Allocation, DriverRequest, Fill, Memory, Shared};
 use crate::model::{Budget, Catalog, Config, Error, ExecutorLimits, Timeline};
-use crate::port::Region;
+use crate::port::{AskLines, Region};
 
 const ANOTHER_HANGS: &str = "another runtime's grid does not leave the GPU";
 
@@ -36,13 +36,21 @@ pub(super) struct Setup {
     pub shared: Arc<Shared>,
 }
 
+/// What the service thread hands back once the GPU is ready.
+pub(super) struct Started {
+    pub capacity: ExecutorLimits,
+    /// The device address of the `PageBudget`.
+    pub page_budget: u64,
+    pub lines: Arc<AskLines>,
+}
+
 struct Service {
     session: Session,
     shared: Arc<Shared>,
     budget: Arc<Budget>,
     limits: Limits,
     jobs: Jobs,
-    /// The mapped `Grid`, and the `GridState`.
+    /// The mapped `Grid` with its ask lines, and the `GridState`.
     grid: Block,
     state: Block,
     pages: PageStore,
@@ -59,8 +67,8 @@ struct Service {
     is_unsettled: bool,
 }
 
-/// The service thread's body. `ready` gets the GPU's limits, and the device address of the `PageBudget`.
-pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64), String>>) {
+/// The service thread's body.
+pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<Started, String>>) {
     let (gpu, awake, mut is_abandoned) = (GpuLock::of(setup.card.ordinal), Awake::new(), false);
     let lock =
         awake.during(|| gpu.take(|| is_abandoned = ready.send(Err(ANOTHER_HANGS.into())).is_ok()));
@@ -87,10 +95,12 @@ pub(super) fn run(setup: Setup, ready: &mpsc::Sender<Result<(ExecutorLimits, u64
         queue_bytes,
         budget: service.budget.setting(),
     };
-    drop(ready.send(Ok((
-        capacity,
-        service.state.executor_address() + offset_of!(GridState, page_budget) as u64,
-    ))));
+    let page_budget = service.state.executor_address() + offset_of!(GridState, page_budget) as u64;
+    let first_line = service.grid.host_address() + Grid::LINES as u64;
+    // SAFETY: the block is zeroed, and every launch serves this many lines. It is only freed once all blocks that were lent
+    // have come back, and a kernel's ports keep one.
+    let lines = Arc::new(unsafe { AskLines::new(first_line, service.limits.lines()) });
+    drop(ready.send(Ok(Started { capacity, page_budget, lines })));
     service.serve(&gpu, &awake);
 }
 
@@ -99,7 +109,7 @@ impl Service {
         Setup { card, ptx, catalog, config, budget, timeline, shared }: Setup,
     ) -> Result<Self, String> {
         let session = Session::open(&card, ptx, timeline)?;
-        let grid = session.allocate_mapped(size_of::<Grid>())?;
+        let grid = session.allocate_mapped(Grid::SPAN)?;
         let state = match session.allocate_device(size_of::<GridState>()) {
             Ok(state) => state,
             Err(reason) => {
@@ -233,7 +243,9 @@ impl Service {
                 self.jobs.insert(job);
             }
             DriverRequest::Detach(kernel) => {
-                if self.jobs.remove(kernel).is_some() {
+                if let Some(job) = self.jobs.remove(kernel) {
+                    // SAFETY: the grid is away.
+                    unsafe { job.ports.leave_lines() };
                     self.growing.remove(kernel);
                     self.tables.remove(kernel);
                 }
