@@ -5,8 +5,8 @@ use core::ops::Range;
 use core::ptr::with_exposed_provenance;
 
 use warpring_core::raw::{
-    AskLine, Direct, GatewayMap, Grid, GridState, HostWord, Program, Step, WorkerMap, arch,
-    have_all_left, publish_status, serve_line, serve_streams, step,
+    AskLine, ChangeLog, Direct, GatewayMap, Grid, GridState, HostWord, Program, StatusGateway,
+    Step, WorkerMap, arch, have_all_left, serve_line, serve_streams, step,
 };
 
 use crate::ptx;
@@ -32,14 +32,12 @@ pub unsafe fn run<P: Program>(grid: *mut Grid) {
     unsafe {
         let (warp, gateways) = (Warp::start(grid), (*grid).gateway_warps as u32);
         let (streams, gateways) = (gateways, gateways + (*grid).line_warps as u32);
+        let others = 1 + gateways;
         match ptx::block() {
-            0 => status_gateway(warp, grid),
+            0 => status_gateway(warp, grid, ptx::blocks() - others),
             block if block <= streams => stream_gateway(warp, grid, block - 1),
             block if block <= gateways => line_gateway(warp, grid, block - 1 - streams),
-            block => {
-                let others = 1 + gateways;
-                work::<P>(warp, grid, block - others, ptx::blocks() - others);
-            }
+            block => work::<P>(warp, grid, block - others, ptx::blocks() - others),
         }
     }
 }
@@ -75,6 +73,7 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
     let maps: &[WorkerMap] = unsafe { table((*grid).workers, (*grid).worker_count) };
     let (count, mut number) = (maps.len() as u32, first);
     let (is_only, mut pause_nanos, mut worked) = (first + stride >= count, 0, false);
+    warp.set_number(first);
     'workers: while let Some(map) = maps.get(number as usize) {
         // SAFETY: every lane is here, between steps, and no other warp has this worker.
         unsafe { warp.take_up(map) };
@@ -91,6 +90,9 @@ unsafe fn work<P: Program>(warp: Warp, grid: *const Grid, first: u32, stride: u3
             if number >= count {
                 if warp.is_dismissed() {
                     break 'workers;
+                }
+                if !worked {
+                    warp.set_active(false);
                 }
                 pause(&mut pause_nanos, core::mem::take(&mut worked));
                 number = first;
@@ -181,7 +183,7 @@ unsafe fn serve_lines(warp: Warp, grid: *const Grid, lines: Range<u32>, stride: 
 ///
 /// As for `run`, and one warp makes this call.
 #[inline(always)]
-unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
+unsafe fn status_gateway(warp: Warp, grid: *mut Grid, worker_warps: u32) {
     // SAFETY: the grid and its table of workers stay valid, and the host writes none of the fields
     // that are read here. Each word that `host` is given is an atomic one.
     let (maps, lease, host) = unsafe {
@@ -190,6 +192,11 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
     };
     let [leave, left] =
         [offset_of!(GridState, leave), offset_of!(GridState, left)].map(|offset| warp.word(offset));
+    // SAFETY: every lane is here, this is the one status gateway, and the maps are the grid's. The log follows the grid.
+    let mut gateway = unsafe {
+        let log = ChangeLog::at((grid.expose_provenance() + Grid::LOG) as u64);
+        StatusGateway::new(maps, worker_warps, warp.activity(), log)
+    };
     let (others, mut pause_nanos) = (u64::from(ptx::blocks() - 1), 0);
     if arch::is_leader() {
         host(offset_of!(Grid, has_started)).store(1);
@@ -203,13 +210,13 @@ unsafe fn status_gateway(warp: Warp, grid: *mut Grid) {
             }
             have_all_left(left, others).into()
         });
-        // SAFETY: every lane is here, this is the one status gateway, and the maps are the grid's.
-        let worked = unsafe { publish_status(maps) };
+        let worked = gateway.publish();
         if is_last != 0 {
             break;
         }
         pause(&mut pause_nanos, worked);
     }
+    gateway.finish();
     if arch::is_leader() {
         host(offset_of!(Grid, reasons)).store(leave.load());
         host(offset_of!(Grid, pages_used)).store(warp.pages().used());

@@ -4,8 +4,8 @@ use core::mem::offset_of;
 use core::ptr::with_exposed_provenance_mut;
 
 use warpring_core::raw::{
-    AtomicWord, ByWarp, Directory, Executor, Grid, GridState, Level, Pages, Platform, Site, Stamp,
-    Worker, WorkerMap, WorkerState, arch, count_as_left,
+    Activity, AtomicWord, ByWarp, Directory, Executor, Grid, GridState, Level, Pages, Platform,
+    Site, Stamp, Worker, WorkerMap, WorkerState, arch, count_as_left,
 };
 
 use crate::ptx;
@@ -25,6 +25,9 @@ struct Shared {
     /// The device's timer when the warp started, and the host's wall clock just before that.
     start: u64,
     wall_micros: u64,
+    /// Its number among the worker warps, and 1 while it is active: see `Activity`.
+    number: u32,
+    is_active: u32,
     /// Set by the first lane that leaves.
     has_left: u32,
 }
@@ -76,7 +79,7 @@ impl Warp {
                 ((*shared).grid, (*shared).wall_micros) = ((*grid).state, (*grid).wall_micros);
                 crate::rounds::Block::clear();
                 ((*shared).start, (*shared).home) = (ptx::timer(), 0);
-                (*shared).has_left = 0;
+                ((*shared).has_left, (*shared).is_active) = (0, 0);
             }
         }
         arch::sync();
@@ -106,6 +109,41 @@ impl Warp {
     pub fn pages(self) -> Pages<'static> {
         // SAFETY: the host keeps the pool's pages until the grid has left.
         unsafe { Pages::at((*shared()).grid + offset_of!(GridState, pages) as u64) }
+    }
+
+    #[inline(always)]
+    pub fn activity(self) -> Activity<'static> {
+        // SAFETY: the words are in the `GridState`. They begin as zeros, and the one status gateway leaves them so.
+        unsafe { Activity::at((*shared()).grid + offset_of!(GridState, activity) as u64) }
+    }
+
+    /// Every lane of a worker warp calls this before its first step.
+    #[inline(always)]
+    pub fn set_number(self, number: u32) {
+        if arch::is_leader() {
+            // SAFETY: only the leader uses the number.
+            unsafe { (*shared()).number = number };
+        }
+    }
+
+    /// Every lane calls this. If it changes whether the warp is active, the leader tells the status gateway.
+    #[inline(always)]
+    pub fn set_active(self, is_active: bool) {
+        let shared = shared();
+        // SAFETY: `start` wrote the flag, and the leader only writes it between two barriers.
+        unsafe {
+            if (*shared).is_active != u32::from(is_active) {
+                arch::sync();
+                if arch::is_leader() {
+                    (*shared).is_active = is_active.into();
+                    match is_active {
+                        true => self.activity().begin((*shared).number),
+                        false => self.activity().settle((*shared).number),
+                    }
+                }
+                arch::sync();
+            }
+        }
     }
 
     /// Has every warp leave after its current pass.
@@ -249,6 +287,11 @@ unsafe impl Platform for Warp {
     #[inline(always)]
     fn state_copy(&self) -> Option<u64> {
         Some(ptx::shared().wrapping_add(offset_of!(Shared, state)).expose_provenance() as u64)
+    }
+
+    #[inline(always)]
+    fn announce_change(&self) {
+        self.set_active(true);
     }
 
     #[inline(always)]

@@ -121,7 +121,7 @@ mod tests {
     fn a_row_has_the_means_over_all_passes_of_its_message_type() {
         let mut counts = String::from("heading\nidle\t\t\t0\tinstructions\t9\t900\n");
         for (label, passes, total) in
-            [("express\tBank\tPay\t1", 1, 10), ("message\tBank\tPay\t9", 3, 90)]
+            [("mixed\tBank\tPay\t1", 1, 10), ("message\tBank\tPay\t9", 3, 90)]
         {
             counts += &format!("{label}\tlane-instructions\t{passes}\t{}\n", 8 * total);
             for (_, counter) in COLUMNS {

@@ -39,13 +39,13 @@ pub use cursor::{Cursor, Reader, Writer};
 pub(crate) use dispatch::Described;
 pub use dispatch::{ActorType, Actors, Messages, Program, help, step};
 pub use echo::{Echo, EchoOnly};
-pub use gateway::{count_as_left, have_all_left, publish_status, serve_line, serve_streams};
+pub use gateway::{StatusGateway, count_as_left, have_all_left, serve_line, serve_streams};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use handler::Replay;
 pub(crate) use handler::{Operation, Outlet, Sending};
 pub use mem::{
-    AskLine, AtomicWord, Cell, Cells, Directory, HostWord, Pages, ReplyLine, SharedPart, Worker,
-    read_payload, write_payload,
+    Activity, AskLine, AtomicWord, Cell, Cells, Change, ChangeLog, Directory, HostWord, Pages,
+    ReplyLine, SharedPart, Worker, read_payload, write_payload,
 };
 #[cfg(not(target_arch = "nvptx64"))]
 pub use mem::{DirectAsk, DirectReply, ShardImage, Stream, Unpublished};

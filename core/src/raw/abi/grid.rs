@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Direct, PageBudget};
+use super::{ActivityWords, Direct, PageBudget};
 use crate::data;
 
 /// Describes one launch of the resident grid. It lives in mapped host memory, and the host writes
@@ -56,8 +56,11 @@ impl Grid {
 
     /// Where the ask lines begin, counted from the start of the `Grid`. They outlast each launch.
     pub const LINES: usize = size_of::<Self>().next_multiple_of(super::LINE);
-    /// The bytes of the `Grid` and its ask lines.
-    pub const SPAN: usize = Self::LINES + (Direct::COUNT * Direct::ASK_LINE_SIZE) as usize;
+    /// Where the `ChangeLog` begins, and how many entries it has.
+    pub const LOG: usize = Self::LINES + (Direct::COUNT * Direct::ASK_LINE_SIZE) as usize;
+    pub const LOG_LENGTH: u32 = 4096;
+    /// The bytes of the `Grid`, its ask lines and its log.
+    pub const SPAN: usize = Self::LOG + 8 * Self::LOG_LENGTH as usize;
 
     /// The grid is to leave.
     pub const STOP: u64 = 1;
@@ -78,6 +81,8 @@ pub struct GridState {
     second_gap: [u64; 12],
     /// For each ask line, how many records its gateway has passed on.
     pub passed: [u64; Direct::COUNT as usize],
+    third_gap: [u64; 8],
+    pub activity: ActivityWords,
 }
 
 impl GridState {

@@ -25,6 +25,8 @@ pub struct WorkerMap {
     pub(crate) cells: u64,
     /// The kernel's reply lines, if it has a stream.
     pub(crate) reply_lines: u64,
+    /// The host's copy of the kernel's `Total`s, if it has a stream.
+    pub(crate) published_totals: u64,
     pub(crate) request: u64,
     pub(crate) reports: u64,
     pub(crate) lines: u64,
@@ -35,6 +37,8 @@ pub struct WorkerMap {
     pub state: u64,
     /// The doors, and the drafts of replies, if the kernel has a stream.
     pub(crate) doors: u64,
+    /// The status gateway's own copy of the totals.
+    pub(crate) totals: u64,
     pub(crate) journals: u64,
     pub(crate) notes: u64,
     pub(crate) spill: u64,

@@ -2,6 +2,7 @@
 //! asserted layout, and is part of the fingerprint that the build compares between the two sides.
 
 mod budget;
+mod changes;
 mod direct;
 mod entry;
 mod frame;
@@ -22,6 +23,7 @@ mod undo;
 mod words;
 
 pub use budget::{Need, PageBudget};
+pub use changes::{ActivityWords, Total};
 pub use direct::{Direct, LineTicket};
 pub use entry::{Entry, Journal, Kind, LaneNotes, Posting, Quota, Site};
 pub use frame::{Flag, Frame, Outcome, Reply, ReplyTicket, TicketOwner, Verdict};

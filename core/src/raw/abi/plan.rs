@@ -11,7 +11,7 @@ use zerocopy::FromZeros;
 use super::{
     Direct, Entry, Expiry, Frame, GatewayMap, GatewayState, Growth, Journal, Keys, LaneNotes,
     Level, Parts, Posting, Record, Reply, Request, Route, Rules, ShardHeader, Site, Spill, Status,
-    TicketOwner, Unit, Word, WorkerMap, WorkerState, layers,
+    TicketOwner, Total, Unit, Word, WorkerMap, WorkerState, layers,
 };
 use crate::raw::Line;
 
@@ -195,6 +195,8 @@ impl Plan {
             let count = workers.div_ceil(32).min(GatewayMap::MAX_COUNT);
             worker.cells = shared.add(cells as usize, Self::cell_size(actor))?;
             worker.reply_lines = shared.add(Direct::COUNT as usize, Direct::SIZE as usize)?;
+            worker.published_totals = shared.add(Total::ALL.len(), size_of::<u64>())?;
+            worker.totals = private.add(Total::ALL.len(), size_of::<u64>())?;
             (worker.door_length, worker.reply_length) =
                 (Direct::ask_length(actor.message), Direct::reply_length(actor.reply));
             gateway = GatewayMap {
@@ -409,6 +411,7 @@ impl Plan {
             words: shared + at.words,
             cells: if has_stream { bases[0] } else { shared } + at.cells,
             reply_lines: bases[0] + at.reply_lines,
+            published_totals: bases[0] + at.published_totals,
             request: shared + at.request,
             reports: shared + at.reports,
             lines: shared + at.lines,
@@ -416,6 +419,7 @@ impl Plan {
             shard: private,
             state: private + at.state,
             doors: private + at.doors,
+            totals: bases[1] + at.totals,
             journals: private + at.journals,
             notes: private + at.notes,
             spill: private + at.spill,

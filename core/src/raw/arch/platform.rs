@@ -58,6 +58,10 @@ pub unsafe trait Platform {
     #[inline(always)]
     fn wake_helpers(&self) {}
 
+    /// Says that the step is about to change the worker's status. Every lane calls this.
+    #[inline(always)]
+    fn announce_change(&self) {}
+
     /// Whether small asks come to its workers' doors, and not only to their mailboxes.
     #[inline(always)]
     fn has_doors(&self) -> bool {

@@ -8,5 +8,5 @@ mod status;
 mod stream;
 
 pub use lines::serve_line;
-pub use status::{count_as_left, have_all_left, publish_status};
+pub use status::{StatusGateway, count_as_left, have_all_left};
 pub use stream::serve_streams;

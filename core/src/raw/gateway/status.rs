@@ -1,59 +1,221 @@
-//! Copies the workers' statuses to the host.
+//! Copies the statuses of the workers that have changed to the host, with their kernels' totals, and names them in a log.
 //!
 //! One warp does it for the whole grid, so that the order of a [`Status`]'s groups also holds between
 //! workers. It reads every worker's later groups first, and writes every worker's earlier groups first.
 
 use core::ops::Range;
 
-use crate::raw::arch::{self, LANES, fence, host_fence};
-use crate::raw::mem::StatusView;
-use crate::raw::{AtomicWord, Status, WorkerMap};
+use crate::raw::arch::{self, fence, host_fence};
+use crate::raw::mem::{Cohort, StatusView};
+use crate::raw::{Activity, AtomicWord, ChangeLog, Status, Total, WorkerMap};
 
-/// In the gateway's copy of a status, `Status::reserved` is a dirty flag.
-const CHANGED: u32 = Status::STARTS.end;
+/// In the gateway's copy of a status, `Status::reserved` has a bit for each group that the host has yet to get.
+const UNPUBLISHED: u32 = Status::STARTS.end;
+const NEW_STARTS: u64 = 1;
+const NEW_ENDS: u64 = 2;
+const NEW_ACKNOWLEDGEMENTS: u64 = 4;
 
-/// Makes one pass over all workers. Returns whether any status had changed.
-///
-/// # Safety
-///
-/// Every lane of one warp of the grid makes this call, and each map meets the requirements of
-/// `StatusView::new`.
-#[inline(always)]
-pub unsafe fn publish_status(maps: &[WorkerMap]) -> bool {
-    let own = || {
-        let mut next = arch::lane() as usize;
-        let maps = core::iter::from_fn(move || {
-            next += LANES as usize;
-            maps.get(next - LANES as usize)
-        });
-        // SAFETY: each map's memory is valid, only this warp publishes statuses, and each lane takes its own workers.
-        maps.map(|map| unsafe { StatusView::new(map) })
-    };
-    // Every step that makes progress changes the beat, which is in `ENDS`. So `STARTS` need not be polled.
-    let (acknowledged, mut has_changed) = (read_all(own(), Status::ACKNOWLEDGEMENTS), false);
-    if acknowledged {
-        fence!("read-acknowledgements");
-    }
-    has_changed |= acknowledged | read_all(own(), Status::ENDS);
-    if !arch::any(has_changed) {
-        return false;
+/// The status gateway of one launch. Every lane has a copy.
+#[derive(Debug)]
+pub struct StatusGateway<'a> {
+    maps: &'a [WorkerMap],
+    /// Worker warp `n` has every `warps`th map from the `n`th on.
+    warps: u32,
+    activity: Activity<'a>,
+    log: ChangeLog<'a>,
+    logged: u32,
+}
+
+impl<'a> StatusGateway<'a> {
+    /// # Safety
+    ///
+    /// Every lane of one warp of the grid makes this call, and then the same calls on the value. Each map meets the
+    /// requirements of `StatusView::new`.
+    #[inline(always)]
+    pub unsafe fn new(
+        maps: &'a [WorkerMap],
+        warps: u32,
+        activity: Activity<'a>,
+        log: ChangeLog<'a>,
+    ) -> Self {
+        Self { maps, warps, activity, log, logged: 0 }
     }
 
-    arch::sync();
-    fence!("read-ends");
-    arch::sync();
-    read_all(own(), Status::STARTS);
-    write_all(own(), Status::STARTS);
-    arch::sync();
-    // This fence also publishes what the workers wrote to the host's memory themselves, such as reports.
-    host_fence!("write-starts");
-    write_all(own(), Status::ENDS);
-    if arch::any(acknowledged) {
-        host_fence!("write-ends");
-        write_all(own(), Status::ACKNOWLEDGEMENTS);
+    /// Makes one pass. Returns whether any status had changed.
+    #[inline(always)]
+    pub fn publish(&mut self) -> bool {
+        let mut is_watching = false;
+        for cohort in self.cohorts() {
+            let warps = cohort.take();
+            is_watching |= warps != 0;
+            if cohort.note().get() != warps {
+                cohort.note().set(warps);
+            }
+        }
+        if !arch::any(is_watching) {
+            return false;
+        }
+        // Every step that makes progress changes the beat, which is in `ENDS`. So `STARTS` need not be polled.
+        let acknowledged = self.read(Status::ACKNOWLEDGEMENTS, NEW_ACKNOWLEDGEMENTS);
+        if acknowledged {
+            fence!("read-acknowledgements");
+        }
+        if !arch::any(acknowledged | self.read(Status::ENDS, NEW_ENDS)) {
+            return false;
+        }
+
+        arch::sync();
+        fence!("read-ends");
+        arch::sync();
+        // The messages that have ended may come from warps that became active during this pass.
+        self.cohorts().for_each(|cohort| cohort.note().set(cohort.note().get() | cohort.look()));
+        self.read(Status::STARTS, NEW_STARTS);
+        arch::sync();
+        self.write(Status::STARTS, NEW_STARTS);
+        self.write_totals(&[Total::Staged], NEW_STARTS);
+        arch::sync();
+        // This fence also publishes what the workers wrote to the host's memory themselves, such as reports.
+        host_fence!("write-starts");
+        self.write(Status::ENDS, NEW_ENDS);
+        arch::sync();
+        if arch::any(acknowledged) {
+            host_fence!("write-ends");
+            self.write(Status::ACKNOWLEDGEMENTS, NEW_ACKNOWLEDGEMENTS);
+            arch::sync();
+        }
+        // Pairs with the load in `ChangeLog::read`, and with the host's loads of the totals.
+        host_fence!("write-statuses");
+        self.write_totals(&[Total::MailboxTail, Total::InboxTail], NEW_ENDS);
+        self.log_changes();
+        true
     }
-    own().for_each(|worker| worker.last_read(CHANGED).set(0));
-    true
+
+    /// Leaves the activity as the next launch needs it. Every worker warp has left, and `publish` has run since.
+    #[inline(always)]
+    pub fn finish(self) {
+        self.cohorts().for_each(Cohort::clear);
+    }
+
+    #[inline(always)]
+    fn cohorts(&self) -> impl Iterator<Item = Cohort<'a>> + use<'a> {
+        self.activity.cohorts(self.warps)
+    }
+
+    /// The workers of the warps in a cohort's note.
+    #[inline(always)]
+    fn workers_of(&self, cohort: Cohort<'a>) -> impl Iterator<Item = StatusView<'a>> + use<'a> {
+        let (maps, stride, mut warps) = (self.maps, self.warps, cohort.note().get());
+        let mut next = maps.len() as u32;
+        core::iter::from_fn(move || {
+            if next as usize >= maps.len() && warps != 0 {
+                (next, warps) = (cohort.first_of(warps), warps & (warps - 1));
+            }
+            let map = maps.get(next as usize)?;
+            next += stride;
+            // SAFETY: each map's memory is valid, only this warp publishes statuses, and each lane has its own cohorts.
+            Some(unsafe { StatusView::new(map) })
+        })
+    }
+
+    /// Calls `each` with those of this lane's workers that the pass watches.
+    #[inline(always)]
+    fn for_each(&self, mut each: impl FnMut(StatusView<'a>)) {
+        for cohort in self.cohorts() {
+            for worker in self.workers_of(cohort) {
+                arch::no_unrolling();
+                each(worker);
+            }
+        }
+    }
+
+    /// Reads one group of each status, and sets `news` for those in which any word was new. Returns whether any was.
+    #[inline(always)]
+    fn read(&self, group: Range<u32>, news: u64) -> bool {
+        let mut has_changed = false;
+        self.for_each(
+            #[inline(always)]
+            |worker| {
+                // All loads come first, so that they overlap.
+                let (mut values, mut differs) = ([0; 8], false);
+                for (value, word) in values.iter_mut().zip(group.clone()) {
+                    *value = worker.shown(word).load();
+                }
+                for (value, word) in values.iter().zip(group.clone()) {
+                    differs |= worker.last_read(word).get() != *value;
+                }
+                if differs {
+                    for (&value, word) in values.iter().zip(group.clone()) {
+                        if let Some(&total) = Total::ALL.iter().find(|total| total.word() == word) {
+                            worker
+                                .total(total)
+                                .fetch_add(value.wrapping_sub(worker.last_read(word).get()));
+                        }
+                        worker.last_read(word).set(value);
+                    }
+                    worker.last_read(UNPUBLISHED).set(worker.last_read(UNPUBLISHED).get() | news);
+                    has_changed = true;
+                }
+            },
+        );
+        has_changed
+    }
+
+    #[inline(always)]
+    fn write(&self, group: Range<u32>, news: u64) {
+        self.for_each(
+            #[inline(always)]
+            |worker| {
+                if worker.last_read(UNPUBLISHED).get() & news != 0 {
+                    group.clone().for_each(|word| {
+                        worker.published(word).store(worker.last_read(word).get())
+                    });
+                }
+            },
+        );
+    }
+
+    /// The lanes have met since they added to these totals, so those that have the same kernel write the same values.
+    #[inline(always)]
+    fn write_totals(&self, totals: &[Total], news: u64) {
+        self.for_each(
+            #[inline(always)]
+            |worker| {
+                if worker.last_read(UNPUBLISHED).get() & news != 0 {
+                    totals.iter().for_each(|&total| {
+                        worker.published_total(total).store(worker.total(total).load())
+                    });
+                }
+            },
+        );
+    }
+
+    /// Names the workers that have new ends or acknowledgements, and forgets what was new.
+    #[inline(always)]
+    fn log_changes(&mut self) {
+        for cohort in self.cohorts() {
+            let mut workers = self.workers_of(cohort);
+            loop {
+                let worker = workers.next();
+                if !arch::any(worker.is_some()) {
+                    break;
+                }
+                let changed =
+                    worker.filter(|worker| worker.last_read(UNPUBLISHED).get() > NEW_STARTS);
+                let lanes = arch::ballot(changed.is_some());
+                if let Some(StatusView { map, .. }) = changed {
+                    self.log.write(
+                        self.logged.wrapping_add(arch::rank(lanes)),
+                        map.route.kernel,
+                        map.number,
+                    );
+                }
+                worker.inspect(|worker| worker.last_read(UNPUBLISHED).set(0));
+                self.logged = self.logged.wrapping_add(lanes.count_ones());
+                // Another lane may write the same entry a lap later.
+                arch::sync();
+            }
+        }
+    }
 }
 
 /// Adds a warp to the count of those that have left the grid. It shows no status after this.
@@ -72,36 +234,4 @@ pub fn have_all_left(left: AtomicWord<'_>, others: u64) -> bool {
         fence!("begin-last-pass");
     }
     have_left
-}
-
-/// Reads one group of each status. Returns whether any word was new.
-#[inline(always)]
-fn read_all(workers: impl Iterator<Item = StatusView>, group: Range<u32>) -> bool {
-    let mut has_changed = false;
-    for worker in workers {
-        // All loads come first, so that they overlap.
-        let (mut values, mut differs) = ([0; 8], false);
-        for (value, word) in values.iter_mut().zip(group.clone()) {
-            *value = worker.shown(word).load();
-        }
-        for (value, word) in values.iter().zip(group.clone()) {
-            differs |= worker.last_read(word).get() != *value;
-        }
-        if differs {
-            values
-                .iter()
-                .zip(group.clone())
-                .for_each(|(value, word)| worker.last_read(word).set(*value));
-            worker.last_read(CHANGED).set(1);
-            has_changed = true;
-        }
-    }
-    has_changed
-}
-
-#[inline(always)]
-fn write_all(workers: impl Iterator<Item = StatusView>, group: Range<u32>) {
-    for worker in workers.filter(|worker| worker.last_read(CHANGED).get() != 0) {
-        group.clone().for_each(|word| worker.published(word).store(worker.last_read(word).get()));
-    }
 }

@@ -4,6 +4,8 @@
 //! methods keep every access within that memory. Each file also holds one protocol, which decides
 //! whose turn it is at the bytes, and has a model test in `models`.
 
+mod activity;
+mod change_log;
 mod direct;
 mod directory;
 mod draft;
@@ -33,6 +35,9 @@ mod ticket_counts;
 mod undo;
 mod worker;
 
+pub use activity::Activity;
+pub(crate) use activity::Cohort;
+pub use change_log::{Change, ChangeLog};
 pub use direct::{AskLine, ReplyLine};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use direct::{DirectAsk, DirectReply};

@@ -5,7 +5,7 @@
 
 use super::Cells;
 use super::place::{HostWord, element};
-use crate::raw::{Line, Word, WorkerMap};
+use crate::raw::{Line, Total, Word, WorkerMap};
 
 /// A map whose shared addresses are known to be valid.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,13 @@ impl<'a> SharedPart<'a> {
     pub fn word(self, word: Word) -> HostWord<'a> {
         // SAFETY: every `Word` is an aligned offset below `SPAN`, and is only accessed atomically.
         unsafe { HostWord::at(self.0.words.wrapping_add(word.0 as u64)) }
+    }
+
+    /// One of the totals that the status gateway publishes. Without a stream it is some other atomic word.
+    #[inline(always)]
+    pub fn total(self, total: Total) -> HostWord<'a> {
+        // SAFETY: the plan laid out an atomic word for each total, or else the region begins there with a worker's words.
+        unsafe { HostWord::at(element(self.0.published_totals, total as u32, 8)) }
     }
 
     #[inline(always)]

@@ -222,6 +222,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
 
         let batch = self.first_batch(ready);
         if batch.length != 0 {
+            platform.announce_change();
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
             if !platform.should_yield(0, false) && !run(self, batch) {
@@ -242,6 +243,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
             } else {
                 Step::Idle
             };
+        } else {
+            platform.announce_change();
         }
 
         let has_sent = self.state.postings != 0;

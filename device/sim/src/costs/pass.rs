@@ -114,6 +114,7 @@ impl Pass {
             (0, _) if self.is_idle() && !self.is_last => "gateway-idle",
             (0, Role::Gateway) if self.has_replied => "line",
             (0, Role::Gateway) if self.wrote_device_memory() => "gateway",
+            (0, Role::Status) if self.counts[Counter::SystemFences] != 0 => "status",
             (0, _) => "gateway-other",
         };
         let none = self.calls.is_empty().then(Default::default);

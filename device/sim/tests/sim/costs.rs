@@ -176,7 +176,9 @@ fn marks_sort_the_passes() {
          {gateway} st.u64 [%d7], 1; {gateway} st.u64 [%arg], 1;
          {gateway} st.u64 [%d7], 1;\n// warpring-mark replied
          // warpring-mark status
- st.u64 [%d7], 1; {PASS}"
+ st.u64 [%d7], 1;
+         // warpring-mark status
+ st.u64 [%arg], 1; fence.acq_rel.sys; {PASS}"
     ));
     assert_eq!(counts.row("message A Bc 3", "handler-calls"), [1, 3, 3, 3]);
     assert_eq!(counts.row("message A Bc 32", "serial-host-reads")[1], 2);
@@ -189,6 +191,7 @@ fn marks_sort_the_passes() {
         ("gateway-idle", 1),
         ("gateway", 1),
         ("line", 1),
+        ("status", 1),
         ("gateway-other", 2),
         ("other", 1),
     ] {

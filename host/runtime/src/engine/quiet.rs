@@ -20,9 +20,9 @@ impl Engine {
         }
         Ok(self.services.while_still(|| {
             // The ends are read first: see `port/counts.rs`.
-            let ends: u64 = ports().map(|ports| ports.ends()).sum();
+            let ends: u64 = ports().map(|ports| ports.summed_ends()).sum();
             let starts = ports()
-                .map(|ports| ports.starts())
+                .map(|ports| ports.summed_starts())
                 .fold(registry.unmatched_starts, u64::wrapping_add);
             starts == ends && !ports().any(|ports| ports.has_backlog())
         }))

@@ -103,6 +103,8 @@ pub(super) struct Sender {
     pub accounts: Box<[MailboxAccount]>,
     /// The workers that the current batch has sent to through the stream.
     touched: Vec<u32>,
+    /// How many messages it has written there.
+    unpublished: u64,
     pub stream: Option<StreamWriter>,
     pub cells: CellPool,
     /// The workers that have senders in their queues.
@@ -121,6 +123,7 @@ impl Sender {
             credits: (0..workers).map(|_| Credit::default()).collect(),
             accounts: (0..workers).map(|_| MailboxAccount::default()).collect(),
             touched: Vec::with_capacity(if stream.is_some() { workers as usize } else { 0 }),
+            unpublished: 0,
             stream: stream.map(StreamWriter::new),
             cells: CellPool::new(shape.cells),
             awaited: BTreeSet::new(),
@@ -463,6 +466,7 @@ impl SendBatch<'_> {
         if sender.touched.last() != Some(&worker) && sender.touched.len() < sender.credits.len() {
             sender.touched.push(worker);
         }
+        sender.unpublished += 1;
         let run = Run { tag, generation, stamp, words: 0 };
         // SAFETY: `reserve` found room in the stream, and the credit says that the slot has been
         // read. A ticket was just taken from this kernel's cells.
@@ -484,6 +488,8 @@ impl SendBatch<'_> {
             false => (0..ports.workers()).for_each(show),
         }
         sender.touched.clear();
+        let count = std::mem::take(&mut sender.unpublished);
+        ports.totals.iter().for_each(|totals| totals.add_sent(count));
         if let Some((writer, stream)) = sender.stream.as_ref().zip(ports.stream()) {
             // SAFETY: the writer has written the units before its head.
             unsafe { stream.publish(writer.head) };

@@ -31,7 +31,7 @@ impl Port {
         Condition(self.read(Word::CONDITION))
     }
 
-    fn has_no_mail(&self) -> bool {
+    pub(super) fn has_no_mail(&self) -> bool {
         // Pairs with the store that clears the flag, after the last of the backlog was published.
         !self.has_backlog.load(Acquire) && self.read(Word::TAIL) == self.read(Word::HEAD)
     }
@@ -55,15 +55,6 @@ impl Ports {
 
     pub fn ends(&self) -> u64 {
         self.total(&[Word::TAIL, Word::INBOX_TAIL, Word::REPORT_TAIL])
-    }
-
-    pub fn has_backlog(&self) -> bool {
-        self.ports.iter().any(|port| port.has_backlog.load(Acquire))
-    }
-
-    /// Whether every message from the host has been taken.
-    pub fn has_no_mail(&self) -> bool {
-        self.ports.iter().all(Port::has_no_mail)
     }
 
     /// Whether each worker has taken this many messages from the host.
@@ -176,21 +167,5 @@ impl Ports {
     pub fn has_actor_traffic(&self) -> bool {
         self.spec.kind.expiry().is_some()
             || self.ports.iter().any(|port| port.sum(&[Word::STAGED, Word::ARRIVED]) != 0)
-    }
-
-    /// A number that changes with each word that a worker's step publishes last.
-    pub fn step_counter(&self, worker: u32) -> u64 {
-        self.port(worker).sum(&[
-            Word::TAIL,
-            Word::INBOX_TAIL,
-            Word::ARRIVED,
-            Word::DELIVERED,
-            Word::REPORT_HEAD,
-            Word::BEAT,
-            Word::LOG_HEAD,
-            Word::LOGS_DROPPED,
-            Word::CONDITION,
-            Word::OBEYED,
-        ]) + self.round_progress()
     }
 }

@@ -93,6 +93,7 @@ impl Ports {
         way.cells[line].store(ticket.cell() + 1, Release);
         // The head is stored first, so that the host never counts the message's end before its start.
         port.shared().word(Word::HEAD).store(number + 1);
+        self.totals.iter().for_each(|totals| totals.add_sent(1));
         // SAFETY: the caller vouches for the slot and the cell, and `fits` for the reply's size. The reply line was free,
         // and only the holder of the channel's lock takes one. So the worker's next door is free too.
         unsafe { ask_line.post(self.id, &ask) };

@@ -9,7 +9,7 @@
 //! | `control.rs` | Commands, and requests to spawn or stop. |
 //! | `orders.rs` | How far a kernel's rounds are to go. |
 //! | `reports.rs` | What workers leave for the host. |
-//! | `counts.rs`, `shortage.rs` | What their counters say, and whether they wait for memory. |
+//! | `counts.rs`, `totals.rs`, `shortage.rs` | What their counters say, and whether they wait for memory. |
 
 mod channel;
 mod control;
@@ -26,6 +26,7 @@ mod reports;
 mod shortage;
 mod stamper;
 mod stream;
+mod totals;
 mod wait;
 mod waiters;
 
@@ -75,6 +76,7 @@ pub(crate) struct Ports {
     /// The first gateway's map, with the host's addresses.
     stream: Option<GatewayMap>,
     direct: Option<Box<DirectWay>>,
+    totals: Option<Box<totals::HostTotals>>,
     /// Set when a sender found no room for a reason that only the stream's progress can end.
     awaits_stream: AtomicBool,
     process: Process,
@@ -169,6 +171,7 @@ impl Ports {
             channels: (0..channels).map(sender).collect(),
             stream,
             direct: direct.filter(|_| stream.is_some()).map(Box::new),
+            totals: stream.map(|_| Box::default()),
             awaits_stream: AtomicBool::new(false),
             process: Process::current(),
             abandoned: OnceLock::new(),

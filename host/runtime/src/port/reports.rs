@@ -53,15 +53,18 @@ impl Ports {
 
     /// Says whether the services have messages that wait for room in this worker's mailbox.
     pub fn set_backlog(&self, worker: u32, has_backlog: bool) {
-        self.port(worker).has_backlog.store(has_backlog, Release);
+        let had_backlog = self.port(worker).has_backlog.swap(has_backlog, Release);
+        if let Some(totals) = self.totals.as_ref().filter(|_| had_backlog != has_backlog) {
+            totals.note_backlog(has_backlog);
+        }
     }
 
     /// Passes each new report to `each`, and then frees them all.
     pub fn read_reports(&self, worker: u32, mut each: impl FnMut(Report<'_>)) {
         let port = self.port(worker);
         let _reading = port.reading.lock();
-        let head = port.read(Word::REPORT_HEAD);
-        for number in port.read(Word::REPORT_TAIL)..head {
+        let (head, tail) = (port.read(Word::REPORT_HEAD), port.read(Word::REPORT_TAIL));
+        for number in tail..head {
             // SAFETY: the number is between the two counts, and the lock keeps the tail where it is.
             let (entry, payload) = unsafe { port.shared().report(number) };
             self.clock.observe(entry.frame.stamp);
@@ -71,6 +74,7 @@ impl Ports {
             each(Report { worker, entry, payload, owes_reply });
         }
         port.shared().word(Word::REPORT_TAIL).store(head);
+        self.totals.iter().for_each(|totals| totals.add_reports(head - tail));
     }
 
     /// Passes each new log line to `each`, and returns how many more the worker has dropped.

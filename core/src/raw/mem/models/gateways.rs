@@ -1,10 +1,10 @@
-//! The two kinds of gateway, between the host and a worker.
+//! The stream gateways, between the host and a worker.
 
 use std::sync::Arc;
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::super::{Gateway, StatusView};
+use super::super::Gateway;
 use super::check;
 use super::rig::{Node, Rig, SHAPE};
 use crate::raw::*;
@@ -53,11 +53,6 @@ fn passed_command(rig: &Rig, worker: usize) -> u64 {
 
 fn header() -> Unit {
     Unit::header(Run { tag: 0, generation: 0, stamp: Stamp::ZERO, words: 0 })
-}
-
-fn publish(rig: &Rig) {
-    // SAFETY: each model has one thread that publishes.
-    unsafe { publish_status(&rig.maps) };
 }
 
 /// A lone lane copies one unit of a block, which is its header. So this covers the head and the
@@ -186,51 +181,10 @@ fn a_request_passes_through_the_gateway_with_its_command() {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         serve(&rig);
         rig.step(0);
-        publish(&rig);
+        rig.activity().begin(0);
+        rig.publish();
         assert_eq!(rig.read(0, Word::OBEYED), command.0);
         // SAFETY: the worker has obeyed.
         assert_eq!(unsafe { rig.shared(0).request() }.actor, RawAddr::new(1, 0, 2));
-    });
-}
-
-/// A real step stores every word of its status, which gives `loom` too many values to try. So this
-/// worker shows one word of each group, in the order that the models in `host.rs` check.
-#[test]
-fn the_status_gateway_keeps_the_order_of_the_groups() {
-    check(3, &["read-acknowledgements", "read-ends", "write-starts", "write-ends"], || {
-        let rig = Arc::new(Rig::paused(ONE));
-        let host = rig.spawn(|rig| {
-            let seen = [Word::CONDITION, Word::TAIL, Word::STAGED].map(|word| rig.read(0, word));
-            assert!(seen.is_sorted(), "{seen:?}");
-        });
-        let gateway = rig.spawn(publish);
-        // SAFETY: the kernel has a stream, and this only uses the words that the worker shows.
-        let status = unsafe { StatusView::new(&rig.maps[0]) };
-        for group in [Status::STARTS, Status::ENDS, Status::ACKNOWLEDGEMENTS] {
-            arch::fence!("worker");
-            status.shown(group.start).store(1);
-        }
-        [host, gateway].into_iter().for_each(|thread| thread.join().unwrap());
-    });
-}
-
-#[test]
-fn the_status_gateway_s_last_pass_finds_what_a_worker_showed_before_it_left() {
-    check(3, &["leave", "begin-last-pass"], || {
-        let (rig, mut count) = (Arc::new(Rig::paused(ONE)), 0u64);
-        let address = (&raw mut count).expose_provenance() as u64;
-        // SAFETY: the count outlives both threads, which only use it through this.
-        let left = move || unsafe { AtomicWord::at(address) };
-        left().store(0);
-        let gateway = rig.spawn(move |rig| {
-            if have_all_left(left(), 1) {
-                publish(rig);
-                assert_eq!(rig.read(0, Word::TAIL), 1);
-            }
-        });
-        // SAFETY: the kernel has a stream, and this only uses the words that the worker shows.
-        unsafe { StatusView::new(&rig.maps[0]) }.shown(Status::ENDS.start).store(1);
-        count_as_left(left());
-        gateway.join().unwrap();
     });
 }

@@ -10,6 +10,7 @@ mod inbox;
 mod lists;
 mod rig;
 mod rings;
+mod status;
 mod tasks;
 
 use std::panic::catch_unwind;

@@ -113,7 +113,7 @@ pub struct Rig {
     /// How many pages have been charged, and how many refunded. `loom` does not see these.
     charged: AtomicU64,
     refunded: AtomicU64,
-    /// The address of a `PagePool`, which the `PageBudget` and an ask line follow.
+    /// The address of a `PagePool`, which the `PageBudget` and an ask line follow. The next pages have the activity and the log.
     globals: u64,
     _memory: Box<[Block]>,
 }
@@ -122,7 +122,8 @@ impl Rig {
     /// The workers are paused.
     pub fn paused(shape: Shape) -> Self {
         let plan = Plan::new(&ActorType::of::<Node>().sizes, shape).unwrap();
-        let sizes = [1, PAGES as usize * PAGE_ALIGN, plan.shared_size(), plan.private_size()]
+        let globals = 2 * PAGE_ALIGN + 8 * Grid::LOG_LENGTH as usize;
+        let sizes = [globals, PAGES as usize * PAGE_ALIGN, plan.shared_size(), plan.private_size()]
             .map(|size| size.next_multiple_of(PAGE_ALIGN));
         let mut memory = (0..sizes.iter().sum::<usize>() / PAGE_ALIGN)
             .map(|_| Block::new_zeroed())
@@ -211,6 +212,23 @@ impl Rig {
     pub fn line(&self) -> (AskLine<'_>, AtomicWord<'_>) {
         // SAFETY: the globals have a page of zeros, and nothing else uses these parts of it.
         unsafe { (AskLine::at(self.globals + 256), AtomicWord::at(self.globals + 128)) }
+    }
+
+    pub fn activity(&self) -> Activity<'_> {
+        // SAFETY: nothing else uses this page of zeros, and each model has one status gateway at a time.
+        unsafe { Activity::at(self.globals + PAGE_ALIGN as u64) }
+    }
+
+    pub fn log(&self) -> ChangeLog<'_> {
+        // SAFETY: nothing else uses these pages.
+        unsafe { ChangeLog::at(self.globals + 2 * PAGE_ALIGN as u64) }
+    }
+
+    /// Makes one pass of a status gateway, in a grid that has a warp for each worker. The pass begins the log anew.
+    pub fn publish(&self) {
+        let warps = self.maps.len() as u32;
+        // SAFETY: the kernel has a stream, and each model has one thread at a time that publishes.
+        unsafe { StatusGateway::new(&self.maps, warps, self.activity(), self.log()) }.publish();
     }
 
     pub fn pages(&self) -> Pages<'_> {

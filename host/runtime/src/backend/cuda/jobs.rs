@@ -36,6 +36,11 @@ impl Jobs {
         self.awake.values()
     }
 
+    /// A kernel that is awake.
+    pub fn find(&self, kernel: u32) -> Option<&Job> {
+        self.awake.get(&kernel)
+    }
+
     pub fn count(&self) -> usize {
         self.awake.len() + self.parked.len()
     }

@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use warpring_core::raw::{Direct, GatewayMap, Grid, HostWord, Stamp};
+use warpring_core::raw::{
+    ActivityWords, Change, ChangeLog, Direct, GatewayMap, Grid, HostWord, Stamp,
+};
 use zerocopy::IntoBytes;
 
 use super::exit::{self, Awake};
@@ -54,7 +56,7 @@ impl Limits {
             lease: config.lease.min(if card.watchdog { WATCHDOG_LEASE } else { Duration::MAX }),
             patience: config.stall_timeout.saturating_mul(GIVE_UP_AFTER),
             gateways,
-            workers: blocks - gateways - line_warps - 1,
+            workers: (blocks - gateways - line_warps - 1).min(ActivityWords::MAX_WARPS),
             line_warps,
         }
     }
@@ -103,7 +105,8 @@ struct Seen {
     has_stepped: bool,
     /// Its starts and ends before the launch, if it had nothing under way.
     quiet_at: Option<[u64; 2]>,
-    counters: Vec<u64>,
+    /// How far its rounds had come.
+    round_progress: u64,
     /// The stream's tail when its waiting senders were last woken.
     stream: Option<u64>,
 }
@@ -115,28 +118,22 @@ impl Seen {
             kernel: ports.id,
             has_stepped: false,
             quiet_at: ports.seems_quiet().then_some(counts),
-            counters: (0..ports.workers()).map(|worker| ports.step_counter(worker)).collect(),
+            round_progress: ports.round_progress(),
             stream: None,
         }
     }
 
-    /// Wakes the askers that have their replies, and tells the observer of each worker whose status is
-    /// new. Returns whether any was.
+    /// Wakes the askers that have their replies, and the senders that wait for the stream. Returns whether the kernel's
+    /// rounds have got on.
     fn update(&mut self, ports: &Ports, observer: &dyn Observer) -> bool {
         ports.wake_answered();
         let tail = ports.stream_position().map(|[_, tail]| tail);
-        let wakes_all = tail != self.stream && ports.take_stream_wait();
-        if wakes_all {
+        if tail != self.stream && ports.take_stream_wait() {
             self.stream = tail;
+            (0..ports.workers()).for_each(|worker| observer.stepped(worker));
         }
-        let mut moved = false;
-        for (worker, counter) in (0..).zip(&mut self.counters) {
-            let has_stepped = std::mem::replace(counter, ports.step_counter(worker)) != *counter;
-            if has_stepped || wakes_all {
-                observer.stepped(worker);
-            }
-            moved |= has_stepped;
-        }
+        let progress = ports.round_progress();
+        let moved = std::mem::replace(&mut self.round_progress, progress) != progress;
         self.has_stepped |= moved;
         moved
     }
@@ -161,6 +158,9 @@ impl Launch<'_> {
         let gateways = 1 + arguments.gateway_warps + arguments.line_warps;
         let (warps, start) = ((gateways + workers) as u32, SystemTime::now());
         let mut seen: Vec<_> = self.jobs.awake().map(|job| Seen::new(&job.ports)).collect();
+        // SAFETY: the block has a log there, which only this thread and the grid use.
+        let mut log = (unsafe { ChangeLog::at(block.host_address() + Grid::LOG as u64) }, 0);
+        log.0.clear();
         // SAFETY: no grid is running, so the block is the host's until the launch, and afterwards only
         // its atomic words are touched. The jobs keep their memory, and freeing it waits for the grid.
         let [signals, has_started, reasons, pages_used] = unsafe {
@@ -188,7 +188,7 @@ impl Launch<'_> {
                 (started, moved) = (now, now);
                 self.shared.bell.delays.fetch_add((now - launched > IDLE).into(), Relaxed);
             }
-            if self.poll_workers(&mut seen) {
+            if self.poll_workers(&mut seen, &mut log) {
                 moved = now;
                 if stopped.is_none() && self.jobs.any_is_parked() && self.may_have_sent(&seen) {
                     stopped = Some(now);
@@ -215,7 +215,7 @@ impl Launch<'_> {
                             .timeline
                             .note(|| Trace::Launch { warps, span: start..SystemTime::now() });
                     }
-                    self.poll_workers(&mut seen);
+                    while self.poll_workers(&mut seen, &mut log) {}
                     return has_left.map(|_| Outcome {
                         may_have_sent: self.may_have_sent(&seen),
                         seen,
@@ -268,11 +268,31 @@ impl Launch<'_> {
             || self.lock.is_wanted() && (stayed >= SLICE || is_idle())
     }
 
-    /// Does for the warps what a CPU thread does after its own step. Returns whether any stepped.
-    fn poll_workers(&self, seen: &mut [Seen]) -> bool {
+    /// Does for the warps what a CPU thread does after its own step, from this position in the log on. Returns whether any
+    /// stepped.
+    fn poll_workers(&self, seen: &mut [Seen], (log, position): &mut (ChangeLog<'_>, u32)) -> bool {
         let mut moved = false;
-        for (Job { ports, observer, .. }, seen) in self.jobs.awake().zip(seen) {
+        for (Job { ports, observer, .. }, seen) in self.jobs.awake().zip(&mut *seen) {
             moved |= seen.update(ports, &**observer);
+        }
+        // A busy grid adds entries all the time, and this thread has other duties too.
+        for change in std::iter::from_fn(|| log.read(position)).take(Grid::LOG_LENGTH as usize / 4)
+        {
+            moved = true;
+            match change {
+                Change::Of { kernel, worker } => {
+                    if let Ok(place) = seen.binary_search_by_key(&kernel, |seen| seen.kernel) {
+                        seen[place].has_stepped = true;
+                    }
+                    self.jobs.find(kernel).inspect(|job| job.observer.stepped(worker));
+                }
+                Change::Unknown => {
+                    for (job, seen) in self.jobs.awake().zip(&mut *seen) {
+                        seen.has_stepped = true;
+                        (0..job.ports.workers()).for_each(|worker| job.observer.stepped(worker));
+                    }
+                }
+            }
         }
         moved
     }
