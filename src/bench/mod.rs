@@ -16,6 +16,7 @@ mod vectors;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -67,6 +68,9 @@ pub struct Options {
     #[arg(long, default_value_t = Settings::default().iterations, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     iterations: u32,
+    /// End a row after one more iteration, once its iterations have taken this long
+    #[arg(long, value_name = "N")]
+    row_seconds: Option<u64>,
     /// How to print the report
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
@@ -132,6 +136,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut settings = Settings::default();
     (settings.warmup, settings.iterations) = (options.warmup, options.iterations);
     (settings.tiers, settings.quick) = (options.tiers, options.quick);
+    settings.row_limit = options.row_seconds.map_or(Duration::MAX, Duration::from_secs);
     settings.backends = options.backend.iter().map(|&backend| backend.into()).collect();
     ensure!(
         matches!(settings.backends[..], [_] | [Cpu, Cuda] | [Cuda, Cpu]),

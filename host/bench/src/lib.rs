@@ -54,6 +54,8 @@ mod sample;
 mod statistics;
 mod workload;
 
+use std::time::Duration;
+
 use warpring_runtime::Backend;
 
 pub use self::baseline::{Baseline, BaselineError};
@@ -78,12 +80,21 @@ pub struct Settings {
     pub tiers: bool,
     /// Whether the workloads run at their [quick](Scale::quick) scale.
     pub quick: bool,
+    /// Once a row's iterations have taken this long, its next is its last, and is measured. The default is no limit.
+    pub row_limit: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let backends = vec![Backend::Cpu, Backend::Cuda];
-        Self { backends, warmup: 5, iterations: 20, tiers: false, quick: false }
+        Self {
+            backends,
+            warmup: 5,
+            iterations: 20,
+            tiers: false,
+            quick: false,
+            row_limit: Duration::MAX,
+        }
     }
 }
 

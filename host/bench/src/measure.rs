@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use warpring_runtime::{Backend, Error, Runtime, Tier, Verification, block_on};
 
@@ -261,8 +261,10 @@ fn run(workload: &Workload, target: &Target, settings: &Settings, trials: &mut [
         }
         false => (u64::from(settings.warmup), u64::from(settings.iterations.max(1))),
     };
-    let count = running.len();
+    let (count, start) = (running.len(), Instant::now());
     for round in 0..warmup + iterations {
+        let is_late = round != 0 && start.elapsed() >= settings.row_limit;
+        let is_last = is_late || round + 1 == warmup + iterations;
         for turn in 0..count {
             // Each round starts with another tier.
             let (trial, instance, _) = &mut running[(round as usize + turn) % count];
@@ -270,8 +272,11 @@ fn run(workload: &Workload, target: &Target, settings: &Settings, trials: &mut [
                 if count > 1 {
                     thread::sleep(SETTLE);
                 }
-                trial.iterate(instance, round >= warmup, round + 1 == warmup + iterations);
+                trial.iterate(instance, is_last || round >= warmup, is_last);
             }
+        }
+        if is_last {
+            break;
         }
     }
 

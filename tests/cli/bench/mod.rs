@@ -235,3 +235,11 @@ fn bad_options_are_explained_before_anything_runs() {
         assert_eq!(run(&mut warpring(&format!("bench {arguments}"))).fails_with(parts).stdout, "");
     }
 }
+
+#[test]
+fn a_row_that_is_out_of_time_ends_with_one_measured_iteration() {
+    let options = "--backend cpu --format json --filter ^ask$ --row-seconds 0";
+    let mut command = warpring(&format!("bench --quick --warmup 5 --iterations 9 {options}"));
+    let rows = rows(&run(&mut command).ok());
+    assert_eq!(rows[0]["timing"]["samples"], rows[0]["scale"]);
+}
