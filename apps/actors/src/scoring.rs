@@ -14,6 +14,8 @@ macro_rules! scorer {
         #[doc = concat!("A key's last ", $inputs, " values, the latest first, and then zeros.")]
         #[data]
         #[derive(Clone, Copy, Debug, Default, PartialEq)]
+        // A GPU then moves four values with each instruction.
+        #[repr(align(16))]
         pub struct $name {
             pub values: [f32; $inputs],
         }
@@ -30,9 +32,10 @@ macro_rules! scorer {
 
             #[inline(always)]
             fn handle(&mut self, Score(value): Score, context: &mut Context<'_>) -> Result<f32, Fault> {
-                let values = core::array::from_fn(|at| at.checked_sub(1).map_or(value, |at| self.values[at]));
-                let [score] = context.settings::<Network>().run(&context.team(), &values)?;
-                self.values = values;
+                let earlier = |at: usize| at.checked_sub(1).map_or(value, |at| self.values[at]);
+                let next = Self { values: core::array::from_fn(earlier) };
+                let [score] = context.settings::<Network>().run(&context.team(), &next.values)?;
+                *self = next;
                 Ok(score)
             }
         }

@@ -31,8 +31,9 @@ pub(super) fn run<const INPUTS: usize, const OUTPUTS: usize>(
     layers: Layers<'_>,
     inputs: &[f32; INPUTS],
 ) -> Option<[f32; OUTPUTS]> {
-    let input = |at| inputs.get(2 * lanes.own() + at).copied().unwrap_or(0.0);
-    let mut share = [Pair(input(0), input(1)), Pair(input(COLUMNS), input(COLUMNS + 1))];
+    let (first, input) = (2 * lanes.own(), |at| inputs.get(at).copied().unwrap_or(0.0));
+    let own = |at: usize| if at < INPUTS { Pair(input(at), input(at + 1)) } else { ZEROS };
+    let mut share = [own(first), own(first + COLUMNS)];
     lanes.meet();
     forward(layers.rest, layers.inputs, layers.rows, &mut share)?;
     let [low, high] = share;
