@@ -228,8 +228,14 @@ impl Warp {
         unsafe {
             if ptx::claim(&raw mut (*shared).has_left) {
                 if (*shared).home != 0 {
-                    with_exposed_provenance_mut::<WorkerState>((*shared).home as usize)
-                        .write((*shared).state);
+                    let (from, to) = (
+                        (&raw const (*shared).state).cast::<u64>(),
+                        with_exposed_provenance_mut::<u64>((*shared).home as usize),
+                    );
+                    // The compiler would make a loop over bytes of one assignment, and of reads that are not volatile.
+                    for word in 0..size_of::<WorkerState>() / 8 {
+                        to.add(word).write(from.add(word).read_volatile());
+                    }
                 }
                 count_as_left(self.word(offset_of!(GridState, left)));
             }

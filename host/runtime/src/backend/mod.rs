@@ -242,6 +242,16 @@ impl Executor {
         each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
+    /// Has a GPU's grid leave for every copy, until the result is dropped. That is for the memory which warps keep copies of,
+    /// such as a worker's state, or which gateways write even while a kernel is frozen.
+    pub fn leave_for_copies(&self) -> Option<Arc<()>> {
+        match self {
+            Self::Cpu(_) => None,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => Some(gpu.leave_for_copies()),
+        }
+    }
+
     /// Makes ranges of an executor's region readable by the host. Returns the region itself on the CPU or
     /// a copy on the GPU, and where the ranges lie in it.
     pub async fn gather(

@@ -23,6 +23,7 @@ impl LiveKernel {
     pub async unsafe fn shrink(self: &Arc<Self>, executor: &Executor) -> Result<u64, Error> {
         let (plan, memory) = (&self.spec().plan, self.memory.upgrade().ok_or(Error::Stopped)?);
         let (route, shrinking) = (plan.route(), memory.begin_shrinking());
+        let _away = executor.leave_for_copies();
         let write = async |offset, bytes: &[u8]| {
             // SAFETY: a frozen worker reads none of the words that are written below, and nothing grows a shrinking kernel.
             unsafe { executor.upload(&memory.private, offset, bytes) }.await

@@ -41,6 +41,7 @@ impl LiveKernel {
         let (plan, Some(memory)) = (&self.spec().plan, self.memory.upgrade()) else {
             return Ok(None);
         };
+        let _away = executor.leave_for_copies();
         let shards = Vec::from([0..plan.shape.workers as usize * plan.route().part as usize; 1]);
         let (mirror, mut shards) = executor.gather(memory.private.clone(), shards).await?;
         // SAFETY: frozen workers write neither their shards nor any overflow page. Gateways do write

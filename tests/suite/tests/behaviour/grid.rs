@@ -8,7 +8,7 @@ use warpring::compat::RingKernelRuntime;
 use warpring::{
     AskError, Backend, Error, KernelState, LaunchOptions, Runtime, SendError, block_on,
 };
-use warpring_suite_actors::{Add, Counter};
+use warpring_suite_actors::{Add, Counter, Edition, Judge, Rules, Tabulate};
 
 use crate::driver::{self, count, inject};
 use crate::harness::{Outcome, Target, cases, eventually, start};
@@ -30,6 +30,7 @@ cases!(INJECTED on SIM:
     a_coarse_timer,
     an_offset_timer,
     the_grid_leaves_when_idle_and_frees_all,
+    the_grid_stays_through_copies,
     the_share_bounds_the_grid,
 );
 
@@ -39,10 +40,15 @@ async fn counters(runtime: &Runtime, options: LaunchOptions<Counter>) -> warprin
 
 /// The pauses sweep across the end of the lease, and across the idle grid's leaving at 5 ms.
 async fn a_send_races_the_grid_leaving(target: Target) -> Outcome {
-    for (lease, pauses) in [(300, 0..600), (20_000, 4700..5500)] {
+    for (lease, pauses, step) in [(300, 0..600, 5), (20_000, 4700..5500, 10)] {
         let runtime = target.builder().lease(Duration::from_micros(lease)).build()?;
         let actor = counters(&runtime, LaunchOptions::default()).await.actor(0)?;
-        for (total, pause) in (1..).zip(pauses.step_by(5)) {
+        for (total, pause) in (1..).zip(pauses.step_by(step)) {
+            if pause > 1000 {
+                // After so long a pause, the grid expects no further work.
+                thread::sleep(Duration::from_millis(55));
+                actor.ask(Add(0)).await?;
+            }
             thread::sleep(Duration::from_micros(pause));
             assert_eq!(actor.ask(Add(1)).await?, total);
         }
@@ -225,6 +231,29 @@ async fn the_grid_leaves_when_idle_and_frees_all(target: Target) -> Outcome {
     drop(counters);
     eventually(|| count("allocations") == 0);
     Ok(())
+}
+
+async fn the_grid_stays_through_copies(target: Target) -> Outcome {
+    let runtime = target.builder().lease(Duration::MAX).build()?;
+    let judges = runtime.launch_actors::<Judge>("judges", 3, LaunchOptions::default()).await?;
+    let table = judges.shared_buffer(&[0; 5000]).await?;
+    let serve = async || {
+        let launches = count("launches");
+        for edition in 1..=5 {
+            judges.write_buffer(table, 0, &[edition; 5000]).await?;
+            judges
+                .set_settings(Rules { table, edition: [edition; 32], ..Rules::default() })
+                .await?;
+            assert_eq!(judges.actor(1)?.ask(Edition).await?, edition);
+            judges.actor(2)?.ask(Tabulate { factor: 1.0, panics_at: 99 }).await?;
+            assert_eq!(judges.states().await?[2].calls, edition);
+            assert_eq!(judges.read_buffer(table).await?, [edition; 5000]);
+        }
+        assert_eq!(count("launches"), launches);
+        Ok::<_, Error>(())
+    };
+    // Other work keeps the grid from leaving for idleness, however slow this thread is.
+    while_busy(&runtime, || block_on(serve()).unwrap())
 }
 
 /// The simulated GPU holds 16 blocks. A grid needs three: one for each role.

@@ -16,17 +16,16 @@ use zerocopy::IntoBytes;
 use super::exit::{self, Awake};
 use super::gpu_lock::GpuGuard;
 use super::jobs::Jobs;
+use super::linger::{IDLE, Linger};
 use super::probe::Card;
 use super::service::fail;
-use super::session::{Block, Session};
+use super::session::{Block, Session, Stream};
 use super::{Job, Shared};
 use crate::backend::Observer;
 use crate::model::{Config, Trace};
 use crate::port::{Ports, Region};
 
-/// How long the grid stays with nothing to do.
-const IDLE: Duration = Duration::from_millis(5);
-/// How long it stays while another runtime or a kernel's rounds wait for the GPU.
+/// How long the grid stays while another runtime or a kernel's rounds wait for the GPU.
 pub(super) const SLICE: Duration = Duration::from_millis(2);
 /// Far below the few seconds after which a display's watchdog ends a kernel.
 pub(super) const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
@@ -73,6 +72,8 @@ pub(super) struct Outcome {
     seen: Vec<Seen>,
     /// Whether a handler's message may have gone to some inbox.
     pub may_have_sent: bool,
+    /// Whether it stayed for its whole lease, and more work is expected.
+    pub lingers: bool,
     /// Copies of the `Grid` fields with the same names, taken after the grid left.
     pub reasons: u64,
     pub pages_used: u64,
@@ -146,7 +147,12 @@ impl Launch<'_> {
     ///
     /// `block` is a mapped block of `Grid::SPAN` bytes, whose `Grid` nothing else uses. The tables are those of
     /// `jobs`, and the state is valid.
-    pub unsafe fn run(&mut self, block: &Block, mut arguments: Grid) -> Result<Outcome, String> {
+    pub unsafe fn run(
+        &mut self,
+        block: &Block,
+        mut arguments: Grid,
+        linger: &mut Linger,
+    ) -> Result<Outcome, String> {
         let workers = arguments.worker_count.clamp(1, self.limits.workers.into());
         arguments.gateway_warps = arguments.gateway_count.clamp(1, self.limits.gateways.into());
         (arguments.line_count, arguments.line_warps) =
@@ -188,13 +194,27 @@ impl Launch<'_> {
                 (started, moved) = (now, now);
                 self.shared.bell.delays.fetch_add((now - launched > IDLE).into(), Relaxed);
             }
+            // Once the grid has started, all that was queued before it is over, such as the clearing of new memory.
+            if has_started.load() != 0
+                && stopped.is_none()
+                && let Some(copy) = self.shared.take_copy()
+            {
+                copy.serve(self.session, Stream::Side, |reason| {
+                    fail(self.shared, self.jobs, reason)
+                });
+                moved = now;
+            }
             if self.poll_workers(&mut seen, &mut log) {
                 moved = now;
+                linger.note_work(now);
                 if stopped.is_none() && self.jobs.any_is_parked() && self.may_have_sent(&seen) {
                     stopped = Some(now);
                 }
             }
-            if stopped.is_none() && (is_empty || self.should_leave(now - started, now - moved)) {
+            if stopped.is_none()
+                && (is_empty
+                    || self.should_leave(now - started, now - moved, linger.expects_work(now)))
+            {
                 stopped = Some(now);
             }
             let is_exiting = exit::is_exiting();
@@ -218,6 +238,7 @@ impl Launch<'_> {
                     while self.poll_workers(&mut seen, &mut log) {}
                     return has_left.map(|_| Outcome {
                         may_have_sent: self.may_have_sent(&seen),
+                        lingers: now - launched >= self.limits.lease && linger.expects_work(now),
                         seen,
                         reasons: reasons.load(),
                         pages_used: pages_used.load(),
@@ -254,15 +275,14 @@ impl Launch<'_> {
         })
     }
 
-    fn should_leave(&mut self, stayed: Duration, quiet: Duration) -> bool {
-        let is_needed = self.jobs.any_is_rung(&self.shared.bell)
-            || !self.shared.requests.lock().waiting.is_empty();
+    fn should_leave(&mut self, stayed: Duration, quiet: Duration, lingers: bool) -> bool {
+        let is_needed = self.jobs.any_is_rung(&self.shared.bell) || self.shared.needs_driver();
         let is_idle = || !self.jobs.has_work();
         // The grid enforces the lease itself, since this thread may be stuck in the driver behind a call
         // that waits for the grid. Checking the lease here too covers a device timer that has stopped.
         is_needed
             || stayed >= self.limits.lease
-            || quiet >= IDLE && is_idle()
+            || quiet >= IDLE && !lingers && is_idle()
             || self.jobs.in_rounds().next().is_some()
                 && (stayed >= SLICE || quiet >= NAP && !self.jobs.has_work_outside_rounds())
             || self.lock.is_wanted() && (stayed >= SLICE || is_idle())

@@ -1,12 +1,14 @@
 //! The CUDA back end. A service thread makes every driver call, and this is how the rest of the
 //! runtime talks to it. Messages do not pass through it: senders write to mapped memory directly.
 
+mod copies;
 pub(crate) mod driver;
 mod exit;
 pub(crate) mod gpu_lock;
 mod growth;
 mod jobs;
 mod launch;
+mod linger;
 pub(super) mod others;
 mod pages;
 mod probe;
@@ -22,9 +24,10 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use futures_channel::oneshot;
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::MmapRaw;
 use warpring_core::raw::{Plan, Shape};
 
+use self::copies::CopyRequest;
 use self::session::Block;
 use super::{Fill, Job, Memory, Program, memory, routes};
 use crate::model::{Backend, Budget, Config, Device, Error, ExecutorLimits, Timeline};
@@ -49,7 +52,7 @@ pub(super) fn devices() -> Result<Vec<Device>, String> {
     Ok(probe::cards()?.into_iter().map(describe).collect())
 }
 
-/// Something that the service thread does while its grid is away.
+/// Something that the service thread does. But for most copies, its grid leaves for that.
 enum DriverRequest {
     Allocate {
         plan: Box<Plan>,
@@ -60,19 +63,7 @@ enum DriverRequest {
         size: usize,
         reply: oneshot::Sender<Result<Arc<dyn Region>, Error>>,
     },
-    Upload {
-        region: Arc<dyn Region>,
-        offset: usize,
-        bytes: Vec<u8>,
-        reply: oneshot::Sender<()>,
-    },
-    /// Copies parts of a region into a new mapping, one after another.
-    Gather {
-        region: Arc<dyn Region>,
-        ranges: Vec<Range<usize>>,
-        copy: MmapMut,
-        reply: oneshot::Sender<MmapMut>,
-    },
+    Copy(CopyRequest),
     /// Copies the overflow page at this address.
     Page(u64, oneshot::Sender<Vec<u8>>),
     Attach(Job),
@@ -87,6 +78,8 @@ enum DriverRequest {
 struct Shared {
     bell: Arc<ExecutorBell>,
     requests: Mutex<Requests>,
+    /// While this has another owner, the grid leaves for every copy.
+    leaves_for_copies: Arc<()>,
 }
 
 #[derive(Default)]
@@ -118,6 +111,25 @@ impl Shared {
         }
         drop(requests);
         self.bell.bell.ring();
+    }
+
+    /// Takes the next request, if it is a copy that can go on beside the grid.
+    fn take_copy(&self) -> Option<CopyRequest> {
+        let waiting = &mut self.requests.lock().waiting;
+        match waiting.pop_front_if(|request| self.goes_beside_grid(request))? {
+            DriverRequest::Copy(copy) => Some(copy),
+            _ => None,
+        }
+    }
+
+    /// Whether the next request needs the grid to leave.
+    fn needs_driver(&self) -> bool {
+        self.requests.lock().waiting.front().is_some_and(|next| !self.goes_beside_grid(next))
+    }
+
+    fn goes_beside_grid(&self, request: &DriverRequest) -> bool {
+        matches!(request, DriverRequest::Copy(copy) if copy.is_small())
+            && Arc::strong_count(&self.leaves_for_copies) == 1
     }
 
     /// Why a request was dropped unanswered.
@@ -215,7 +227,7 @@ impl Gpu {
 
     /// # Safety
     ///
-    /// As for `Executor::upload`. The copy is made while the grid is away.
+    /// As for `Executor::upload`.
     pub(super) async unsafe fn upload(
         &self,
         region: &Arc<dyn Region>,
@@ -223,13 +235,18 @@ impl Gpu {
         bytes: &[u8],
     ) -> Result<(), Error> {
         let (reply, done) = oneshot::channel();
-        self.shared.submit(DriverRequest::Upload {
-            region: Arc::clone(region),
+        let (region, bytes) = (Arc::clone(region), bytes.into());
+        self.shared.submit(DriverRequest::Copy(CopyRequest::Upload {
+            region,
             offset,
-            bytes: bytes.into(),
+            bytes,
             reply,
-        });
+        }));
         done.await.map_err(|_| self.shared.failure())
+    }
+
+    pub(super) fn leave_for_copies(&self) -> Arc<()> {
+        Arc::clone(&self.shared.leaves_for_copies)
     }
 
     pub(super) async fn gather(
@@ -244,7 +261,12 @@ impl Gpu {
         };
         let places = ranges.iter().map(place).collect();
         let ((reply, copied), copy) = (oneshot::channel(), memory::map(end.max(1))?);
-        self.shared.submit(DriverRequest::Gather { region, ranges, copy, reply });
+        self.shared.submit(DriverRequest::Copy(CopyRequest::Gather {
+            region,
+            ranges,
+            copy,
+            reply,
+        }));
         Ok((Arc::new(MmapRaw::from(copied.await.map_err(|_| self.shared.failure())?)), places))
     }
 

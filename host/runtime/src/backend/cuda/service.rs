@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 use std::mem::offset_of;
-use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -15,10 +14,11 @@ use super::gpu_lock::{GpuGuard, GpuLock};
 use super::growth::GrowingKernels;
 use super::jobs::Jobs;
 use super::launch::{Launch, Limits};
+use super::linger::Linger;
 use super::pages::PageStore;
 use super::probe::Card;
 use super::rounds::{self, RoundRunner};
-use super::session::{Block, Session};
+use super::session::{Block, Session, Stream};
 use super::tables::Tables;
 use super::{Allocation, DriverRequest, Fill, Memory, Shared};
 use crate::model::{Budget, Catalog, Config, Error, ExecutorLimits, Timeline};
@@ -65,6 +65,9 @@ struct Service {
     lent: usize,
     /// The last grid may have left work that the host cannot see.
     is_unsettled: bool,
+    linger: Linger,
+    /// The last grid's lease has ended while it waited for more work.
+    lingers: bool,
 }
 
 /// The service thread's body.
@@ -133,6 +136,8 @@ impl Service {
             reserved: 0,
             lent: 0,
             is_unsettled: false,
+            linger: Linger::default(),
+            lingers: false,
         };
         match RoundRunner::open(&service.session, &card, &catalog) {
             Ok(rounds) => service.rounds = rounds,
@@ -201,7 +206,7 @@ impl Service {
     /// Whether the grid is needed. If not, every inbox is empty or waits for the host.
     fn look_for_work(&mut self) -> bool {
         self.jobs.wake_rung(&self.shared.bell);
-        let has_work = self.has_work();
+        let has_work = self.lingers || self.has_work();
         if !has_work {
             self.jobs.park(|_| true);
         }
@@ -216,23 +221,9 @@ impl Service {
             DriverRequest::Region { size, reply } => {
                 drop(reply.send(self.allocate(|service| service.region(size))))
             }
-            DriverRequest::Upload { region, offset, bytes, reply } => {
-                match self.session.upload(&*region, offset, &bytes) {
-                    Ok(()) => _ = reply.send(()),
-                    Err(reason) => fail(&self.shared, &self.jobs, reason),
-                }
-            }
-            DriverRequest::Gather { region, ranges, mut copy, reply } => {
-                let mut rest = &mut copy[..];
-                let download = |range: &Range<usize>| {
-                    let part = rest.split_off_mut(..range.len()).unwrap_or_default();
-                    self.session.download(&*region, range.start, part)
-                };
-                match ranges.iter().try_for_each(download) {
-                    Ok(()) => drop(reply.send(copy)),
-                    Err(reason) => fail(&self.shared, &self.jobs, reason),
-                }
-            }
+            DriverRequest::Copy(copy) => copy.serve(&self.session, Stream::Main, |reason| {
+                fail(&self.shared, &self.jobs, reason)
+            }),
             DriverRequest::Page(page, reply) => match self.pages.read(&self.session, page) {
                 Ok(bytes) => drop(reply.send(bytes)),
                 Err(reason) => fail(&self.shared, &self.jobs, reason),
@@ -371,15 +362,17 @@ impl Service {
 
     /// Launches the grid, and returns once it has left.
     fn launch(&mut self, lock: &GpuGuard, awake: &Awake) -> Result<(), String> {
+        self.lingers = false;
         // Memory may have been freed for a kernel that was refused.
         self.grow_kernels(false)?;
         self.update_page_limits()?;
         let arguments = self.arguments()?;
-        let Self { session, shared, jobs, limits, .. } = self;
+        let Self { session, shared, jobs, limits, linger, .. } = self;
         // SAFETY: the tables are these jobs', and the two blocks are this thread's alone.
         let outcome = unsafe {
-            Launch { session, shared, jobs, limits, lock, awake }.run(&self.grid, arguments)
+            Launch { session, shared, jobs, limits, lock, awake }.run(&self.grid, arguments, linger)
         }?;
+        self.lingers = outcome.lingers;
         // Every launch looks at each inbox, so one in which nothing stepped found them all empty.
         let was_cut_short =
             outcome.reasons & (GridState::PANIC | GridState::NO_PAGE | GridState::NO_SLOT) != 0;

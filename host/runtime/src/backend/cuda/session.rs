@@ -1,10 +1,12 @@
 //! Checked driver calls for one runtime. Only its service thread makes them.
 //!
-//! Apart from `launch` and `has_left`, each waits for any resident grid, so the caller holds the
-//! GPU's lock and has no grid running.
+//! Apart from `launch`, `has_left` and the copies on the side stream, each waits for any resident grid, so the caller
+//! holds the GPU's lock and has no grid running.
+
+mod staging;
 
 use std::ffi::{CStr, CString, c_void};
-use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,7 +15,7 @@ use warpring_core::raw::{Grid, RoundLaunch};
 
 use super::driver::check;
 use super::probe::Card;
-use crate::model::{Timeline, Trace};
+use crate::model::Timeline;
 use crate::port::Region;
 
 /// An allocation of device memory, or of pinned host memory that the device maps.
@@ -45,10 +47,22 @@ unsafe impl Region for Block {
 #[derive(Clone, Copy)]
 pub(super) struct Entry(sys::CUfunction);
 
+/// One of a session's two streams.
+#[derive(Clone, Copy)]
+pub(super) enum Stream {
+    /// It has the launches, and all else in their order.
+    Main,
+    /// It has the copies that go on beside a grid.
+    Side,
+}
+
 pub(super) struct Session {
     module: sys::CUmodule,
     entry: Entry,
     stream: sys::CUstream,
+    side_stream: sys::CUstream,
+    /// The pinned memory that copies pass through.
+    staging: Option<Block>,
     /// How many blocks of the entry the GPU can hold at once.
     pub resident_blocks: u32,
     pub timeline: Arc<Timeline>,
@@ -61,6 +75,8 @@ impl Session {
             module: null_mut(),
             entry: Entry(null_mut()),
             stream: null_mut(),
+            side_stream: null_mut(),
+            staging: None,
             resident_blocks: 0,
             timeline,
         };
@@ -70,10 +86,11 @@ impl Session {
         session.entry = session.function(Grid::ENTRY)?;
         // `cust::Stream::new` drops this flag, and the null stream would then wait for the grid.
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the call writes one handle.
-        check("cannot create a stream", unsafe {
-            sys::cuStreamCreate(&raw mut session.stream, flags)
-        })?;
+        for stream in [&raw mut session.stream, &raw mut session.side_stream] {
+            // SAFETY: the call writes one handle.
+            check("cannot create a stream", unsafe { sys::cuStreamCreate(stream, flags) })?;
+        }
+        session.staging = Some(session.allocate_mapped(staging::SIZE)?);
         session.resident_blocks =
             session.occupancy(session.entry, Grid::BLOCK)? * card.multiprocessors;
         if session.resident_blocks < Grid::MIN_BLOCKS {
@@ -173,17 +190,13 @@ impl Session {
         }
     }
 
-    /// No grid is running, so nothing else uses the region's bytes.
+    /// Copies to the device, after all that is queued. Nothing else uses those bytes of the region.
     ///
     /// # Panics
     ///
     /// If the bytes do not fit.
     pub fn upload(&self, region: &dyn Region, offset: usize, bytes: &[u8]) -> Result<(), String> {
-        let to = address_in(region, offset, bytes.len());
-        // SAFETY: both ranges are valid until the copy is over, which `copy` waits for.
-        self.copy(true, bytes.len(), || unsafe {
-            sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.stream)
-        })
+        self.upload_on(Stream::Main, region, offset, bytes)
     }
 
     /// # Panics
@@ -195,34 +208,53 @@ impl Session {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), String> {
-        let from = address_in(region, offset, bytes.len());
-        // SAFETY: both ranges are valid until the copy is over, which `copy` waits for.
-        self.copy(false, bytes.len(), || unsafe {
-            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), self.stream)
-        })
+        let range = offset..offset + bytes.len();
+        self.gather_on(Stream::Main, region, &[range], bytes)
     }
 
-    fn copy(
-        &self,
-        to_device: bool,
-        size: usize,
-        begin: impl FnOnce() -> CUresult,
-    ) -> Result<(), String> {
-        if size == 0 {
-            return Ok(());
+    fn handle_of(&self, stream: Stream) -> sys::CUstream {
+        match stream {
+            Stream::Main => self.stream,
+            Stream::Side => self.side_stream,
         }
-        let doing = if to_device { "cannot copy to the GPU" } else { "cannot copy from the GPU" };
-        let start = SystemTime::now();
-        check(doing, begin())?;
+    }
+
+    /// # Safety
+    ///
+    /// `from` is the address of `size` pinned bytes, which nobody writes until the stream has been waited for.
+    unsafe fn queue_upload(
+        &self,
+        stream: Stream,
+        from: u64,
+        (region, offset): (&dyn Region, usize),
+        size: usize,
+    ) -> Result<(), String> {
+        let (to, from) = (address_in(region, offset, size), with_exposed_provenance(from as usize));
+        // SAFETY: both ranges are valid, and freeing either waits for the copy.
+        let queued = unsafe { sys::cuMemcpyHtoDAsync_v2(to, from, size, self.handle_of(stream)) };
+        check("cannot copy to the GPU", queued)
+    }
+
+    /// # Safety
+    ///
+    /// `to` is the address of `size` pinned bytes, which nobody uses until the stream has been waited for.
+    unsafe fn queue_download(
+        &self,
+        stream: Stream,
+        to: u64,
+        (region, offset): (&dyn Region, usize),
+        size: usize,
+    ) -> Result<(), String> {
+        let (from, to) =
+            (address_in(region, offset, size), with_exposed_provenance_mut(to as usize));
+        // SAFETY: both ranges are valid, and freeing either waits for the copy.
+        let queued = unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, size, self.handle_of(stream)) };
+        check("cannot copy from the GPU", queued)
+    }
+
+    fn wait_for(&self, stream: Stream) -> Result<(), String> {
         // SAFETY: the stream is this session's.
-        check(doing, unsafe { sys::cuStreamSynchronize(self.stream) })?;
-        let span = start..SystemTime::now();
-        self.timeline.note(|| Trace::Transfer {
-            to_device,
-            bytes: size as u64,
-            span: span.clone(),
-        });
-        Ok(())
+        check("cannot finish a copy", unsafe { sys::cuStreamSynchronize(self.handle_of(stream)) })
     }
 
     /// Launches the grid. The launch is cooperative, since only that guarantees that all blocks run at once.
@@ -315,10 +347,13 @@ fn address_in(region: &dyn Region, offset: usize, length: usize) -> u64 {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if let Some(staging) = self.staging.take() {
+            self.free(staging);
+        }
         // SAFETY: the handles are this session's, and nothing uses them afterwards.
         unsafe {
-            if !self.stream.is_null() {
-                sys::cuStreamDestroy_v2(self.stream);
+            for stream in [self.stream, self.side_stream].into_iter().filter(|it| !it.is_null()) {
+                sys::cuStreamDestroy_v2(stream);
             }
             if !self.module.is_null() {
                 sys::cuModuleUnload(self.module);

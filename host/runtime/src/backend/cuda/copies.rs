@@ -1,0 +1,57 @@
+//! Requests to copy, which the service thread can serve while its grid stays.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_channel::oneshot;
+use memmap2::MmapMut;
+
+use super::session::{Session, Stream};
+use crate::port::Region;
+
+/// The thread does not look after the grid during a copy, so the grid leaves for one that is larger than this.
+const MOST_BESIDE_GRID: usize = 32 << 20;
+
+/// It is dropped unanswered if it fails.
+pub(super) enum CopyRequest {
+    Upload {
+        region: Arc<dyn Region>,
+        offset: usize,
+        bytes: Vec<u8>,
+        reply: oneshot::Sender<()>,
+    },
+    /// Copies parts of a region into a new mapping, one after another.
+    Gather {
+        region: Arc<dyn Region>,
+        ranges: Vec<Range<usize>>,
+        copy: MmapMut,
+        reply: oneshot::Sender<MmapMut>,
+    },
+}
+
+impl CopyRequest {
+    pub fn is_small(&self) -> bool {
+        match self {
+            Self::Upload { bytes, .. } => bytes.len() <= MOST_BESIDE_GRID,
+            Self::Gather { copy, .. } => copy.len() <= MOST_BESIDE_GRID,
+        }
+    }
+
+    /// `fail` comes before the request is dropped, so that its caller finds the reason.
+    pub fn serve(self, session: &Session, stream: Stream, fail: impl FnOnce(String)) {
+        match self {
+            Self::Upload { region, offset, bytes, reply } => {
+                match session.upload_on(stream, &*region, offset, &bytes) {
+                    Ok(()) => _ = reply.send(()),
+                    Err(reason) => fail(reason),
+                }
+            }
+            Self::Gather { region, ranges, mut copy, reply } => {
+                match session.gather_on(stream, &*region, &ranges, &mut copy) {
+                    Ok(()) => drop(reply.send(copy)),
+                    Err(reason) => fail(reason),
+                }
+            }
+        }
+    }
+}
