@@ -119,7 +119,7 @@ pub fn schelling(side: u32, members: u64) -> Contest {
         let rounds: u64 = towns.iter_mut().map(|town| settle(town, 100)).sum();
         each(start, rounds * u64::from(side * side))
     };
-    Contest::new(15, our_towns(side, members, 100), || vec![("a plain loop", Box::new(plain))])
+    Contest::new(15, our_towns(side, members, 100), move || vec![("a plain loop", Box::new(plain))])
 }
 
 /// The first ten rounds, in all of which some households move.
@@ -141,7 +141,7 @@ pub fn boids(count: u32) -> Contest {
     let kernel = launch(&runtime, birds.clone(), options);
     let ours = move || {
         let (_runtime, start) = (&runtime, Instant::now());
-        assert_eq!(block_on(kernel.run(ROUNDS)).unwrap().ran, count.into());
+        assert_eq!(block_on(kernel.run(ROUNDS)).unwrap().ran, u64::from(count));
         each(start, ROUNDS * u64::from(count))
     };
     Contest::new(7, Box::new(ours), move || {
