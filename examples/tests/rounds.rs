@@ -147,6 +147,7 @@ fn bad_files() {
         ("s", "source,target,weight\n", SPIKING, ["s, line 1", "\"delay\""]),
         ("s", "source,target,weight,delay\n0,100,1,1\n", SPIKING, ["s, line 2", "target 100"]),
         ("s", "source,target,weight,delay\n\n0,1,1,0\n", SPIKING, ["s, line 3", "delay 0"]),
+        ("s", "source;target;weight;delay\n;;;\n0;1;1;0\n", SPIKING, ["s, line 3", "delay 0"]),
         ("s", "source,target,weight,delay\n0,1,1\n", SPIKING, ["s, line 2", "3 fields"]),
     ] {
         let folder = files();

@@ -1,4 +1,4 @@
-//! Reads the named columns of a CSV file of numbers.
+//! Reads the named columns of a CSV file of numbers. Its heading says whether it has commas, semicolons or tabs.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -25,11 +25,18 @@ pub fn read<const N: usize>(
             return Ok(true);
         }
         line.extend((!line.ends_with(b"\n")).then_some(b'\n'));
+        if heading.is_none() {
+            let separator = b"\t;".iter().find(|separator| line.contains(separator));
+            record = Record::new(*separator.unwrap_or(&b','), Quoting::Plain);
+        }
         let taken = record.split(&line)?.context("a quote is not closed")?;
         ensure!(
             line[taken..].trim_ascii().is_empty(),
             "a carriage return is in the midst of the line"
         );
+        if record.is_blank() {
+            return Ok(true);
+        }
         let Some((columns, width)) = heading else {
             let mut columns = [0; N];
             for (column, name) in columns.iter_mut().zip(names) {
