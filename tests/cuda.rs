@@ -172,7 +172,7 @@ fn every_benchmark_is_right_on_the_simulator_and_none_has_a_time() {
         rows.iter().filter(|row| row["workload"].as_str().unwrap().starts_with(prefix)).count()
     };
     assert_eq!((count("bare-"), count("k2k")), (12, 6));
-    assert_eq!(outcome.stderr.matches("not measured").count(), 25, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.matches("not measured").count(), 34, "{}", outcome.stderr);
     assert!(outcome.stdout.contains("nothing was timed on a GPU"));
 }
 

@@ -1,6 +1,7 @@
 //! `warpring bench`: the bundled workloads, on the library's harness.
 
 mod contenders;
+mod everyday;
 mod k2k;
 mod keyed;
 mod messaging;
@@ -34,6 +35,7 @@ fn workloads() -> Vec<Workload> {
         messaging::workloads(),
         k2k::workloads(),
         keyed::workloads(),
+        everyday::workloads(),
         rounds::workloads(),
         models::workloads(),
         vectors::workloads(),

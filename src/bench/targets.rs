@@ -43,12 +43,46 @@ const fn ratio(
     Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
 }
 
-const LINES: [Line; 21] = [
+const LINES: [Line; 30] = [
     ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.5)),
     ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
     ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
     alone("ask p99, microseconds", P99_MICROSECONDS, "ask", Target::AtMost(10.0)),
-    alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(300.0)),
+    ratio(
+        "random ask p50 over the flag's",
+        P50,
+        ["everyday-ask", "bare-flag"],
+        Target::AtMost(1.5),
+    ),
+    ratio("the same by key", P50, ["everyday-ask-by-key", "bare-flag"], Target::AtMost(1.5)),
+    ratio(
+        "the same from 8 threads",
+        P50,
+        ["everyday-ask-threads", "bare-flag"],
+        Target::AtMost(1.5),
+    ),
+    ratio(
+        "the same at 100 a second",
+        P50,
+        ["everyday-ask-paced", "bare-flag"],
+        Target::AtMost(1.5),
+    ),
+    alone(
+        "tell and quiescence, microseconds",
+        P50_MICROSECONDS,
+        "everyday-quiescence",
+        Target::AtMost(20.0),
+    ),
+    alone("one token's hop, microseconds", P50_MICROSECONDS, "everyday-hop", Target::AtMost(4.0)),
+    alone("one hot actor, M messages/s", MILLIONS, "everyday-hot", Target::AtLeast(10.0)),
+    alone("states of 1 M, milliseconds", P50_MILLISECONDS, "everyday-states", Target::AtMost(5.0)),
+    alone(
+        "a write of 16 KiB, microseconds",
+        P50_MICROSECONDS,
+        "everyday-write",
+        Target::AtMost(50.0),
+    ),
+    alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(500.0)),
     ratio(
         "bulk tell over batches of 1,000",
         MILLIONS,
@@ -57,8 +91,8 @@ const LINES: [Line; 21] = [
     ),
     ratio("bulk tell over batches of 1 M", MILLIONS, ["bulk-tell", "bare-batch-1m"], Target::None),
     ratio("bulk tell over a pinned copy", BYTES, ["bulk-tell", "bare-pinned-copy"], Target::None),
-    alone("K2K, M messages/s", MILLIONS, "k2k-long", Target::AtLeast(4000.0)),
-    alone("K2K relay, M messages/s", MILLIONS, "k2k-relay-long", Target::AtLeast(4000.0)),
+    alone("K2K, M messages/s", MILLIONS, "k2k-long", Target::AtLeast(6000.0)),
+    alone("K2K relay, M messages/s", MILLIONS, "k2k-relay-long", Target::AtLeast(6000.0)),
     Line {
         over: Some(("k2k-long", Backend::Cpu)),
         ..alone("K2K over the CPU's", MILLIONS, "k2k-long", Target::None)
@@ -192,7 +226,7 @@ mod tests {
                 "gpu: a launch's p50 over ask's 2.500 target >= 2 met",
                 "gpu: a graph's p50 over ask's not measured target >= 2",
                 "gpu: ask p99, microseconds 3.000 target <= 10 met",
-                "gpu: K2K, M messages/s 1000.000 target >= 4000 MISSED",
+                "gpu: K2K, M messages/s 1000.000 target >= 6000 MISSED",
                 "gpu: K2K over the CPU's 20.000",
             ]
         );
