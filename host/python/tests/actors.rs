@@ -133,6 +133,7 @@ pub struct Look(u32);
 pub struct Prices {
     factor: u64,
     table: Buffer<u64>,
+    earlier: Optional<Buffer<u64>>,
 }
 
 #[data]

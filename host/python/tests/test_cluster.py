@@ -36,6 +36,28 @@ def url(tmp_path):
             server.kill()
 
 
+def check_that_a_feed_keeps_its_connection(url):
+    """No event comes, so only the end of the feed could end the wait."""
+    events = Cluster(url).kernel("series", Series, KEY).events()
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(anext(events), 0.3))
+
+
+def test_a_child_of_fork_gets_an_error(url, python):
+    script = f"""
+import os, warpring
+cluster = warpring.Cluster("{url}")
+if os.fork() == 0:
+    try:
+        cluster.wait_until_quiet()
+    except warpring.StoppedError:
+        print("stopped", flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(script, PYTHONWARNINGS="ignore") == "stopped\n"
+
+
 def test_a_client_sends_to_a_node(url):
     cluster = Cluster(url)
     with pytest.raises(ClusterError, match="start a node"):
@@ -57,6 +79,7 @@ def test_a_client_sends_to_a_node(url):
             for actor, key in ((Mixer, KEY), (Series, np.uint64)):
                 with pytest.raises(DataError, match="in this program"):
                     cluster.kernel("series", actor, key)
+            check_that_a_feed_keeps_its_connection(url)
         finally:
             node.kill()
 

@@ -90,18 +90,20 @@ def test_topics_reach_actors_and_the_host(runtime):
 
 
 def test_settings_take_arrays_and_free_what_they_replace(runtime):
-    shops = runtime.launch_keyed(Shop, settings=Prices(2, np.array([10, 20])))
+    shops = runtime.launch_keyed(Shop, settings=Prices(2, np.array([10, 20]), None))
     first = shops.settings()
     assert shops[5].ask(Look(1)) == 40
-    shops.set_settings(Prices(3, first.table))
+    shops.set_settings(Prices(3, first.table, None))
     assert shops[5].ask(Look(1)) == 60
     with pytest.raises(DataError):
-        shops.set_settings(Prices(-1, [1, 2]))
+        shops.set_settings(Prices(-1, [1, 2], None))
     assert shops.read_buffer(first.table).tolist() == [10, 20]
-    shops.set_settings(Prices(1, [7, 8, 9]))
+    shops.set_settings(Prices(1, [7, 8, 9], None))
     assert shops[5].ask(Look(2)) == 9
     with pytest.raises(bank.NotFoundError):
         shops.read_buffer(first.table)
+    shops.set_settings(Prices(1, [4], shops.settings().table))
+    assert shops.read_buffer(shops.settings().earlier).tolist() == [7, 8, 9]
     with pytest.raises(DataError, match="no settings"):
         runtime.launch(Account, settings=1)
 

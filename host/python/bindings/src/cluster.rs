@@ -19,7 +19,10 @@ fn raise_any(error: Error) -> PyErr {
 }
 
 /// The thread on which the connection's tasks run.
-struct Carrier(Option<tokio::runtime::Runtime>);
+struct Carrier {
+    threads: Option<tokio::runtime::Runtime>,
+    process: u32,
+}
 
 impl Carrier {
     fn run<T, F>(&self, work: F) -> impl Future<Output = Result<T, Error>> + Send + use<T, F>
@@ -27,15 +30,18 @@ impl Carrier {
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let task = self.0.as_ref().expect("only `drop` takes it").spawn(work);
-        async { task.await.unwrap_or(Err(warpring::Error::Stopped.into())) }
+        // A child of `fork` does not have the thread.
+        let threads = self.threads.as_ref().filter(|_| self.process == std::process::id());
+        let task = threads.map(|threads| threads.spawn(work));
+        let stopped = || Error::from(warpring::Error::Stopped);
+        async move { task.ok_or_else(stopped)?.await.map_err(|_| stopped())? }
     }
 }
 
 impl Drop for Carrier {
     /// It does not wait for the thread, which a child of `fork` does not have.
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+        self.threads.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
     }
 }
 
@@ -51,7 +57,8 @@ impl Client {
     fn new(py: Python<'_>, catalog: &Catalog, urls: String, name: &str) -> PyResult<Self> {
         let mut threads = tokio::runtime::Builder::new_multi_thread();
         threads.worker_threads(1).thread_name("warpring-client").enable_all();
-        let carrier = Arc::new(Carrier(Some(threads.build()?)));
+        let carrier =
+            Arc::new(Carrier { threads: Some(threads.build()?), process: std::process::id() });
         let migrations = catalog.migrations.map(|make| make()).unwrap_or_default();
         let builder = Cluster::builder().name(name).migrations(migrations);
         let cluster = wait(py, carrier.run(async move { builder.connect(&urls).await }))?;

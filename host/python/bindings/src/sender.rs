@@ -66,11 +66,20 @@ pub(crate) struct Sender {
     target: Target,
     /// The runtime or the connection, which would end with its last handle.
     carrier: Arc<dyn Any + Send + Sync>,
+    process: u32,
 }
 
 impl Sender {
     pub fn new(target: Target, carrier: Arc<dyn Any + Send + Sync>) -> Self {
-        Self { target, carrier }
+        Self { target, carrier, process: std::process::id() }
+    }
+
+    /// A child of `fork` lacks the thread of a cluster's connection. A runtime notices that by itself.
+    fn target(&self) -> Result<&Target, Error> {
+        match self.target {
+            Target::Partitioned(_) if self.process != std::process::id() => Err(Error::Stopped),
+            _ => Ok(&self.target),
+        }
     }
 
     fn task<T, F>(&self, call: impl FnOnce(Target) -> F) -> Task
@@ -78,7 +87,8 @@ impl Sender {
         T: for<'py> IntoPyObject<'py> + Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        Task::new(call(self.target.clone()))
+        let work = self.target().cloned().map(call);
+        Task::new(async { work?.await })
     }
 }
 
@@ -98,7 +108,7 @@ impl Sender {
             Target::Local(kernel) => Target::Local(kernel.with_timeout(timeout)),
             Target::Partitioned(kernel) => Target::Partitioned(kernel.with_timeout(timeout)),
         };
-        Self::new(target, Arc::clone(&self.carrier))
+        Self { target, carrier: Arc::clone(&self.carrier), process: self.process }
     }
 
     fn send(
@@ -109,7 +119,7 @@ impl Sender {
         message: &[u8],
         is_ask: bool,
     ) -> PyResult<Vec<u8>> {
-        wait(py, self.target.send(tag, receiver, message, is_ask))?.map_err(raise)
+        wait(py, self.target().map_err(raise)?.send(tag, receiver, message, is_ask))?.map_err(raise)
     }
 
     fn send_later(
@@ -145,7 +155,7 @@ impl Sender {
         let array = receivers.py().import("numpy")?.call_method1("zeros", (size, "u1"))?;
         let (receivers, messages, mut replies) =
             (Array::new(receivers)?, Array::new(messages)?, Array::new(&array)?);
-        let (kernel, array) = (self.target.clone(), array.unbind());
+        let (kernel, array) = (self.target().map_err(raise)?.clone(), array.unbind());
         let ask = async move {
             // SAFETY: the array is new, and Python gets it only when this is over.
             let bytes = unsafe { replies.bytes_mut() };
@@ -171,10 +181,10 @@ impl Sender {
         self.task(async move |kernel| either!(kernel, it => it.clear_poison(&key).await))
     }
 
-    fn events(&self) -> Feed {
-        match &self.target {
+    fn events(&self) -> PyResult<Feed> {
+        Ok(match self.target().map_err(raise)? {
             Target::Local(kernel) => Feed::new(kernel.events(), Ok),
             Target::Partitioned(kernel) => Feed::new(kernel.events(), |event| event),
-        }
+        })
     }
 }

@@ -24,7 +24,9 @@ class Cluster:
 
     def kernel(self, name: str, actor: type, key: object = np.uint64) -> KernelMessages:
         """The cluster's keyed kernel of this name. A `tell` returns once its message is stored."""
-        return KernelMessages(self._client.kernel(name, actor_type(actor), key_type(key)))
+        kernel = KernelMessages(self._client.kernel(name, actor_type(actor), key_type(key)))
+        kernel._lifeline = self
+        return kernel
 
     def wait_until_quiet(self, timeout: float = 60.0) -> None:
         """Waits until all that was acknowledged has been handled, with all that followed."""

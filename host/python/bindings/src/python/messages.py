@@ -122,6 +122,8 @@ class KernelMessages:
 
     # A cluster's kernel has none, and is keyed.
     _kernel: native.Kernel
+    # What its feeds of events keep alive.
+    _lifeline: object = None
 
     def __init__(self, _sender: native.Sender) -> None:
         self._sender = _sender
@@ -203,4 +205,4 @@ class KernelMessages:
 
     def events(self) -> Events:
         """What the actors emit."""
-        return Events(self._sender.events(), classes.codec(self._actor.event))
+        return Events(self._sender.events(), classes.codec(self._actor.event), self._lifeline)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from . import classes, native
 from .buffers import Buffers
-from .errors import DataError, NotFoundError
+from .errors import DataError, NotFoundError, WarpringError
 from .values import Buffer, Codec
 
 # The names of the fields that lead to a buffer.
@@ -93,25 +94,30 @@ class KernelSettings(Buffers):
         """
         codec = self._settings_type()
         made: dict[Path, Buffer] = {}
-        kept: list[Buffer] = []
 
         def place(element: Codec, value: Any, path: Path) -> Buffer:
-            if not isinstance(value, Buffer):
-                value = made[path] = self._add_buffer(element, value, None)
-            kept.append(value)
-            return kept[-1]
+            if isinstance(value, Buffer):
+                return value
+            made[path] = self._add_buffer(element, value, None)
+            return made[path]
 
         with SWAPPING:
+            has_begun = False
             try:
                 data = codec.encode(map_buffers(codec, settings, place))
-            except DataError:
-                for buffer in made.values():
-                    self.free_buffer(buffer)
+                old: Any = self.settings() if made else None
+                has_begun = True
+                self._kernel.set_settings(data).wait()
+            except BaseException as error:
+                # A swap goes on after Ctrl-C, and the new buffers are then in use.
+                if not has_begun or isinstance(error, WarpringError):
+                    for buffer in made.values():
+                        with contextlib.suppress(WarpringError):
+                            self.free_buffer(buffer)
                 raise
-            old: Any = self.settings() if made else None
-            self._kernel.set_settings(data).wait()
             replaced: set[Buffer] = {functools.reduce(getattr, path, old) for path in made}
-            for buffer in replaced - {*kept}:
+            # The new settings may hold a handle anywhere, also in a list or an enum.
+            for buffer in (it for it in replaced if struct.pack("<3I", *it._handle) not in data):
                 # Settings that start as zeros name no buffer.
                 with contextlib.suppress(NotFoundError):
                     self.free_buffer(buffer)

@@ -90,9 +90,9 @@ class Feed(Generic[T]):
 class Events(Feed[Any]):
     """What a kernel's actors emit. They wait for a slow reader, so read it or drop it."""
 
-    def __init__(self, _feed: native.Feed, _codec: Codec) -> None:
+    def __init__(self, _feed: native.Feed, _codec: Codec, _lifeline: object = None) -> None:
         super().__init__(_feed, _codec.unpack)
-        self._codec = _codec
+        self._codec, self._lifeline = _codec, _lifeline
 
     def take(self) -> NDArray[Any]:
         """The events that have arrived, as an array. It does not wait for more."""

@@ -37,7 +37,7 @@ mod tests {
         let (start, mut linger) = (Instant::now(), Linger::default());
         // The time of some work, and for how many milliseconds more is then expected.
         for (time, expected) in [(0, 0), (1, 0), (11, 20), (12, 20), (62, 100), (113, 0)] {
-            let at = |later| start + Duration::from_millis(time + later);
+            let at = |later: u64| start + Duration::from_millis(time + later);
             linger.note_work(at(0));
             assert_eq!((0..200).filter(|&it| linger.expects_work(at(it))).count(), expected);
         }

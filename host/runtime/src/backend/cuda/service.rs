@@ -380,7 +380,7 @@ impl Service {
             || outcome.has_stepped() && jobs.awake().any(|job| job.ports.has_actor_traffic());
         if was_cut_short || outcome.may_have_sent {
             jobs.wake_all();
-        } else if !jobs.any_is_rung(&shared.bell) {
+        } else if !outcome.lingers && !jobs.any_is_rung(&shared.bell) {
             // A grid that leaves to take one more kernel keeps the others. Else a host that sends to
             // many in turn would need a launch for each message.
             jobs.park(|kernel| outcome.was_idle(kernel));
