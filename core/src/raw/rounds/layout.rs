@@ -183,7 +183,7 @@ parts! {
     /// For each actor, 1 more than the place in `Claims` that it wants, and than the index that has won it. Else 0.
     Wanted,
     Claimants,
-    /// The pool of letters, the numbers of its spare ones, and the [`Posted`] ones.
+    /// The pool of letters, the numbers of its spare ones, and the `Posted` ones.
     Letters,
     Spare,
     Posted,

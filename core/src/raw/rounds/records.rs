@@ -53,7 +53,7 @@ pub enum Signal {
     Listed,
     /// The first [`Failure`], or 0.
     Failure,
-    /// How many [`PanicRecord`]s have been taken.
+    /// How many records of panics have been taken.
     Panics,
     /// When the helpers last showed the host that they are making progress.
     Shown,
