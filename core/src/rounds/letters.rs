@@ -41,6 +41,7 @@ pub(crate) const MAX_LETTERS: u32 = 1 << 16;
 ///         Ok(())
 ///     }
 /// }
+/// actor!(Station; rounds);
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Letters<T>(PhantomData<fn() -> T>);
