@@ -9,11 +9,13 @@ use crate::raw::arch::{self, fence, host_fence};
 use crate::raw::mem::{Cohort, StatusView};
 use crate::raw::{Activity, AtomicWord, ChangeLog, Status, Total, WorkerMap};
 
-/// In the gateway's copy of a status, `Status::reserved` has a bit for each group that the host has yet to get.
+/// In the gateway's copy of a status, `Status::reserved` has a bit for each word that the host has yet to get.
 const UNPUBLISHED: u32 = Status::STARTS.end;
-const NEW_STARTS: u64 = 1;
-const NEW_ENDS: u64 = 2;
-const NEW_ACKNOWLEDGEMENTS: u64 = 4;
+
+/// The bits of a group's words.
+const fn bits(group: Range<u32>) -> u64 {
+    (1 << group.end) - (1 << group.start)
+}
 
 /// The status gateway of one launch. Every lane has a copy.
 #[derive(Debug)]
@@ -56,11 +58,11 @@ impl<'a> StatusGateway<'a> {
             return false;
         }
         // Every step that makes progress changes the beat, which is in `ENDS`. So `STARTS` need not be polled.
-        let acknowledged = self.read(Status::ACKNOWLEDGEMENTS, NEW_ACKNOWLEDGEMENTS);
+        let acknowledged = self.read(Status::ACKNOWLEDGEMENTS);
         if acknowledged {
             fence!("read-acknowledgements");
         }
-        if !arch::any(acknowledged | self.read(Status::ENDS, NEW_ENDS)) {
+        if !arch::any(acknowledged | self.read(Status::ENDS)) {
             return false;
         }
 
@@ -69,23 +71,23 @@ impl<'a> StatusGateway<'a> {
         arch::sync();
         // The messages that have ended may come from warps that became active during this pass.
         self.cohorts().for_each(|cohort| cohort.note().set(cohort.note().get() | cohort.look()));
-        self.read(Status::STARTS, NEW_STARTS);
+        self.read(Status::STARTS);
         arch::sync();
-        self.write(Status::STARTS, NEW_STARTS);
-        self.write_totals(&[Total::Staged], NEW_STARTS);
+        self.write(Status::STARTS);
+        self.write_totals(&[Total::Staged], Status::STARTS);
         arch::sync();
         // This fence also publishes what the workers wrote to the host's memory themselves, such as reports.
         host_fence!("write-starts");
-        self.write(Status::ENDS, NEW_ENDS);
+        self.write(Status::ENDS);
         arch::sync();
         if arch::any(acknowledged) {
             host_fence!("write-ends");
-            self.write(Status::ACKNOWLEDGEMENTS, NEW_ACKNOWLEDGEMENTS);
+            self.write(Status::ACKNOWLEDGEMENTS);
             arch::sync();
         }
         // Pairs with the load in `ChangeLog::read`, and with the host's loads of the totals.
         host_fence!("write-statuses");
-        self.write_totals(&[Total::MailboxTail, Total::InboxTail], NEW_ENDS);
+        self.write_totals(&[Total::MailboxTail, Total::InboxTail], Status::ENDS);
         self.log_changes();
         true
     }
@@ -128,22 +130,22 @@ impl<'a> StatusGateway<'a> {
         }
     }
 
-    /// Reads one group of each status, and sets `news` for those in which any word was new. Returns whether any was.
+    /// Reads one group of each status, and notes the words that are new. Returns whether any was.
     #[inline(always)]
-    fn read(&self, group: Range<u32>, news: u64) -> bool {
+    fn read(&self, group: Range<u32>) -> bool {
         let mut has_changed = false;
         self.for_each(
             #[inline(always)]
             |worker| {
                 // All loads come first, so that they overlap.
-                let (mut values, mut differs) = ([0; 8], false);
+                let (mut values, mut news) = ([0; 8], 0);
                 for (value, word) in values.iter_mut().zip(group.clone()) {
                     *value = worker.shown(word).load();
                 }
                 for (value, word) in values.iter().zip(group.clone()) {
-                    differs |= worker.last_read(word).get() != *value;
+                    news |= u64::from(worker.last_read(word).get() != *value) << word;
                 }
-                if differs {
+                if news != 0 {
                     for (&value, word) in values.iter().zip(group.clone()) {
                         if let Some(&total) = Total::ALL.iter().find(|total| total.word() == word) {
                             worker
@@ -160,15 +162,15 @@ impl<'a> StatusGateway<'a> {
         has_changed
     }
 
+    /// Writes the words of a group that are new. Each is a write of its own over PCIe, and a step changes only a few.
     #[inline(always)]
-    fn write(&self, group: Range<u32>, news: u64) {
+    fn write(&self, group: Range<u32>) {
         self.for_each(
             #[inline(always)]
             |worker| {
-                if worker.last_read(UNPUBLISHED).get() & news != 0 {
-                    group.clone().for_each(|word| {
-                        worker.published(word).store(worker.last_read(word).get())
-                    });
+                let news = worker.last_read(UNPUBLISHED).get();
+                for word in group.clone().filter(|word| news >> word & 1 != 0) {
+                    worker.published(word).store(worker.last_read(word).get());
                 }
             },
         );
@@ -176,11 +178,11 @@ impl<'a> StatusGateway<'a> {
 
     /// The lanes have met since they added to these totals, so those that have the same kernel write the same values.
     #[inline(always)]
-    fn write_totals(&self, totals: &[Total], news: u64) {
+    fn write_totals(&self, totals: &[Total], group: Range<u32>) {
         self.for_each(
             #[inline(always)]
             |worker| {
-                if worker.last_read(UNPUBLISHED).get() & news != 0 {
+                if worker.last_read(UNPUBLISHED).get() & bits(group.clone()) != 0 {
                     totals.iter().for_each(|&total| {
                         worker.published_total(total).store(worker.total(total).load())
                     });
@@ -199,8 +201,9 @@ impl<'a> StatusGateway<'a> {
                 if !arch::any(worker.is_some()) {
                     break;
                 }
-                let changed =
-                    worker.filter(|worker| worker.last_read(UNPUBLISHED).get() > NEW_STARTS);
+                let changed = worker.filter(|worker| {
+                    worker.last_read(UNPUBLISHED).get() & !bits(Status::STARTS) != 0
+                });
                 let lanes = arch::ballot(changed.is_some());
                 if let Some(StatusView { map, .. }) = changed {
                     self.log.write(
