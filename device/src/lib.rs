@@ -1,4 +1,4 @@
-//! The GPU's platform layer for Warpring: the resident grid with its warps, and the kernels that run rounds.
+//! The GPU's platform layer for Warpring: the resident grid with its warps, the router, and the kernels that run rounds.
 //!
 //! `warpring-build` links this crate into a program's device code. It has no public API, and on any
 //! target but `nvptx64` it is empty.
@@ -13,10 +13,11 @@ mod libc;
 mod panic;
 mod ptx;
 mod rounds;
+mod router;
 mod warp;
 
 #[doc(hidden)]
-pub use {grid::run, handlers::Handlers, rounds::Block, warpring_core::raw};
+pub use {grid::run, handlers::Handlers, rounds::Block, router::route, warpring_core::raw};
 
 /// Defines the kernel entries of a program, and exports its id and the layouts that the device sees.
 #[doc(hidden)]
@@ -36,6 +37,12 @@ macro_rules! entry {
         unsafe extern "ptx-kernel" fn warpring_grid(grid: *mut $crate::raw::Grid) {
             // SAFETY: only the host's CUDA back end launches this entry, as `run` requires.
             unsafe { $crate::run::<$program>(grid) }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "ptx-kernel" fn warpring_router(launch: $crate::raw::RouterLaunch) {
+            // SAFETY: only the host's CUDA back end launches this entry, as `route` requires.
+            unsafe { $crate::route(launch) }
         }
 
         $crate::round_entries!($program:

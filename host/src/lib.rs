@@ -49,10 +49,10 @@ pub use warpring_core::{Addr, Buffer, Fault, KeyedAddr, Timer, Topic};
 pub use warpring_partition::{Kernels, PartitionedKernel, PartitionedKey, RuntimeGroup, protocol};
 #[doc(inline)]
 pub use warpring_runtime::{
-    ActorRef, AskError, Backend, Checkpoint, CheckpointError, DeadLetter, DeadReason, Device,
-    Ensemble, Error, FaultEvent, Feed, ForeignMemory, Histogram, Kernel, KernelState, KeyRef,
-    KeyedKernel, LaunchOptions, Loan, Location, LogLine, MemoryUse, Migrations, Mismatch, Missed,
-    Observation, Policy, Program, RoundError, RoundFailure, RoundKernel, RoundOptions, RoundReport,
-    Runtime, RuntimeBuilder, SendError, Stats, Supervision, Tier, Trace, Verification, block_on,
-    compat, devices, include_program, kind, ring, untyped,
+    ActorRef, ArrayError, AskError, Backend, Checkpoint, CheckpointError, DeadLetter, DeadReason,
+    Device, Ensemble, Error, FaultEvent, Feed, ForeignMemory, Histogram, Kernel, KernelState,
+    KeyRef, KeyedKernel, LaunchOptions, Loan, Location, LogLine, MemoryUse, Migrations, Mismatch,
+    Missed, Observation, Policy, Program, RoundError, RoundFailure, RoundKernel, RoundOptions,
+    RoundReport, Runtime, RuntimeBuilder, SendError, Stats, Supervision, Tier, Trace, Verification,
+    block_on, compat, devices, include_program, kind, ring, untyped,
 };

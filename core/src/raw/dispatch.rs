@@ -7,10 +7,10 @@ use super::handler::TypedWorker;
 use super::mem::StateView;
 use super::step::{Batch, Executor, Step, Stepper};
 use super::{
-    BufferEntry, Entry, Expiry, Field, GatewayMap, GatewayState, Grid, GridState, Journal,
-    LaneNotes, Layout, Line, Posting, Record, Reply, Request, RoundControl, RoundTypes,
-    ShardHeader, Site, Sizes, Spill, Unit, Worker, WorkerMap, WorkerState, arch, read_payload,
-    write_payload,
+    BufferEntry, Entry, Expiry, Field, Findings, GatewayMap, GatewayState, Grid, GridState,
+    Journal, LaneNotes, Layout, Line, Parcel, Portion, Posting, Record, Reply, Request,
+    RoundControl, RoundTypes, RouterLaunch, ShardHeader, Site, Sizes, Spill, Unit, Worker,
+    WorkerMap, WorkerState, arch, read_payload, write_payload,
 };
 use crate::rounds::stages::{Task, Thread};
 use crate::rounds::types::{AnyVisitor, ForType};
@@ -402,6 +402,10 @@ pub trait Program: 'static {
             Field::new("line", 0, Line::LAYOUT),
             Field::new("site", 0, Site::LAYOUT),
             Field::new("unit", 0, Unit::LAYOUT),
+            Field::new("parcel", 0, Parcel::LAYOUT),
+            Field::new("portion", 0, Portion::LAYOUT),
+            Field::new("findings", 0, Findings::LAYOUT),
+            Field::new("router", 0, RouterLaunch::LAYOUT),
             Field::new("gateway", 0, GatewayMap::LAYOUT),
             Field::new("gateway state", 0, GatewayState::LAYOUT),
             Field::new("grid state", 0, GridState::LAYOUT),

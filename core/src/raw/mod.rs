@@ -39,7 +39,7 @@ pub use cursor::{Cursor, Reader, Writer};
 pub(crate) use dispatch::Described;
 pub use dispatch::{ActorType, Actors, Messages, Program, help, step};
 pub use echo::{Echo, EchoOnly};
-pub use gateway::{StatusGateway, count_as_left, have_all_left, serve_line, serve_streams};
+pub use gateway::{StatusGateway, count_as_left, have_all_left, route, serve_line, serve_streams};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use handler::Replay;
 pub(crate) use handler::{Operation, Outlet, Sending};

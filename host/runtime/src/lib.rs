@@ -34,10 +34,10 @@ pub use handle::{
     Runtime, RuntimeBuilder, kind,
 };
 pub use model::{
-    AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error, FaultEvent, Feed,
-    Histogram, KernelState, Location, LogLine, MemoryUse, Mismatch, Missed, Observation, Policy,
-    RoundError, RoundFailure, RoundReport, SendError, Stats, Supervision, Tier, Trace,
-    Verification,
+    ArrayError, AskError, Backend, CheckpointError, DeadLetter, DeadReason, Device, Error,
+    FaultEvent, Feed, Histogram, KernelState, Location, LogLine, MemoryUse, Mismatch, Missed,
+    Observation, Policy, RoundError, RoundFailure, RoundReport, SendError, Stats, Supervision,
+    Tier, Trace, Verification,
 };
 pub use untyped::{ForeignMemory, Loan};
 pub use util::{block_on, ring};

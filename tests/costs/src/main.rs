@@ -6,7 +6,8 @@ use std::time::Duration;
 use std::{env, thread};
 
 use warpring::{
-    Backend, Kernel, KeyedKernel, LaunchOptions, Program, Runtime, block_on, include_program,
+    Backend, ForeignMemory, Kernel, KeyedKernel, LaunchOptions, Program, Runtime, Trace, block_on,
+    include_program,
 };
 use warpring_actors::bench::{KeyedNode, Mix, Mixer, Node, Scatter, Source, Token, draw};
 use warpring_actors::scoring::{Score, WideScorer};
@@ -32,6 +33,9 @@ fn main() -> Outcome {
             Some("relay") => relay().await,
             Some("burst") => burst().await,
             Some("bulk") => bulk().await,
+            Some("bulk-ask") => bulk_ask(number(2)?).await,
+            Some("array-ask") => array_ask(number(2)?).await,
+            Some("serving") => serving().await,
             Some("keyed-relay") => keyed_relay().await,
             Some("score-ask") => score_ask().await,
             Some("score-bulk") => score_bulk().await,
@@ -135,6 +139,83 @@ async fn bulk() -> Outcome {
     let kernel = mixers(&runtime, ACTORS).await?;
     kernel.tell_all((0..ACTORS / 4).map(|index| (index, Mix(index.into())))).await?;
     Ok(runtime.quiescence(PATIENCE).await?)
+}
+
+fn random_index(number: u32) -> u32 {
+    draw(number.wrapping_mul(0x9e37_79b9), ACTORS).1
+}
+
+/// Some large `ask_all`s of 8-byte messages, to random actors.
+async fn bulk_ask(calls: u32) -> Outcome {
+    let runtime = runtime(PROGRAM)?;
+    let kernel = mixers(&runtime, ACTORS).await?;
+    for _ in 0..calls {
+        let messages = (0..ACTORS / 4).map(|number| (random_index(number), Mix(number.into())));
+        kernel.ask_all(messages, |reply| assert!(reply.is_ok())).await?;
+    }
+    Ok(())
+}
+
+/// The same, with the arrays in device memory. They are the buffers of another kernel.
+async fn array_ask(calls: u32) -> Outcome {
+    const COUNT: u32 = ACTORS / 4;
+    let runtime = runtime(PROGRAM)?;
+    let (kernel, lender) = (
+        mixers(&runtime, ACTORS).await?,
+        runtime.launch_actors::<Mixer>("lender", 1, LaunchOptions::default()).await?,
+    );
+    let indices = lender.shared_buffer(&Vec::from_iter((0..COUNT).map(random_index))).await?;
+    let numbers = lender.shared_buffer(&[1u64; 2].repeat(COUNT as usize)).await?;
+    let (indices, numbers) =
+        (lender.lend_buffer(indices).await?, lender.lend_buffer(numbers).await?);
+    for _ in 0..calls {
+        let (count, replies) = (COUNT as usize, numbers.address() + 8 * u64::from(COUNT));
+        // SAFETY: the loans keep these arrays, which are apart and which nothing else uses.
+        let asked = unsafe {
+            let messages = ForeignMemory::<Mix>::new(numbers.address(), count, ());
+            kernel.ask_array(
+                ForeignMemory::new(indices.address(), count, ()),
+                messages,
+                ForeignMemory::new(replies, count, ()),
+            )
+        };
+        asked.await?;
+    }
+    Ok(())
+}
+
+/// A service that writes a buffer, reads states and asks, with a pause of 10 ms after each. It prints how often the grid was
+/// launched. A busy machine can stretch a pause until the grid takes the service for idle, so it prints the least of some runs.
+async fn serving() -> Outcome {
+    let runtime = runtime(PROGRAM)?;
+    let kernel = mixers(&runtime, 64).await?;
+    let buffer = kernel.shared_buffer(&[0u32; 4096]).await?;
+    let (pause, mut least) = (|| thread::sleep(Duration::from_millis(10)), usize::MAX);
+    for _ in 0..20 {
+        // The first requests show the runtime how far apart they are.
+        for _ in 0..3 {
+            kernel.actor(0)?.ask(Mix(1)).await?;
+            pause();
+        }
+        let mut traces = runtime.traces(1 << 12);
+        for turn in 0..20 {
+            kernel.write_buffer(buffer, 0, &[turn; 4096]).await?;
+            pause();
+            kernel.states().await?;
+            pause();
+            kernel.actor(turn)?.ask(Mix(1)).await?;
+            pause();
+        }
+        // A launch is traced when its grid leaves, which this one does once it is idle.
+        thread::sleep(Duration::from_millis(500));
+        let traced = std::iter::from_fn(|| traces.try_next());
+        least = least.min(traced.filter(|it| matches!(it, Ok(Trace::Launch { .. }))).count());
+        if least == 1 {
+            break;
+        }
+    }
+    println!("{least}");
+    if least == 0 { Err("no launch was traced".into()) } else { Ok(()) }
 }
 
 /// As `relay`, between keys that all have their actors.

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Cause, Direct, Limit, LineTicket};
+use super::{Cause, Direct, Limit, LineTicket, Parcel};
 use crate::data;
 use crate::raw::Stamp;
 
@@ -140,11 +140,27 @@ pub struct ReplyTicket(pub(crate) u32);
 impl ReplyTicket {
     /// What a `tell` carries.
     pub const NONE: Self = Self(0);
+    const FIRST_OF_PARCELS: u32 = super::Plan::MAX_CAPACITY;
 
     /// The first ticket of a cell whose flag is zero.
     #[inline]
     pub const fn first(cell: u32) -> Self {
         Self(cell.wrapping_add(1) << 1 | 1)
+    }
+
+    /// The ticket of an item of a parcel. Those cells are cleared for each use, and have numbers above all others.
+    #[inline(always)]
+    pub const fn of_parcel(parcel: u32, item: u32) -> Self {
+        Self::first(Self::FIRST_OF_PARCELS + parcel * Parcel::MAX_ITEMS + item)
+    }
+
+    /// The inverse of [`of_parcel`](Self::of_parcel).
+    #[inline(always)]
+    pub const fn in_parcel(self) -> Option<(u32, u32)> {
+        match self.0.checked_sub(Self::of_parcel(0, 0).0) {
+            Some(beyond) => Some((beyond / 2 / Parcel::MAX_ITEMS, beyond / 2 % Parcel::MAX_ITEMS)),
+            None => None,
+        }
     }
 
     /// The ticket that follows this one on the same cell.
@@ -179,11 +195,27 @@ impl ReplyTicket {
 
 /// The front of a reply cell. The reply follows it.
 #[data]
-#[derive(Debug, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Reply {
     /// Written last, as an atomic word: see `ReplyTicket::flag`.
     pub(crate) flag: u64,
     pub(crate) stamp: Stamp,
+}
+
+impl Reply {
+    /// The front of a parcel's cell that has this answer.
+    pub const fn of_parcel(verdict: Verdict, stamp: Stamp) -> Self {
+        Self { flag: ReplyTicket::of_parcel(0, 0).flag(verdict), stamp }
+    }
+
+    /// The answer in a parcel's cell, if it has one.
+    #[inline(always)]
+    pub const fn in_parcel(self) -> Option<(Verdict, Stamp)> {
+        match ReplyTicket::of_parcel(0, 0).answer(self.flag) {
+            Some(verdict) => Some((verdict, self.stamp)),
+            None => None,
+        }
+    }
 }
 
 assert_layout!(Reply: 16, align 8, flag @ 0, stamp @ 8);

@@ -35,7 +35,7 @@ pub struct WorkerMap {
     // In the private region.
     pub(crate) shard: u64,
     pub state: u64,
-    /// The doors, and the drafts of replies, if the kernel has a stream.
+    /// The doors, the drafts of replies and the table of the parcels' cells, if the kernel has a stream.
     pub(crate) doors: u64,
     /// The status gateway's own copy of the totals.
     pub(crate) totals: u64,

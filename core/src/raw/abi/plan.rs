@@ -10,8 +10,8 @@ use zerocopy::FromZeros;
 
 use super::{
     Direct, Entry, Expiry, Frame, GatewayMap, GatewayState, Growth, Journal, Keys, LaneNotes,
-    Level, Parts, Posting, Record, Reply, Request, Route, Rules, ShardHeader, Site, Spill, Status,
-    TicketOwner, Total, Unit, Word, WorkerMap, WorkerState, layers,
+    Level, Parcel, Parts, Posting, Record, Reply, Request, Route, Rules, ShardHeader, Site, Spill,
+    Status, TicketOwner, Total, Unit, Word, WorkerMap, WorkerState, layers,
 };
 use crate::raw::Line;
 
@@ -270,7 +270,7 @@ impl Plan {
             lines: shared.add(Line::COUNT as usize, size_of::<Line>())?,
             records: shared.add(parts.count as usize, parts.end as usize)?,
             state: private.add(1, size_of::<WorkerState>())?,
-            doors: private.add_if(has_stream, 1, Direct::DOORS_SIZE as usize)?,
+            doors: private.add_if(has_stream, 1, Parcel::TABLE_END as usize)?,
             journals: private.add(lanes, size_of::<Journal>())?,
             notes: private.add(lanes, size_of::<LaneNotes>())?,
             spill: private.add(1, size_of::<Spill>())?,
@@ -436,6 +436,21 @@ impl Plan {
                 false => at.route.share(self.shape.slots, number),
             },
             ..*at
+        }
+    }
+
+    /// What the router needs to know of a kernel that has a stream, given the address of its private region.
+    pub fn parcel(&self, private: u64) -> Parcel {
+        let at = &self.worker;
+        Parcel {
+            route: Route { base: private, ..at.route },
+            mailbox: at.mailbox,
+            cell_table: at.doors + u64::from(Parcel::TABLE),
+            mailbox_mask: at.mailbox_mask,
+            mailbox_slot_size: at.mailbox_slot_size,
+            cell_size: at.cell_size,
+            number: Parcel::NO_REPLIES,
+            ..Parcel::new_zeroed()
         }
     }
 

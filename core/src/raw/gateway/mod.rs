@@ -4,9 +4,11 @@
 //! With gateways, workers poll and publish in device memory alone, so there can be thousands.
 
 mod lines;
+mod router;
 mod status;
 mod stream;
 
 pub use lines::serve_line;
+pub use router::route;
 pub use status::{StatusGateway, count_as_left, have_all_left};
 pub use stream::serve_streams;

@@ -197,7 +197,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             (unsafe { worker.direct_reply(message.flag.line_ticket()) }, 0)
         } else if message.flag.has_cell() {
             // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
-            (unsafe { worker.shared().cells().cell(message.flag.ticket()) }.payload(), 0)
+            (unsafe { worker.cell(message.flag.ticket()) }.payload(), 0)
         } else {
             let ((entry, payload), length) =
                 (worker.entry(first_entry), A::Messages::REPLY_SIZE as u32);

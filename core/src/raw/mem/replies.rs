@@ -1,14 +1,19 @@
 //! Reply cells. Each `ask` has its own, so one that is slow or dropped blocks no other.
 //!
 //! A ticket is the right to write one cell once. Its holder writes the reply, passes a fence that
-//! reaches the host, and sets the flag. The host polls the flag.
+//! reaches the host, and sets the flag. The host polls the flag. A parcel's cells need no such fence,
+//! since they are read only once the worker's status shows that it has taken their messages.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
-use super::place::{HostWord, Payload, Place, element, pointer};
+use super::Worker;
+use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
 use crate::raw::arch::host_acquire;
-use crate::raw::{Reply, ReplyTicket, Stamp, Verdict, WorkerMap};
+use crate::raw::{Parcel, Reply, ReplyTicket, Stamp, Verdict, WorkerMap};
+
+/// Only a GPU has a router. The models have one too.
+const HAS_PARCELS: bool = cfg!(any(target_arch = "nvptx64", test));
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cells<'a> {
@@ -51,6 +56,28 @@ impl<'a> Cells<'a> {
     }
 }
 
+impl<'a> Worker<'a> {
+    /// The cell for the reply to one of this worker's messages: in the shared region, or on a GPU perhaps in a parcel.
+    ///
+    /// # Safety
+    ///
+    /// The ticket is this worker's own, and came with a message that is in the caller's hands.
+    #[inline(always)]
+    pub(crate) unsafe fn cell(self, ticket: ReplyTicket) -> Cell<'a> {
+        // SAFETY: the ticket is the caller's. The router has stored the address of its parcel's cells, atomically, before
+        // it set the message's flag.
+        unsafe {
+            let mut cell = self.shared().cells().cell(ticket);
+            if let Some((parcel, item)) = ticket.in_parcel().filter(|_| HAS_PARCELS) {
+                let table = self.map.doors + u64::from(Parcel::TABLE);
+                let cells = AtomicWord::at(element(table, parcel, 8)).load();
+                cell.address = element(cells, item, self.map.cell_size);
+            }
+            cell
+        }
+    }
+}
+
 impl<'a> Cell<'a> {
     #[inline(always)]
     fn flag(&self) -> HostWord<'a> {
@@ -75,7 +102,7 @@ impl<'a> Cell<'a> {
         self.stamp().set(stamp);
     }
 
-    /// Gives the cell back to the host. A host fence comes between the other writes and this.
+    /// Gives the cell back to the host. Unless it is a parcel's, a host fence comes between the other writes and this.
     #[inline(always)]
     pub(crate) fn complete(self, verdict: Verdict) {
         self.flag().store(self.ticket.flag(verdict));

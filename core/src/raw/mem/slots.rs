@@ -57,6 +57,32 @@ impl<'a> Shard<'a> {
         self.current_epoch() & ShardHeader::ALL_STOPPED != 0
     }
 
+    /// The address of the state that an actor restarts from, under rules that restart.
+    #[inline(always)]
+    fn first_state(self, row: Row, generation: u32) -> u64 {
+        let route = self.route;
+        match route.seeds != 0 && (generation != 0 || route.initial == 0) {
+            true => row.field(route.seeds, route.state_size),
+            false => self.base + route.initial,
+        }
+    }
+
+    /// The address of a slot's state, or of its first one if it has missed a restart of all actors.
+    ///
+    /// # Safety
+    ///
+    /// Nobody writes the slot meanwhile.
+    #[inline(always)]
+    pub(super) unsafe fn current_state(self, row: Row) -> u64 {
+        let route = self.route;
+        // SAFETY: a kernel whose route has an offset for epochs has one for each slot.
+        let own = || unsafe { Place::<u32>::at(row.field(route.epochs, 4)) }.get();
+        match route.epochs != 0 && own() != self.current_epoch() as u32 {
+            true => self.first_state(row, self.generation(row)),
+            false => row.field(route.states, route.state_size),
+        }
+    }
+
     /// Clears a new actor's record of restarts, and sets its epoch.
     ///
     /// # Safety
@@ -289,13 +315,9 @@ impl Slot<'_> {
     /// Gives the actor its first state again. Only rules that restart call this.
     #[inline(always)]
     fn reset(&self) {
-        let (shard, route) = (self.shard, self.shard.route);
-        let seed = match route.seeds != 0 && (self.generation != 0 || route.initial == 0) {
-            true => self.row.field(route.seeds, route.state_size),
-            false => shard.base + route.initial,
-        };
+        let first = self.shard.first_state(self.row, self.generation);
         // SAFETY: the slot is the holder's, and rules that restart have the first state.
-        unsafe { copy_bytes(pointer(seed), self.state(), route.state_size) };
+        unsafe { copy_bytes(pointer(first), self.state(), self.shard.route.state_size) };
     }
 
     /// Applies the kernel's rules to an actor whose handler failed, and returns the action that was taken.

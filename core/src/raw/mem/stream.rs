@@ -36,7 +36,7 @@ pub(crate) struct Gateway<'a> {
 
 /// A mailbox slot that has been filled, and the flag that it is to get.
 #[derive(Debug)]
-pub(crate) struct Filled<'a>(AtomicWord<'a>, Flag);
+pub(crate) struct Filled<'a>(pub(super) AtomicWord<'a>, pub(super) Flag);
 
 impl Filled<'_> {
     /// A fence comes between the filling and this.

@@ -128,7 +128,7 @@ impl<'a> Worker<'a> {
     pub(crate) fn with_cell(self, message: Message<'a>, work: impl FnOnce(Cell<'a>)) {
         if message.flag.has_cell() {
             // SAFETY: a ticket that was not forwarded is this worker's own, and is in no other message.
-            work(unsafe { self.shared().cells().cell(message.flag.ticket()) });
+            work(unsafe { self.cell(message.flag.ticket()) });
         }
     }
 

@@ -203,12 +203,15 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if is_asked {
             delivery.worker.with_cell(delivery.message, |cell| cell.set_stamp(delivery.now));
         }
-        if P::HAS_GATEWAYS {
-            self.show_handled();
+        let is_for_host = is_asked && delivery.message.flag.ticket().in_parcel().is_none();
+        if !P::HAS_GATEWAYS || arch::any(is_for_host) {
+            if P::HAS_GATEWAYS {
+                self.show_handled();
+            }
+            arch::sync();
+            // Pairs with the load in `Cell::answer`. All lanes fence together, so a warp pays for one fence.
+            host_fence!("reply");
         }
-        arch::sync();
-        // Pairs with the load in `Cell::answer`. All lanes fence together, so a warp pays for one fence.
-        host_fence!("reply");
         if is_asked {
             delivery.worker.with_cell(delivery.message, |cell| cell.complete(verdict));
         }

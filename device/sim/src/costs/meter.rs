@@ -202,6 +202,7 @@ impl Meter {
         counts[Counter::Atomics] += u64::from(is_atomic);
         counts[if is_atomic { Counter::AtomicSectors } else { Counter::SectorsStored }] += device;
         counts[Counter::HostStores] += u64::from(!host.is_empty());
+        counts[Counter::HostBytesWritten] += host.len() as u64 * SECTOR;
         self.trace_access(device, host.len() as u64);
     }
 

@@ -8,4 +8,4 @@ mod traces;
 
 pub use meter::{Meter, Target};
 pub use pollers::Pollers;
-pub use table::{flush, prepare};
+pub use table::{flush, prepare, record_copy};

@@ -29,6 +29,7 @@ counters! {
     HostBytesRead = "host-bytes-read",
     PollersALine = "pollers-a-line",
     HostStores = "host-stores",
+    HostBytesWritten = "host-bytes-written",
     BlockFences = "block-fences",
     DeviceFences = "device-fences",
     SystemFences = "system-fences",

@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::pass::{COUNTER_NAMES, Counter, Key, Pass, bucket};
+use super::pass::{COUNTER_NAMES, Counter, Counts, Key, Pass, bucket};
 use super::traces::Trace;
 use crate::device::DEVICE;
 use crate::ptx::Program;
@@ -98,6 +98,19 @@ pub fn record(pass: &Pass, program: &Program) {
                 entry.trace = Some(Trace::new(pass, program));
             }
         }
+    }
+}
+
+/// Counts a copy between the host and the device as a pass of its own.
+pub fn record_copy(bytes: usize, is_to_host: bool) {
+    if DEVICE.settings.costs.is_some() {
+        let mut counts = Counts::default();
+        counts[if is_to_host { Counter::HostBytesWritten } else { Counter::HostBytesRead }] =
+            bytes as u64;
+        let (mut table, key) =
+            (table(), Key { kind: "copy", message_type: Default::default(), calls: 0 });
+        let histograms = table.entry(key).or_default().unsaved.iter_mut();
+        histograms.zip(counts.0).for_each(|(histogram, value)| histogram.add(value));
     }
 }
 

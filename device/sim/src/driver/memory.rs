@@ -175,6 +175,7 @@ unsafe fn copy(
         }
         required((!host.is_null()).then_some(()))?;
         let device = region(call, address, len)?;
+        crate::costs::record_copy(len, matches!(direction, Direction::ToHost));
         if let Some((_, mapped)) = DEVICE.memory.pinned(host.addr()) {
             let pinned = region(call, mapped, len)?;
             return transfer(call, stream, move || match direction {

@@ -129,6 +129,14 @@ impl Executor {
         }
     }
 
+    #[cfg(feature = "cuda")]
+    pub fn cuda(&self) -> Option<&cuda::Gpu> {
+        match self {
+            Self::Cpu(_) => None,
+            Self::Cuda(gpu) => Some(gpu),
+        }
+    }
+
     /// Drops `guard` once the work is over that other code has queued on a CUDA stream, or with none on any.
     /// That happens even if the future is dropped.
     ///

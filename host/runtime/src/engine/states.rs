@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::kernel::{Cut, LiveKernel, Slot, SlotReader, freeze};
+use crate::backend::Executor;
+use crate::kernel::{Cut, LiveKernel, Slot, SlotReader, Thaw, freeze};
 use crate::model::{Error, Gate, KernelState};
 use crate::port::Ports;
 use crate::util::background;
 
 impl Engine {
-    /// Passes the slots with these indices to `each`, with what it has gathered so far. The kernel
-    /// first handles what the host has sent, unless it is paused or has no memory to, and they are then read as of one moment.
+    /// Passes the slots with these indices to `each`, with what it has gathered so far. They are read as of one moment.
     pub async fn read_slots<T: Send + 'static>(
         self: &Arc<Self>,
         kernel: &Arc<LiveKernel>,
@@ -19,6 +19,26 @@ impl Engine {
         mut gathered: T,
         mut each: impl FnMut(&mut T, Slot<'_>) + Send + 'static,
     ) -> Result<(T, bool), Error> {
+        let read = async move |executor: &Executor, thaw, reader: SlotReader| {
+            let all_stopped = reader.restarts.all_stopped;
+            // SAFETY: `with_frozen` has made the reader under this freeze, and holds the lock until this returns.
+            let mut cut = unsafe { Cut::new(executor, thaw, vec![reader]) }.await?;
+            while let Some(slice) = cut.next().await? {
+                slice.visit(|slot| each(&mut gathered, slot));
+            }
+            Ok((gathered, all_stopped))
+        };
+        self.with_frozen(kernel, indices, read).await
+    }
+
+    /// Freezes a kernel, and gives `read` a reader of the slots with these indices. The kernel first handles what the host has
+    /// sent, unless it is paused or has no memory to.
+    pub async fn with_frozen<T: Send + 'static>(
+        self: &Arc<Self>,
+        kernel: &Arc<LiveKernel>,
+        indices: Range<u32>,
+        read: impl AsyncFnOnce(&Executor, Thaw, SlotReader) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         self.check()?;
         let heads = Ports::heads_of([&*kernel.ports].into_iter()).concat();
         let (alarm, review) = (&self.services.alarm, self.services.alarm.fresh_review());
@@ -43,17 +63,9 @@ impl Engine {
             if kernel.life.has_ended() {
                 return Err(Error::Stopped);
             }
-            // SAFETY: `thaw` holds those kernels frozen, and the lock outlives the cut.
-            let (all_stopped, mut cut) = unsafe {
-                let reader = SlotReader::new(&kernel, &engine.executor, indices)
-                    .await?
-                    .ok_or(Error::Stopped)?;
-                (reader.restarts.all_stopped, Cut::new(&engine.executor, thaw, vec![reader]).await?)
-            };
-            while let Some(slice) = cut.next().await? {
-                slice.visit(|slot| each(&mut gathered, slot));
-            }
-            Ok((gathered, all_stopped))
+            // SAFETY: `thaw` holds those kernels frozen.
+            let reader = unsafe { SlotReader::new(&kernel, &engine.executor, indices) }.await?;
+            read(&engine.executor, thaw, reader.ok_or(Error::Stopped)?).await
         };
         let read = background::on_own_thread("warpring-read", work).map_err(Error::no_thread)?;
         read.await.unwrap_or_else(|| self.check().and(Err(Error::Stopped)))

@@ -5,7 +5,6 @@ use warpring_core::{Accepts, Actor, Addr, Data};
 use super::kind::HasIndices;
 use super::{Kernel, KeyedKernel};
 use crate::model::{AskError, Error, SendError};
-use crate::untyped::Typed;
 use crate::untyped::naming::{ByAddress, ByIndex, ByKey};
 
 impl<A: Actor, K: HasIndices> Kernel<A, K> {
@@ -24,7 +23,7 @@ impl<A: Actor, K: HasIndices> Kernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.tell_each::<ByIndex, _>(Typed::<A, M>::NEW, messages).await
+        self.untyped.tell_typed::<ByIndex, A, M>(messages.into_iter()).await
     }
 
     /// Asks each `(index, message)` of its actor, with many in flight at once. `on_reply` is called
@@ -45,7 +44,7 @@ impl<A: Actor, K: HasIndices> Kernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.ask_each::<ByIndex, _>(Typed::<A, M>::NEW, messages, on_reply).await
+        self.untyped.ask_typed::<ByIndex, A, M>(messages.into_iter(), on_reply).await
     }
 }
 
@@ -62,7 +61,7 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.tell_each::<ByKey<K>, _>(Typed::<A, M>::NEW, messages).await
+        self.untyped.tell_typed::<ByKey<K>, A, M>(messages.into_iter()).await
     }
 
     /// Like [`Kernel::ask_all`], for each `(key, message)`.
@@ -79,7 +78,7 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.ask_each::<ByKey<K>, _>(Typed::<A, M>::NEW, messages, on_reply).await
+        self.untyped.ask_typed::<ByKey<K>, A, M>(messages.into_iter(), on_reply).await
     }
 }
 
@@ -96,7 +95,7 @@ impl<A: Actor, K> Kernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.tell_each::<ByAddress<A>, _>(Typed::<A, M>::NEW, messages).await
+        self.untyped.tell_typed::<ByAddress<A>, A, M>(messages.into_iter()).await
     }
 
     /// Like [`ask_all`](Self::ask_all), for each `(address, message)`. So it reaches spawned actors.
@@ -112,6 +111,6 @@ impl<A: Actor, K> Kernel<A, K> {
     where
         A: Accepts<M>,
     {
-        self.untyped.ask_each::<ByAddress<A>, _>(Typed::<A, M>::NEW, messages, on_reply).await
+        self.untyped.ask_typed::<ByAddress<A>, A, M>(messages.into_iter(), on_reply).await
     }
 }

@@ -1,6 +1,7 @@
 //! The typed handles that applications hold. They add the actors' type and the kernel's kind to `untyped`.
 
 mod actor;
+mod arrays;
 mod buffers;
 mod builder;
 mod bulk;

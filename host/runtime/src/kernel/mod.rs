@@ -22,7 +22,7 @@ use warpring_core::raw::{Limit, RawAddr};
 
 pub(crate) use self::buffers::{BufferBytes, Buffers, NewBuffer, SavedBuffer};
 pub(crate) use self::cut::Cut;
-pub(crate) use self::lifecycle::{Lifecycle, freeze};
+pub(crate) use self::lifecycle::{Lifecycle, Thaw, freeze};
 pub(crate) use self::loans::Lent;
 pub(crate) use self::rounds::{Delayed, EdgeReader, FrozenRounds, RoundData, Waiting};
 pub(crate) use self::seed::{Seed, Start, place_keys};

@@ -95,9 +95,9 @@ pub(crate) struct Restarts {
 pub(crate) struct SlotReader {
     pub kernel: Arc<LiveKernel>,
     pub restarts: Restarts,
-    pub(super) memory: Arc<SlotMemory>,
+    pub memory: Arc<SlotMemory>,
     /// The indices that are yet to be read.
-    pub(super) indices: Range<u32>,
+    pub indices: Range<u32>,
     /// Each slice ends at a multiple of this many positions.
     pub(super) step: u32,
     epoch: u32,

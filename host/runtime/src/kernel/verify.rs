@@ -103,6 +103,7 @@ impl LiveKernel {
         } else if !is_handled && !Outcome::ALL.contains(&record.outcome) {
             "it has no outcome"
         } else if !frame.flag.is_forwarded()
+            && frame.flag.ticket().in_parcel().is_none()
             && frame.flag.ticket().cell().wrapping_add(1) > self.spec().plan.shape.cells
         {
             "its frame names no reply cell"

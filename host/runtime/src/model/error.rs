@@ -165,6 +165,23 @@ pub enum AskError<M> {
     InvalidReply,
 }
 
+/// A call on arrays has failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{error}{}", position.map(|at| format!(", for message {at}")).unwrap_or_default())]
+#[non_exhaustive]
+pub struct ArrayError {
+    /// The first failure.
+    pub error: Error,
+    /// Its message's position, if the failure is that of a message. All before it have their replies.
+    pub position: Option<usize>,
+}
+
+impl From<ArrayError> for Error {
+    fn from(failure: ArrayError) -> Self {
+        failure.error
+    }
+}
+
 fn device_lost() -> Error {
     Error::DeviceLost("`Runtime::shutdown` gives the cause".into())
 }
@@ -185,6 +202,22 @@ impl<M> From<SendError<M>> for Error {
 }
 
 impl<M> AskError<M> {
+    /// The same error, of another message.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn with_message<N>(&self, message: impl FnOnce() -> N) -> AskError<N> {
+        match self {
+            Self::Refused(refusal) => AskError::Refused(refusal.of(message())),
+            Self::Fault(fault) => AskError::Fault(*fault),
+            Self::Panicked => AskError::Panicked,
+            Self::Poisoned => AskError::Poisoned,
+            Self::Stopped => AskError::Stopped,
+            Self::TimedOut => AskError::TimedOut,
+            Self::DeviceLost => AskError::DeviceLost,
+            Self::NoRoom => AskError::NoRoom,
+            Self::InvalidReply => AskError::InvalidReply,
+        }
+    }
+
     fn without_message(&self) -> Error {
         match self {
             Self::Refused(refusal) => refusal.of(()).into(),

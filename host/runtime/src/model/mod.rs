@@ -28,7 +28,7 @@ pub use self::checkpoint_error::CheckpointError;
 pub(crate) use self::config::Config;
 pub use self::config::{Backend, Device};
 pub(crate) use self::difference::difference;
-pub use self::error::{AskError, Error, SendError};
+pub use self::error::{ArrayError, AskError, Error, SendError};
 pub use self::feed::{Feed, Missed};
 pub(crate) use self::gate::{Alarm, Gate};
 pub use self::kind::{Expiry, Spawning};

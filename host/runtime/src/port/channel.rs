@@ -394,6 +394,48 @@ impl SendBatch<'_> {
         sent
     }
 
+    /// Moves each worker's portion of a parcel on, to as many of its `totals` as its mailbox has room for, and shows the new
+    /// heads. The router must deliver those messages. Returns what the first that are left over wait for, and their number.
+    #[cfg(feature = "cuda")]
+    pub fn number_portions(
+        &mut self,
+        totals: &[u32],
+        portions: &mut [warpring_core::raw::Portion],
+        reasons: u8,
+    ) -> Option<(Shortage, u32)> {
+        let (gate, mut shortage) = (&self.ports.gate, None);
+        let (is_shut_out, is_gated) = (gate.has(reasons), gate.has(Gate::ANY));
+        for (worker, (portion, &total)) in (0..).zip(portions.iter_mut().zip(totals)) {
+            portion.skip += std::mem::take(&mut portion.count);
+            let (left, Credit { head, limit }) =
+                (total - portion.skip, self.sender.credits[worker as usize]);
+            if left == 0 {
+                continue;
+            } else if is_shut_out {
+                shortage = Some((Shortage::Memory(reasons), left));
+                continue;
+            } else if head + u64::from(left) > limit {
+                self.has_room(worker);
+            }
+            let sender = &mut *self.sender;
+            let credit = &mut sender.credits[worker as usize];
+            (portion.number, portion.count) = (head, (credit.limit - head).min(left.into()) as u32);
+            credit.head += u64::from(portion.count);
+            if is_gated {
+                // These messages must leave no credit for those that are kept out.
+                credit.limit = 0;
+            }
+            sender.unpublished += u64::from(portion.count);
+            sender.touched.extend((portion.count != 0).then_some(worker));
+            shortage = shortage
+                .or((portion.count < left).then(|| (Shortage::Slot(worker), left - portion.count)));
+        }
+        if !self.sender.touched.is_empty() {
+            self.publish_stream();
+        }
+        shortage
+    }
+
     /// Finds room for a message that the gate keeps out for these reasons.
     #[inline(always)]
     fn reserve(&mut self, worker: u32, reasons: u8) -> Result<(), Shortage> {

@@ -137,6 +137,11 @@ impl Ports {
 /// No warp can wake the host, or be woken by it, so the CUDA back end watches the counters.
 #[cfg(feature = "cuda")]
 impl Ports {
+    /// How many messages a worker has taken from its mailbox.
+    pub fn tail(&self, worker: u32) -> u64 {
+        self.port(worker).read(Word::TAIL)
+    }
+
     /// Whether the workers or the gateways are known to have something to do.
     pub fn has_work(&self) -> bool {
         self.has_news() || self.has_rounds_to_run()

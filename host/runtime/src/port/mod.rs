@@ -5,6 +5,7 @@
 //! | `channel.rs`, `credit.rs`, `stream.rs` | Writing messages, within each mailbox's room. |
 //! | `replies.rs` | Reply cells. |
 //! | `direct.rs`, `lines.rs` | On the GPU, the short way of a small `ask` and its reply. |
+//! | `parcels.rs` | On the GPU, the numbers of the parcels that are under way. |
 //! | `wait.rs`, `queue.rs` | Futures that wait for room, a reply or a step. |
 //! | `control.rs` | Commands, and requests to spawn or stop. |
 //! | `orders.rs` | How far a kernel's rounds are to go. |
@@ -19,6 +20,8 @@ mod direct;
 mod doorbell;
 mod lines;
 mod orders;
+#[cfg(feature = "cuda")]
+mod parcels;
 mod queue;
 mod region;
 mod replies;
@@ -54,8 +57,12 @@ pub(crate) use self::direct::DirectWay;
 pub(crate) use self::doorbell::{Doorbell, ExecutorBell};
 pub(crate) use self::lines::AskLines;
 pub(crate) use self::orders::Order;
+#[cfg(feature = "cuda")]
+pub(crate) use self::parcels::ParcelNumber;
 pub(crate) use self::region::Region;
 pub(crate) use self::replies::Claim;
+#[cfg(feature = "cuda")]
+pub(crate) use self::replies::result_of;
 pub(crate) use self::reports::Report;
 pub(crate) use self::wait::Turn;
 use self::waiters::Waiters;
@@ -77,6 +84,8 @@ pub(crate) struct Ports {
     stream: Option<GatewayMap>,
     direct: Option<Box<DirectWay>>,
     totals: Option<Box<totals::HostTotals>>,
+    #[cfg(feature = "cuda")]
+    parcels: parcels::ParcelNumbers,
     /// Set when a sender found no room for a reason that only the stream's progress can end.
     awaits_stream: AtomicBool,
     process: Process,
@@ -172,6 +181,8 @@ impl Ports {
             stream,
             direct: direct.filter(|_| stream.is_some()).map(Box::new),
             totals: stream.map(|_| Box::default()),
+            #[cfg(feature = "cuda")]
+            parcels: Default::default(),
             awaits_stream: AtomicBool::new(false),
             process: Process::current(),
             abandoned: OnceLock::new(),

@@ -27,7 +27,7 @@ impl dyn Region {
     /// # Panics
     ///
     /// If the range is not in the region, or the host cannot reach that.
-    fn range(&self, range: Range<usize>) -> *mut [u8] {
+    pub fn range(&self, range: Range<usize>) -> *mut [u8] {
         assert!(self.host_address() != 0 && range.start <= range.end && range.end <= self.size());
         let start = with_exposed_provenance_mut(self.host_address() as usize + range.start);
         std::ptr::slice_from_raw_parts_mut(start, range.len())

@@ -106,6 +106,19 @@ impl CellPool {
     }
 }
 
+/// What an asker is told of a verdict.
+#[inline(always)]
+pub(crate) fn result_of<M>(verdict: Verdict) -> Result<(), AskError<M>> {
+    match verdict.outcome() {
+        Outcome::HANDLED => Ok(()),
+        Outcome::FAULTED => Err(AskError::Fault(Fault::new(verdict.code()))),
+        Outcome::PANICKED => Err(AskError::Panicked),
+        _ if verdict == Verdict::NO_ROOM => Err(AskError::NoRoom),
+        _ if verdict == Verdict::POISONED => Err(AskError::Poisoned),
+        _ => Err(AskError::Stopped),
+    }
+}
+
 impl Ports {
     /// The verdict, timestamp and bytes of a reply, once it is there.
     ///
@@ -131,27 +144,25 @@ impl Ports {
     pub fn reply_bytes<'a, M>(&'a self, claim: &'a Claim) -> Option<Result<&'a [u8], AskError<M>>> {
         assert_eq!(claim.kernel, self.id);
         // Read first: a reply that came before the failure still counts.
-        let failure = self.unanswerable.get();
+        let has_failed = self.unanswerable.get().is_some();
         // SAFETY: the claim is this kernel's, and cannot be given back while it is borrowed.
         let Some((verdict, stamp, bytes)) = (unsafe { self.answer(claim.worker, claim.ticket) })
         else {
-            if !self.is_in_own_process() {
-                return Some(Err(AskError::Stopped));
-            }
-            return failure.map(|error| match error {
-                Error::DeviceLost(_) => Err(AskError::DeviceLost),
-                _ => Err(AskError::Stopped),
-            });
+            let is_over = has_failed || !self.is_in_own_process();
+            return is_over.then(|| self.why_unanswered().map(Err))?;
         };
         self.clock.observe(stamp);
-        Some(match verdict.outcome() {
-            Outcome::HANDLED => Ok(bytes),
-            Outcome::FAULTED => Err(AskError::Fault(Fault::new(verdict.code()))),
-            Outcome::PANICKED => Err(AskError::Panicked),
-            _ if verdict == Verdict::NO_ROOM => Err(AskError::NoRoom),
-            _ if verdict == Verdict::POISONED => Err(AskError::Poisoned),
-            _ => Err(AskError::Stopped),
-        })
+        Some(result_of(verdict).map(|()| bytes))
+    }
+
+    /// Why no more replies will come, if none will.
+    #[cold]
+    pub fn why_unanswered<M>(&self) -> Option<AskError<M>> {
+        match self.unanswerable.get() {
+            _ if !self.is_in_own_process() => Some(AskError::Stopped),
+            Some(Error::DeviceLost(_)) => Some(AskError::DeviceLost),
+            failure => failure.map(|_| AskError::Stopped),
+        }
     }
 
     /// The claim's reply, once its message has ended.

@@ -30,6 +30,12 @@ impl Report<'_> {
         self.owes_reply = false;
         let (frame, cells) = (self.entry.frame, ports.port(home.worker).shared().cells());
         let reply = if self.entry.kind == Kind::REPLY { self.payload } else { &[] };
+        #[cfg(feature = "cuda")]
+        if let Some((number, item)) = frame.flag.ticket().in_parcel() {
+            let front = warpring_core::raw::Reply::of_parcel(self.entry.verdict(), frame.stamp);
+            let answer = super::parcels::LateAnswer { item, front, reply: reply.into() };
+            return ports.parcels.keep(number, answer);
+        }
         // SAFETY: a ticket travels with one message at a time, under the kernel and worker that gave it
         // out. That message has ended, and this is the one answer to it.
         unsafe {

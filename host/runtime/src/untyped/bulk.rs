@@ -1,15 +1,21 @@
 //! Many messages to many actors, with no future or allocation for each.
 //!
 //! Messages are taken from the caller's iterator in groups, sorted by channel, and published in one
-//! batch for each channel. The iterator and the callback never run under a lock.
+//! batch for each channel. The iterator and the callback never run under a lock. On the GPU that is only the way of
+//! a small call: a large one goes in `parcels`.
 
 use std::collections::VecDeque;
 
 use futures_lite::future;
+use warpring_core::{Accepts, Data};
 
 use super::AnyKernel;
-use super::codec::{Answer, Codec};
+use super::codec::{Answer, Codec, Typed};
+#[cfg(not(feature = "cuda"))]
+use super::naming::Naming as StagedName;
 use super::naming::{Naming, Recipient};
+#[cfg(feature = "cuda")]
+use super::parcels::{LEAST_MESSAGES, StagedName};
 use crate::model::{AskError, Error, SendError};
 use crate::port::{Claim, Ports, Shortage, Turn};
 use crate::util::{Deadline, cooperate};
@@ -98,14 +104,75 @@ impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
 }
 
 impl AnyKernel {
-    /// The body of every `tell_all`. The codec is for a message type that the kernel's actors accept.
-    pub(crate) async fn tell_each<N: Naming, C: Codec>(
+    /// The body of every typed `tell_all`.
+    pub(crate) async fn tell_typed<N: StagedName, A: Accepts<M>, M: Data>(
+        &self,
+        mut messages: impl Iterator<Item = (N::Name, M)>,
+    ) -> Result<(), SendError<Vec<(N::Name, M)>>> {
+        #[cfg(feature = "cuda")]
+        if self.takes_parcels() {
+            if messages.size_hint().0 < LEAST_MESSAGES
+                && !self
+                    .tell_each::<N, _>(Typed::<A, M>::NEW, &mut messages, LEAST_MESSAGES)
+                    .await?
+            {
+                return Ok(());
+            }
+            if let Some(pipeline) =
+                Box::pin(self.typed_pipeline::<N, A, M>(messages.size_hint().1, false)).await
+            {
+                return Box::pin(pipeline.tell::<N, M>(self.ports(), &mut messages)).await;
+            }
+        }
+        self.tell_each::<N, _>(Typed::<A, M>::NEW, &mut messages, usize::MAX).await.map(drop)
+    }
+
+    /// The body of every typed `ask_all`.
+    pub(crate) async fn ask_typed<N: StagedName, A: Accepts<M>, M: Data>(
+        &self,
+        mut messages: impl Iterator<Item = (N::Name, M)>,
+        mut on_reply: impl FnMut(Result<A::Reply, AskError<M>>),
+    ) -> Result<(), Error> {
+        #[cfg(feature = "cuda")]
+        if self.takes_parcels() {
+            if messages.size_hint().0 < LEAST_MESSAGES
+                && !self
+                    .ask_each::<N, _>(
+                        Typed::<A, M>::NEW,
+                        &mut messages,
+                        LEAST_MESSAGES,
+                        &mut on_reply,
+                    )
+                    .await?
+            {
+                return Ok(());
+            }
+            if let Some(pipeline) =
+                Box::pin(self.typed_pipeline::<N, A, M>(messages.size_hint().1, true)).await
+            {
+                return Box::pin(pipeline.ask::<N, M, _>(
+                    self.ports(),
+                    &mut messages,
+                    &mut on_reply,
+                ))
+                .await;
+            }
+        }
+        self.ask_each::<N, _>(Typed::<A, M>::NEW, &mut messages, usize::MAX, &mut on_reply)
+            .await
+            .map(drop)
+    }
+
+    /// Tells messages one by one, until it has taken a group that brings them to `enough`. Returns whether there may be more.
+    /// The codec is for a message type that the kernel's actors accept.
+    pub(super) async fn tell_each<N: Naming, C: Codec>(
         &self,
         codec: C,
-        messages: impl IntoIterator<Item = (N::Name, C::Message)>,
-    ) -> Result<(), SendError<Vec<(N::Name, C::Message)>>> {
+        messages: &mut impl Iterator<Item = (N::Name, C::Message)>,
+        mut enough: usize,
+    ) -> Result<bool, SendError<Vec<(N::Name, C::Message)>>> {
         let (ports, mut batches) = (self.ports(), ChannelBatch::all(self.ports()));
-        let (mut messages, group) = (messages.into_iter(), group_size(ports, codec.sizes()[0]));
+        let group = group_size(ports, codec.sizes()[0]);
         loop {
             cooperate(16).await;
             let (mut taken, mut stray) = (0, None);
@@ -149,26 +216,28 @@ impl AnyKernel {
             }
             match stray {
                 Some(stray) => return Err(SendError::NoSuchActor(vec![stray])),
-                None if taken < group => return Ok(()),
-                None => {}
+                None if taken < group || taken >= enough => return Ok(taken == group),
+                None => enough -= taken,
             }
         }
     }
 
-    /// The body of every `ask_all`. The codec is for a message type that the kernel's actors accept.
-    pub(crate) async fn ask_each<N: Naming, C: Codec>(
+    /// Like [`tell_each`](Self::tell_each), for asks.
+    pub(super) async fn ask_each<N: Naming, C: Codec>(
         &self,
         codec: C,
-        messages: impl IntoIterator<Item = (N::Name, C::Message)>,
-        mut on_reply: impl FnMut(Answer<C>),
-    ) -> Result<(), Error> {
+        messages: &mut impl Iterator<Item = (N::Name, C::Message)>,
+        enough: usize,
+        on_reply: &mut impl FnMut(Answer<C>),
+    ) -> Result<bool, Error> {
         let group = group_size(self.ports(), codec.sizes().into_iter().sum());
         let mut asks = Asks::<N, C>::new(self.ports(), codec);
-        let mut messages = Some(messages.into_iter());
+        let mut messages = Some(messages);
         loop {
             let mut moved = false;
             if asks.failure.is_none()
                 && asks.results.len() < 8 * group
+                && asks.delivered + asks.results.len() < enough
                 && let Some(source) = &mut messages
             {
                 cooperate(16).await;
@@ -181,7 +250,7 @@ impl AnyKernel {
             }
             if !asks.advance() && !moved {
                 if asks.results.is_empty() {
-                    return asks.failure.take().map_or(Ok(()), Err);
+                    return asks.failure.take().map_or(Ok(messages.is_some()), Err);
                 }
                 if !asks.wait(&mut Deadline::after(self.timeout)).await {
                     asks.time_out();

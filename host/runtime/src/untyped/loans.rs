@@ -104,7 +104,8 @@ impl<T> fmt::Debug for Loan<T> {
     }
 }
 
-/// An array of `T` that other code has allocated, to become a buffer with no copy.
+/// An array of `T` that other code has allocated: to become a buffer with no copy, or for a call such as
+/// [`ask_array`](crate::Kernel::ask_array).
 #[must_use]
 pub struct ForeignMemory<T> {
     address: u64,
@@ -142,11 +143,21 @@ impl<T> ForeignMemory<T> {
     ///
     /// They are valid values of `T` by then, and stay allocated for as long as `owner` lives. They are in the memory
     /// of the runtime's GPU, or on the CPU back end in the host's, with their provenance exposed. Other code uses them
-    /// afterwards only during a [`Loan`].
+    /// afterwards only during a [`Loan`], or once a call on arrays that was given them has returned.
     pub unsafe fn new(address: u64, len: usize, owner: impl Send + Sync + 'static) -> Self {
         let size = len.saturating_mul(size_of::<T>());
         let owner = Owner { value: Some(Box::new(owner)), prepare: || () };
         Self { address, size, is_read_only: false, stream: None, owner, elements: PhantomData }
+    }
+
+    /// How many elements there are. Those that have no bytes are not counted.
+    pub(crate) fn len(&self) -> usize {
+        self.size.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+
+    pub(super) fn into_bytes(self) -> ForeignMemory<u8> {
+        let Self { address, size, is_read_only, stream, owner, .. } = self;
+        ForeignMemory { address, size, is_read_only, stream, owner, elements: PhantomData }
     }
 
     /// Marks memory that must not be written. Other code may then read it at any time. Its buffer must be a shared one,
@@ -164,12 +175,12 @@ impl<T> ForeignMemory<T> {
         Self { stream: Some(stream.expose_provenance()), ..self }
     }
 
-    /// Waits for the other code's work. The elements have this alignment.
-    pub(super) async fn into_buffer(
+    /// The memory, and the stream whose work it must wait for. The elements have this alignment.
+    pub(super) fn into_region(
         self,
         engine: &Engine,
         align: usize,
-    ) -> Result<NewBuffer, Error> {
+    ) -> Result<(Arc<dyn Region>, Option<usize>), Error> {
         let Self { address, size, is_read_only, stream, mut owner, .. } = self;
         engine.check()?;
         owner.prepare = engine.executor.before_foreign_destructors();
@@ -178,13 +189,17 @@ impl<T> ForeignMemory<T> {
                 "the memory at {address:#x} is not aligned to {align} bytes"
             )));
         }
-        let region = Arc::new(Foreign {
-            address,
-            size,
-            is_read_only,
-            is_on_host: engine.executor.gpu().is_none(),
-            _owner: owner,
-        });
+        let is_on_host = engine.executor.gpu().is_none();
+        Ok((Arc::new(Foreign { address, size, is_read_only, is_on_host, _owner: owner }), stream))
+    }
+
+    /// Waits for the other code's work. The elements have this alignment.
+    pub(super) async fn into_buffer(
+        self,
+        engine: &Engine,
+        align: usize,
+    ) -> Result<NewBuffer, Error> {
+        let (region, stream) = self.into_region(engine, align)?;
         // SAFETY: only `after` sets a stream, which is one of the GPU's primary context and lasts
         // until the wait is over.
         unsafe { engine.executor.after_others(stream, Arc::clone(&region)) }.await?;
@@ -206,7 +221,7 @@ struct Foreign {
     _owner: Owner,
 }
 
-// SAFETY: the memory holds valid values for as long as `_owner` lives, and `into_buffer` has checked the alignment.
+// SAFETY: the memory holds valid values for as long as `_owner` lives, and `into_region` has checked the alignment.
 unsafe impl Region for Foreign {
     fn host_address(&self) -> u64 {
         if self.is_on_host { self.address } else { 0 }

@@ -11,6 +11,8 @@ use super::AnyKernel;
 use super::codec::{Answer, Codec};
 use super::launch::no_such_message;
 use super::naming::{ByIndex, ByKeyBytes, Naming};
+#[cfg(feature = "cuda")]
+use super::parcels::{Format, LEAST_MESSAGES, Pipeline};
 use super::values::{checked, checked_keys};
 use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, RawMessage};
@@ -18,6 +20,20 @@ use crate::util::{Deadline, cooperate};
 
 /// Why a bulk call failed, and the position of the first message that did, if the failure is that of a message.
 pub type BulkError = (Error, Option<usize>);
+
+/// How a bulk call of bytes has ended.
+pub(super) struct Ending {
+    /// The first message that has failed.
+    pub first_failure: Option<BulkError>,
+    /// Whether the call has taken all messages.
+    pub result: Result<(), Error>,
+}
+
+impl Ending {
+    pub fn into_result(self) -> Result<(), BulkError> {
+        self.first_failure.map_or(self.result.map_err(|error| (error, None)), Err)
+    }
+}
 
 /// The bytes of one message: an array for the common sizes, which is copied as fast as a typed one, and else a slice.
 trait Payload<'a>: AsRef<[u8]> + TryFrom<&'a [u8], Error: Debug> + Sized {
@@ -110,6 +126,10 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
+    fn count(&self) -> usize {
+        self.receivers.len() / self.receiver_size
+    }
+
     #[inline(always)]
     fn by_key<'a, P: Payload<'a>>(&'a self) -> impl Iterator<Item = (&'a [u8], P)> {
         let (size, messages) = (self.types[0].size, &*self.messages);
@@ -219,13 +239,19 @@ impl AnyKernel {
     /// Sends each message to its receiver, and waits for room but not for the handlers.
     pub async fn tell_all(&self, tag: u16, receivers: &[u8], messages: &[u8]) -> Result<(), Error> {
         let call = self.call(tag, receivers, messages)?;
+        #[cfg(feature = "cuda")]
+        if let Some((pipeline, count)) = self.pipeline_for(tag, &call, false).await {
+            let sent = pipeline.send_bytes(count, [&call.receivers, &call.messages], &mut []);
+            return Box::pin(sent).await.result;
+        }
         by_size!(call.types[0].size, P => {
-            let codec = call.codec::<P<'_>>(tag, &mut []);
+            let (codec, all) = (call.codec::<P<'_>>(tag, &mut []), usize::MAX);
             match self.key {
-                Some(_) => Ok(self.tell_each::<ByKeyBytes<'_>, _>(codec, call.by_key()).await?),
-                None => Ok(self.tell_each::<ByIndex, _>(codec, call.by_index()).await?),
+                Some(_) => self.tell_each::<ByKeyBytes<'_>, _>(codec, &mut call.by_key(), all).await?,
+                None => self.tell_each::<ByIndex, _>(codec, &mut call.by_index(), all).await?,
             }
-        })
+        });
+        Ok(())
     }
 
     /// Asks each message of its receiver. A message that fails leaves its place in `replies` as it was.
@@ -236,26 +262,71 @@ impl AnyKernel {
         messages: &[u8],
         replies: &mut [u8],
     ) -> Result<(), BulkError> {
-        let call = self.call(tag, receivers, messages).map_err(|error| (error, None))?;
-        if (call.receivers.len() / call.receiver_size).checked_mul(call.types[1].size)
-            != Some(replies.len())
-        {
-            return Err((Error::Invalid("the replies have the wrong size".into()), None));
+        self.ask_bytes(tag, receivers, messages, replies).await.into_result()
+    }
+
+    pub(super) async fn ask_bytes(
+        &self,
+        tag: u16,
+        receivers: &[u8],
+        messages: &[u8],
+        replies: &mut [u8],
+    ) -> Ending {
+        let has_room =
+            |call: &Call<'_>| call.count().checked_mul(call.types[1].size) == Some(replies.len());
+        let call = match self.call(tag, receivers, messages) {
+            Ok(call) if has_room(&call) => call,
+            call => {
+                let result =
+                    call.and(Err(Error::Invalid("the replies have the wrong size".into())));
+                return Ending { first_failure: None, result };
+            }
+        };
+        #[cfg(feature = "cuda")]
+        if let Some((pipeline, count)) = self.pipeline_for(tag, &call, true).await {
+            return Box::pin(pipeline.send_bytes(
+                count,
+                [&call.receivers, &call.messages],
+                replies,
+            ))
+            .await;
         }
         let (mut number, mut first) = (0, None);
         let sent = by_size!(call.types[0].size, P => {
-            let codec = call.codec::<P<'_>>(tag, replies);
-            let on_reply = |result: Result<(), AskError<_>>| {
+            let (codec, all) = (call.codec::<P<'_>>(tag, replies), usize::MAX);
+            let on_reply = &mut |result: Result<(), AskError<_>>| {
                 if let Err(error) = result {
                     first.get_or_insert_with(|| (error.into(), Some(number)));
                 }
                 number += 1;
             };
             match self.key {
-                Some(_) => self.ask_each::<ByKeyBytes<'_>, _>(codec, call.by_key(), on_reply).await,
-                None => self.ask_each::<ByIndex, _>(codec, call.by_index(), on_reply).await,
+                Some(_) => self.ask_each::<ByKeyBytes<'_>, _>(codec, &mut call.by_key(), all, on_reply).await,
+                None => self.ask_each::<ByIndex, _>(codec, &mut call.by_index(), all, on_reply).await,
             }
         });
-        first.map_or(sent.map_err(|error| (error, None)), Err)
+        Ending { first_failure: first, result: sent.map(drop) }
+    }
+
+    /// The parcels for a call, and its number of messages, unless it goes through the stream.
+    #[cfg(feature = "cuda")]
+    async fn pipeline_for(
+        &self,
+        tag: u16,
+        call: &Call<'_>,
+        is_ask: bool,
+    ) -> Option<(Pipeline, usize)> {
+        if !self.takes_parcels() || call.count() < LEAST_MESSAGES {
+            return None;
+        }
+        let (items, [message, reply]) = (self.items(), call.types);
+        let format = Format {
+            tag,
+            items,
+            receiver_size: call.receiver_size,
+            message,
+            reply: is_ask.then_some(reply),
+        };
+        Some((Box::pin(self.pipeline(format, call.count(), None)).await.ok()?, call.count()))
     }
 }

@@ -38,6 +38,7 @@
 //! # Ok::<(), warpring::Error>(())
 //! ```
 
+mod arrays;
 mod buffers;
 mod bulk;
 mod codec;
@@ -46,6 +47,8 @@ mod launch;
 mod loans;
 mod messages;
 pub(crate) mod naming;
+#[cfg(feature = "cuda")]
+mod parcels;
 mod partition;
 mod rounds;
 mod services;
@@ -55,8 +58,8 @@ mod values;
 
 pub use warpring_core::raw::{ActorType, Layout, RawAddr};
 
+pub use self::arrays::Column;
 pub(crate) use self::buffers::BufferName;
-pub(crate) use self::codec::Typed;
 pub use self::kernel::AnyKernel;
 pub use self::loans::{ForeignMemory, Loan};
 pub use self::messages::BulkError;

@@ -53,11 +53,11 @@ pub fn synchronize() {
 }
 
 /// Device memory of the test's own, which is never freed.
-pub fn upload(values: &[f32]) -> u64 {
+pub fn upload<T>(values: &[T]) -> u64 {
     let (mut address, size) = (0, size_of_val(values));
     assert_eq!(call!(cuMemAlloc_v2(&raw mut address => *mut u64, size => usize) -> i32), 0);
     assert_eq!(
-        call!(cuMemcpyHtoD_v2(address => u64, values.as_ptr() => *const f32, size => usize) -> i32),
+        call!(cuMemcpyHtoD_v2(address => u64, values.as_ptr() => *const T, size => usize) -> i32),
         0
     );
     synchronize();

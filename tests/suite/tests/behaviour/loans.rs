@@ -23,10 +23,10 @@ cases!(CASES on ALL:
 
 cases!(CAPTURES on CUDA: nothing_spoils_another_threads_graph_capture);
 
-const TIMES: u32 = 20_000;
+pub const TIMES: u32 = 20_000;
 
 /// Adds `TIMES` to four numbers. On a GPU that work has only started when this returns its stream.
-fn count_up(target: Target, address: u64) -> *mut c_void {
+pub fn count_up(target: Target, address: u64) -> *mut c_void {
     if target != Target::Cpu {
         driver::enter_context();
         return driver::count_up(address, 4, TIMES);
@@ -37,7 +37,7 @@ fn count_up(target: Target, address: u64) -> *mut c_void {
     ptr::null_mut()
 }
 
-fn read(target: Target, address: u64, size: usize) -> Vec<u8> {
+pub fn read(target: Target, address: u64, size: usize) -> Vec<u8> {
     if target == Target::Cpu {
         // SAFETY: the caller has a loan of these bytes.
         return unsafe {
@@ -173,7 +173,7 @@ async fn nothing_spoils_another_threads_graph_capture(target: Target) -> Outcome
     }
 
     driver::enter_context();
-    let (address, (dropped, was_dropped)) = (driver::upload(&[0.0; 4]), mpsc::channel());
+    let (address, (dropped, was_dropped)) = (driver::upload(&[0f32; 4]), mpsc::channel());
     let stream = count_up(target, address);
     driver::begin_capture(stream);
     let runtime = target.runtime();

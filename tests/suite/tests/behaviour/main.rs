@@ -3,6 +3,7 @@
 //!
 //! The simulator needs the feature `cuda` and `WARPRING_SIM_DIR`, which `scripts/test` provides.
 
+mod arrays;
 mod bulk;
 mod checkpoints;
 mod context;
@@ -27,6 +28,7 @@ mod networks;
 mod ordinary;
 mod overflow;
 mod ownership;
+mod parcels;
 mod peers;
 mod poison;
 mod post;
@@ -55,6 +57,10 @@ fn main() {
         messages::CASES,
         small_asks::CASES,
         bulk::CASES,
+        parcels::CASES,
+        parcels::TIMEOUTS,
+        parcels::SIMULATED,
+        arrays::CASES,
         ordinary::CASES,
         migration::CASES,
         lifecycle::CASES,

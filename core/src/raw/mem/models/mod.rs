@@ -8,6 +8,7 @@ mod gateways;
 mod host;
 mod inbox;
 mod lists;
+mod parcels;
 mod rig;
 mod rings;
 mod status;

@@ -135,6 +135,11 @@ forward! {
     fn cuStreamIsCapturing(stream: CUstream, status: *mut c_int);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
     fn cuStreamDestroy_v2(stream: CUstream);
+    fn cuLaunchKernel(
+        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint,
+        block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void, extra: *mut *mut c_void
+    );
     fn cuLaunchCooperativeKernel(
         function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint,
         block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
@@ -144,11 +149,6 @@ forward! {
 
 // The plain CUDA rows of `warpring-bench` call these. All forwarders are here, so that one library is loaded.
 forward! {
-    fn cuLaunchKernel(
-        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint,
-        block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
-        arguments: *mut *mut c_void, extra: *mut *mut c_void
-    );
     fn cuEventCreate(event: *mut CUevent, flags: c_uint);
     fn cuEventRecord(event: CUevent, stream: CUstream);
     fn cuEventSynchronize(event: CUevent);

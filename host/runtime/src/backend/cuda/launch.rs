@@ -19,7 +19,8 @@ use super::jobs::Jobs;
 use super::linger::{IDLE, Linger};
 use super::probe::Card;
 use super::service::fail;
-use super::session::{Block, Session, Stream};
+use super::session::{Block, Session};
+use super::side::SideStream;
 use super::{Job, Shared};
 use crate::backend::Observer;
 use crate::model::{Config, Trace};
@@ -43,10 +44,13 @@ pub(super) struct Limits {
     pub workers: u32,
     /// How many warps serve nothing but ask lines. A small grid spares none.
     line_warps: u32,
+    /// How many blocks of the router fit beside the largest grid.
+    pub router_blocks: u32,
 }
 
 impl Limits {
-    pub fn new(card: &Card, config: &Config, resident_blocks: u32) -> Self {
+    pub fn new(card: &Card, config: &Config, session: &Session) -> Self {
+        let resident_blocks = session.resident_blocks;
         let blocks =
             ((f64::from(resident_blocks) * config.device_share) as u32).max(Grid::MIN_BLOCKS);
         let gateways = (blocks / 32).clamp(1, GatewayMap::MAX_COUNT);
@@ -57,6 +61,8 @@ impl Limits {
             gateways,
             workers: (blocks - gateways - line_warps - 1).min(ActivityWords::MAX_WARPS),
             line_warps,
+            router_blocks: session.router_blocks * resident_blocks.saturating_sub(blocks)
+                / resident_blocks,
         }
     }
 
@@ -187,7 +193,7 @@ impl Launch<'_> {
         let launched = Instant::now();
         let (mut started, mut moved, mut queried, mut stopped) =
             (launched, launched, launched, None);
-        let mut is_hung = false;
+        let (mut is_hung, mut side) = (false, SideStream::default());
         loop {
             let now = Instant::now();
             if has_started.load() == 0 {
@@ -195,13 +201,9 @@ impl Launch<'_> {
                 self.shared.bell.delays.fetch_add((now - launched > IDLE).into(), Relaxed);
             }
             // Once the grid has started, all that was queued before it is over, such as the clearing of new memory.
-            if has_started.load() != 0
-                && stopped.is_none()
-                && let Some(copy) = self.shared.take_copy()
-            {
-                copy.serve(self.session, Stream::Side, |reason| {
-                    fail(self.shared, self.jobs, reason)
-                });
+            // A grid that is slow to leave must not hold the requests up.
+            let takes_more = has_started.load() != 0 && stopped.is_none_or(|at| now - at > IDLE);
+            if side.serve(self, takes_more) && stopped.is_none() {
                 moved = now;
             }
             if self.poll_workers(&mut seen, &mut log) {
@@ -235,6 +237,7 @@ impl Launch<'_> {
                             .timeline
                             .note(|| Trace::Launch { warps, span: start..SystemTime::now() });
                     }
+                    side.finish(self, has_left.is_ok());
                     while self.poll_workers(&mut seen, &mut log) {}
                     return has_left.map(|_| Outcome {
                         may_have_sent: self.may_have_sent(&seen),
@@ -253,10 +256,12 @@ impl Launch<'_> {
                 let reason =
                     format!("the grid has not left after {waited:?}: does a handler never return?");
                 fail(self.shared, self.jobs, reason);
+                side.finish(self, false);
             }
             let is_awaited = || self.jobs.awake().any(|job| job.ports.is_awaited());
-            let is_urgent =
-                stopped.is_some_and(|at| now - at < NAP) || now - moved < NAP && is_awaited();
+            let is_urgent = stopped.is_some_and(|at| now - at < NAP)
+                || now - moved < NAP && is_awaited()
+                || side.expects_work(now);
             // Sleep rather than spin once a launch has waited long in the driver's queue.
             match (is_hung, is_urgent && (has_started.load() != 0 || now - launched < 20 * NAP)) {
                 (true, _) => self.awake.during(|| thread::sleep(WATCHDOG_LEASE)),
@@ -276,7 +281,8 @@ impl Launch<'_> {
     }
 
     fn should_leave(&mut self, stayed: Duration, quiet: Duration, lingers: bool) -> bool {
-        let is_needed = self.jobs.any_is_rung(&self.shared.bell) || self.shared.needs_driver();
+        let is_needed =
+            self.jobs.any_is_rung(&self.shared.bell) || self.shared.needs_driver(self.limits);
         let is_idle = || !self.jobs.has_work();
         // The grid enforces the lease itself, since this thread may be stuck in the driver behind a call
         // that waits for the grid. Checking the lease here too covers a device timer that has stopped.

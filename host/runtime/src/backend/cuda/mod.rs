@@ -13,9 +13,11 @@ pub(super) mod others;
 mod pages;
 mod probe;
 mod rounds;
+mod router;
 mod seating;
 mod service;
 mod session;
+mod side;
 mod tables;
 
 use std::collections::VecDeque;
@@ -28,6 +30,9 @@ use memmap2::MmapRaw;
 use warpring_core::raw::{Plan, Shape};
 
 use self::copies::CopyRequest;
+use self::launch::Limits;
+pub(crate) use self::router::{JobEnd, RouterJob, Workspace};
+use self::router::{RouterRequest, Workspaces};
 use self::session::Block;
 use super::{Fill, Job, Memory, Program, memory, routes};
 use crate::model::{Backend, Budget, Config, Device, Error, ExecutorLimits, Timeline};
@@ -52,7 +57,7 @@ pub(super) fn devices() -> Result<Vec<Device>, String> {
     Ok(probe::cards()?.into_iter().map(describe).collect())
 }
 
-/// Something that the service thread does. But for most copies, its grid leaves for that.
+/// Something that the service thread does. But for the router's jobs and most copies, its grid leaves for that.
 enum DriverRequest {
     Allocate {
         plan: Box<Plan>,
@@ -61,9 +66,11 @@ enum DriverRequest {
     },
     Region {
         size: usize,
+        is_pinned: bool,
         reply: oneshot::Sender<Result<Arc<dyn Region>, Error>>,
     },
     Copy(CopyRequest),
+    Route(RouterRequest),
     /// Copies the overflow page at this address.
     Page(u64, oneshot::Sender<Vec<u8>>),
     Attach(Job),
@@ -113,23 +120,28 @@ impl Shared {
         self.bell.bell.ring();
     }
 
-    /// Takes the next request, if it is a copy that can go on beside the grid.
-    fn take_copy(&self) -> Option<CopyRequest> {
-        let waiting = &mut self.requests.lock().waiting;
-        match waiting.pop_front_if(|request| self.goes_beside_grid(request))? {
-            DriverRequest::Copy(copy) => Some(copy),
-            _ => None,
-        }
+    /// Takes the next request, if it can go on beside the grid.
+    fn take_for_side(&self, limits: &Limits) -> Option<DriverRequest> {
+        self.requests.lock().waiting.pop_front_if(|next| self.goes_beside_grid(next, limits))
     }
 
     /// Whether the next request needs the grid to leave.
-    fn needs_driver(&self) -> bool {
-        self.requests.lock().waiting.front().is_some_and(|next| !self.goes_beside_grid(next))
+    fn needs_driver(&self, limits: &Limits) -> bool {
+        self.requests
+            .lock()
+            .waiting
+            .front()
+            .is_some_and(|next| !self.goes_beside_grid(next, limits))
     }
 
-    fn goes_beside_grid(&self, request: &DriverRequest) -> bool {
-        matches!(request, DriverRequest::Copy(copy) if copy.is_small())
-            && Arc::strong_count(&self.leaves_for_copies) == 1
+    fn goes_beside_grid(&self, request: &DriverRequest, limits: &Limits) -> bool {
+        match request {
+            DriverRequest::Copy(copy) => {
+                copy.is_small() && Arc::strong_count(&self.leaves_for_copies) == 1
+            }
+            DriverRequest::Route(_) => limits.router_blocks != 0,
+            _ => false,
+        }
     }
 
     /// Why a request was dropped unanswered.
@@ -178,6 +190,7 @@ pub(crate) struct Gpu {
     /// The budget of the GPU's memory. Its count of pages is as of the grid's last leave.
     pub(super) budget: Arc<Budget>,
     pub(super) lines: Arc<AskLines>,
+    workspaces: Arc<Workspaces>,
     shared: Arc<Shared>,
 }
 
@@ -208,7 +221,8 @@ impl Gpu {
             .map_err(|error| format!("cannot start a thread: {error}"))?;
         let service::Started { capacity, page_budget, lines } =
             started.recv().map_err(|error| error.to_string())??;
-        Ok(Self { name, card, capacity, page_budget, budget, lines, shared })
+        let workspaces = Arc::new(Mutex::new(Some(Vec::new())));
+        Ok(Self { name, card, capacity, page_budget, budget, lines, workspaces, shared })
     }
 
     pub(super) fn capacity(&self) -> ExecutorLimits {
@@ -220,8 +234,16 @@ impl Gpu {
     }
 
     pub(super) async fn region(&self, size: usize) -> Result<Arc<dyn Region>, Error> {
+        self.allocate_region(size, false).await
+    }
+
+    async fn allocate_region(
+        &self,
+        size: usize,
+        is_pinned: bool,
+    ) -> Result<Arc<dyn Region>, Error> {
         let (reply, region) = oneshot::channel();
-        self.shared.submit(DriverRequest::Region { size, reply });
+        self.shared.submit(DriverRequest::Region { size, is_pinned, reply });
         region.await.unwrap_or_else(|_| Err(self.shared.failure()))
     }
 
@@ -302,6 +324,7 @@ impl Gpu {
     }
 
     pub(super) fn stop(&self) {
+        *self.workspaces.lock() = None;
         self.shared.requests.lock().stopping = true;
         self.shared.bell.bell.ring();
     }

@@ -121,7 +121,7 @@ impl Service {
             }
         };
         let mut service = Self {
-            limits: Limits::new(&card, &config, session.resident_blocks),
+            limits: Limits::new(&card, &config, &session),
             pages: PageStore::new(Arc::clone(&budget)),
             page_limits: [0; 3],
             rounds: None,
@@ -218,8 +218,13 @@ impl Service {
             DriverRequest::Allocate { plan, seed, reply } => {
                 drop(reply.send(self.allocate(|service| service.kernel(&plan, &seed))))
             }
-            DriverRequest::Region { size, reply } => {
-                drop(reply.send(self.allocate(|service| service.region(size))))
+            DriverRequest::Region { size, is_pinned, reply } => {
+                drop(reply.send(self.allocate(|service| service.region(size, is_pinned))))
+            }
+            DriverRequest::Route(job) => {
+                let started = job.start(&self.session, Stream::Main, self.session.router_blocks);
+                let result = started.and(self.session.wait_for(Stream::Main));
+                job.end(result, |reason| fail(&self.shared, &self.jobs, reason));
             }
             DriverRequest::Copy(copy) => copy.serve(&self.session, Stream::Main, |reason| {
                 fail(&self.shared, &self.jobs, reason)
@@ -272,8 +277,9 @@ impl Service {
         })
     }
 
-    fn region(&mut self, size: usize) -> Result<Arc<dyn Region>, String> {
-        let block = self.session.allocate_device(size)?;
+    fn region(&mut self, size: usize, is_pinned: bool) -> Result<Arc<dyn Region>, String> {
+        let allocate = if is_pinned { Session::allocate_mapped } else { Session::allocate_device };
+        let block = allocate(&self.session, size)?;
         Ok(Arc::new(self.lend(block, 0)))
     }
 

@@ -1,6 +1,6 @@
 //! Checked driver calls for one runtime. Only its service thread makes them.
 //!
-//! Apart from `launch`, `has_left` and the copies on the side stream, each waits for any resident grid, so the caller
+//! Apart from `launch`, `has_left` and the work on the side stream, each waits for any resident grid, so the caller
 //! holds the GPU's lock and has no grid running.
 
 mod staging;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use cust::sys::{self, CUjit_option, CUresult, CUstream_flags};
-use warpring_core::raw::{Grid, RoundLaunch};
+use warpring_core::raw::{Grid, RoundLaunch, RouterLaunch};
 
 use super::driver::check;
 use super::probe::Card;
@@ -52,19 +52,21 @@ pub(super) struct Entry(sys::CUfunction);
 pub(super) enum Stream {
     /// It has the launches, and all else in their order.
     Main,
-    /// It has the copies that go on beside a grid.
+    /// It has the copies and the router's launches that go on beside a grid.
     Side,
 }
 
 pub(super) struct Session {
     module: sys::CUmodule,
     entry: Entry,
+    router: Entry,
     stream: sys::CUstream,
     side_stream: sys::CUstream,
     /// The pinned memory that copies pass through.
     staging: Option<Block>,
-    /// How many blocks of the entry the GPU can hold at once.
+    /// How many blocks of the grid, and of the router, the GPU can hold at once.
     pub resident_blocks: u32,
+    pub router_blocks: u32,
     pub timeline: Arc<Timeline>,
 }
 
@@ -74,16 +76,19 @@ impl Session {
         let mut session = Self {
             module: null_mut(),
             entry: Entry(null_mut()),
+            router: Entry(null_mut()),
             stream: null_mut(),
             side_stream: null_mut(),
             staging: None,
             resident_blocks: 0,
+            router_blocks: 0,
             timeline,
         };
         let start = SystemTime::now();
         session.load(ptx)?;
         session.timeline.note_module_load(start..SystemTime::now());
         session.entry = session.function(Grid::ENTRY)?;
+        session.router = session.function(RouterLaunch::ENTRY)?;
         // `cust::Stream::new` drops this flag, and the null stream would then wait for the grid.
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         for stream in [&raw mut session.stream, &raw mut session.side_stream] {
@@ -93,6 +98,8 @@ impl Session {
         session.staging = Some(session.allocate_mapped(staging::SIZE)?);
         session.resident_blocks =
             session.occupancy(session.entry, Grid::BLOCK)? * card.multiprocessors;
+        session.router_blocks =
+            session.occupancy(session.router, RouterLaunch::BLOCK)? * card.multiprocessors;
         if session.resident_blocks < Grid::MIN_BLOCKS {
             return Err("the program's heaviest handler does not fit on this GPU".into());
         }
@@ -222,7 +229,7 @@ impl Session {
     /// # Safety
     ///
     /// `from` is the address of `size` pinned bytes, which nobody writes until the stream has been waited for.
-    unsafe fn queue_upload(
+    pub unsafe fn queue_upload(
         &self,
         stream: Stream,
         from: u64,
@@ -238,7 +245,7 @@ impl Session {
     /// # Safety
     ///
     /// `to` is the address of `size` pinned bytes, which nobody uses until the stream has been waited for.
-    unsafe fn queue_download(
+    pub unsafe fn queue_download(
         &self,
         stream: Stream,
         to: u64,
@@ -252,9 +259,11 @@ impl Session {
         check("cannot copy from the GPU", queued)
     }
 
-    fn wait_for(&self, stream: Stream) -> Result<(), String> {
+    pub fn wait_for(&self, stream: Stream) -> Result<(), String> {
         // SAFETY: the stream is this session's.
-        check("cannot finish a copy", unsafe { sys::cuStreamSynchronize(self.handle_of(stream)) })
+        check("a copy or the router failed", unsafe {
+            sys::cuStreamSynchronize(self.handle_of(stream))
+        })
     }
 
     /// Launches the grid. The launch is cooperative, since only that guarantees that all blocks run at once.
@@ -281,6 +290,38 @@ impl Session {
     ) -> Result<(), String> {
         // SAFETY: such an entry takes this argument, which the caller vouches for.
         unsafe { self.launch_entry(entry, shape, launch) }
+    }
+
+    /// Queues a launch of the router. Its blocks do not wait for each other, so it is an ordinary one.
+    ///
+    /// # Safety
+    ///
+    /// The launch meets the requirements of `raw::route` until the stream is idle.
+    pub unsafe fn launch_router(
+        &self,
+        stream: Stream,
+        blocks: u32,
+        mut launch: RouterLaunch,
+    ) -> Result<(), String> {
+        let (mut arguments, stream) = ([(&raw mut launch).cast()], self.handle_of(stream));
+        let (Entry(entry), threads, arguments) =
+            (self.router, RouterLaunch::BLOCK, arguments.as_mut_ptr());
+        // SAFETY: the entry takes this argument, which the caller vouches for.
+        check("cannot launch the router", unsafe {
+            sys::cuLaunchKernel(
+                entry,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                arguments,
+                null_mut(),
+            )
+        })
     }
 
     /// # Safety
@@ -331,8 +372,12 @@ impl Session {
 
     /// Whether the grid has left. Asking also makes the driver start a queued launch, and report any fault.
     pub fn has_left(&self) -> Result<bool, String> {
+        self.is_idle(Stream::Main)
+    }
+
+    pub fn is_idle(&self, stream: Stream) -> Result<bool, String> {
         // SAFETY: the stream is this session's.
-        match unsafe { sys::cuStreamQuery(self.stream) } {
+        match unsafe { sys::cuStreamQuery(self.handle_of(stream)) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             result => check("the grid failed", result).map(|()| true),
         }

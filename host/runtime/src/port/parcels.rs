@@ -1,0 +1,57 @@
+//! The numbers of a kernel's parcels, and the answers to those of their asks that were forwarded.
+//!
+//! A forwarded `ask` is answered by the host, which cannot write a parcel's cell. So the answer waits here.
+
+use std::sync::Arc;
+
+use warpring_core::raw::{Parcel, Reply};
+
+use super::Ports;
+use crate::util::lock::Mutex;
+
+/// For each number that is taken, the late answers of its parcel.
+#[derive(Default)]
+pub(super) struct ParcelNumbers(Mutex<[Option<Vec<LateAnswer>>; Parcel::COUNT as usize]>);
+
+pub(crate) struct LateAnswer {
+    pub item: u32,
+    pub front: Reply,
+    pub reply: Box<[u8]>,
+}
+
+impl ParcelNumbers {
+    pub(super) fn keep(&self, number: u32, answer: LateAnswer) {
+        if let Some(list) = &mut self.0.lock()[number as usize] {
+            list.push(answer);
+        }
+    }
+}
+
+/// One of a kernel's numbers for parcels. Its holder keeps it until no message has a ticket with it.
+pub(crate) struct ParcelNumber {
+    ports: Arc<Ports>,
+    pub number: u32,
+}
+
+impl ParcelNumber {
+    pub fn take(ports: &Arc<Ports>) -> Option<Self> {
+        let mut lists = ports.parcels.0.lock();
+        let number = lists.iter().position(Option::is_none)?;
+        lists[number] = Some(Vec::new());
+        Some(Self { ports: Arc::clone(ports), number: number as u32 })
+    }
+
+    pub fn late_answers<T>(&self, work: impl FnOnce(&mut Vec<LateAnswer>) -> T) -> T {
+        work(self.ports.parcels.0.lock()[self.number as usize].get_or_insert_default())
+    }
+}
+
+impl Drop for ParcelNumber {
+    fn drop(&mut self) {
+        if self.ports.is_in_own_process() {
+            self.ports.parcels.0.lock()[self.number as usize] = None;
+            // Any worker will do, to wake the calls that wait for a number.
+            self.ports.wake(0);
+        }
+    }
+}
