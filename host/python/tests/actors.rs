@@ -167,3 +167,39 @@ pub struct Mixer {
 pub fn upgrade(old: Mixer) -> Account {
     Account { cents: old.state % 1000 }
 }
+
+/// It has padding.
+#[data]
+pub struct Sale {
+    quantity: u8,
+    prices: [f32; 2],
+}
+
+#[data]
+pub struct Receipt {
+    is_large: bool,
+    cost: f64,
+    last: Place,
+}
+
+/// Adds up what it has sold.
+#[data]
+pub struct Till {
+    sales: u32,
+    takings: f64,
+}
+
+impl Handler<Sale> for Till {
+    type Reply = Receipt;
+
+    fn handle(&mut self, sale: Sale, _: &mut Context<'_>) -> Result<Receipt, Fault> {
+        if sale.quantity == 0 {
+            return Err(Fault::new(1));
+        }
+        let cost = f64::from(sale.quantity) * f64::from(sale.prices[0] + sale.prices[1]);
+        (self.sales, self.takings) = (self.sales + 1, self.takings + cost);
+        Ok(Receipt { is_large: cost > 10.0, cost, last: Place { x: sale.quantity, y: self.sales } })
+    }
+}
+
+actor!(Till: Sale);

@@ -3,7 +3,7 @@
 import sys
 
 import torch
-from warpring import Add, Adder, Cell, Runtime
+from warpring import Add, Adder, Cell, Mix, Mixer, Runtime
 
 
 def check(device):
@@ -18,6 +18,13 @@ def check(device):
                 assert torch.equal(torch.from_dlpack(loan), numbers * 4 + more)
             with adders.lend(left) as loan:
                 torch.from_dlpack(loan).add_(1)
+
+        # PyTorch makes the keys on a stream of its own, and the replies stay on the device.
+        mixers = runtime.launch(Mixer, 1000)
+        with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+            indices = torch.arange(1000, device=device).flip(0)
+            replies = mixers.ask_all(Mix, indices, indices * 3)
+            assert torch.equal(replies.view(torch.int64), indices * 3)
 
         blinker = torch.zeros((32, 32), dtype=torch.uint8)
         blinker[5, 4:7] = 1

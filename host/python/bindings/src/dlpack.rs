@@ -232,42 +232,67 @@ fn read(capsule: &Bound<'_, PyCapsule>) -> PyResult<(Tensor, bool)> {
     }
 }
 
-/// The memory of a capsule that `__dlpack__` returned. The capsule is kept and not consumed, so Python frees the tensor.
+/// What a capsule that `__dlpack__` returned says of its array.
+pub(crate) struct Imported {
+    pub address: u64,
+    /// DLPack's type code, and the bits.
+    pub scalar: (u8, u8),
+    pub shape: Vec<i64>,
+    /// In elements.
+    pub strides: Vec<i64>,
+    is_read_only: bool,
+}
+
+impl Imported {
+    /// Fails unless the array is where the runtime is. The capsule is not consumed, so Python frees the tensor.
+    pub fn new(capsule: &Bound<'_, PyCapsule>, gpu: Option<u32>) -> PyResult<Self> {
+        let (tensor, is_read_only) = read(capsule)?;
+        if tensor.device != device(gpu) {
+            let place = gpu.map_or("the CPU".into(), |ordinal| format!("cuda:{ordinal}"));
+            return Err(invalid(format!("the array is not on {place}, where the runtime is")));
+        } else if tensor.lanes != 1 {
+            return Err(invalid("the array's dtype is a vector"));
+        }
+        // SAFETY: each of its arrays is null or has a number for each dimension, and lives as long as the capsule.
+        let [shape, steps] = [tensor.shape, tensor.strides].map(|numbers| unsafe {
+            (!numbers.is_null())
+                .then(|| slice::from_raw_parts(numbers, tensor.dimensions as usize).to_vec())
+        });
+        let (shape, address) =
+            (shape.unwrap_or_default(), tensor.data.expose_provenance() as u64 + tensor.offset);
+        let strides = steps.unwrap_or_else(|| strides(&shape));
+        Ok(Self { address, scalar: (tensor.code, tensor.bits), shape, strides, is_read_only })
+    }
+
+    /// Whether the elements lie in a row, along the dimensions from this one on.
+    pub fn is_dense_from(&self, dimension: usize) -> bool {
+        (self.shape.iter().zip(&self.strides).zip(strides(&self.shape)).skip(dimension))
+            .all(|((&side, &step), dense)| side < 2 || step == dense)
+    }
+}
+
+/// The memory of a capsule, to become a buffer.
 pub(crate) fn import(
     capsule: Bound<'_, PyCapsule>,
     gpu: Option<u32>,
     scalar: (u8, u8),
     element: &[i64],
 ) -> PyResult<ForeignMemory<u8>> {
-    let (tensor, is_read_only) = read(&capsule)?;
-    // SAFETY: each of its arrays is null or has a number for each dimension, and lives as long as the capsule.
-    let [shape, steps] = [tensor.shape, tensor.strides].map(|numbers| unsafe {
-        if numbers.is_null() {
-            &[][..]
-        } else {
-            slice::from_raw_parts(numbers, tensor.dimensions as usize)
-        }
-    });
-    let is_dense = (shape.iter().zip(steps).zip(strides(shape)))
-        .all(|((&side, &step), dense)| side < 2 || step == dense);
-    if tensor.device != device(gpu) {
-        let place = gpu.map_or("the CPU".into(), |ordinal| format!("cuda:{ordinal}"));
-        Err(invalid(format!("the array is not on {place}, where the runtime is")))
-    } else if (tensor.code, tensor.bits) != scalar || tensor.lanes != 1 {
+    let array @ Imported { address, shape, .. } = &Imported::new(&capsule, gpu)?;
+    if array.scalar != scalar {
         Err(invalid("the array's dtype is not that of the buffer's element"))
     } else if !shape.ends_with(element) {
         Err(invalid(format!("the array's shape is {shape:?}, and must end in {element:?}")))
-    } else if !is_dense {
+    } else if !array.is_dense_from(0) {
         Err(invalid("the array is not contiguous"))
     } else {
-        let size = shape.iter().product::<i64>() as usize * usize::from(tensor.bits / 8);
-        let address = tensor.data.expose_provenance() as u64 + tensor.offset;
-        let claim = Claim::sole((tensor.device, address..address + size as u64, None));
+        let size = shape.iter().product::<i64>() as usize * usize::from(scalar.1 / 8);
+        let claim = Claim::sole((device(gpu), *address..address + size as u64, None));
         let claim = claim
             .ok_or_else(|| invalid("some of this array's memory is adopted or lent already"))?;
         // SAFETY: the capsule keeps these bytes, which are on the runtime's device, and the kernel takes them only for
         // an element of which any bytes are a value. The manual tells Python's users to touch them only during a loan.
-        let memory = unsafe { ForeignMemory::new(address, size, (claim, capsule.unbind())) };
-        Ok(if is_read_only { memory.read_only() } else { memory })
+        let memory = unsafe { ForeignMemory::new(*address, size, (claim, capsule.unbind())) };
+        Ok(if array.is_read_only { memory.read_only() } else { memory })
     }
 }

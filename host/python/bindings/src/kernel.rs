@@ -11,8 +11,9 @@ use warpring_core::raw::{RawAddr, canonical_bytes};
 
 use crate::array::Array;
 use crate::claims::{Lender, has_lent};
+use crate::columns::{self, Access, Given, columns};
 use crate::dlpack::{self, Loan};
-use crate::errors::raise;
+use crate::errors::{raise, raise_at};
 use crate::feed::Feed;
 use crate::reports::{fields, table};
 use crate::sender::{Sender, Target};
@@ -194,6 +195,45 @@ impl Kernel {
     ) -> PyResult<Task> {
         let memory = dlpack::import(capsule, self.runtime.gpu(), form.0, &form.1)?;
         Ok(self.task(async move |kernel| kernel.adopt(owner, element.0, memory).await.map(parts)))
+    }
+
+    /// Sends arrays that are on the GPU: as asks if there are columns for the replies.
+    fn send_array(
+        &self,
+        tag: u16,
+        count: usize,
+        receivers: Vec<Given<'_>>,
+        messages: Vec<Given<'_>>,
+        replies: Option<Vec<Given<'_>>>,
+    ) -> PyResult<Task> {
+        let check = |given, access| columns(given, self.runtime.gpu(), count, access);
+        let (receivers, messages) =
+            (columns::receivers(check(receivers, Access::Read)?)?, check(messages, Access::Read)?);
+        let (kernel, replies) =
+            (self.kernel.clone(), replies.map(|it| check(it, Access::Write)).transpose()?);
+        let send = async move {
+            match replies {
+                Some(replies) => kernel.ask_array(tag, count, receivers, messages, replies).await,
+                None => kernel
+                    .tell_array(tag, count, receivers, messages)
+                    .await
+                    .map_err(|error| (error, None)),
+            }
+        };
+        Ok(Task::with(send, |sent| sent.map_err(|(error, position)| raise_at(error, position))))
+    }
+
+    /// Its result is how many actors there are, which may be more than the arrays have `room` for.
+    fn states_into(
+        &self,
+        room: usize,
+        keys: Vec<Given<'_>>,
+        states: Vec<Given<'_>>,
+    ) -> PyResult<Task> {
+        let check = |given| columns(given, self.runtime.gpu(), room, Access::Write);
+        let (keys, states) = (check(keys)?, check(states)?);
+        let keys = if keys.is_empty() { None } else { Some(columns::receivers(keys)?) };
+        Ok(self.task(async move |kernel| kernel.states_into(room, keys, states).await))
     }
 
     fn read_buffer(&self, buffer: Buffer) -> Task {

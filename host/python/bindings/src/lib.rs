@@ -8,6 +8,7 @@ mod array;
 mod claims;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod columns;
 mod dlpack;
 mod errors;
 mod feed;
@@ -66,12 +67,13 @@ pub mod raw {
 }
 
 /// Each one imports only from those before it.
-const SOURCES: [(&str, &str); 14] = [
+const SOURCES: [(&str, &str); 15] = [
     ("errors", include_str!("python/errors.py")),
     ("values", include_str!("python/values.py")),
     ("classes", include_str!("python/classes.py")),
     ("waiting", include_str!("python/waiting.py")),
     ("buffers", include_str!("python/buffers.py")),
+    ("tensors", include_str!("python/tensors.py")),
     ("messages", include_str!("python/messages.py")),
     ("settings", include_str!("python/settings.py")),
     ("rounds", include_str!("python/rounds.py")),

@@ -90,17 +90,17 @@ def element_of(kind: object, array: object) -> Codec:
     return classes.named(kind, [classes.codec(each.layout.fields[0][2]) for each in among])
 
 
-def capsule_of(array: Any) -> object:
+def capsule_of(array: Any, **options: int) -> object:
     # PyTorch exports a tensor only while its device is the current one.
     is_tensor = getattr(array, "is_cuda", False) and "torch" in sys.modules
     current = sys.modules["torch"].cuda.device(array.device) if is_tensor else nullcontext()
     try:
         with current:
             try:
-                return array.__dlpack__(max_version=(1, 0))
+                return array.__dlpack__(max_version=(1, 0), **options)
             except TypeError:
                 # The protocol's way to find that a library is older than DLPack 1.0.
-                return array.__dlpack__()
+                return array.__dlpack__(**options)
     except (AttributeError, BufferError) as error:
         raise DataError(f"DLPack cannot share this array: {error}") from None
 

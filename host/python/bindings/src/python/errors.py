@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 
 class WarpringError(Exception):
     """The base of them all.
@@ -15,7 +13,7 @@ class WarpringError(Exception):
     """
 
     position: int | None = None
-    replies: NDArray[Any] | None = None
+    replies: Any = None
 
 
 class DataError(WarpringError, ValueError):

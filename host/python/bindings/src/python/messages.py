@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from . import classes, native
+from . import classes, native, tensors
 from .errors import DataError, NotFoundError, WarpringError
 from .values import BAD_VALUE, Address, Codec
 from .waiting import Events, duration, finish
@@ -155,53 +154,80 @@ class KernelMessages:
 
     def _bulk(self, kind: object, keys: object, messages: object) -> tuple[Handler, Any, Any, int]:
         handler = self._handlers.named(kind)
-        receivers, count = self._receiver.encode_all(keys)
+        receivers, count = self._receiver.encode_all(tensors.joined(self._receiver, keys))
         if not self._key and count and receivers.view(np.uint32).max() >= self._count:
             position = int((receivers.view(np.uint32) >= self._count).argmax())
             raise NotFoundError(f"receiver {position} is not below {self._count}: nothing was sent")
         if messages is None and not handler[1].layout.size:
             return handler, receivers, np.zeros(0, np.uint8), count
-        data, given = handler[1].encode_all(messages)
+        data, given = handler[1].encode_all(tensors.joined(handler[1], messages))
         if given != count:
             raise DataError(f"there are {count} receivers and {given} messages")
         return handler, receivers, data, count
 
-    def _tell_all(self, kind: object, keys: object, messages: object) -> native.Task[None]:
+    def _send_on_gpu(self, kind: object, keys: Any, messages: object, is_ask: bool) -> Any:
+        """The task of a call whose arrays are on a GPU, and the arrays for its replies."""
+        if not hasattr(self, "_kernel"):
+            raise DataError("a cluster takes only arrays in the host's memory")
+        if not keys.shape:
+            raise DataError("the keys must be an array, not one number")
+        (tag, message, reply), count = self._handlers.named(kind), keys.shape[0]
+        if self._key:
+            receivers = tensors.columns_of(self._receiver, keys)
+        else:
+            receivers = [tensors.column(keys, 0, np.dtype(f"i{max(keys.dtype.itemsize, 4)}"))]
+        replies, outputs = tensors.results(reply, keys, count) if is_ask else (None, None)
+        inputs = tensors.columns_of(message, messages)
+        return self._kernel.send_array(tag, count, receivers, inputs, outputs), replies
+
+    def _tell_all(self, kind: object, keys: object, messages: object) -> Any:
+        if tensors.is_on_gpu(keys):
+            return self._send_on_gpu(kind, keys, messages, False)[0]
         (tag, _, _), receivers, data, _ = self._bulk(kind, keys, messages)
         return self._sender.tell_all(tag, receivers, data)
 
     @contextlib.contextmanager
     def _ask_all(self, kind: object, keys: object, messages: object) -> Iterator[Any]:
-        (tag, _, reply), receivers, data, count = self._bulk(kind, keys, messages)
-        task = self._sender.ask_all(tag, receivers, data, count * reply.layout.size)
+        """Gives a task, and the function from its result to the replies."""
+        if is_on_gpu := tensors.is_on_gpu(keys):
+            task, replies = self._send_on_gpu(kind, keys, messages, True)
+        else:
+            (tag, _, reply), receivers, data, count = self._bulk(kind, keys, messages)
+            task = self._sender.ask_all(tag, receivers, data, count * reply.layout.size)
+
+        def decode(result: Any) -> Any:
+            return replies if is_on_gpu else tensors.like_keys(keys, reply.array(result, count))
+
         try:
-            yield task, lambda replies: reply.array(replies, count)
+            yield task, decode
         except WarpringError as error:
-            if error.replies is not None:
-                error.replies = reply.array(error.replies, count)
+            if error.position is not None:
+                error.replies = decode(error.replies)
             raise
 
     def tell_all(self, kind: object, keys: object, messages: object = None) -> None:
         """Sends `messages[i]` to `keys[i]`, in order. `kind` is the messages' class.
 
-        They are an array of `kind.dtype`, or of its only field, or a list. Do not change the arrays
-        during the call.
+        They are an array of `kind.dtype` or of its only field, a dict with an array for each field,
+        or a list. The arrays may be on the runtime's GPU. Do not change them during the call.
         """
         self._tell_all(kind, keys, messages).wait()
 
-    def ask_all(self, kind: object, keys: object, messages: object = None) -> NDArray[Any]:
-        """Like `tell_all`, and returns the replies as an array."""
+    def ask_all(self, kind: object, keys: object, messages: object = None) -> Any:
+        """Like `tell_all`, and returns the replies as an array.
+
+        If the keys are an array of PyTorch, CuPy or JAX, so are the replies, on the same device. A
+        struct is then a dict with an array for each field.
+        """
         with self._ask_all(kind, keys, messages) as (task, decode):
-            return np.asarray(decode(task.wait()))
+            return decode(task.wait())
 
     async def tell_all_async(self, kind: object, keys: object, messages: object = None) -> None:
         await finish(self._tell_all(kind, keys, messages))
 
-    async def ask_all_async(
-        self, kind: object, keys: object, messages: object = None
-    ) -> NDArray[Any]:
+    async def ask_all_async(self, kind: object, keys: object, messages: object = None) -> Any:
         with self._ask_all(kind, keys, messages) as (task, decode):
-            return np.asarray(decode(await finish(task)))
+            return decode(await finish(task))
 
     def events(self) -> Events:
         """What the actors emit."""

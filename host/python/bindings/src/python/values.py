@@ -82,9 +82,12 @@ class Codec:
         if isinstance(values, range):
             values = np.arange(values.start, values.stop, values.step)
         elif not isinstance(values, np.ndarray) and hasattr(values, "__array__"):
-            values = np.asarray(values)
+            try:
+                values = np.asarray(values)
+            except (TypeError, RuntimeError) as error:
+                raise DataError(f"the array cannot be read on the host: {error}") from None
         if isinstance(values, np.ndarray) and values.dtype.kind not in "OUT":
-            array = self._fit(values)
+            array = self.fit(values, self.dtype)
             data = array.reshape(-1).view(np.uint8) if array.nbytes else np.zeros(0, np.uint8)
             return data, len(array)
         if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray):
@@ -100,8 +103,8 @@ class Codec:
                 raise self.refuse(item, error) from None
         return self.encode(item)
 
-    def _fit(self, array: NDArray[Any]) -> NDArray[Any]:
-        wanted = self.dtype
+    def fit(self, array: NDArray[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
+        """The array with the dtype of the values, or of one of their fields."""
         # An array of numbers will do for a struct that only wraps one.
         while not array.dtype.names and wanted.names and len(wanted.names) == 1:
             if wanted[0].itemsize != wanted.itemsize:
