@@ -5,6 +5,7 @@
 
 mod support;
 
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
@@ -171,9 +172,26 @@ fn every_benchmark_is_right_on_the_simulator_and_none_has_a_time() {
     let count = |prefix| {
         rows.iter().filter(|row| row["workload"].as_str().unwrap().starts_with(prefix)).count()
     };
-    assert_eq!((count("bare-"), count("k2k")), (12, 6));
-    assert_eq!(outcome.stderr.matches("not measured").count(), 34, "{}", outcome.stderr);
+    assert_eq!((count("bare-"), count("k2k")), (14, 6));
+    assert_eq!(outcome.stderr.matches("not measured").count(), 43, "{}", outcome.stderr);
     assert!(outcome.stdout.contains("nothing was timed on a GPU"));
+}
+
+fn the_costs_of_a_program_include_its_registers() {
+    let (program, cache) = (env!("CARGO_BIN_EXE_warpring"), Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let mut command = warpring("sim --costs");
+    command.arg(program).args("bench --backend cuda --filter ^ask$".split(' '));
+    let outcome = run(command.env("XDG_CACHE_HOME", cache)).ok();
+    let row = |name: &str| {
+        let numbers =
+            outcome.stderr.lines().find_map(|line| line.strip_prefix(name)).expect(&outcome.stderr);
+        Vec::from_iter(
+            numbers.split_whitespace().map(|number| number.parse::<f64>().unwrap_or(0.0)),
+        )
+    };
+    let (grid, router) = (row("messages, of all types"), row("the router"));
+    assert!(row("Mixer: Mix")[0] > 0.0 && grid[0] > router[0] && grid[2] < router[2]);
+    assert!(!outcome.stderr.contains("rounds, of type"), "{}", outcome.stderr);
 }
 
 fn a_benchmark_whose_device_fails_is_a_failed_row() {
@@ -228,6 +246,7 @@ fn main() -> ExitCode {
         a_failed_launch_is_an_error_with_its_cause,
         devices_lists_a_usable_device,
         every_benchmark_is_right_on_the_simulator_and_none_has_a_time,
+        the_costs_of_a_program_include_its_registers,
         a_benchmark_whose_device_fails_is_a_failed_row,
         a_trace_of_the_device_has_its_module_launches_transfers_and_arrows,
     ]

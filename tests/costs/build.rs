@@ -1,4 +1,4 @@
-//! Compiles the bundled programs, and one of the suite's. The workspace's profile for this package turns off the
+//! Compiles the bundled programs, and two of the suite's. The workspace's profile for this package turns off the
 //! run-time checks, so the PTX is that of a release.
 
 fn main() {
@@ -6,6 +6,7 @@ fn main() {
     warpring_build::compile("warpring_actors::InRounds");
     warpring_build::compile("warpring_actors::Scoring");
     warpring_build::compile("warpring_suite_actors::ledger::Ledgers");
+    warpring_build::compile("warpring_suite_actors::mover::Movers");
     // Only its registers are counted.
     warpring_build::compile("warpring_actors::Messaging");
 }

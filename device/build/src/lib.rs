@@ -13,6 +13,7 @@
 //! | `WARPRING_TARGET_DIR` | The target folder of device builds. By default it is `warpring-device` in the folder of the outer profile, such as `target/debug`. |
 
 mod audit;
+mod copies;
 mod device_build;
 mod error;
 mod failure;
@@ -93,6 +94,8 @@ fn try_compile(program: &str, checks: fn() -> Checks) -> Result<(), Error> {
             statics::check(it, &mutable)
         })?;
     }
+    let ptx = copies::widen(&ptx, &parsed);
+    let parsed = audited(program, &kernel, &ptx, |_| Vec::new())?;
     drop(target);
     let (folder, stem) = (out_dir.join("warpring"), output.unused_stem(name));
     output.add(&folder, &stem, &loops::keep_alive(&ptx, &parsed), &graph.metadata.packages)

@@ -15,6 +15,7 @@ use warpring_actors::{Benchmarks, Scoring};
 use warpring_core::nn::{Activation, Weights};
 use warpring_pbit::{Ensemble, Model, Rule};
 use warpring_suite_actors::ledger::{Bytes8, Bytes64, Ledger, Ledgers};
+use warpring_suite_actors::mover::{Mover, Movers, Shift};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -35,6 +36,7 @@ fn main() -> Outcome {
             Some("bulk") => bulk().await,
             Some("bulk-ask") => bulk_ask(number(2)?).await,
             Some("array-ask") => array_ask(number(2)?).await,
+            Some("shift") => shift(number(2)?).await,
             Some("serving") => serving().await,
             Some("keyed-relay") => keyed_relay().await,
             Some("score-ask") => score_ask().await,
@@ -180,6 +182,16 @@ async fn array_ask(calls: u32) -> Outcome {
             )
         };
         asked.await?;
+    }
+    Ok(())
+}
+
+/// Asks whose handler moves this many bytes of its state.
+async fn shift(length: u32) -> Outcome {
+    let runtime = runtime(include_program!(Movers))?;
+    let movers = runtime.launch_actors::<Mover>("movers", 1, LaunchOptions::default()).await?;
+    for _ in 0..20 {
+        movers.with_timeout(PATIENCE).actor(0)?.ask(Shift(length)).await?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ mod gossip;
 mod judge;
 pub mod ledger;
 mod maths;
+pub mod mover;
 mod node;
 pub mod ordinary;
 pub mod rounds;

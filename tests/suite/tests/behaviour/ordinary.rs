@@ -7,6 +7,7 @@ use warpring::{
     Supervision, Tier, Topic, include_program,
 };
 use warpring_core::CapacityError;
+use warpring_suite_actors::mover::{Move, Mover, Movers};
 use warpring_suite_actors::ordinary::{Auditor, Card, Cards, Declined, Order, Payment};
 
 use crate::harness::{Outcome, Target, cases, lossless, quiet};
@@ -17,6 +18,7 @@ cases!(CASES on ALL:
     a_reply_of_another_type_is_an_error,
     a_team_works_on_padded_elements,
     equal_states_are_stored_alike_and_restored,
+    copies_and_fills_give_the_same_bytes_at_any_alignment_and_overlap,
 );
 
 pub const PROGRAM: Program = include_program!(Cards);
@@ -143,6 +145,30 @@ async fn equal_states_are_stored_alike_and_restored(target: Target) -> Outcome {
         cards.activate().await?;
         assert_eq!(cards.actor(0)?.ask(Order::Show).await?, Card { is_frozen: true, ..card });
         assert_eq!(cards.actor(1)?.ask(Order::Show).await?, card);
+    }
+    Ok(())
+}
+
+/// The device build has these move words where it can.
+async fn copies_and_fills_give_the_same_bytes_at_any_alignment_and_overlap(
+    target: Target,
+) -> Outcome {
+    let backend = if target == Target::Cpu { Backend::Cpu } else { Backend::Cuda };
+    let runtime = Runtime::builder(include_program!(Movers)).backend(backend).build()?;
+    let movers = runtime.launch_actors::<Mover>("movers", 32, LaunchOptions::default()).await?;
+    let (mut random, mut models) = (fastrand::Rng::with_seed(1), [Mover([0; 400]); 32]);
+    let changes = Vec::from_iter((0..3000).map(|at| {
+        let [from, to, length] = [48, 48, 340].map(|most| {
+            let unit = [1, 4, 8, 8][random.usize(..4)];
+            random.u16(..=most) / unit * unit
+        });
+        (at % 32, Move { way: random.u16(..Move::WAYS), from, to, length })
+    }));
+    let mut replies = Vec::new();
+    movers.ask_all(changes.clone(), |reply| replies.push(reply.unwrap())).await?;
+    for ((index, change), reply) in changes.into_iter().zip(replies) {
+        let model = &mut models[index as usize];
+        assert_eq!(reply, [model.apply(change).into(), model.digest()], "{change:?}");
     }
     Ok(())
 }
