@@ -1,6 +1,7 @@
 """Other libraries' arrays in bulk calls: PyTorch's on the host, and a stand-in's on the simulator."""
 
 import asyncio
+import types
 
 import numpy as np
 import on_device
@@ -93,3 +94,29 @@ def test_what_a_gpu_cannot_take_is_refused():
         ]:
             with pytest.raises(DataError, match=text):
                 kernel.tell_all(kind, keys, messages)
+
+
+class Foreign:
+    """An array on the host, of a library that cannot make the results."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.arange(2)
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+
+class Narrow(Foreign):
+    """Its library has only 32 bits, as JAX has by default."""
+
+    def __array_namespace__(self):
+        return types.SimpleNamespace(__name__="narrow", asarray=lambda it: it.astype(np.uint32))
+
+
+def test_results_are_never_lost_to_the_keys_library(runtime):
+    accounts = runtime.launch(Account, 2)
+    with pytest.raises(DataError, match="no uint64"):
+        accounts.ask_all(Deposit, Narrow(), [1, 1])
+    with pytest.raises(DataError, match="no uint64"):
+        accounts.states(like=Narrow())
+    assert accounts.ask_all(Deposit, Foreign(), [2**40, 1]).tolist() == [2**40, 1]

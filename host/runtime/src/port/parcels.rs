@@ -34,9 +34,11 @@ pub(crate) struct ParcelNumber {
 }
 
 impl ParcelNumber {
-    pub fn take(ports: &Arc<Ports>) -> Option<Self> {
+    /// Half of the numbers are kept for each call's first, so that a few long calls do not shut others out.
+    pub fn take(ports: &Arc<Ports>, is_first: bool) -> Option<Self> {
         let mut lists = ports.parcels.0.lock();
-        let number = lists.iter().position(Option::is_none)?;
+        let kept = if is_first { 0 } else { lists.len() / 2 };
+        let number = (0..lists.len()).filter(|&number| lists[number].is_none()).nth(kept)?;
         lists[number] = Some(Vec::new());
         Some(Self { ports: Arc::clone(ports), number: number as u32 })
     }

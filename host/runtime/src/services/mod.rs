@@ -220,6 +220,8 @@ impl Drop for KernelServices {
     fn drop(&mut self) {
         if self.ports.is_in_own_process() {
             self.all.kernels.write().remove(&self.ports.id);
+            // The answer to an `ask` that this kernel has forwarded can no longer find it.
+            self.ports.fail_asks(&Error::Stopped);
         }
     }
 }

@@ -110,7 +110,7 @@ impl AnyKernel {
         mut messages: impl Iterator<Item = (N::Name, M)>,
     ) -> Result<(), SendError<Vec<(N::Name, M)>>> {
         #[cfg(feature = "cuda")]
-        if self.takes_parcels() {
+        if self.takes_parcels(size_of::<M>()) {
             if messages.size_hint().0 < LEAST_MESSAGES
                 && !self
                     .tell_each::<N, _>(Typed::<A, M>::NEW, &mut messages, LEAST_MESSAGES)
@@ -134,7 +134,7 @@ impl AnyKernel {
         mut on_reply: impl FnMut(Result<A::Reply, AskError<M>>),
     ) -> Result<(), Error> {
         #[cfg(feature = "cuda")]
-        if self.takes_parcels() {
+        if self.takes_parcels(size_of::<M>()) {
             if messages.size_hint().0 < LEAST_MESSAGES
                 && !self
                     .ask_each::<N, _>(

@@ -316,7 +316,7 @@ impl AnyKernel {
         call: &Call<'_>,
         is_ask: bool,
     ) -> Option<(Pipeline, usize)> {
-        if !self.takes_parcels() || call.count() < LEAST_MESSAGES {
+        if !self.takes_parcels(call.types[0].size) || call.count() < LEAST_MESSAGES {
             return None;
         }
         let (items, [message, reply]) = (self.items(), call.types);

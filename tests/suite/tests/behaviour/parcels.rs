@@ -34,6 +34,8 @@ cases!(TIMEOUTS on CUDA:
 cases!(SIMULATED on SIM:
     a_grid_that_takes_the_whole_gpu_leaves_for_the_router,
     a_lost_device_ends_a_large_call,
+    a_forward_that_outlives_its_kernel_keeps_no_memory,
+    a_hung_handler_elsewhere_does_not_hold_a_large_call_beyond_its_timeout,
 );
 
 /// Just enough for parcels.
@@ -299,5 +301,35 @@ async fn a_lost_device_ends_a_large_call(target: Target) -> Outcome {
         false => Err(AskError::Refused(SendError::DeviceLost(add))),
     });
     assert!(replies.into_iter().eq(expected));
+    Ok(())
+}
+
+async fn a_forward_that_outlives_its_kernel_keeps_no_memory(target: Target) -> Outcome {
+    let (runtime, paused) = target.counters(1, LaunchOptions::default().inactive()).await;
+    let nodes = nodes(&runtime, "nodes", 200, LaunchOptions::default()).await;
+    let defer = |at: u32| {
+        (at % 200, Defer { via: nodes.address(0), to: paused.address(0), hops: 0, act: Act::WELL })
+    };
+    let hasty = nodes.with_timeout(Duration::from_millis(200));
+    assert_eq!(hasty.ask_all((0..LARGE).map(defer), drop).await, Err(Error::TimedOut));
+    nodes.terminate().await?;
+    drop((nodes, hasty));
+    paused.terminate().await?;
+    runtime.shutdown().await?;
+    drop((runtime, paused));
+    eventually(|| driver::count("allocations") == 0);
+    Ok(())
+}
+
+async fn a_hung_handler_elsewhere_does_not_hold_a_large_call_beyond_its_timeout(
+    target: Target,
+) -> Outcome {
+    let runtime = target.builder().stall_timeout(Duration::from_secs(600)).build()?;
+    let hung = runtime.launch_actors::<Counter>("hung", 1, LaunchOptions::default()).await?;
+    let paused = runtime.launch_actors("paused", 32, one_paused_worker()).await?;
+    hung.actor(0)?.tell(Act::HANG).await?;
+    thread::sleep(Duration::from_millis(200));
+    let hasty = paused.with_timeout(Duration::from_millis(50));
+    assert_eq!(hasty.ask_all(numbered(32, LARGE), drop).await, Err(Error::TimedOut));
     Ok(())
 }

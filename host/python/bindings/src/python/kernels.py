@@ -32,6 +32,7 @@ class Kernel(KernelMessages, KernelSettings, KernelRounds):
         self._kernel = _kernel
 
     def _actors(self, only_living: bool, like: object) -> tuple[Any, Any]:
+        tensors.check_width(like, classes.codec(self._actor.state))
         receivers, states = self._kernel.actors(only_living).wait()
         keys = self._receiver.array(receivers)
         arrays = classes.codec(self._actor.state).array(states, len(keys))
@@ -59,6 +60,7 @@ class Kernel(KernelMessages, KernelSettings, KernelRounds):
     def items(self, like: object = None) -> tuple[Any, Any]:
         """The keys or indices of the living actors, and their states."""
         if not tensors.is_on_gpu(like):
+            tensors.check_width(like, self._receiver)
             return self._actors(True, like)
         if not self._key:
             raise DataError("only keys are listed on a GPU: use `states`")

@@ -193,6 +193,7 @@ class KernelMessages:
             task, replies = self._send_on_gpu(kind, keys, messages, True)
         else:
             (tag, _, reply), receivers, data, count = self._bulk(kind, keys, messages)
+            tensors.check_width(keys, reply)
             task = self._sender.ask_all(tag, receivers, data, count * reply.layout.size)
 
         def decode(result: Any) -> Any:

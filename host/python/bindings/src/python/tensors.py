@@ -20,18 +20,18 @@ CUDA, DEFAULT_STREAM = 2, 1
 Column = tuple[object, int, tuple[int, int], list[int]]
 
 
-def is_tensor(array: object) -> bool:
-    return hasattr(array, "__dlpack_device__") and not isinstance(array, np.ndarray)
+def library_of(array: Any) -> Any:
+    """The module that makes arrays like this one, or `None` if results are to be NumPy's."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return None
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    names = {kind.__module__.partition(".")[0] for kind in type(array).__mro__}
+    return next((sys.modules[name] for name in ("torch", "cupy") if name in names), None)
 
 
 def is_on_gpu(array: Any) -> bool:
-    return is_tensor(array) and array.__dlpack_device__()[0] == CUDA
-
-
-def library_of(array: Any) -> Any:
-    if hasattr(array, "__array_namespace__"):
-        return array.__array_namespace__()
-    return sys.modules[type(array).__mro__[-2].__module__.partition(".")[0]]
+    return library_of(array) is not None and array.__dlpack_device__()[0] == CUDA
 
 
 def leaves(dtype: np.dtype[Any], name: str = "", start: int = 0) -> Iterator[tuple[str, int, Any]]:
@@ -53,7 +53,7 @@ def column(array: Any, start: int, dtype: np.dtype[Any]) -> Column:
 
 def by_name(codec: Codec, columns: Mapping[str, Any]) -> Iterator[tuple[Any, int, Any]]:
     """Each of the arrays, with the offset and the dtype of its field."""
-    parts = {name: part for name, *part in leaves(codec.dtype)}
+    parts = {name: (start, dtype) for name, start, dtype in leaves(codec.dtype)}
     if parts.keys() != columns.keys():
         raise DataError(f"`{codec.layout.name}` has the columns {[*parts]}, not {[*columns]}")
     return ((columns[name], start, dtype) for name, (start, dtype) in parts.items())
@@ -105,7 +105,7 @@ def joined(codec: Codec, values: Any) -> Any:
     """Columns in the host's memory as one array. Anything else stays as it is."""
     if not isinstance(values, Mapping):
         return values
-    parts = [(np.asarray(array), *part) for array, *part in by_name(codec, values)]
+    parts = [(np.asarray(array), at, dtype) for array, at, dtype in by_name(codec, values)]
     count = len(parts[0][0]) if parts and parts[0][0].ndim else 0
     rows = np.zeros((count, codec.layout.size), np.uint8)
     for array, start, dtype in parts:
@@ -116,12 +116,21 @@ def joined(codec: Codec, values: Any) -> Any:
     return codec.array(rows.reshape(-1), count)
 
 
+def check_width(like: object, codec: Codec) -> None:
+    """Fails if the library of `like` would cut these values short, as JAX does by default."""
+    if (library := library_of(like)) is not None:
+        for _, _, dtype in leaves(codec.dtype):
+            if library.asarray(np.zeros(0, dtype.base)).dtype.itemsize != dtype.base.itemsize:
+                advice = "in JAX, set `jax_enable_x64`"
+                raise DataError(f"{library.__name__} has no {dtype.base} for the results: {advice}")
+
+
 def like_keys(like: object, array: NDArray[Any]) -> Any:
     """Values in the host's memory, as arrays of the library of `like`, if that is not NumPy."""
-    if not is_tensor(like):
+    if library_of(like) is None:
         return array
     dtype = np.dtype((array.dtype, array.shape[1:]))
     data = array.reshape(-1).view(np.uint8) if array.nbytes else np.zeros(0, np.uint8)
     rows, convert = data.reshape(len(array), dtype.itemsize), library_of(like).asarray
-    parts = {name: np.ascontiguousarray(view(rows, *part)) for name, *part in leaves(dtype)}
-    return unless_struct({name: convert(part) for name, part in parts.items()})
+    parts = {name: view(rows, start, field) for name, start, field in leaves(dtype)}
+    return unless_struct({name: convert(np.ascontiguousarray(it)) for name, it in parts.items()})

@@ -17,7 +17,7 @@ use crate::util::lock::Mutex;
 const MOST_KEPT: usize = 16;
 const LEAST_SIZE: usize = 1 << 20;
 
-/// The regions of the workspaces that are not in use. `None` once the runtime stops.
+/// The regions of the workspaces that are not in use, the latest last. `None` once the runtime stops.
 pub(super) type Workspaces = Mutex<Option<Vec<[Arc<dyn Region>; 2]>>>;
 
 /// Device memory for one parcel, and pinned memory that mirrors the start of it. It may hold what an earlier parcel left.
@@ -33,7 +33,6 @@ impl Drop for Workspace {
             && let Some(kept) = &mut *pool.lock()
         {
             kept.push([Arc::clone(&self.host), Arc::clone(&self.device)]);
-            kept.sort_by_key(|[_, device]| device.size());
             kept.drain(..kept.len().saturating_sub(MOST_KEPT));
         }
     }
@@ -99,7 +98,9 @@ impl Gpu {
         let fits =
             |regions: &[Arc<dyn Region>; 2]| (0..2).all(|it| regions[it].size() >= sizes[it]);
         let kept = self.workspaces.lock().as_mut().and_then(|kept| {
-            let smallest = kept.iter().position(fits)?;
+            let smallest = (0..kept.len())
+                .filter(|&at| fits(&kept[at]))
+                .min_by_key(|&at| kept[at][1].size())?;
             Some(kept.remove(smallest))
         });
         let [host, device] = match kept {

@@ -17,6 +17,10 @@ use crate::port::{ParcelNumber, Ports, Turn, result_of};
 use crate::untyped::arrays::Arrays;
 use crate::util::Deadline;
 
+/// The service thread gets this long for a request, however short the call's timeout is. Its answer tells which messages
+/// have their replies.
+const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+
 /// An item, and why it has no reply. One that was not sent is `Refused`.
 pub(in crate::untyped) type Failure = (u32, AskError<()>);
 
@@ -43,8 +47,19 @@ impl Call {
         self.engine.executor.cuda().expect("only a kernel on a GPU has parcels")
     }
 
-    pub async fn seat(&self, number: ParcelNumber) -> Result<Seat, Error> {
-        Ok(Seat { number, space: self.gpu().workspace(self.spacing.sizes()).await? })
+    /// How long to wait for the service thread, which a slow handler can hold up. The caller's own arrays must not be used
+    /// after its call, so that waits for as long as it takes.
+    fn deadline(&self, patience: Duration) -> Deadline {
+        Deadline::after(if self.arrays.is_some() {
+            Duration::MAX
+        } else {
+            patience.max(LEAST_PATIENCE)
+        })
+    }
+
+    pub async fn seat(&self, number: ParcelNumber, patience: Duration) -> Result<Seat, Error> {
+        let space = self.deadline(patience).limit(self.gpu().workspace(self.spacing.sizes())).await;
+        Ok(Seat { number, space: space.ok_or(Error::TimedOut)?? })
     }
 
     /// The worker of a receiver that the host has staged.
@@ -151,10 +166,11 @@ impl Flight {
     }
 
     /// Waits until no job uses the workspace.
-    async fn end_job(&mut self) -> Result<(), SendError<()>> {
+    async fn end_job(&mut self, patience: Duration) -> Result<(), SendError<()>> {
         // After a failure the job stays, since the device may never have ended it.
         if let Some(job) = &mut self.job {
-            job.await.map_err(|_| match self.call.gpu().failure() {
+            let ended = self.call.deadline(patience).limit(job).await.ok_or(SendError::Full(()))?;
+            ended.map_err(|_| match self.call.gpu().failure() {
                 Error::Stopped => SendError::Stopped(()),
                 _ => SendError::DeviceLost(()),
             })?;
@@ -164,8 +180,8 @@ impl Flight {
     }
 
     /// What the last job has found, and each worker's count of messages.
-    async fn results(&mut self) -> Result<(Findings, &[u32]), SendError<()>> {
-        self.end_job().await?;
+    async fn results(&mut self, patience: Duration) -> Result<(Findings, &[u32]), SendError<()>> {
+        self.end_job(patience).await?;
         // SAFETY: no job is under way, and none can start while the result borrows this.
         Ok(unsafe { self.call.spacing.results(&self.seat.space) })
     }
@@ -185,12 +201,12 @@ impl Flight {
     }
 
     async fn send_portions(&mut self, patience: Duration) -> Result<(), SendError<()>> {
-        let from_stray = self.results().await?.0.from_stray as u32;
+        let from_stray = self.results(patience).await?.0.from_stray as u32;
         if from_stray != 0 {
             self.sorted -= from_stray;
             self.start_sort();
         }
-        let (call, (findings, totals)) = (Arc::clone(&self.call), self.results().await?);
+        let (call, (findings, totals)) = (Arc::clone(&self.call), self.results(patience).await?);
         if findings.from_stray != 0 {
             // The caller has changed its array meanwhile.
             return Err(SendError::NoSuchActor(()));
@@ -225,11 +241,14 @@ impl Flight {
                 None => return Err(SendError::NoSuchActor(())),
                 Some(_) if self.unsent != before => {
                     turn.restart();
-                    self.end_job().await?;
+                    self.end_job(patience).await?;
                 }
                 Some((shortage, wanted)) => {
-                    let mut deadline = Deadline::after(patience);
-                    deadline.limit(turn.wait(shortage, wanted)).await.ok_or(SendError::Full(()))?;
+                    let (mut deadline, before) = (Deadline::after(patience), self.count_taken());
+                    let is_over = deadline.limit(turn.wait(shortage, wanted)).await.is_none();
+                    if is_over && self.count_taken() == before {
+                        return Err(SendError::Full(()));
+                    }
                 }
             }
         }
@@ -251,21 +270,34 @@ impl Flight {
         left == 0
     }
 
-    /// Waits until the workers have taken all that was sent, and returns whether they have.
+    /// How many of a portion's messages its worker has taken.
+    fn taken_of(&self, &(worker, Portion { count, number, .. }): &(u32, Portion)) -> u32 {
+        self.call.ports.tail(worker).saturating_sub(number).min(count.into()) as u32
+    }
+
+    fn count_taken(&self) -> u32 {
+        self.portions.iter().map(|portion| self.taken_of(portion)).sum()
+    }
+
+    /// Waits until the workers have taken all that was sent, for as long as they take any within each `patience`. Returns
+    /// whether they have.
     async fn wait_for_workers(&mut self, patience: Duration) -> bool {
-        let (ports, mut portions) = (&self.call.ports, &self.portions[..]);
-        let ahead = |&(worker, it): &(u32, Portion)| {
-            (it.number + u64::from(it.count)).saturating_sub(ports.tail(worker))
-        };
+        let (mut portions, mut taken) = (&self.portions[..], self.count_taken());
         // Only the last portion that is not taken is looked at, so each look costs the same however many workers there are.
-        let count_left = || loop {
-            match portions.split_last().map(|(last, rest)| (ahead(last), rest)) {
-                None => return 0,
-                Some((0, rest)) => portions = rest,
-                Some((ahead, rest)) => return (rest.len() as u64) << 32 | ahead,
+        let mut count_left = || {
+            while let [rest @ .., last] = portions
+                && self.taken_of(last) == last.1.count
+            {
+                portions = rest;
+            }
+            portions.len() as u64
+        };
+        self.is_taken = loop {
+            let is_taken = Self::wait(&self.call.ports, patience, &mut count_left).await;
+            if is_taken || std::mem::replace(&mut taken, self.count_taken()) == taken {
+                break is_taken;
             }
         };
-        self.is_taken = Self::wait(ports, patience, count_left).await;
         self.is_taken
     }
 
@@ -291,7 +323,7 @@ impl Flight {
 
     /// Waits for the parcel's end, and lists the messages that have failed.
     pub async fn collect(&mut self, patience: Duration) -> Vec<Failure> {
-        let findings = self.results().await.map(|(findings, _)| findings);
+        let findings = self.results(patience).await.map(|(findings, _)| findings);
         let is_owed = self.is_owed_replies();
         if let Ok(findings) =
             findings.and_then(|it| if self.is_taken { Ok(it) } else { Err(SendError::Full(())) })
@@ -341,9 +373,6 @@ impl Flight {
                 },
                 Err(error) => failures.push((item as u32, error)),
             }
-            if is_on_device && failures.last().is_some_and(|&(last, _)| last as usize == item) {
-                break;
-            }
         }
         failures.sort_by_key(|&(item, _)| item);
         failures.dedup_by_key(|&mut (item, _)| item);
@@ -365,10 +394,9 @@ impl Flight {
         }
         // For each worker, how many of its messages were sent, and how many it has taken.
         let mut counts = vec![[0; 2]; call.ports.workers() as usize];
-        for &(worker, Portion { count, number, .. }) in &self.portions {
-            let taken = call.ports.tail(worker).saturating_sub(number).min(count.into()) as u32;
-            let [all_sent, all_taken] = &mut counts[worker as usize];
-            (*all_sent, *all_taken) = (*all_sent + count, *all_taken + taken);
+        for portion @ (worker, Portion { count, .. }) in &self.portions {
+            let [sent, taken] = &mut counts[*worker as usize];
+            (*sent, *taken) = (*sent + count, *taken + self.taken_of(portion));
         }
         let [receivers, ..] = self.staged();
         let sorted = receivers.chunks(call.format.receiver_size).take(self.sorted as usize);
@@ -385,7 +413,7 @@ impl Flight {
         progress.chain(std::iter::repeat(Progress::Unsent)).take(count).collect()
     }
 
-    /// A copy of the cells, or nothing if the device has failed. If the workers are done with them, it also waits for the
+    /// A copy of the cells, or nothing if the device has failed or takes too long. If the workers are done with them, it also waits for the
     /// answers to the asks that they have forwarded.
     async fn read_cells(&mut self, patience: Duration) -> Vec<u8> {
         let (call, size) = (&*self.call, self.call.parcel.cell_size as usize);
@@ -393,11 +421,12 @@ impl Flight {
         let region = Arc::clone(&self.seat.space.device);
         // SAFETY: the region is device memory, so this reads a copy of its own. A cell that a worker writes meanwhile is not
         // among those that count as taken.
-        let Ok(cells) =
-            (unsafe { call.engine.executor.inspect(region, range, <[u8]>::to_vec) }).await
-        else {
+        let copying = unsafe { call.engine.executor.inspect(region, range, <[u8]>::to_vec) };
+        let Some(Ok(cells)) = call.deadline(patience).limit(copying).await else {
             return Vec::new();
         };
+        // Requests are served in their order, so any job is over.
+        self.job = None;
         if self.is_taken {
             let is_open = |cell: &&[u8]| {
                 Reply::read_from_prefix(cell).is_ok_and(|(it, _)| it.in_parcel().is_none())
@@ -458,7 +487,7 @@ impl Flight {
             }
             self.start(&[RouterStage::GATHER], Stamp::ZERO);
         }
-        self.end_job().await.is_ok()
+        self.end_job(Duration::MAX).await.is_ok()
     }
 
     /// The staged receivers, messages and replies. The last are empty while a job may write them.

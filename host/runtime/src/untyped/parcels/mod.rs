@@ -32,6 +32,8 @@ use crate::util::{Deadline, background, cooperate};
 
 /// A call of fewer messages is faster through the stream, which needs no launch and no help from the service thread.
 pub(super) const LEAST_MESSAGES: usize = 8192;
+/// A larger message is faster through the stream, where a whole warp copies it.
+const MOST_MESSAGE_SIZE: usize = 512;
 /// The most messages in a parcel that the host fills. Smaller ones overlap its work better with the device's.
 const MOST_FILLED: usize = 1 << 18;
 /// About the most bytes of messages and replies that a parcel has in its workspace.
@@ -52,7 +54,7 @@ pub(super) struct Ended<'a> {
     /// The position in the call of its first message.
     pub first: usize,
     pub count: usize,
-    /// The items that have no reply or were not sent, in their order. Of arrays on the device, only the first.
+    /// The items that have no reply or were not sent, in their order.
     pub failures: &'a [Failure],
     /// Its receivers, messages and replies, unless they are on the device.
     pub arrays: [&'a [u8]; 3],
@@ -79,9 +81,10 @@ impl AnyKernel {
     /// Whether a large call from the host's memory goes in parcels. Each delivery is a pass over a whole parcel, which does
     /// not pay if the mailboxes hold only a few messages.
     #[inline]
-    pub(super) fn takes_parcels(&self) -> bool {
+    pub(super) fn takes_parcels(&self, message_size: usize) -> bool {
         let shape = &self.ports().spec.plan.shape;
         shape.stream != 0
+            && message_size <= MOST_MESSAGE_SIZE
             && shape.partition_of.is_none()
             && shape.workers as usize * shape.capacity as usize >= LEAST_MESSAGES / 2
     }
@@ -115,16 +118,17 @@ impl AnyKernel {
         let cell_size = format.reply.map_or(0, |_| parcel.cell_size as usize);
         let affordable = MOST_BYTES / (staged.iter().sum::<usize>() + cell_size / 2).max(1);
         let room = (shape.workers as usize * shape.capacity as usize).max(1024);
-        let capacity = most.min(limit).min(affordable).min(room).max(1);
+        // With room for one more, a call's only parcel is not full, and so is known to be its last.
+        let capacity = most.saturating_add(1).min(limit).min(affordable).min(room).max(1);
         let spacing = Spacing::new(capacity as u32, shape.workers, staged, cell_size);
 
-        let wait = if arrays.is_some() { self.timeout } else { Duration::ZERO };
         let patience = if format.reply.is_some() { self.timeout } else { Duration::MAX };
-        let take = || ports.check().map(|()| ParcelNumber::take(ports)).transpose();
+        let wait = if arrays.is_some() { patience } else { Duration::ZERO };
+        let take = || ports.check().map(|()| ParcelNumber::take(ports, true)).transpose();
         let number = ports.until(&mut Deadline::after(wait), take).await.ok_or(Error::Full)??;
         let ports = Arc::clone(ports);
         let call = Arc::new(Call { engine, ports, parcel, spacing, format, arrays });
-        let spare = vec![call.seat(number).await?];
+        let spare = vec![call.seat(number, patience).await?];
         let (flights, refusal, failure) = (VecDeque::new(), None, None);
         Ok(Pipeline {
             call,
@@ -162,6 +166,11 @@ impl Pipeline {
                 self.taken += count;
             }
             if self.flights.is_empty() {
+                if has_more {
+                    // Only a job that the device has failed to end keeps its seat.
+                    self.failure =
+                        Some((*self.refusal.get_or_insert(SendError::DeviceLost(()))).into());
+                }
                 return self.call.ports.check().and(self.failure.take().map_or(Ok(()), Err));
             }
             if let Some(failures) = self.step(usize::from(is_filling && has_more)).await {
@@ -176,12 +185,16 @@ impl Pipeline {
         self.refusal
     }
 
-    /// A seat for one more parcel. There is always one while none is under way.
+    /// A seat for one more parcel. While none is under way, there is a spare one.
     async fn seat(&mut self) -> Option<Seat> {
         cooperate(16).await;
         match self.spare.pop() {
             Some(seat) => Some(seat),
-            None => self.call.seat(ParcelNumber::take(&self.call.ports)?).await.ok(),
+            None => self
+                .call
+                .seat(ParcelNumber::take(&self.call.ports, false)?, self.patience)
+                .await
+                .ok(),
         }
     }
 
