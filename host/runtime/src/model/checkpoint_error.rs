@@ -24,7 +24,7 @@ pub enum CheckpointError {
     #[error("the file is not a Warpring checkpoint")]
     NotACheckpoint,
     /// The file has this version of the format, which a later release wrote.
-    #[error("the checkpoint has format version {0}, and this release reads versions 1 to 4")]
+    #[error("the checkpoint has format version {0}, which only a later release reads")]
     Version(u32),
     /// The file ends early.
     #[error("the checkpoint is truncated: it has {found} of {needed} bytes")]
