@@ -9,6 +9,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGINT;
 
+use super::registers;
+use super::table::align;
+
 /// The table's columns after the first four: a heading, and the simulator's counter.
 const COLUMNS: [(&str, &str); 9] = [
     ("instructions", "instructions"),
@@ -33,6 +36,8 @@ struct Passes<'a> {
 
 pub fn run(mut command: Command) -> Result<ExitCode> {
     let file = tempfile::NamedTempFile::new().context("cannot create a file for the counts")?;
+    let modules = tempfile::tempdir().context("cannot create a folder for the modules")?;
+    command.env("WARPRING_SIM_MODULES", modules.path());
     // Ctrl-C ends the program alone, so that the counts so far are still printed.
     signal_hook::flag::register(SIGINT, Arc::default())?;
     let status = (command.env("WARPRING_SIM_COSTS", file.path()).status())
@@ -40,7 +45,13 @@ pub fn run(mut command: Command) -> Result<ExitCode> {
     let counts = fs::read_to_string(file.path()).ok();
     let table = counts.as_deref().and_then(table);
     // The exit status is the program's, whatever becomes of the table.
-    drop(writeln!(io::stderr(), "{}", table.as_deref().unwrap_or("the counts cannot be read")));
+    drop(write!(io::stderr(), "{}", table.as_deref().unwrap_or("the counts cannot be read")));
+    let registers = registers::tables(modules.path());
+    drop(writeln!(
+        io::stderr(),
+        "{}",
+        registers.unwrap_or_else(|it| format!("\nNo registers are counted: {it}"))
+    ));
     Ok(exit_code(status))
 }
 
@@ -100,17 +111,6 @@ fn table(counts: &str) -> Option<String> {
     }
     let title = "The mean cost of a warp's pass, counted on the simulator. These are not times.";
     Some(format!("{title}\n{}", align(&rows)))
-}
-
-/// Aligns the first column to the left and the others to the right.
-fn align(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let cell = |(column, text): (usize, &String)| match width(column).unwrap_or(0) {
-        width if column == 0 => format!("{text:<width$}"),
-        width => format!("  {text:>width$}"),
-    };
-    let lines = rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>());
-    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

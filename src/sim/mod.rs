@@ -4,6 +4,8 @@
 //! its source and that of the PTX parser, its one dependency, and compiles them on first use.
 
 mod costs;
+mod registers;
+mod table;
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -20,6 +20,8 @@ pub struct Settings {
     pub costs: Option<PathBuf>,
     /// The folder for the trace of a typical pass of each kind.
     pub traces: Option<PathBuf>,
+    /// The folder that gets a copy of each module that is loaded.
+    pub modules: Option<PathBuf>,
     /// Whether a data race is a fault.
     pub races: bool,
     /// Whether stores reach the host late and out of order.
@@ -41,6 +43,7 @@ impl Settings {
             strict_exit: switch("WARPRING_SIM_STRICT_EXIT")?,
             costs: absolute_path("WARPRING_SIM_COSTS")?,
             traces: absolute_path("WARPRING_SIM_TRACES")?,
+            modules: absolute_path("WARPRING_SIM_MODULES")?,
             races: switch("WARPRING_SIM_RACES")?,
             delay: switch("WARPRING_SIM_DELAY")?,
             weaken: variable("WARPRING_SIM_WEAKEN")?,

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::{ptr, slice};
+use std::{fs, ptr, slice};
 
 use super::{Handle, despite_failure, in_context, info, put, required, text, write_text};
 use crate::device::{DEVICE, Module};
@@ -19,6 +20,12 @@ const ERROR_LOG: c_uint = 5;
 fn load(image: &CStr, log: &mut String) -> Result<Handle, Code> {
     DEVICE.synchronize("cuModuleLoadData")?;
     let source = image.to_str().map_err(|_| Code::INVALID_IMAGE)?;
+    if let Some(folder) = &DEVICE.settings.modules {
+        let name = BuildHasherDefault::<DefaultHasher>::default().hash_one(source);
+        if let Err(error) = fs::write(folder.join(format!("{name:016x}.ptx")), source) {
+            report(format_args!("cannot save a module in {}: {error}", folder.display()));
+        }
+    }
     let base = DEVICE.memory.reserve().ok_or(Code::OUT_OF_MEMORY)?;
     let counts = DEVICE.settings.costs.is_some();
     let parse = if counts { ptx::notes::parse_with_notes } else { ptx::parse };
