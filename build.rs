@@ -7,6 +7,7 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     warpring_build::compile("warpring_actors::Messaging");
     warpring_build::compile("warpring_actors::Benchmarks");
+    warpring_build::compile("warpring_actors::Tills");
     warpring_build::compile("warpring_actors::Conformance");
     warpring_build::compile("warpring_actors::InRounds");
     list_simulator()

@@ -15,10 +15,10 @@ pub fn scoped(workload: Workload, scope: &str) -> Workload {
     workload.runtime(|builder| builder.threads(1)).timing_scope(&scope)
 }
 
-/// The same members in the row's runtime and, if that is on the CPU, in one with two threads. Most rows have one member.
+/// The same members in the row's runtime and, if that is on the CPU, in one with two threads and in one with all cores. Most rows have one member.
 pub struct Contenders<A> {
     pub ensembles: Vec<Ensemble<A>>,
-    two_threads: Option<Runtime>,
+    others: Vec<Runtime>,
 }
 
 impl<A: Rounds> Contenders<A> {
@@ -28,9 +28,13 @@ impl<A: Rounds> Contenders<A> {
         S: IntoIterator<Item = A>,
         M: IntoIterator<Item = (S, RoundOptions<A>)>,
     {
-        let build = || Runtime::builder(PROGRAM).backend(Backend::Cpu).threads(2).build();
-        let two_threads = (setup.runtime().backend() == Backend::Cpu).then(build).transpose()?;
-        let mut contenders = Self { ensembles: Vec::new(), two_threads };
+        let build =
+            |threads| Runtime::builder(PROGRAM).backend(Backend::Cpu).threads(threads).build();
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let threads = [2].into_iter().chain((cores > 2).then_some(cores));
+        let others = threads.filter(|_| setup.runtime().backend() == Backend::Cpu).map(build);
+        let mut contenders =
+            Self { ensembles: Vec::new(), others: others.collect::<Result<_, _>>()? };
         contenders.launch(setup.runtime(), members).await?;
         setup.watch(&contenders.ensembles[0].members()[0]);
         Ok(contenders)
@@ -51,7 +55,7 @@ impl<A: Rounds> Contenders<A> {
                 member.terminate().await?;
             }
         }
-        for runtime in [Some(runtime), self.two_threads.as_ref()].into_iter().flatten() {
+        for runtime in [runtime].into_iter().chain(&self.others) {
             self.ensembles.push(runtime.launch_ensemble("actors", members()).await?);
         }
         Ok(())
@@ -68,7 +72,7 @@ impl<A: Rounds> Contenders<A> {
         let (goal, start, mut found) = (goal.into(), Instant::now(), Vec::new());
         let operations = plain();
         let plain_time = start.elapsed().max(Duration::from_nanos(1));
-        let figures = ["over_plain", "over_plain_on_two_threads"];
+        let figures = ["over_plain", "over_plain_on_two_threads", "over_plain_on_all_cores"];
         for (ensemble, figure) in self.ensembles.iter().zip(figures) {
             let members = Vec::from_iter(ensemble.members().iter().map(|it| it.untyped().clone()));
             let start = Instant::now();

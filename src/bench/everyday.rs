@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use warpring::bench::inputs::random;
-use warpring::bench::{Sample, Setup, Workload};
+use warpring::bench::{Sample, Scale, Setup, Workload};
 use warpring::{Error, Kernel, LaunchOptions, Runtime, block_on, include_program};
 use warpring_actors::Conformance;
 use warpring_actors::bench::{KeyedNode, Node, Token, draw};
@@ -20,12 +20,22 @@ pub fn workloads() -> Vec<Workload> {
         (ask_by_key(), "one ask of a random key that has an actor"),
         (on_nodes("everyday-quiescence", tell_and_wait), "one tell, and then quiescence"),
         (on_nodes("everyday-hop", hop), "for each hop of a single token"),
+        (on_nodes("everyday-hops", hops), "for each hop, with one token for 256 actors"),
+        (on_nodes("everyday-ask-100", ask_a_hundred), "one ask_all of 100 random actors"),
         (on_nodes("everyday-hot", hot), "for each message of a tell_all to one actor"),
         (on_nodes("everyday-states", states), "reading all states"),
         (write_buffer(), "writing a buffer of 16 KiB"),
     ];
     let scoped = |(row, scope): (Workload, _)| row.timing_scope(&format!("host clock: {scope}"));
-    workloads.map(scoped).map(|row| row.scale(ACTORS).slow()).into()
+    let among_few = scoped((on_nodes("everyday-ask-1k", ask_often), "one ask among 1,000 actors"));
+    let among_few = among_few.scale(Scale { full: 1000, quick: 1000, simulated: 10 });
+    workloads
+        .map(scoped)
+        .map(|row| row.scale(ACTORS))
+        .into_iter()
+        .chain([among_few])
+        .map(Workload::slow)
+        .collect()
 }
 
 /// What each node must have added up, and which message comes next.
@@ -95,6 +105,31 @@ async fn ask(nodes: &mut Nodes, _: &Runtime, sample: &mut Sample) -> Result<(), 
     Ok(())
 }
 
+async fn ask_often(nodes: &mut Nodes, _: &Runtime, sample: &mut Sample) -> Result<(), Error> {
+    for _ in 0..nodes.kernel.actors() {
+        ask_one(nodes, sample).await?;
+    }
+    Ok(())
+}
+
+async fn ask_a_hundred(
+    Nodes { kernel, oracle }: &mut Nodes,
+    _: &Runtime,
+    sample: &mut Sample,
+) -> Result<(), Error> {
+    for _ in 0..oracle.calls().div_ceil(10) {
+        let next = |_| {
+            let (index, token, reply) = oracle.next();
+            ((index, token), Some(reply))
+        };
+        let ((tokens, expected), mut replies): ((Vec<_>, Vec<_>), _) =
+            ((0..100).map(next).unzip(), Vec::with_capacity(100));
+        sample.time(1, kernel.ask_all(tokens, |reply| replies.push(reply.ok()))).await?;
+        sample.check(replies, expected);
+    }
+    Ok(())
+}
+
 async fn ask_after_pauses(
     nodes: &mut Nodes,
     _: &Runtime,
@@ -146,22 +181,41 @@ async fn tell_and_wait(
     Ok(())
 }
 
-async fn hop(
+async fn hop(nodes: &mut Nodes, runtime: &Runtime, sample: &mut Sample) -> Result<(), Error> {
+    walk([1, 5 * nodes.oracle.calls()], nodes, runtime, sample).await
+}
+
+async fn hops(nodes: &mut Nodes, runtime: &Runtime, sample: &mut Sample) -> Result<(), Error> {
+    walk(
+        [nodes.kernel.actors().div_ceil(256), nodes.oracle.calls().div_ceil(4)],
+        nodes,
+        runtime,
+        sample,
+    )
+    .await
+}
+
+async fn walk(
+    [tokens, hops]: [u32; 2],
     Nodes { kernel, oracle }: &mut Nodes,
     runtime: &Runtime,
     sample: &mut Sample,
 ) -> Result<(), Error> {
-    let ((first, Token { seed, .. }, _), hops) = (oracle.next(), 5 * oracle.calls());
-    (0..hops).fold(seed, |seed, _| {
-        let (seed, index) = draw(seed, kernel.actors());
-        oracle.add(index, seed);
-        seed
-    });
+    let start = |_| {
+        let (first, Token { seed, .. }, _) = oracle.next();
+        (0..hops).fold(seed, |seed, _| {
+            let (seed, index) = draw(seed, kernel.actors());
+            oracle.add(index, seed);
+            seed
+        });
+        (first, Token { seed, hops })
+    };
+    let starts = Vec::from_iter((0..tokens).map(start));
     let walk = async {
-        kernel.actor(first)?.tell(Token { seed, hops }).await?;
+        kernel.tell_all(starts).await?;
         runtime.quiescence(PATIENCE).await
     };
-    sample.time(hops.into(), walk).await
+    sample.time((tokens * hops).into(), walk).await
 }
 
 async fn hot(

@@ -1,9 +1,11 @@
 //! Messages from the host, and launches.
 
+use std::thread;
 use std::time::Duration;
 
+use warpring::bench::inputs::random;
 use warpring::bench::{Sample, Scale, Setup, Workload};
-use warpring::{Error, Kernel, LaunchOptions, Program, include_program};
+use warpring::{Error, ForeignMemory, Kernel, LaunchOptions, Program, block_on, include_program};
 use warpring_actors::Benchmarks;
 use warpring_actors::bench::{Mix, Mixer};
 
@@ -13,7 +15,16 @@ pub const ACTORS: Scale = Scale { full: 1_000_000, quick: 50_000, simulated: 500
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn workloads() -> Vec<Workload> {
-    vec![ask(), tell(), bulk_tell(), bulk_ask(), launch()]
+    vec![
+        ask(),
+        tell(),
+        bulk_tell(),
+        bulk_ask(),
+        from_threads(false),
+        from_threads(true),
+        array_ask(),
+        launch(),
+    ]
 }
 
 /// The mixers as a plain array.
@@ -163,6 +174,74 @@ fn bulk_ask() -> Workload {
     .scale(ACTORS)
     .timing_scope("host clock, for each message: one ask_all of every actor, until the last reply")
     .throughput()
+}
+
+/// Four threads each send to a quarter of the actors.
+fn from_threads(is_ask: bool) -> Workload {
+    let name = if is_ask { "bulk-ask-threads" } else { "bulk-tell-threads" };
+    let set_up = async |setup: &mut Setup<'_>| Mixers::launch(setup, setup.scale()).await;
+    Workload::new(name, PROGRAM, set_up, async move |mixers, runtime, sample| {
+        let (kernel, each) = (&mixers.kernel, mixers.scale / 4);
+        let shares = [0, 1, 2, 3].map(|share| mixers.oracle.send_all(share * each..(share + 1) * each));
+        let send = |share| {
+            let mut sum = 0u64;
+            match is_ask {
+                true => block_on(kernel.ask_all(share, |reply| sum = sum.wrapping_add(reply.unwrap_or(0))))?,
+                false => block_on(kernel.tell_all(share))?,
+            }
+            Ok::<_, Error>(sum)
+        };
+        let sending = async {
+            let sums = thread::scope(|scope| {
+                let threads = shares.map(|share| scope.spawn(move || send(share)));
+                threads.map(|thread| thread.join().expect("a call does not panic"))
+            });
+            runtime.quiescence(PATIENCE).await.map(|()| sums)
+        };
+        let sums = sample.time((4 * each).into(), sending).await?;
+        for (sum, states) in sums.into_iter().zip(mixers.oracle.states.chunks(each as usize)) {
+            let replies = states.iter().filter(|_| is_ask);
+            sample.check(sum?, replies.fold(0, |sum: u64, &state| sum.wrapping_add(state)));
+        }
+        if sample.is_last() { mixers.ask_all(sample, false).await } else { Ok(()) }
+    })
+    .scale(ACTORS)
+    .timing_scope("host clock, for each message: one bulk call from each of four new threads, until all are handled")
+    .slow()
+}
+
+/// The arrays are lent by another kernel, so they are in the GPU's memory if the runtime is on one.
+fn array_ask() -> Workload {
+    let set_up = async |setup: &mut Setup<'_>| {
+        let lender =
+            setup.runtime().launch_actors::<Mixer>("lender", 1, LaunchOptions::default()).await?;
+        Ok((Mixers::launch(setup, setup.scale()).await?, lender))
+    };
+    Workload::new("array-ask", PROGRAM, set_up, async |(mixers, lender), _, sample| {
+        let (count, actors) = (mixers.scale as usize, u64::from(mixers.scale));
+        let indices = Vec::from_iter((0..actors).map(|at| (random(at) % actors) as u32));
+        let (amounts, expected): (Vec<_>, Vec<_>) = indices.iter().map(|&index| mixers.oracle.send(index)).unzip();
+        let indices = lender.shared_buffer(&indices).await?;
+        let (amounts, replies) = (lender.shared_buffer(&amounts).await?, lender.shared_buffer(&vec![0u64; count]).await?);
+        let loans = (lender.lend_buffer(indices).await?, lender.lend_buffer(amounts).await?, lender.lend_buffer(replies).await?);
+        // SAFETY: the loans keep three arrays of this length until the call has returned, and a `Mix` is a `u64`. Nothing else
+        // uses them, so no work on the default stream does.
+        let asking = unsafe {
+            let stream = std::ptr::null_mut();
+            mixers.kernel.ask_array::<Mix>(
+                ForeignMemory::new(loans.0.address(), count, ()).after(stream),
+                ForeignMemory::new(loans.1.address(), count, ()).after(stream),
+                ForeignMemory::new(loans.2.address(), count, ()).after(stream),
+            )
+        };
+        sample.time(actors, asking).await?;
+        (loans.0.give_back().await.and(loans.1.give_back().await)).and(loans.2.give_back().await)?;
+        sample.check(lender.read_buffer(replies).await? == expected, true);
+        lender.free_buffer(indices).await.and(lender.free_buffer(amounts).await).and(lender.free_buffer(replies).await)
+    })
+    .scale(ACTORS)
+    .timing_scope("host clock, for each message: one ask_array of random actors, with its arrays where the actors are")
+    .slow()
 }
 
 fn launch() -> Workload {

@@ -1,5 +1,6 @@
 //! `warpring bench`: the bundled workloads, on the library's harness.
 
+mod circles;
 mod contenders;
 mod everyday;
 mod k2k;
@@ -10,6 +11,7 @@ mod padic;
 mod pbit;
 mod progress;
 mod rounds;
+mod service;
 mod sheaf;
 mod targets;
 mod vectors;
@@ -36,7 +38,9 @@ fn workloads() -> Vec<Workload> {
         k2k::workloads(),
         keyed::workloads(),
         everyday::workloads(),
+        service::workloads(),
         rounds::workloads(),
+        circles::workloads(),
         models::workloads(),
         vectors::workloads(),
         padic::workloads(),

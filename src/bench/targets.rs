@@ -43,7 +43,7 @@ const fn ratio(
     Line { text, figure, of, over: Some((over, Backend::Cuda)), target }
 }
 
-const LINES: [Line; 30] = [
+const LINES: [Line; 39] = [
     ratio("ask p50 over the flag's", P50, ["ask", "bare-flag"], Target::AtMost(1.5)),
     ratio("a launch's p50 over ask's", P50, ["bare-launch", "ask"], Target::AtLeast(2.0)),
     ratio("a graph's p50 over ask's", P50, ["bare-graph", "ask"], Target::AtLeast(2.0)),
@@ -55,8 +55,10 @@ const LINES: [Line; 30] = [
         Target::AtMost(1.5),
     ),
     ratio("the same by key", P50, ["everyday-ask-by-key", "bare-flag"], Target::AtMost(1.5)),
+    ratio("the same with 64 bytes", P50, ["everyday-ask-64", "bare-flag"], Target::AtMost(1.5)),
+    alone("its p99, microseconds", P99_MICROSECONDS, "everyday-ask-64", Target::AtMost(10.0)),
     ratio(
-        "the same from 8 threads",
+        "random ask from 8 threads",
         P50,
         ["everyday-ask-threads", "bare-flag"],
         Target::AtMost(1.5),
@@ -75,6 +77,7 @@ const LINES: [Line; 30] = [
     ),
     alone("one token's hop, microseconds", P50_MICROSECONDS, "everyday-hop", Target::AtMost(4.0)),
     alone("one hot actor, M messages/s", MILLIONS, "everyday-hot", Target::AtLeast(10.0)),
+    alone("fan-in, M messages/s", MILLIONS, "everyday-fan-in", Target::AtLeast(10.0)),
     alone("states of 1 M, milliseconds", P50_MILLISECONDS, "everyday-states", Target::AtMost(5.0)),
     alone(
         "a write of 16 KiB, microseconds",
@@ -83,6 +86,10 @@ const LINES: [Line; 30] = [
         Target::AtMost(50.0),
     ),
     alone("bulk tell, M messages/s", MILLIONS, "bulk-tell", Target::AtLeast(500.0)),
+    alone("the same from 4 threads", MILLIONS, "bulk-tell-threads", Target::AtLeast(1000.0)),
+    alone("bulk ask, M messages/s", MILLIONS, "bulk-ask", Target::AtLeast(300.0)),
+    alone("the same from 4 threads", MILLIONS, "bulk-ask-threads", Target::AtLeast(600.0)),
+    alone("the same from device memory", MILLIONS, "array-ask", Target::AtLeast(4950.0)),
     ratio(
         "bulk tell over batches of 1,000",
         MILLIONS,
@@ -101,7 +108,7 @@ const LINES: [Line; 30] = [
     alone(
         "a round of Circles, milliseconds",
         P50_MILLISECONDS,
-        "rounds-circles",
+        "rounds-circles-sinf",
         Target::AtMost(0.73),
     ),
     ratio("Life's time over plain CUDA's", P50, ["rounds-life", "bare-life"], Target::AtMost(1.25)),
@@ -109,7 +116,19 @@ const LINES: [Line; 30] = [
     ratio(
         "Circles' over plain CUDA's",
         P50,
-        ["rounds-circles", "bare-circles"],
+        ["rounds-circles-sinf", "bare-circles-sinf"],
+        Target::AtMost(1.25),
+    ),
+    ratio(
+        "the same with 80,000",
+        P50,
+        ["rounds-circles-sinf-80k", "bare-circles-sinf-80k"],
+        Target::AtMost(1.25),
+    ),
+    ratio(
+        "the same with 10 M",
+        P50,
+        ["rounds-circles-sinf-10m", "bare-circles-sinf-10m"],
         Target::AtMost(1.25),
     ),
     ratio(

@@ -17,6 +17,8 @@ pub mod pbit;
 pub mod rounds;
 #[doc(hidden)]
 pub mod scoring;
+#[doc(hidden)]
+pub mod tills;
 
 warpring_core::program!(
     #[doc(hidden)]
@@ -28,6 +30,12 @@ warpring_core::program!(
     #[doc(hidden)]
     /// The actors of the messaging benchmarks.
     pub Benchmarks: bench::Mixer, bench::Node, bench::Source, bench::KeyedNode
+);
+
+warpring_core::program!(
+    #[doc(hidden)]
+    /// The actor of the benchmarks of a service.
+    pub Tills: tills::Till
 );
 
 warpring_core::program!(
@@ -53,7 +61,7 @@ warpring_core::program!(
     /// The actors of the benchmarks in rounds.
     pub InRounds: rounds::life::Cell, rounds::graph::Hops, rounds::graph::Page, rounds::circles::Agent,
         rounds::spiking::Neuron, rounds::phold::Process, rounds::queues::Server, rounds::schelling::Home,
-        rounds::boids::Bird
+        rounds::boids::Bird, rounds::circles::SinfAgent
 );
 
 warpring_core::program!(

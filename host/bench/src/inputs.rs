@@ -10,6 +10,10 @@ pub const SIDE: Scale = Scale { full: 1024, quick: 256, simulated: 40 };
 pub const VERTICES: Scale = Scale { full: 1 << 20, quick: 1 << 14, simulated: 1 << 8 };
 /// How many agents Circles has.
 pub const AGENTS: Scale = Scale { full: 1_000_000, quick: 10_000, simulated: 200 };
+/// Its smallest size.
+pub const FEW_AGENTS: Scale = Scale { full: 80_000, quick: 2000, simulated: 80 };
+/// Its largest size.
+pub const MANY_AGENTS: Scale = Scale { full: 10_000_000, quick: 12_000, simulated: 400 };
 const EDGES_PER_VERTEX: u32 = 16;
 /// How many iterations of PageRank are timed together.
 pub const ITERATIONS: u64 = 2;

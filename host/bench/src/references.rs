@@ -21,7 +21,7 @@ const BYTES: Scale = Scale { full: 256 << 20, quick: 64 << 20, simulated: 64 << 
 /// batches, copies, Life, PageRank, a search and Circles. They have rows on the CUDA back end alone.
 pub fn gpu_references() -> Vec<Workload> {
     macro_rules! reference {
-        ($name:literal, $scale:expr, |$size:ident| $set_up:expr, $scope:literal) => {{
+        ($name:expr, $scale:expr, |$size:ident| $set_up:expr, $scope:literal) => {{
             #[cfg(feature = "cuda")]
             let set_up = |$size| adapt($set_up);
             #[cfg(not(feature = "cuda"))]
@@ -29,6 +29,15 @@ pub fn gpu_references() -> Vec<Workload> {
             Workload::with_body($name, Body::Reference(set_up)).scale($scale).timing_scope($scope)
         }};
     }
+    let long_circles = |name: &str, scale| {
+        reference!(
+            name,
+            scale,
+            |count| cuda::circles(count, inputs::long_run(count)),
+            "host clock, for each round of a long run: its launches, with one synchronization for them all"
+        )
+        .slow()
+    };
     vec![
         reference!(
             "bare-flag",
@@ -101,13 +110,9 @@ pub fn gpu_references() -> Vec<Workload> {
             "host clock, for one round: its launches, and one synchronization"
         )
         .slow(),
-        reference!(
-            "bare-circles-sinf",
-            inputs::AGENTS,
-            |count| cuda::circles(count, inputs::long_run(count)),
-            "host clock, for each round of a long run: its launches, with one synchronization for them all"
-        )
-        .slow(),
+        long_circles("bare-circles-sinf-80k", inputs::FEW_AGENTS),
+        long_circles("bare-circles-sinf", inputs::AGENTS),
+        long_circles("bare-circles-sinf-10m", inputs::MANY_AGENTS),
     ]
 }
 

@@ -88,7 +88,7 @@ fn every_heavy_workload_matches_its_oracle() {
 #[test]
 fn every_everyday_call_matches_its_oracle() {
     let rows = rows(&run(&mut bench("--backend cpu --format json --filter ^everyday-")).ok());
-    assert_eq!(rows.len(), 9);
+    assert_eq!(rows.len(), 21);
     for row in &rows {
         assert_eq!(json!([row["status"], row["oracle_matches"]]), json!(["passed", true]), "{row}");
     }
@@ -97,7 +97,7 @@ fn every_everyday_call_matches_its_oracle() {
 #[test]
 fn every_workload_in_rounds_matches_its_plain_loop() {
     let rows = rows(&run(&mut bench("--backend cpu --format json --filter ^(rounds|model)-")).ok());
-    assert_eq!(rows.len(), 11);
+    assert_eq!(rows.len(), 14);
     for row in &rows {
         assert_eq!(json!([row["status"], row["oracle_matches"]]), json!(["passed", true]), "{row}");
     }

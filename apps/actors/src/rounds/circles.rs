@@ -6,12 +6,6 @@ use warpring_core::rounds::{Located, Nearby, Round, Rounds};
 
 pub const RADIUS: f32 = 2.0;
 
-#[data]
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Agent {
-    pub position: [f32; 3],
-}
-
 /// The mean pull of an agent's neighbours.
 #[derive(Debug, Default)]
 pub struct Pulls {
@@ -36,6 +30,16 @@ impl Pulls {
     /// A neighbour at a distance d, with 0 < d < R, pulls with 0.05 · sin(−2π · d / R).
     #[inline(always)]
     pub fn add(&mut self, offset: [f32; 3], distance_squared: f32) {
+        self.add_with(sine_of_turns, offset, distance_squared);
+    }
+
+    #[inline(always)]
+    fn add_with(
+        &mut self,
+        sine_of_turns: impl Fn(f32) -> f32,
+        offset: [f32; 3],
+        distance_squared: f32,
+    ) {
         if distance_squared > 0.0 && distance_squared < RADIUS * RADIUS {
             let distance = warpring_core::math::sqrtf(distance_squared);
             let strength = -0.05 * sine_of_turns(distance / RADIUS) / distance;
@@ -50,34 +54,52 @@ impl Pulls {
     }
 }
 
-impl Rounds for Agent {
-    type Space = Nearby<3>;
-    type View = ();
-    type Push = ();
-    type Total = ();
-    type Settings = ();
-
-    fn view(&self) {}
-
-    #[inline(always)]
-    fn round(&mut self, round: &mut Round<'_, Self>) -> Result<(), Fault> {
-        let mut pulls = Pulls::default();
-        for neighbour in round.nearby() {
-            pulls.add(neighbour.offset, neighbour.distance_squared);
+macro_rules! agent {
+    ($(#[$attribute:meta])* $name:ident, $sine_of_turns:expr) => {
+        $(#[$attribute])*
+        #[data]
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct $name {
+            pub position: [f32; 3],
         }
-        self.position = pulls.apply(self.position);
-        Ok(())
-    }
+
+        impl Rounds for $name {
+            type Space = Nearby<3>;
+            type View = ();
+            type Push = ();
+            type Total = ();
+            type Settings = ();
+
+            fn view(&self) {}
+
+            #[inline(always)]
+            fn round(&mut self, round: &mut Round<'_, Self>) -> Result<(), Fault> {
+                let mut pulls = Pulls::default();
+                for neighbour in round.nearby() {
+                    pulls.add_with($sine_of_turns, neighbour.offset, neighbour.distance_squared);
+                }
+                self.position = pulls.apply(self.position);
+                Ok(())
+            }
+        }
+
+        impl Located<3> for $name {
+            #[inline(always)]
+            fn position(&self) -> [f32; 3] {
+                self.position
+            }
+        }
+
+        actor!($name; rounds);
+    };
 }
 
-impl Located<3> for Agent {
-    #[inline(always)]
-    fn position(&self) -> [f32; 3] {
-        self.position
-    }
-}
-
-actor!(Agent; rounds);
+agent!(Agent, sine_of_turns);
+agent!(
+    /// It calls `sinf`, as the benchmark's own agents do.
+    SinfAgent,
+    |turns| libm::sinf(core::f32::consts::TAU * turns)
+);
 
 #[cfg(test)]
 mod tests {
