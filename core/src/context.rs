@@ -5,6 +5,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::time::Duration;
 
+use crate::raw::arch::LANES;
 use crate::raw::{
     Described, Draft, Kind, Label, Limit, Operation, Outlet, RawAddr, Sending, Stamp,
     canonical_bytes, zeroed,
@@ -275,6 +276,25 @@ impl<'a> Context<'a> {
     /// letter.
     #[inline(always)]
     pub fn send<A: Accepts<M>, M: Data>(
+        &mut self,
+        to: Addr<A>,
+        message: M,
+    ) -> Result<(), Refused<M>> {
+        // A thread seldom inlines a handler, and one that has only the usual send in it needs few registers.
+        if LANES == 1
+            && let Outlet::Live(writer) = &mut self.outlet
+            && let label = Label::of::<M>(A::TAG.into())
+            && let Some(draft) = writer.send_usual(to.raw(), Described::<A>::FINGERPRINT, label)
+        {
+            draft.fill(message);
+            return Ok(());
+        }
+        self.send_any(to, message)
+    }
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
+    fn send_any<A: Accepts<M>, M: Data>(
         &mut self,
         to: Addr<A>,
         message: M,

@@ -266,6 +266,12 @@ impl Journal {
         (self.work >> 32) as u32
     }
 
+    /// Starts again with these entries and flags.
+    #[inline(always)]
+    pub(crate) const fn restart(&mut self, staged: u32, flags: u32) {
+        self.work = Self::new(self.verdict, staged, flags).work;
+    }
+
     /// Counts more entries, and sets more flags.
     #[inline(always)]
     pub(crate) const fn add(&mut self, entries: u32, flags: u32) {

@@ -20,12 +20,17 @@ pub unsafe trait Platform {
     /// The wall clock. Lanes may disagree on it.
     fn wall(&self) -> Stamp;
 
-    /// Whether the step should end before the batch that it has just found. It must, if a kernel was
-    /// launched since the step's directory was made. `done` batches have run, and `is_awaited` says
-    /// that one of them was an `ask`.
+    /// Whether the step must end before the batch that it has just found, as when a kernel was launched since the step's
+    /// directory was made.
     #[inline(always)]
-    fn should_yield(&self, _done: u32, _is_awaited: bool) -> bool {
+    fn is_called(&self) -> bool {
         false
+    }
+
+    /// After how many batches a step that has run `done` is to ask again, or `None` if its time is up.
+    #[inline(always)]
+    fn goes_on(&self, _done: u32) -> Option<u32> {
+        Some(u32::MAX)
     }
 
     /// Says that a worker is getting a message in this step.

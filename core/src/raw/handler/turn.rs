@@ -10,9 +10,11 @@ use core::marker::PhantomData;
 use core::ops::Deref;
 
 use super::{Delivery, OutboxWriter, Outlet};
-use crate::raw::arch::{self, Lanes};
+use crate::raw::arch::{self, LANES, Lanes};
 use crate::raw::mem::{Payload, Recording, Slot};
-use crate::raw::{Cause, Journal, Kind, Messages, Outcome, RawAddr, Verdict, Worker};
+use crate::raw::{
+    Cause, Journal, Kind, Messages, Outcome, RawAddr, ReplyTicket, Stamp, Verdict, Worker,
+};
 use crate::team::HeldBuffers;
 use crate::{Actor, Context, Data, Fault};
 
@@ -49,6 +51,35 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
     #[inline(always)]
     pub(crate) fn untyped(self) -> Worker<'a> {
         self.0
+    }
+
+    /// A context for this worker's handlers, with what is the same for all of them. [`Turn::handle`] fills in the rest.
+    #[inline(always)]
+    pub(crate) fn context(self) -> Context<'a> {
+        let worker = self.0;
+        let writer = OutboxWriter {
+            worker,
+            journal: Journal::of(Outcome::PANICKED),
+            first: 0,
+            limit: 0,
+            extra_sends: 0,
+            extras_used: 0,
+            now: Stamp::ZERO,
+            ticket: ReplyTicket::NONE,
+            home: None,
+            recording: None,
+            lanes: Lanes::ONE,
+            refusal: Cause::NONE,
+            lane: PhantomData,
+        };
+        Context {
+            address: RawAddr::new(worker.map.route.known_as, 0, 0),
+            worker: worker.map.number,
+            event: A::Event::LAYOUT.fingerprint,
+            settings: A::SETTINGS.map_or(0, |settings| settings.0.fingerprint),
+            outlet: Outlet::Live(writer),
+            ..Context::detached()
+        }
     }
 
     /// Puts the messages of a batch in line for their actors. Every lane calls this.
@@ -208,40 +239,43 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     }
 
     /// Runs the handler with room for this many extra sends, and returns the journal that it leaves. Every lane of a
-    /// team calls this.
+    /// team calls this. `context` is from [`TypedWorker::context`], and may have served earlier turns at this worker.
     #[inline(always)]
-    pub fn handle(&self, Receiver(slot, _): Receiver<'_, 'a>, extra_sends: u32) -> Journal {
+    pub fn handle(
+        &self,
+        Receiver(slot, _): Receiver<'_, 'a>,
+        extra_sends: u32,
+        context: &mut Context<'a>,
+    ) -> Journal {
         let Delivery { worker, message, frame, now, first_entry, recording, .. } = self.delivery;
         let lanes = self.lanes();
         let leads = lanes.own() == 0;
         let (reply, staged) = if leads { self.reply_place() } else { (Payload::NONE, 0) };
         let stops = if MAY_GROW && frame.flag.is_expiry() { Journal::STOPS } else { 0 };
-        let writer = OutboxWriter {
-            worker,
-            journal: Journal::new(Verdict::of(Outcome::PANICKED), staged, stops),
-            first: first_entry,
-            limit: staged,
-            extra_sends,
-            extras_used: 0,
-            now,
-            ticket: frame.flag.ticket(),
-            home: message.home(),
-            recording,
-            lanes,
-            refusal: Cause::NONE,
-            lane: PhantomData,
-        };
-        let index = self.delivery.address().index;
-        let mut context = Context {
-            address: RawAddr::new(worker.map.route.known_as, index, frame.generation),
-            worker: worker.map.number,
-            now,
-            sent: frame.stamp,
-            event: A::Event::LAYOUT.fingerprint,
-            settings: A::SETTINGS.map_or(0, |settings| settings.0.fingerprint),
-            held_buffers: HeldBuffers::NONE,
-            outlet: Outlet::Live(writer),
-        };
+        // A warp keeps none, since it would take registers between the turns. And a handler may have replaced its own.
+        if LANES > 1 || !matches!(context.outlet, Outlet::Live(_)) {
+            if LANES == 1 {
+                core::hint::cold_path();
+            }
+            *context = TypedWorker::<A, MAY_GROW>(worker, PhantomData).context();
+        }
+        if let Outlet::Live(writer) = &mut context.outlet {
+            writer.journal.restart(staged, stops);
+            (writer.first, writer.limit) = (first_entry, staged);
+            (writer.extra_sends, writer.extras_used) = (extra_sends, 0);
+            (writer.now, writer.ticket, writer.refusal) = (now, frame.flag.ticket(), Cause::NONE);
+            // A thread's lean loop records nothing, and has one lane.
+            if MAY_GROW {
+                (writer.recording, writer.lanes) = (recording, lanes);
+            }
+            // Only an `ask` has a home, and nobody reads that of another message.
+            if LANES > 1 || writer.ticket.is_ask() {
+                writer.home = message.home();
+            }
+        }
+        (context.address.index, context.address.generation) =
+            (self.delivery.address().index, frame.generation);
+        (context.now, context.sent, context.held_buffers) = (now, frame.stamp, HeldBuffers::NONE);
         // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, the host asks
         // directly only if the reply fits a draft, and `reply_place` has checked an entry's.
         let result = unsafe {
@@ -254,15 +288,19 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
                         state,
                         message.as_ptr(),
                         reply.as_ptr(),
-                        &mut context,
+                        context,
                     )
                 },
             )
         };
         let Outlet::Live(writer) = &context.outlet else {
+            core::hint::cold_path();
             return worker.journal().get();
         };
-        let faulted = |fault: Fault| Verdict::faulted(fault.code(), writer.refusal);
+        let faulted = |fault: Fault| {
+            core::hint::cold_path();
+            Verdict::faulted(fault.code(), writer.refusal)
+        };
         let verdict = result.map_or_else(faulted, |()| Verdict::HANDLED);
         let journal = Journal::new(verdict, writer.journal.staged(), writer.journal.flags());
         if let Some(recording) = recording.filter(|_| leads) {

@@ -8,7 +8,7 @@ use crate::raw::arch::Lanes;
 use crate::raw::mem::{Draft, Label, NoRoom, Recording, Shard};
 use crate::raw::{
     BufferEntry, Cause, Entry, Flag, Journal, Kind, Limit, Outcome, Quota, RawAddr, ReplyTicket,
-    Stamp, TicketOwner, Verdict, Word, Worker, are_valid, read_payload,
+    Route, Stamp, TicketOwner, Verdict, Word, Worker, are_valid, read_payload,
 };
 use crate::{Data, Number, Timer};
 
@@ -45,12 +45,17 @@ impl<'a> OutboxWriter<'a> {
         self.worker.journal().set(Journal::new(Verdict::of(Outcome::PANICKED), staged, flags));
     }
 
+    #[inline(always)]
+    fn blank(&self, kind: Kind, to: RawAddr) -> Entry {
+        Entry::new(kind, to, self.now, Flag::new(Flag::UNUSED, ReplyTicket::NONE))
+    }
+
     /// The next entry, if the handler may have one.
     #[inline(always)]
     fn draft(&self, kind: Kind, to: RawAddr) -> Result<Entry, Limit> {
         let is_extra = kind == Kind::SEND && self.extras_used < self.extra_sends;
         match self.journal.staged() - self.extras_used < self.limit || is_extra {
-            true => Ok(Entry::new(kind, to, self.now, Flag::new(Flag::UNUSED, ReplyTicket::NONE))),
+            true => Ok(self.blank(kind, to)),
             false => Err(Limit::Sends),
         }
     }
@@ -70,12 +75,23 @@ impl<'a> OutboxWriter<'a> {
     /// Any shard of the kernel of `to`, if the kernel's actor type has the fingerprint `actor` and the index is valid.
     #[inline(always)]
     fn find(&self, to: RawAddr, actor: u64) -> Option<Shard<'a>> {
-        self.worker.find(to.kernel).filter(|Shard { route, .. }| {
-            // A forged address must not make the receiver take the message for one by key.
-            route.actor == actor
-                && to.index < route.slots
-                && route.keys.offset(to.generation).is_none()
-        })
+        self.worker.find(to.kernel).filter(|shard| is_valid(shard.route, to, actor))
+    }
+
+    /// The usual send, which meets none of the rare cases: it is within the handler's `SENDS` and the outbox, and is to a
+    /// valid address in the handler's own kernel, whose inboxes are not bounded. For any other this does nothing.
+    #[inline(always)]
+    pub fn send_usual(&mut self, to: RawAddr, actor: u64, label: Label) -> Option<Draft<'a>> {
+        let (map, staged) = (self.worker.map, self.journal.staged());
+        let is_usual = to.kernel == map.route.kernel
+            && is_valid(&map.route, to, actor)
+            && !map.feeds_any() & (map.route.is_bounded == 0) & (self.extra_sends == 0)
+            && staged < self.limit
+            && self.first + staged < map.entry_count;
+        if !is_usual {
+            return None;
+        }
+        Some(self.push(addressed(self.blank(Kind::SEND, to), &map.route), label, 0))
     }
 
     /// Decides how a message gets into an inbox. `None` makes it a dead letter.
@@ -101,7 +117,7 @@ impl<'a> OutboxWriter<'a> {
         let mut entry = Entry { kind: Kind::DEAD, ..self.draft(Kind::SEND, to)? };
         entry.details[0] = to.index.into();
         if let Some(kernel) = kernel {
-            (entry.worker, entry.frame.actor) = kernel.route.locate(to.index);
+            entry = addressed(entry, kernel.route);
             entry.kind = self.admit(kernel, entry.worker)?.unwrap_or(Kind::DEAD);
         }
         if entry.kind == Kind::DEAD {
@@ -267,6 +283,21 @@ impl<'a> OutboxWriter<'a> {
         let draft = self.push(Entry { worker: serial, details: times, ..entry }, label, 0);
         Ok((draft, zerocopy::transmute!(timer)))
     }
+}
+
+/// Whether the kernel's actor type has the fingerprint `actor`, and the kernel has the index of `to`.
+#[inline(always)]
+fn is_valid(route: &Route, to: RawAddr, actor: u64) -> bool {
+    // A forged address must not make the receiver take the message for one by key.
+    route.actor == actor && to.index < route.slots && route.keys.offset(to.generation).is_none()
+}
+
+/// Turns the index in a message's entry into a worker and a position. The index is kept as the first detail.
+#[inline(always)]
+fn addressed(mut entry: Entry, route: &Route) -> Entry {
+    entry.details[0] = entry.frame.actor.into();
+    (entry.worker, entry.frame.actor) = route.locate(entry.frame.actor);
+    entry
 }
 
 /// The rest of [`OutboxWriter::admit`]. It is kept out of the handlers, so that those stay small enough

@@ -58,6 +58,12 @@ impl<'a> Worker<'a> {
         self.posting(position).set_whole(Posting { entry, stage: Posting::LISTED, place: 0 });
     }
 
+    /// Lists the first `count` entries of the outbox, each at its own position.
+    #[inline(never)]
+    pub(crate) fn list_in_order(self, count: u32) {
+        (0..count.min(self.map.entry_count)).for_each(|entry| self.list(entry, entry));
+    }
+
     /// The posting at `first` plus this lane's number. From `end` on, a lane gets a posting that is marked as gone.
     #[inline(always)]
     pub(crate) fn outgoing(self, first: u32, end: u32) -> Outgoing<'a> {
@@ -71,6 +77,18 @@ impl<'a> Worker<'a> {
         let posting = if position < end { place.get() } else { gone };
         let entry = self.entry_address(posting.entry);
         Outgoing { worker: self, entry, place, posting, has_advanced: false }
+    }
+
+    /// The outbox's first `count` entries, which need not be listed. Their postings must not be saved.
+    #[inline(always)]
+    pub(super) fn unlisted(self, count: u32) -> impl Iterator<Item = Outgoing<'a>> {
+        (0..count.min(self.map.entry_count)).map(move |entry| Outgoing {
+            worker: self,
+            entry: self.entry_address(entry),
+            place: self.posting(entry),
+            posting: Posting { entry, stage: Posting::LISTED, place: 0 },
+            has_advanced: false,
+        })
     }
 
     /// Admits or undoes the spawn that an entry of this lane's stands for.

@@ -54,6 +54,20 @@ impl<'a> TicketCounts<'a> {
         }
     }
 
+    /// Counts the outbox's first `end` entries, which are not listed, if all are ready messages for one inbox. Returns
+    /// whether they are.
+    #[inline(never)]
+    pub fn count_run(&mut self, worker: Worker<'_>, end: u32) -> bool {
+        let inbox = worker.unlisted(end).next().map_or(0, |first| first.inbox_key());
+        let is_run = worker
+            .unlisted(end)
+            .all(|message| message.kind().is_ready() && message.inbox_key() == inbox);
+        if let Some(counted) = self.inboxes.get_mut(Self::place(inbox)).filter(|_| is_run) {
+            (counted.inbox, counted.count, self.used) = (inbox, end, 1 << Self::place(inbox));
+        }
+        is_run
+    }
+
     /// Draws the tickets of all that was counted. Returns what [`Outgoing::draw`] does.
     #[inline(always)]
     pub fn draw(&mut self, worker: Worker<'a>, platform: &impl Platform) -> u64 {
@@ -88,6 +102,19 @@ impl<'a> TicketCounts<'a> {
         let next = InboxWord(counted.next);
         counted.next = next.after(1).0;
         Some(next)
+    }
+
+    /// Gives `each` the messages that `count_run` counted, with their slots. The counts are complete.
+    #[inline(always)]
+    pub fn assign_run(&self, worker: Worker<'a>, each: impl Fn(&Outgoing<'a>)) {
+        if let Some(&InboxCount { ring: Some((ring, room)), next, count, .. }) =
+            self.inboxes.get(self.used.trailing_zeros() as usize)
+        {
+            for (rank, mut message) in worker.unlisted(count).enumerate() {
+                message.assign(ring, room, InboxWord(next).ticket().wrapping_add(rank as u32));
+                each(&message);
+            }
+        }
     }
 
     /// Gives a message that was counted its slot. The counts are complete.

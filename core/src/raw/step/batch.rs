@@ -2,13 +2,13 @@
 
 use super::extra_sends::Sequel;
 use super::{Executor, Stepper, deliver, extra_sends, keyed};
-use crate::Actor;
-use crate::raw::arch::{self, ALL_LANES, host_fence};
+use crate::raw::arch::{self, ALL_LANES, LANES, host_fence};
 use crate::raw::handler::{Delivery, Turn};
 use crate::raw::mem::StateView;
 use crate::raw::{
     Journal, Level, LineTicket, Messages, Mode, Outcome, Plan, Platform, Stamp, Verdict, Word,
 };
+use crate::{Actor, Context};
 
 impl<'a, P: Executor> Stepper<'a, P> {
     /// The first entry of the outbox for this lane's message. A resumed one may have been given entries elsewhere.
@@ -29,6 +29,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
     pub(super) fn take_turn<A: Actor, const MAY_GROW: bool>(
         &self,
         mut turn: Turn<'_, 'a, A, MAY_GROW>,
+        context: &mut Context<'a>,
         length: u32,
         journal: Journal,
         discards: bool,
@@ -41,7 +42,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             // SAFETY: `allowed` was cut to the room for records, and each message has its own number.
             turn.record_in(unsafe { state.worker.recording(number) });
         }
-        deliver::deliver(turn, journal, discards, number)
+        deliver::deliver(turn, context, journal, discards, number)
     }
 
     /// Whether the kernel is being terminated, so that its messages become dead letters.
@@ -51,9 +52,10 @@ impl<'a, P: Executor> Stepper<'a, P> {
     }
 
     /// Counts a batch of `length` whose messages have all ended, lists their sends, and replies. In a batch that
-    /// `is_plain`, each handler has succeeded and has sent at most once.
+    /// `is_plain`, each handler has succeeded and has sent at most once. Without `LISTS`, the batch is one
+    /// ordinary message on a thread, whose caller lists the sends later.
     #[inline(always)]
-    pub(super) fn end_batch<A: Actor>(
+    pub(super) fn end_batch<A: Actor, const LISTS: bool>(
         &mut self,
         delivery: Delivery<'a>,
         journal: Journal,
@@ -64,7 +66,10 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if const { A::ROUNDS.is_some() } && is_busy {
             delivery.worker.rounds().inspect(|rounds| rounds.touch(delivery.frame.actor));
         }
-        if is_plain {
+        if !LISTS {
+            self.handled += length;
+            self.postings += journal.staged();
+        } else if is_plain {
             self.handled += length;
             self.list_one(is_busy && journal.staged() != 0, delivery.first_entry);
         } else {
@@ -74,6 +79,11 @@ impl<'a, P: Executor> Stepper<'a, P> {
             // A rising count also shows the host that a long step has not hung.
             self.show_handled();
         }
+        self.taken += length;
+        if LANES == 1 && !delivery.message.flag.ticket().is_ask() {
+            return;
+        }
+        self.has_ask = LANES == 1;
         let is_asked = is_busy
             && delivery.message.flag.has_cell()
             && journal.flags() & Journal::FORWARDED == 0;
@@ -85,7 +95,6 @@ impl<'a, P: Executor> Stepper<'a, P> {
             }
             arch::mark_replied();
         }
-        self.taken += length;
     }
 
     /// Gives the messages of an unfinished batch what they wait for. It is broken if only the host can do that, or a

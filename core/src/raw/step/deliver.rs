@@ -1,19 +1,23 @@
 //! One message, from its turn at its actor to its end.
 
 use super::{keyed, settle};
-use crate::Actor;
 use crate::raw::arch;
 use crate::raw::handler::Turn;
 use crate::raw::{Flag, Journal, Messages, Outcome, Verdict};
+use crate::{Actor, Context};
 
 /// Handles the message, and returns its journal. `journal` says how far an earlier attempt has come. Every lane
 /// of a team calls this, and the leader's result counts. `number` names the message's record in the Checked tier.
 ///
 /// A message stays pending if it needs entries for its extra sends, or a new actor for its key.
+///
+/// Without `MAY_GROW`, as in a thread's lean loop, it only calls handlers. The caller must deliver the message again
+/// with `MAY_GROW`, unless the journal is ordinary.
 #[cfg_attr(target_arch = "nvptx64", inline)]
 #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
-pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
-    turn: Turn<'_, '_, A, MAY_GROW>,
+pub(super) fn deliver<'a, A: Actor, const MAY_GROW: bool>(
+    turn: Turn<'_, 'a, A, MAY_GROW>,
+    context: &mut Context<'a>,
     mut journal: Journal,
     discards: bool,
     number: u64,
@@ -23,6 +27,8 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
     if leads && journal.is_pending() {
         let tag = turn.frame.flag.tag();
         journal = match if discards { None } else { turn.receiver() } {
+            None if !MAY_GROW => return journal,
+            Some(_) if !MAY_GROW && tag >= Flag::READ => return journal,
             None => {
                 // Without this hint, LLVM takes the handler's call for a rare one, and does not inline it.
                 core::hint::cold_path();
@@ -31,9 +37,7 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
             // The runtime's own tags have no handler.
             Some(actor) if tag >= Flag::READ => {
                 core::hint::cold_path();
-                if MAY_GROW {
-                    worker.answer_read(turn.message, Some(actor.slot()), false);
-                }
+                worker.answer_read(turn.message, Some(actor.slot()), false);
                 Journal::new(
                     Verdict::HANDLED,
                     0,
@@ -67,9 +71,9 @@ pub(super) fn deliver<A: Actor, const MAY_GROW: bool>(
         // The handler gets the room that was granted, even if it has now asked for another amount.
         let granted =
             if extra_sends == 0 { 0 } else { worker.grant(arch::lane()).get().extra_sends };
-        journal = turn.handle(actor, granted);
+        journal = turn.handle(actor, granted, context);
     }
-    if leads && !journal.is_pending() {
+    if MAY_GROW && leads && !journal.is_pending() {
         if let Some(recording) = turn.recording {
             recording.identify(number, turn.frame, turn.now, journal.verdict.outcome());
         }
@@ -88,7 +92,7 @@ fn without_actor<A: Actor, const MAY_GROW: bool>(
 ) -> Journal {
     if discards {
         Journal::of(Outcome::TERMINATED)
-    } else if MAY_GROW && turn.worker.is_keyed() {
+    } else if turn.worker.is_keyed() {
         turn.recording.inspect(|recording| recording.skip_replay());
         let (verdict, flags) = keyed::without_actor(turn.worker, turn.message);
         Journal::new(verdict, 0, flags)

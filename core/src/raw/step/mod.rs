@@ -135,6 +135,8 @@ pub struct Stepper<'a, P> {
     clock: Stamp,
     /// Whether any of the step's messages was an `ask`. Only a thread keeps track of that.
     has_ask: bool,
+    /// Whether a thread has left its postings unwritten. Each would have its own position as its entry.
+    is_unlisted: bool,
 }
 
 impl<'a, P: Executor> Stepper<'a, P> {
@@ -151,6 +153,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             postings: 0,
             clock: Stamp::ZERO,
             has_ask: false,
+            is_unlisted: false,
         }
     }
 
@@ -225,7 +228,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
             platform.announce_change();
             let began =
                 if self.level() == Level::PRODUCTION { Stamp::ZERO } else { platform.wall() };
-            if !platform.should_yield(0, false) && !run(self, batch) {
+            if !platform.is_called() && platform.goes_on(0).is_some() && !run(self, batch) {
                 return P::Method::after_unfinished(self);
             }
             if self.level() != Level::PRODUCTION {

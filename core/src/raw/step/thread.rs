@@ -1,15 +1,18 @@
 //! The parts of the step that are a thread's own: it runs many batches of one message each.
 //!
 //! A panic unwinds to the loop over the messages, which goes on at once from the journal.
+//!
+//! That loop is compiled twice. The *lean* copy, without `MAY_GROW`, has only what a fixed kernel's usual messages need.
+//! At any other it saves the journal, and the full copy goes on from there, as after a panic.
 
 use super::extra_sends::Sequel;
 use super::flush::{Reads, Sent};
 use super::{Batch, Executor, Method, Queue, Step, Stepper};
-use crate::Actor;
 use crate::raw::arch::{LANES, fence};
 use crate::raw::handler::{Delivery, TypedWorker};
 use crate::raw::mem::{Outgoing, TicketCounts};
 use crate::raw::{Level, Messages, Plan, Source, Stamp, Worker};
+use crate::{Actor, Context};
 
 /// A worker prefetches its actors' states if together they take more bytes than this.
 const CACHED: usize = 64 << 10;
@@ -39,7 +42,6 @@ impl Method for ByThread {
         let wall = platform.wall();
         stepper.state.show_busy();
         stepper.clock = stepper.clock.max(wall);
-        // A fixed kernel has a lean copy of the loop, without what layers, keys and the rare cases need.
         let is_rare = P::LEVEL == Level::CHECKED
             || stepper.discards()
             || stepper.state.command.keeps_undo_log();
@@ -54,8 +56,19 @@ impl Method for ByThread {
                     }
                 },
             );
+            // The lean loop lists nothing. `send` can often do without, if nothing else looks at the postings before it.
+            if fixed.is_some() && stepper.postings != 0 {
+                stepper.is_unlisted = matches!(ended, Ok(true))
+                    && stepper.postings > 1
+                    && P::LEVEL == Level::PRODUCTION
+                    && !actors.untyped().map.feeds_any();
+                if !stepper.is_unlisted {
+                    actors.untyped().list_in_order(stepper.postings);
+                }
+            }
             match ended {
                 Ok(true) => return true,
+                Ok(false) if fixed.is_some() => {}
                 Ok(false) => match stepper.unblock() {
                     Sequel::Broken => return false,
                     Sequel::Waits => return true,
@@ -86,8 +99,22 @@ impl Method for ByThread {
         // A lone message draws its own ticket, which is cheaper than clearing the table.
         let mut counts = (end > 1).then(|| table.insert(TicketCounts::default()));
         if let Some(counts) = &mut counts {
-            counts.count(worker, end);
-            congestion = counts.draw(worker, stepper.platform);
+            let is_run = stepper.is_unlisted && counts.count_run(worker, end);
+            if is_run {
+                congestion = counts.draw(worker, stepper.platform);
+                if counts.is_complete() && congestion == 0 {
+                    let inbox = stepper.free_slots(reads);
+                    deliver_run(worker, counts);
+                    return Sent { inbox, delivered: end, left: 0 };
+                }
+            }
+            if stepper.is_unlisted {
+                worker.list_in_order(end);
+            }
+            if !is_run {
+                counts.count(worker, end);
+                congestion = counts.draw(worker, stepper.platform);
+            }
         }
         if !counts.as_ref().is_some_and(|counts| counts.is_complete()) {
             let drawn = |inbox| counts.as_mut()?.take(inbox);
@@ -113,22 +140,27 @@ impl Method for ByThread {
     }
 }
 
-/// Fills the slot of each of `end` postings that has one, and sets its flag. Returns how many those were, and whether
-/// any other posting is left.
+/// Fills the slot of a posting that has one, and sets its flag.
 #[inline(always)]
-fn deliver_each<'a>(end: u32, mut posting: impl FnMut(u32) -> Outgoing<'a>) -> (u32, bool) {
+fn deliver(message: &Outgoing<'_>) {
+    let flag = message.fill();
+    // Pairs with the load in `Ring::peek`. A thread's fence is free, so each flag is set while its slot is cached.
+    fence!("fill-slot");
+    flag.set();
+}
+
+/// Delivers each of `end` postings that has a slot. Returns how many those were, and whether any other posting is left.
+#[inline(always)]
+fn deliver_each<'a>(end: u32, posting: impl FnMut(u32) -> Outgoing<'a>) -> (u32, bool) {
     let (mut delivered, mut has_others) = (0, false);
-    for position in 0..end {
-        let message = posting(position);
-        if !message.has_slot() {
+    for message in (0..end).map(posting) {
+        if message.has_slot() {
+            deliver(&message);
+            message.forget();
+            delivered += 1;
+        } else {
             has_others |= !message.is_gone();
-            continue;
         }
-        let flag = message.fill();
-        // Pairs with the load in `Ring::peek`. A thread's fence is free, so each flag is set while its slot is cached.
-        fence!("fill-slot");
-        delivered += u32::from(flag.set());
-        message.forget();
     }
     (delivered, has_others)
 }
@@ -138,6 +170,12 @@ fn deliver_each<'a>(end: u32, mut posting: impl FnMut(u32) -> Outgoing<'a>) -> (
 #[inline(never)]
 fn deliver_counted(worker: Worker<'_>, end: u32, counts: &mut TicketCounts<'_>) -> (u32, bool) {
     deliver_each(end, |position| counts.assign(worker.outgoing(position, end)))
+}
+
+/// Likewise, for messages that all go to one inbox, and have no postings.
+#[inline(never)]
+fn deliver_run<'a>(worker: Worker<'a>, counts: &TicketCounts<'a>) {
+    counts.assign_run(worker, deliver);
 }
 
 /// Runs `batch` and the messages that follow it in its source. Returns `false` if one is left pending.
@@ -151,6 +189,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     discards: bool,
 ) -> bool {
     let (worker, queue) = (actors.untyped(), Queue::of(&stepper.state, stepper.source));
+    let platform = stepper.platform;
     let is_keyed = MAY_GROW && worker.is_keyed();
     let keeps_log = MAY_GROW && stepper.state.command.keeps_undo_log();
     let looks_ahead = match is_keyed {
@@ -170,7 +209,9 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         true => 0,
         false => worker.map.entry_count.saturating_sub(Plan::entries(A::Messages::SENDS) + 1),
     };
-    let mut has_ask = stepper.has_ask;
+    let mut context = actors.context();
+    // After how many messages the step asks the platform whether its time is up. After an `ask`, it does so for each.
+    let mut next_check = 0;
     loop {
         if looks_ahead && is_keyed {
             prefetch_keys(stepper, queue);
@@ -183,18 +224,31 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
         if (is_keyed || keeps_log) && !is_resumed && stepper.prepare(batch.message, 1, wall) == 0 {
             return true;
         }
-        if !run_message(stepper, actors, batch, core::mem::take(&mut is_resumed), discards) {
+        if !run_message(
+            stepper,
+            actors,
+            &mut context,
+            batch,
+            core::mem::take(&mut is_resumed),
+            discards,
+        ) {
             return false;
         }
         if batch.message.flag.ticket().is_ask() {
-            (has_ask, stepper.has_ask) = (true, true);
-        }
-        if stepper.taken >= stepper.allowed || stepper.postings > most_postings {
-            return true;
+            next_check = 0;
         }
         batch = queue.batch(&stepper.state, stepper.taken);
-        if batch.length == 0 || stepper.platform.should_yield(stepper.taken, has_ask) {
+        if !batch.message.is_some() || stepper.postings > most_postings || platform.is_called() {
             return true;
+        }
+        if stepper.taken >= next_check {
+            if stepper.taken >= stepper.allowed {
+                return true;
+            }
+            let Some(count) = platform.goes_on(stepper.taken) else {
+                return true;
+            };
+            next_check = if stepper.has_ask { 0 } else { count.min(stepper.allowed) };
         }
     }
 }
@@ -204,6 +258,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
 fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     stepper: &mut Stepper<'a, P>,
     actors: TypedWorker<'a, A, MAY_GROW>,
+    context: &mut Context<'a>,
     Batch { message, .. }: Batch<'a>,
     is_resumed: bool,
     discards: bool,
@@ -216,16 +271,18 @@ fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     // SAFETY: the batch is from this worker's queues, and a thread has one lane.
     unsafe { actors.line_up(delivery, true, A::Messages::TEAM) }.take(
         #[inline(always)]
-        |turn| journal = stepper.take_turn(turn, 1, journal, discards),
+        |turn| journal = stepper.take_turn(turn, context, 1, journal, discards),
     );
-    if journal.is_plain() {
-        stepper.end_batch::<A>(delivery, journal, 1, true);
-    } else if journal.is_pending() {
+    if journal.is_plain() && MAY_GROW {
+        stepper.end_batch::<A, MAY_GROW>(delivery, journal, 1, true);
+    } else if journal.is_ordinary() || MAY_GROW && !journal.is_pending() {
+        stepper.end_batch::<A, MAY_GROW>(delivery, journal, 1, false);
+    } else {
         core::hint::cold_path();
         worker.journal().set(journal);
+        // The message gets the same timestamp when it is resumed.
+        stepper.clock = Stamp(now.0 - 1);
         return false;
-    } else {
-        stepper.end_batch::<A>(delivery, journal, 1, false);
     }
     true
 }

@@ -152,7 +152,15 @@ fn run_batch<'a, A: Actor, P: Executor>(
     let is_plain = loop {
         turns.take(
             #[inline(always)]
-            |turn| journal = stepper.take_turn(turn, length, journal, stepper.discards()),
+            |turn| {
+                journal = stepper.take_turn(
+                    turn,
+                    &mut actors.context(),
+                    length,
+                    journal,
+                    stepper.discards(),
+                )
+            },
         );
         // One vote settles the usual batch, in which each handler succeeds and sends at most once.
         let is_plain = message.is_some() & journal.is_plain() & !turns.is_waiting();
@@ -169,6 +177,6 @@ fn run_batch<'a, A: Actor, P: Executor>(
         }
         turns.advance();
     };
-    stepper.end_batch::<A>(delivery, journal, length, is_plain);
+    stepper.end_batch::<A, true>(delivery, journal, length, is_plain);
     true
 }

@@ -19,7 +19,7 @@ use crate::backend::{SlotMemory, memory};
 use crate::port::ExecutorBell;
 use crate::util::coarse_time;
 
-/// While handlers are fast, a step reads the clock once in this many messages.
+/// While handlers are fast, a step reads the clock once in this many messages. It is a power of two.
 const CLOCK_STRIDE: u32 = 16;
 
 /// What one thread's steps share.
@@ -35,8 +35,6 @@ pub(crate) struct Thread {
     began: Cell<u64>,
     /// Whether the coarse clock ticked within a recent step's first few messages. It is then read for each one.
     is_slow: Cell<bool>,
-    /// After how many messages the current step reads that clock again.
-    next_reading: Cell<u32>,
 }
 
 impl Thread {
@@ -49,7 +47,6 @@ impl Thread {
             growing: BTreeMap::new(),
             began: Cell::new(0),
             is_slow: Cell::new(false),
-            next_reading: Cell::new(0),
         }
     }
 
@@ -73,9 +70,10 @@ impl Thread {
     }
 
     /// A step ends once the coarse clock has ticked, so that its sends, its replies and the thread's
-    /// other workers wait for a few milliseconds and the running handler, and no more.
+    /// other workers wait for a few milliseconds and the running handler, and no more. Until then, this returns
+    /// after how many messages to read the clock again.
     #[inline(never)]
-    fn is_time_up(&self, done: u32) -> bool {
+    fn next_reading(&self, done: u32) -> Option<u32> {
         let now = coarse_time();
         if done == 0 {
             self.began.set(now);
@@ -85,8 +83,7 @@ impl Thread {
             self.is_slow.set(done <= CLOCK_STRIDE && is_up);
         }
         let stride = if done == 0 || self.is_slow.get() { 1 } else { CLOCK_STRIDE };
-        self.next_reading.set((done + 1).next_multiple_of(stride));
-        is_up
+        (!is_up).then_some((done | (stride - 1)) + 1)
     }
 }
 
@@ -180,9 +177,13 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
     /// A launch calls every thread before anybody has an address in the new kernel. The step has
     /// acquired its next message, so it sees that call if the message could name the kernel.
     #[inline(always)]
-    fn should_yield(&self, done: u32, is_awaited: bool) -> bool {
-        let reads_clock = done == 0 || done >= self.0.next_reading.get() || is_awaited;
-        self.1.is_called() || reads_clock && self.0.is_time_up(done)
+    fn is_called(&self) -> bool {
+        self.1.is_called()
+    }
+
+    #[inline(always)]
+    fn goes_on(&self, done: u32) -> Option<u32> {
+        self.0.next_reading(done)
     }
 
     #[inline]
