@@ -51,6 +51,32 @@ impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
         (0..ports.channels() as u32).map(batch).collect()
     }
 
+    /// Puts each message into its channel's batch, up to the first that has no actor, which it returns. As a function of
+    /// its own, it keeps in registers what a future would keep in memory.
+    #[inline(never)]
+    fn stage(
+        batches: &mut [Self],
+        ports: &Ports,
+        messages: impl Iterator<Item = (N::Name, M)>,
+    ) -> Option<(N::Name, M)> {
+        let mut stray = None;
+        let found = messages.enumerate().map_while(|(number, (name, message))| {
+            match N::find(ports, name) {
+                Ok(to) => Some(Staged { number, to, message }),
+                Err(name) => {
+                    stray = Some((name, message));
+                    None
+                }
+            }
+        });
+        match batches {
+            [only] => found.for_each(|item| only.staged.push_back(item)),
+            _ => found
+                .for_each(|item| batches[ports.channel_of(item.to.place.0)].staged.push_back(item)),
+        }
+        stray
+    }
+
     /// Sends what fits, and returns how many did. With `claims`, they are asks.
     #[inline]
     fn submit(
@@ -175,23 +201,8 @@ impl AnyKernel {
         let group = group_size(ports, codec.sizes()[0]);
         loop {
             cooperate(16).await;
-            let (mut taken, mut stray) = (0, None);
-            for (number, (name, message)) in messages.by_ref().take(group).enumerate() {
-                let to = match N::find(ports, name) {
-                    Ok(to) => to,
-                    Err(name) => {
-                        stray = Some((name, message));
-                        break;
-                    }
-                };
-                batches[ports.channel_of(to.place.0)].staged.push_back(Staged {
-                    number,
-                    to,
-                    message,
-                });
-                taken += 1;
-            }
-
+            let stray = ChannelBatch::stage(&mut batches, ports, messages.by_ref().take(group));
+            let taken: usize = batches.iter().map(|batch| batch.staged.len()).sum();
             let mut left = taken;
             let mut submit = |batches: &mut [ChannelBatch<'_, N, C::Message>]| {
                 let sent = batches
