@@ -1,11 +1,31 @@
 //! Bounded busy-waiting.
 
+use std::cell::Cell;
 use std::hint::spin_loop;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+/// The nanoseconds of the shortest yield so far, which is what the system call alone costs here.
+static SHORTEST_YIELD: AtomicU64 = AtomicU64::new(u64::MAX);
+
+/// Whether a yield that took this long has let the awaited thread run. It is shorter if no thread wants the core, and
+/// longer if one keeps it for a time slice.
+fn is_handover(took: Duration) -> bool {
+    let (nanos, shortest) = (took.as_nanos() as u64, SHORTEST_YIELD.load(Relaxed));
+    if nanos < shortest {
+        SHORTEST_YIELD.fetch_min(nanos, Relaxed);
+    }
+    (shortest.saturating_mul(4).max(1000)..20_000).contains(&nanos)
+}
+
+thread_local! {
+    /// Whether this thread's last yield was a handover.
+    static SHARES_CORE: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Paces a polling loop. The first turns only pause the core, and read no clock. Later ones yield
-/// now and then, since the thread that is awaited may need this very core.
+/// now and then, since the thread that is awaited may need this very core. If it last did, the first turn yields.
 pub(crate) struct Spin {
     budget: Duration,
     turns: u32,
@@ -24,12 +44,15 @@ impl Spin {
     #[inline]
     pub fn again(&mut self) -> bool {
         self.turns = self.turns.wrapping_add(1);
-        if !self.turns.is_multiple_of(Self::TURNS_BETWEEN_YIELDS) {
+        let yields_at_once = self.turns == 1 && SHARES_CORE.get();
+        if !yields_at_once && !self.turns.is_multiple_of(Self::TURNS_BETWEEN_YIELDS) {
             spin_loop();
             return true;
         }
-        let start = *self.start.get_or_insert_with(Instant::now);
+        let before = Instant::now();
         thread::yield_now();
-        start.elapsed() < self.budget
+        let after = Instant::now();
+        SHARES_CORE.set(is_handover(after - before));
+        after - *self.start.get_or_insert(before) < self.budget
     }
 }
