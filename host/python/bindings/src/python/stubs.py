@@ -42,7 +42,7 @@ def signatures(source: ast.ClassDef) -> str:
             names = [item.name, *(argument.arg for argument in item.args.args)]
             if not any(map(is_private, names)):
                 item.body = [ast.Expr(ast.Constant(...))]
-                body += overloads(item) if item.name in ("ask", "ask_async") else [item]
+                body += overloads(item) if item.name in ("ask", "ask_async") else by_library(item)
     source.body = body or [ast.Expr(ast.Constant(...))]
     lines = ast.unparse(source).replace(":\n        ...", ": ...").replace(":\n    ...", ": ...")
     return lines.replace("\n\n", "\n")
@@ -60,6 +60,20 @@ def overloads(ask: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
         for message, hints in replies.items()
     ]
     return ast.parse("\n".join(lines)).body or [ask]
+
+
+def by_library(method: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
+    """A method that gives any library's arrays gets a first overload, which gives NumPy's."""
+    general = ast.unparse(method)
+    head, _, result = general.partition(" -> ")
+    if method.name.startswith("ask_all"):
+        head = head.replace("keys: object", "keys: NDArray[Any] | Sequence[Any]")
+    elif "like: object" in head:
+        head = head.replace("like: object", "like: None")
+    else:
+        return [method]
+    special = f"{head} -> {result.replace('Any', 'NDArray[Any]')}"
+    return ast.parse(f"@overload\n{special}\n@overload\n{general}").body
 
 
 def data_class(kind: Any, base: str = "") -> Iterator[str]:
