@@ -101,7 +101,9 @@ fn every_workload_in_rounds_matches_its_plain_loop() {
     for row in &rows {
         assert_eq!(json!([row["status"], row["oracle_matches"]]), json!(["passed", true]), "{row}");
     }
-    assert!(rows[1..].iter().all(|row| row["figures"]["over_plain_on_two_threads"].is_number()));
+    // The empty round has no plain loop, and the three long runs of Circles check a sample of their agents.
+    let is_compared = |row: &&Value| row["figures"]["over_plain_on_two_threads"].is_number();
+    assert_eq!(rows.iter().filter(is_compared).count(), 10);
 }
 
 #[test]
