@@ -25,15 +25,20 @@ fn next_position(own: [f32; 3], all: &[[f32; 3]]) -> [f32; 3] {
 fn circles(name: &str, scale: Scale) -> Workload {
     let set_up = async |setup: &mut Setup<'_>| Ok(agents(setup.scale()));
     Workload::new(name, PROGRAM, set_up, async |(positions, side), runtime, sample| {
-        let (count, first) = (positions.len(), positions.iter().map(|&position| SinfAgent { position }));
+        let (count, first) =
+            (positions.len(), positions.iter().map(|&position| SinfAgent { position }));
         let space = RoundOptions::nearby(RADIUS, [0.0; 3], [*side; 3]);
         let kernel = runtime.launch_rounds("agents", first, space).await?;
         // Small differences grow from round to round, so only the first is checked. It is not timed.
         kernel.run(1).await?;
         let found = kernel.states().await?;
         for agent in (0..count).step_by(count.div_ceil(16)) {
-            let pairs = found[agent].position.into_iter().zip(next_position(positions[agent], positions));
-            sample.check(pairs.into_iter().all(|(found, expected)| (found - expected).abs() < 1e-4), true);
+            let pairs =
+                found[agent].position.into_iter().zip(next_position(positions[agent], positions));
+            sample.check(
+                pairs.into_iter().all(|(found, expected)| (found - expected).abs() < 1e-4),
+                true,
+            );
         }
         // A CPU would take minutes for the GPU's run.
         let rounds = if runtime.backend() == Backend::Cpu { 2 } else { long_run(count as u32) };
