@@ -1,4 +1,23 @@
 //! Compares Warpring's CPU back end with other libraries, on the same checked work.
+//!
+//! | row | peers | work |
+//! | --- | --- | --- |
+//! | ring | rtrb | 64-byte items through 1,024 slots to another thread, singly or in batches of up to 256. |
+//! | envelope | ringkernel | Enqueue and dequeue on one thread, with no allocation. |
+//! | `ask` | actix, kameo, ractor | The median of 300 asks of a counter on another thread. The floor is two bare rtrb rings, with both threads spinning. |
+//! | `tell` and `quiescence` | Warpring's `ask` | The median of 300 such pairs of calls. |
+//! | single `tell` | actix, kameo, ractor | 50,000 tells to that counter, and an ask of its total. |
+//! | bulk `tell` | the same | Four messages to each of 100,000 counters, until all are handled. |
+//! | bulk `ask` by key | the same, behind a `HashMap` | An `ask` of each of 100,000 counters. |
+//! | spawn | actix, kameo, ractor | Starting 10,000 counters, until the last replies. |
+//! | ring of actors, random relays | the same, and Erlang/OTP | 1,000 tokens each make 1,000 hops, round a ring of 1,000 actors or at random among 1 M. |
+//! | models | plain loops, krABMaga | PHOLD, Schelling and Boids on two threads, with only the runs timed. |
+//! | launch | ringkernel | `CpuRuntime::launch`, on a runtime that has launched before. |
+//!
+//! Warpring and Erlang have their default settings. The other actor libraries have unbounded mailboxes and no tracing.
+//! kameo and ractor run on tokio's default pool, and actix on one arbiter for each core but the caller's. Where a row needs
+//! no second thread, actix also runs on the caller's. In the token rows it has an arbiter on every core, with neighbours on
+//! the same one. Those rows take up to 8 GB, and skip Erlang where `escript` is missing.
 
 mod actors;
 mod contest;

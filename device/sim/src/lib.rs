@@ -2,7 +2,7 @@
 //!
 //! It lets unchanged host code and the PTX that ships with it run where there is no GPU. It is a
 //! test tool: a pass is evidence about logic, never about speed or hardware. `docs/simulator.md`
-//! lists what it checks, its settings and the faults that it can inject.
+//! lists what it checks, and its settings.
 //!
 //! The public items are the C entry points in [`driver`]. Behind them:
 //!
@@ -16,6 +16,17 @@
 //! | `memory` | the device's address space |
 //! | `device`, `queue` | the one simulated device, and the order of work on its streams |
 //! | `settings`, `clock` | the environment, injected faults and the timer |
+//!
+//! Where CUDA promises little, the simulator gives little:
+//!
+//! - New memory holds bytes of `0xA5`. So does a shuffle from an absent lane, and an integer division by zero.
+//! - The device address of mapped memory is never its host address, and freed addresses are not soon used again.
+//! - The elements of a vector load or store are separate accesses, made from last to first.
+//! - `activemask` names only the calling lane.
+//! - During a capture, allocating, freeing, loading and waiting fail and spoil it, unless the capture modes allow them.
+//!   `cuCtxSynchronize` does so in any mode.
+//! - A grid that does not fit beside the running ones waits until it does.
+//! - Allocating, freeing, loading a module, a kernel's first lookup, pageable copies and the null stream wait for all earlier work.
 
 mod capture;
 mod clock;

@@ -1,4 +1,29 @@
 //! What the environment and `warpring_sim_inject` can ask for.
+//!
+//! | fault | effect |
+//! | --- | --- |
+//! | `no-device` | `cuInit` returns `NO_DEVICE`, and the device count is 0. |
+//! | `old-driver` | The driver's version is 9000 instead of 13000, and PTX above 6.0 is `UNSUPPORTED_PTX_VERSION`. |
+//! | `out-of-memory[=N]` | Allocations return `OUT_OF_MEMORY`, after N more have succeeded. |
+//! | `launch-failure` | Launch calls return `LAUNCH_FAILED` and run nothing. The context stays usable. |
+//! | `launch-out-of-memory` | Launch calls return `OUT_OF_MEMORY`, as for a large stack. |
+//! | `queue-delay=MS` | Each launch waits that long before its grid starts. |
+//! | `device-lost` | Running grids stop now. `UNKNOWN` is sticky. |
+//! | `watchdog=MS` | The kernel timeout attribute reads 1. A grid that runs longer ends with a sticky `LAUNCH_TIMEOUT`. |
+//! | `timer-step=NS` | `%globaltimer` ticks in steps of NS. |
+//! | `timer-offset=NS` | Added to `%globaltimer`, wrapping. |
+//! | `unknown-code` | `cuStreamQuery` returns 987, which CUDA 11.4 does not define. |
+//! | `clear` | Removes every fault, but not a sticky error. |
+//!
+//! A test can inject faults at any time, and read counters, for the device of its thread's context or else the first:
+//!
+//! ```text
+//! int warpring_sim_inject(const char *list);      // 0 if accepted; a bad list changes nothing
+//! uint64_t warpring_sim_count(const char *name);  // UINT64_MAX for an unknown name
+//! ```
+//!
+//! The counters are `launches` so far, grids `running` now, live `allocations`, the `blocks` of the latest launch, and
+//! `contexts` created.
 
 use std::env::{self, VarError};
 use std::path::{self, PathBuf};

@@ -1,4 +1,7 @@
 //! The plain CUDA that the runtime's GPU rows are measured against.
+//!
+//! `bare-graph` needs a driver with CUDA 11.4. The spinning thread of `bare-flag` leaves after 20 s, or 1 s on a GPU that drives
+//! a display.
 
 use warpring_runtime::Error;
 

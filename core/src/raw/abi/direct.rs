@@ -12,6 +12,9 @@
 //!
 //! The worker moves the `ask` from its door into the mailbox slot that the host has numbered for it. So it keeps its
 //! place among the messages that come through the stream.
+//!
+//! An `ask` that finds no free line of either kind takes the stream. A frozen worker leaves its doors alone, so a checkpoint
+//! reads them too.
 
 use super::Frame;
 

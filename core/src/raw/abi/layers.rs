@@ -4,6 +4,9 @@
 //! *layers*, which are added at the end and never moved, so no worker waits for another while the kernel grows.
 //! A layer has one *chunk* for each worker. A chunk has a piece of that worker's key table, if the
 //! kernel is keyed, and then some slots. Each slot is one record, so it takes few cache misses.
+//!
+//! On the GPU only the host can allocate a layer, and the grid leaves for that. A handler cannot wait, so a kernel that
+//! spawns asks for a layer while it still has empty slots.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -2,6 +2,8 @@
 //!
 //! One warp does it for the whole grid, so that the order of a [`Status`]'s groups also holds between
 //! workers. It reads every worker's later groups first, and writes every worker's earlier groups first.
+//!
+//! It also keeps each kernel's totals of messages begun and ended, so `quiescence` reads a few words for each kernel.
 
 use core::ops::Range;
 

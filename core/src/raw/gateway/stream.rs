@@ -5,6 +5,9 @@
 //! Warps that poll one line of the host's memory slow each other down. So only a stream's first gateway,
 //! its *poller*, reads the host's head and signals. It relays them in device memory, where the stream's
 //! other gateways poll.
+//!
+//! Each gateway still reads its own blocks and commands from the host, so the relay adds no read over PCIe. A busy poller
+//! looks for news after every eighth block, so it holds up the others for no longer than that.
 
 use crate::raw::arch::{self, LANES, acquire, fence, host_acquire, host_fence};
 use crate::raw::mem::Gateway;

@@ -3,6 +3,35 @@
 //! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its
 //! methods keep every access within that memory. Each file also holds one protocol, which decides
 //! whose turn it is at the bytes, and has a model test in `models`.
+//!
+//! # Who writes what
+//!
+//! Only loads and stores are atomic over PCIe. So a word in host memory has one writer at a time, though
+//! not always the same one. Words that several workers write at once are in device memory.
+//!
+//! | in host memory | writer |
+//! | --- | --- |
+//! | commands, and the counts of what the host has sent and read | The host. |
+//! | stream | The host, under the channel's lock. Each gateway writes its own progress. |
+//! | the host's copy of a status, a kernel's totals, the log of changes | The status gateway. |
+//! | reply cell | Whoever has the reply ticket: the worker, or the host for a forwarded or a direct `ask`. |
+//! | ask line | The caller that has its lock. The gateway writes its count of asks passed on. |
+//! | reply line | The worker of the `ask` that holds it. |
+//! | request to spawn or stop | The host and the worker, in turn. |
+//! | reports, log lines, Checked records | The worker. |
+//!
+//! | in device memory | writer |
+//! | --- | --- |
+//! | mailbox, copied commands, relayed head and signals | The stream's gateways. The worker fills the slot of a direct `ask`, and the router those of a parcel. |
+//! | door | The gateway that brings the `ask`. |
+//! | status, key table, states | The worker. A spawner writes an actor's first state, and helpers write states during a round. |
+//! | inbox slot | The worker that drew its ticket. |
+//! | an inbox's tickets, depth and pages, the page pool, the list of empty actor slots, a kernel's restarts | Any worker, with atomics. |
+//! | the bits of active warps | Worker warps and the status gateway, with atomics. |
+//! | the budget of pages | Any worker counts them, with atomics. The host sets the limits, between launches. |
+//! | the undo log | The worker. The host empties it while the kernel is frozen. |
+//! | the table of layers | The host. Workers raise the count of layers that they want. |
+//! | the table of buffers | The host, while the kernel is frozen. |
 
 mod activity;
 mod change_log;

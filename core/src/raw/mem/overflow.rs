@@ -7,6 +7,12 @@
 //! A link holds its page's segment beside its address, so a sender never follows a link to a segment
 //! before its own. The pages that it does visit cannot be freed meanwhile, since the worker cannot get
 //! past the sender's ticket until that is filled. So the list needs no other protection.
+//!
+//! Senders that need the same page may each take and clear one. The first to link its page charges the budget, and the
+//! others give theirs back uncharged.
+//!
+//! Overflow is kept at the receiver, and not at the sender, for two reasons. One full inbox does not hold up a sender's
+//! messages to others. And if A sends to C and then to B, what B sends to C in turn must come after A's message.
 
 use super::place::{AtomicWord, Place};
 use super::{Ring, Shard};

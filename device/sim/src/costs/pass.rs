@@ -1,4 +1,32 @@
 //! One pass of a warp, from the mark that begins it to the next such mark: its counts and its kind.
+//!
+//! | counter | what one pass is charged for |
+//! | --- | --- |
+//! | `instructions`, `lane-instructions` | PTX instructions of the warp, and the same times their active lanes |
+//! | `loads`, `shared-loads` | load instructions other than `ld.param`, and those of them from shared memory |
+//! | `atomics` | `atom` and `red` instructions |
+//! | `stack-accesses` | loads and stores of local memory, without the spills that `ptxas` adds |
+//! | `sectors-loaded`, `sectors-stored`, `atomic-sectors` | the 32-byte sectors of device memory that each instruction touches |
+//! | `host-reads`, `host-bytes-read` | load instructions that cross to host memory, and 32 bytes for each sector. A weak load does not cross if the pass has read that sector since its last acquire or fence. |
+//! | `serial-host-reads` | the longest chain of those in which each waits for the one before: for its address, a branch, a store, an acquire or a fence. |
+//! | `pollers-a-line` | the most warps that have read, while idle, one 128-byte line of host memory that this idle pass reads. Use its maximum. |
+//! | `host-stores`, `host-bytes-written` | store instructions to host memory, and 32 bytes for each sector |
+//! | `block-fences`, `device-fences`, `system-fences` | fences by scope. A store or atomic that releases implies one, and a load or atomic that acquires does not. |
+//! | `split-barriers` | warp operations to which lanes came at different instructions |
+//! | `handler-calls` | lanes that ran a handler |
+//! | `instructions-to-reply`, `serial-host-reads-to-reply`, `fences-to-reply` | the counts up to the `replied` mark, or else of the whole pass. Fences of all scopes count. |
+//!
+//! # Marks
+//!
+//! Device code names its passes with PTX comments, `// warpring-mark NAME`, each on a line of its own. A warp that
+//! meets none makes one pass.
+//!
+//! | name | meaning |
+//! | --- | --- |
+//! | `pass`, `gateway`, `status` | A worker warp, a stream gateway or the status gateway begins a pass. |
+//! | `stage` | A warp begins its part in a stage of a round. Its looks at the barrier are passes of their own. |
+//! | `message A0 A1 A2 M0 M1 M2` | The active lanes are about to run a handler. The numbers are the actor type's name and the message type's, each as three little-endian 64-bit words, padded with zeros. |
+//! | `replied` | This pass has just stored its reply, or passed a direct `ask` on. |
 
 use std::ops::{Index, IndexMut};
 
@@ -6,7 +34,7 @@ use crate::ptx::notes::{MessageType, Role};
 
 macro_rules! counters {
     ($($variant:ident = $name:literal,)*) => {
-        /// `docs/simulator.md` says what each counts.
+        /// This module's table says what each counts.
         #[derive(Clone, Copy)]
         pub enum Counter { $($variant),* }
 

@@ -1,4 +1,18 @@
 //! Adds up the passes of the process, and merges them into the file that processes share.
+//!
+//! The file of counts has tab-separated columns under a heading. There is a row for each kind of pass, actor type, message
+//! type, number of handler calls and counter, with its total, median, maximum and histogram. All but the total are rounded up
+//! to 12 significant bits.
+//!
+//! | kind | the pass |
+//! | --- | --- |
+//! | `message`, `mixed` | ran handlers: for one type, or for several types, each of which counts it |
+//! | `idle`, `gateway-idle` | wrote no global memory, and was not its warp's last |
+//! | `line`, `gateway` | began at a `gateway` mark, and passed a direct `ask` on, or else wrote device memory |
+//! | `stage` | began at a `stage` mark, and ran no handler |
+//! | `status` | began at a `status` mark, and fenced for the host |
+//! | `copy` | is a copy by the driver between the host and the device, and has only its bytes |
+//! | `other`, `gateway-other` | did anything else |
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;

@@ -2,6 +2,8 @@
 //!
 //! Workers that lack memory wait, and drop nothing. While any does, a task makes a *review* at intervals. That takes back
 //! what kernels no longer use, and closes the gate of each kernel that cannot go on, so that its callers get an error.
+//!
+//! A sender is refused only by a review that began after its call, so never for a shortage that it has just ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

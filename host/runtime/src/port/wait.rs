@@ -1,4 +1,7 @@
 //! How futures wait on a kernel: they spin briefly, and then park until an executor wakes them.
+//!
+//! On the GPU an asker spins for up to 80 µs, unless 16 futures are parked on its kernel. The service thread looks at the cells
+//! and reply lines of parked askers between its naps, so a reply never waits for the status gateway.
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

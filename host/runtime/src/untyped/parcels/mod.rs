@@ -9,6 +9,12 @@
 //! | `flight.rs` | One parcel, from its sorting to its replies. |
 //! | `values.rs` | Typed values and bytes, into parcels and out of them. |
 //! | `export.rs` | States into arrays on the device. |
+//!
+//! The host still numbers the messages, so order, pressure, counts and checkpoints work as for all others. It goes back to
+//! the workers that were full, so a hot key holds up only the next parcel, for as long as its handlers take.
+//!
+//! A kernel has at most 16 parcels under way, and a call that gets none takes the stream. Up to 16 workspaces are kept,
+//! outside the budget.
 
 pub(super) mod export;
 mod flight;
