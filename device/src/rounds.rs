@@ -22,11 +22,12 @@ const SIGNAL_NANOS: u64 = 100_000;
 /// The pause between two looks at a barrier.
 const PAUSE_NANOS: u32 = 32;
 
-/// A block's shared memory. Each warp writes its own summary, and each thread its own blame. Only the first warp writes
-/// the rest, while the others wait at a barrier.
+/// A block's shared memory. Each warp writes its own summary, and each thread its own element of `blamed`. Only the first
+/// warp writes the rest, while the others wait at a barrier.
 #[repr(C, align(16))]
 struct Shared {
-    /// Copies, which cost no register to keep. The map has addresses in place of offsets.
+    /// Copies of the worker's map and the other records, which then take no registers. The map of the rounds has
+    /// addresses in place of offsets.
     worker: WorkerMap,
     map: RoundMap,
     state: RoundState,
@@ -72,7 +73,8 @@ impl Block {
         unsafe { ptx::shared_role().cast::<*mut Shared>().write(null_mut()) };
     }
 
-    /// `None` in the resident grid. This does not name the shared memory of rounds, which that grid would then pay for.
+    /// The calling thread's block, or `None` in the resident grid. It does not name the shared memory of rounds, since
+    /// that grid would then have to reserve it too.
     ///
     /// # Safety
     ///
@@ -153,7 +155,7 @@ impl Block {
         ptx::timer().wrapping_sub(unsafe { (*self.0).start }).cast_signed().max(0).cast_unsigned()
     }
 
-    /// The host's signals, as some leader has lately read them.
+    /// The host's signals, from a copy in device memory that the blocks refresh from time to time.
     #[inline(always)]
     fn signals(self) -> u64 {
         let RoundLaunch { host_words, device_words, tag, .. } = *self.launch();

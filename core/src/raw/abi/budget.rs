@@ -12,15 +12,15 @@ use crate::data;
 pub struct PageBudget {
     /// How many are in use. Workers change this word, and the host the others.
     pub charged: u64,
-    /// From here on, work that makes the queues longer waits.
+    /// With this many pages in use, work that makes the queues longer waits.
     pub allowed: u64,
-    /// From here on, so does work that only passes messages on, and a handler with extra sends.
+    /// With this many in use, work that only passes messages on waits too, and so does a handler with extra sends.
     pub most: u64,
     /// How many one handler's extra sends may take.
     pub for_one_handler: u64,
 }
 
-/// Why a worker needs a slot. The more depends on it, the further its kernel may grow for it.
+/// Why a worker needs a new slot. The worse a refusal would be, the further its kernel may grow for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// For a spawn or the host's `ask`, whose caller can be told that there is no room.

@@ -13,7 +13,7 @@ use crate::data;
 pub struct ActivityWords {
     /// Atomic words, each with two bits for each of 16 warps.
     pub(crate) marks: [u32; 512],
-    /// The status gateway's notes on the same warps, during one pass.
+    /// The status gateway's own bits for the same warps, which it keeps during one pass.
     pub(crate) notes: [u32; 512],
 }
 

@@ -36,7 +36,8 @@ impl Direct {
     /// passed on.
     pub const ASK_LINE_SIZE: u32 = Self::SIZE + super::LINE as u32;
 
-    /// The values of an `ask`. The first has the door's address, below the record's length in the highest byte.
+    /// The positions of the values in an `ask`'s record. This one has the door's address, and in its highest byte the
+    /// record's length.
     pub(crate) const DESTINATION: u32 = 0;
     /// The lower half is the tag that the door's words get, and the upper the message's number in the mailbox.
     pub(crate) const NUMBERS: u32 = 1;
@@ -45,7 +46,8 @@ impl Direct {
     pub(crate) const FLAG: u32 = Self::SLOT + core::mem::offset_of!(Frame, flag) as u32 / 8;
     pub(crate) const MESSAGE: u32 = Self::SLOT + size_of::<Frame>() as u32 / 8;
 
-    /// A reply follows three values: its verdict, its timestamp, and the worker's count of messages with that outcome.
+    /// The position of the reply in its record. Before it come its verdict, its timestamp, and the worker's count of
+    /// messages with that outcome.
     pub(crate) const REPLY: u32 = 3;
 
     /// The size limit of a message and its key together, each rounded up to 8.
@@ -63,7 +65,7 @@ impl Direct {
         Self::MESSAGE + message_size.min(Self::MAX_MESSAGE).div_ceil(8) as u32
     }
 
-    /// Likewise for its replies, if the largest has this size.
+    /// Like `ask_length`, for a kernel's replies, of which the largest has this size.
     pub(crate) fn reply_length(reply_size: usize) -> u32 {
         Self::REPLY + reply_size.min(Self::MAX_REPLY).div_ceil(8) as u32
     }

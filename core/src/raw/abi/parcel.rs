@@ -33,7 +33,7 @@ impl Column {
         Self { address, stride, offset, size, unit }
     }
 
-    /// The largest unit that divides a number.
+    /// The largest of 8, 4 and 1 that divides a number.
     #[inline(always)]
     pub(crate) const fn unit_of(number: u32) -> u32 {
         match number % 8 {
@@ -96,7 +96,7 @@ pub struct Parcel {
     pub input_count: u32,
     pub output_count: u32,
 
-    /// One warp ranks each *tile* of items, which has two to the power of this many.
+    /// One warp ranks each *tile* of consecutive items. A tile has `1 << tile_shift` items.
     pub tile_shift: u32,
     /// How many *bins* the items are counted in: one for each worker, or for slots just one.
     pub bins: u32,
@@ -140,7 +140,7 @@ pub struct Portion {
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Findings {
-    /// How many items there are from the first index that names no actor on, that one included.
+    /// 0 if every index names an actor. Otherwise the number of items from the first bad index to the parcel's end.
     pub from_stray: u64,
     /// Not zero if any cell was found without a reply.
     pub has_failures: u64,

@@ -26,7 +26,8 @@ pub struct UndoHeader {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct UndoEntry {
     pub position: u32,
-    /// 1 if the slot had no actor. A key's first message is logged only after it has started one.
+    /// 1 if the slot had no actor before this message. That needs a flag, since a key's first message is logged after its
+    /// actor was started.
     pub was_empty: u32,
 }
 

@@ -214,7 +214,7 @@ impl Command {
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Request {
-    /// The actor to stop, or zeros to spawn. The worker leaves the actor that it stopped or
-    /// spawned, or zeros.
+    /// The actor to stop, or zeros to spawn one. The worker writes back the address of the actor that it stopped or
+    /// spawned, or zeros if it could not.
     pub actor: RawAddr,
 }

@@ -21,7 +21,7 @@ const WARPS_A_ROW: u32 = LANES * ActivityWords::WARPS_A_WORD;
 #[derive(Clone, Copy, Debug)]
 pub struct Activity<'a>(u64, PhantomData<&'a ()>);
 
-/// One word's warps, as the lane of the status gateway that has the word sees them.
+/// The warps whose bits are in one word of `ActivityWords`. One lane of the status gateway reads that word.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cohort<'a> {
     activity: Activity<'a>,
@@ -64,7 +64,7 @@ impl<'a> Activity<'a> {
         unsafe { arch::or32(word, bit) };
     }
 
-    /// Settles an active warp, whose lanes have met since they last showed a status.
+    /// Marks an active warp as settled. Its lanes have passed a barrier since they last wrote a status.
     #[inline(always)]
     pub fn settle(self, warp: u32) {
         let (word, bit) = self.bit_of(warp);
@@ -130,7 +130,7 @@ impl<'a> Cohort<'a> {
         unsafe { arch::store32(self.marks(), 0) };
     }
 
-    /// A set of the word's warps, which this lane keeps from one part of a pass to the next.
+    /// A place for a set of this word's warps, which the lane keeps from one part of the gateway's pass to the next.
     #[inline(always)]
     pub fn note(self) -> Place<'a, u32> {
         // SAFETY: only this lane of the status gateway uses this word's note.

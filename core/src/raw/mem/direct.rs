@@ -98,7 +98,8 @@ impl<'a> AskLine<'a> {
         let ask = Reading(own_positions().map(|at| Direct::join(read(at), Direct::tag(passed))));
         let destination = ask.value(Direct::DESTINATION);
         let (door, length) = (destination << 8 >> 8, (destination >> 56) as u32);
-        // The length only counts if its own value has the tag, even if it is 0.
+        // The length is valid only if the first value has the expected tag. So that value is checked even if the length
+        // is 0.
         if !ask.is_whole(length.max(1)) {
             return false;
         }
@@ -316,8 +317,9 @@ mod host {
             arch::host_acquire!(self.passed_word(), "take-passed")
         }
 
-        /// Writes the record that has `earlier` others before it. `old_length` is the length of the last of those. What
-        /// is left of that one is cleared, so that its tag cannot look new when tags wrap.
+        /// Writes an `ask` on the line, as the record that follows `earlier` others. The previous record had `old_length`
+        /// values. Any of those that this one does not overwrite are cleared, so that their tags cannot look new once
+        /// tags wrap.
         ///
         /// # Safety
         ///

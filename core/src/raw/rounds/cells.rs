@@ -8,7 +8,7 @@ use crate::data;
 const MAX_NARROW_SIDE: f64 = 65_536.0;
 const MAX_SIDE: f64 = (1u32 << 31) as f64;
 
-/// `core` has no such function. This one saturates beyond 2⁶³.
+/// Rounds down, since `core` has no `floor`. It saturates beyond 2⁶³.
 #[inline(always)]
 fn floor(value: f64) -> f64 {
     let whole = value as i64 as f64;
@@ -71,7 +71,8 @@ impl Cells {
                 // Rounding up makes the last cell wider than the others, and never narrower.
                 (*side, *scale) = (count as u32, ((count / f64::from(*period)) as f32).next_up());
             } else {
-                // Farther from 0 than this, two positions that differ are not neighbours anyway.
+                // Farther from 0 than this, `f32` is so coarse that two different positions are never within the radius.
+                // So the cells need not reach there.
                 *origin = least.max((-MAX_SIDE / 2.0 * width) as f32).min(greatest);
                 let count = -floor(-f64::from(greatest - *origin) / width);
                 (*side, *scale) = (count.clamp(1.0, MAX_SIDE) as u32, width.recip() as f32);
@@ -126,7 +127,8 @@ impl Cells {
     }
 }
 
-/// An array of up to three values. It has no loop, which a GPU's compiler might leave, with the array on the stack.
+/// Makes an array of up to three values with no loop. A GPU's compiler might not unroll a loop, and would then keep the
+/// array on the stack.
 #[inline(always)]
 pub(crate) fn each_axis<T: Copy, const D: usize>(value: impl Fn(usize) -> T) -> [T; D] {
     let mut values = [value(0); D];

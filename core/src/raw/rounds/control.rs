@@ -26,7 +26,8 @@ pub struct RoundControl<'a> {
     pub(crate) worker: &'a WorkerMap,
 }
 
-/// It wraps, since the GPU's panic handler uses it, and must not be able to panic itself.
+/// The address of a field of the header. The sum wraps and is not checked, since the GPU's panic handler uses it, and
+/// must not panic itself.
 macro_rules! field {
     ($control:expr, $name:ident) => {
         $control.address().wrapping_add(offset_of!(RoundHeader, $name) as u64)
@@ -122,7 +123,7 @@ impl<'a> RoundControl<'a> {
         }
     }
 
-    /// Passes the actors on, with all that the caller has written.
+    /// Gives the actors to the worker, the helpers or the host, who then sees all that the caller has written.
     #[inline(always)]
     pub fn pass_to(self, turn: Turn) {
         // The host reads its word only between two launches.
@@ -281,7 +282,7 @@ impl<'a> RoundControl<'a> {
 
 /// How the blocks of a GPU share a stage.
 impl RoundControl<'_> {
-    /// What `poll_stage` has to be given first.
+    /// The value to pass to `poll_stage` when waiting for the next stage.
     #[inline(always)]
     pub fn opened(self) -> u64 {
         self.signal(Signal::Opened).load()
@@ -295,7 +296,8 @@ impl RoundControl<'_> {
         self.signal(Signal::Opened).store((opened | 1) + 1 + u64::from(leaves));
     }
 
-    /// Once the stage after `opened` is open, gives the next value of that, which is odd if the blocks are to leave.
+    /// Looks whether the stage after `opened` is open. If so, returns the new value of `Signal::Opened`, which is odd if
+    /// the blocks are to leave.
     #[inline(always)]
     pub fn poll_stage(self, opened: u64) -> Option<u64> {
         match acquire!(self.signal(Signal::Opened), "await-stage") {

@@ -12,9 +12,11 @@ pub struct RoundLaunch {
     pub seats: u64,
     /// The device address of two atomic words of the host's: its signals, and one that is set to 1 once the launch runs.
     pub host_words: u64,
-    /// The same for two in device memory: a copy of the signals, and when that was made. So few read over PCIe.
+    /// The address of two atomic words in device memory: a copy of the host's signals, and the time of that copy. Most
+    /// blocks read the copy, so few reads cross PCIe.
     pub device_words: u64,
-    /// Signals count only if their other bits are these, which differ from one launch to the next.
+    /// The host's signals apply to this launch only if their upper bits equal this tag, which differs from one launch to
+    /// the next.
     pub tag: u64,
     /// The host's wall clock at launch, in microseconds, and how long the blocks may stay.
     pub wall_micros: u64,

@@ -141,7 +141,7 @@ macro_rules! parts {
 }
 
 parts! {
-    /// These two lie in the worker's shard, until the kernel grows.
+    /// The actors' states, and below their generations. Both lie in the worker's shard, until the kernel grows.
     States,
     Generations,
     Settings,
@@ -157,33 +157,38 @@ parts! {
     Awake,
     /// The actors that have just stopped running, and so show an old view in the other row.
     Stale,
-    /// A row for each row of the ring, and one more for the next round's first phase.
+    /// A bit for each actor that was woken. It has a row for each row of `Pushes`, and one more for the next round's
+    /// first phase.
     Woken,
-    /// For each row of `Woken`, whether each block has an actor to run then. Only threads keep these two.
+    /// For each row of `Woken`, whether each block has an actor to run then. Only threads use this part and the next.
     IsDue,
     HasStale,
     /// For each span, whether one of its actors has handled a message since the last round.
     IsTouched,
-    /// The ring: for each actor, the codes of what was pushed to it for a phase.
+    /// A ring with a row for each coming phase. A row has the encoded value of what was pushed to each actor for that
+    /// phase.
     Pushes,
     /// For each row of the ring, whether a delayed push waits in it.
     IsPending,
-    /// For each actor, how many it has given birth to, and room for their states.
+    /// For each actor, how many children it has had in this phase, and below, room for their states.
     Litters,
     Newborn,
-    /// How many are born to the earlier words of a block, and to the earlier blocks.
+    /// For each word of actors, how many children the earlier words of its block have. Below, the same for the earlier
+    /// blocks.
     BornInBlock,
     BornBefore,
-    /// A bit for each free actor or empty slot, and how many the earlier words of a block have, and the earlier blocks.
+    /// A bit for each free actor or empty slot. The next two count those bits: in the earlier words of a block, and in
+    /// the earlier blocks.
     Marked,
     MarkedInBlock,
     MarkedBefore,
     /// The best claim to each resource, and then to each actor.
     Claims,
-    /// For each actor, 1 more than the place in `Claims` that it wants, and than the index that has won it. Else 0.
+    /// For each actor, the position in `Claims` that it has claimed, and below, the index of the actor that has won it.
+    /// Both are stored plus 1, so 0 stands for none.
     Wanted,
     Claimants,
-    /// The pool of letters, the numbers of its spare ones, and the `Posted` ones.
+    /// The pool of letters. The next two have the numbers of its spare ones, and the `Posted` ones.
     Letters,
     Spare,
     Posted,
@@ -200,13 +205,15 @@ parts! {
     Pieces,
     Gathered,
     Scatters,
-    /// How many actors each bucket has, where they begin in its block, and how many the earlier blocks have.
+    /// How many actors each bucket has. The next two say where a bucket's actors begin within its block, and how many the
+    /// earlier blocks have.
     Counts,
     Starts,
     SightedBefore,
     /// Each actor's position, and its rank in its bucket.
     Positions,
-    /// A `Sighting` of each living actor, by bucket, and then within each bucket by index.
+    /// A `Sighting` of each living actor, grouped by bucket. The next part has the same, sorted by index within each
+    /// bucket.
     Unsorted,
     Sightings,
 }
@@ -294,7 +301,7 @@ impl Part {
             Woken | IsDue => shape.rows + 1,
             _ => 1,
         };
-        // Even an array that is not needed has one element, so that any index can be cut to it.
+        // Even an array that is not needed has one element, so that any index can be clamped to its last element.
         Some(Extent { rows, length: if is_needed { length.max(1) } else { 1 }, element })
     }
 }
@@ -352,7 +359,7 @@ impl RoundMap {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Envelope {
     pub time: u64,
-    /// It grows with each letter of its sender.
+    /// A number that rises with each letter of one sender, and so keeps that sender's order.
     pub sequence: u64,
     pub sender: u32,
     pub receiver: u32,

@@ -28,7 +28,7 @@ impl<'a> RoundMemory<'a> {
         Self { control, map, origin: control.address() }
     }
 
-    /// The same through a copy of the map, in which the offsets have been replaced by addresses.
+    /// Like `new`, through a copy of the map in which the offsets have been replaced by addresses.
     ///
     /// # Safety
     ///
@@ -88,14 +88,15 @@ impl<'a> RoundMemory<'a> {
         unsafe { self.array(part) }
     }
 
-    /// The bits of the actors that were woken for a row of the ring. Any greater number gives those for the next round.
+    /// A bit for each actor that was woken for the phase of this row of `Part::Pushes`. A row beyond that ring gives the
+    /// actors that are woken for the next round.
     #[inline(always)]
     pub(crate) fn woken(self, row: u32) -> Array<'a, u32> {
         // SAFETY: the part has `u32`s, in one row more than the ring.
         unsafe { self.row(Part::Woken, row.min(self.shape().rows)) }
     }
 
-    /// Whether each block has an actor to run, for the same rows.
+    /// A flag for each block that has an actor to run, for the same rows as `woken`.
     #[inline(always)]
     pub(crate) fn due(self, row: u32) -> Array<'a, u32> {
         // SAFETY: the part has `u32`s, in one row more than the ring.
@@ -139,7 +140,7 @@ impl<'a> Worker<'a> {
         unsafe { RoundControl::of(self.map) }
     }
 
-    /// The same for the arrays. Only the code of a step may ask for them.
+    /// The kernel's arrays, if it moves in rounds. Only the code of a step may ask for them.
     #[inline(always)]
     pub(crate) fn rounds(self) -> Option<RoundMemory<'a>> {
         // SAFETY: a worker in rounds steps only while it has the actors.

@@ -48,7 +48,7 @@ pub enum Signal {
     Growth,
     /// The time of the first letter that this stage has seen waiting, with its bits flipped.
     Earliest,
-    /// How many letters this stage has asked the pool for, and how many it has listed.
+    /// How many spare letters this stage has asked the pool for, and below, how many letters it has listed for delivery.
     Taken,
     Listed,
     /// The first [`Failure`], or 0.
@@ -102,7 +102,7 @@ pub(crate) const SPAN: u32 = if crate::raw::arch::LANES > 1 { 32 } else { super:
 pub struct RoundState {
     /// How many rounds are complete.
     pub number: u64,
-    /// The helpers stop once this many are, or at this simulated time.
+    /// The helpers stop once this many rounds are complete, or at the simulated time below.
     pub(crate) limit: u64,
     pub(crate) until: u64,
     /// This round covers the ticks from `now` up to `end`. Between rounds, all before `now` is over.
@@ -114,7 +114,8 @@ pub struct RoundState {
     pub(crate) ran: u64,
     /// How many phases have begun in this runtime.
     pub(crate) phases: u64,
-    /// When the helpers got the actors, or once they are back, until when the worker may keep them.
+    /// While the helpers have the actors, the wall time at which they got them. Otherwise, until when the worker may keep
+    /// them.
     pub(crate) wall: Stamp,
     /// The phase, and how many came before it in this round, repeats included.
     pub(crate) phase: u32,
@@ -134,7 +135,8 @@ pub struct RoundState {
     /// Whether any actor is awake or woken, and whether the last total said to stop.
     pub(crate) is_due: u32,
     pub(crate) is_finished: u32,
-    /// Whether actors sleep until the next round, and whether this stage is the one that wakes those of the last.
+    /// Whether any actor sleeps until the next round, and below, whether this stage wakes the actors that slept through
+    /// the rest of the last round.
     pub(crate) has_resting: u32,
     pub(crate) wakes_resting: u32,
     /// Whether this `RUN` goes on with what an earlier one of the phase has left unfinished.
@@ -183,7 +185,7 @@ pub struct RoundOrders {
     pub(crate) after: u64,
     pub(crate) until: u64,
     pub(crate) reports_each: u64,
-    /// The last order under which it has said that no further round will start.
+    /// The number of the last order for which the worker has sent a `REST` report.
     pub(crate) rested: u64,
     /// How many rounds it has reported.
     pub reported: u64,
@@ -215,7 +217,8 @@ impl RoundRecord {
 #[derive(Clone, Copy, Debug)]
 pub struct Rest {
     pub order: u64,
-    /// Whether nothing is left to do, and whether nothing is before the end of the run.
+    /// Whether all actors sleep with nothing on its way to them, and below, whether nothing more happens before the run's
+    /// end time.
     pub is_asleep: bool,
     pub is_idle: bool,
     /// The simulated time, unless a round has failed.

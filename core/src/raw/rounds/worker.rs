@@ -14,7 +14,8 @@ use crate::raw::{Command, Entry, Flag, Kind, Mode, Platform, RawAddr, ReplyTicke
 /// The most rounds that one step reports.
 const MAX_REPORTS: u64 = 32;
 
-/// Whether the worker has its actors. If it has not and `has_news`, it asks for them.
+/// Whether the worker has its actors, and not the helpers. If it has not, and a message or command waits (`has_news`),
+/// this asks the helpers to give them back.
 #[inline(never)]
 pub(crate) fn has_actors(control: RoundControl<'_>, has_news: bool) -> bool {
     let look = || {
@@ -115,7 +116,7 @@ fn hand_over(memory: RoundMemory<'_>, [limit, until]: [u64; 2], wall: Stamp) {
     }
 }
 
-/// Whether the host has been sent word of each round, which it must before the kernel may end.
+/// Whether every round has been reported to the host. The kernel may not end before that.
 #[inline(always)]
 pub(crate) fn has_reported_all(control: RoundControl<'_>) -> bool {
     control.state().get().number == control.orders().get().reported
@@ -157,7 +158,8 @@ fn post(state: &StateView<'_>, at: u32, kind: Kind, details: [u64; 2], bytes: Pa
     state.worker.list(at, at);
 }
 
-/// Puts the next of the rounds up to `number` into the outbox, or only the last if the host wants no other.
+/// Puts reports of the rounds up to `number` into the outbox, as many as one step may. If the host does not want each
+/// round, it reports only the last.
 #[inline(never)]
 fn report_rounds(
     mut state: StateView<'_>,
@@ -178,7 +180,7 @@ fn report_rounds(
     });
 }
 
-/// Tells the host that no further round will start, and moves the clock to the time that it tells.
+/// Reports to the host that no further round will start. It also moves the simulated time on to the one in that report.
 #[inline(never)]
 fn report_rest(mut state: StateView<'_>, memory: RoundMemory<'_>, rest: Rest) {
     let control = memory.control;

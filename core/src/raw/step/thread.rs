@@ -142,7 +142,7 @@ impl Method for ByThread {
 
 /// Fills the slot of a posting that has one, and sets its flag.
 #[inline(always)]
-fn deliver(message: &Outgoing<'_>) {
+fn fill_slot(message: &Outgoing<'_>) {
     let flag = message.fill();
     // Pairs with the load in `Ring::peek`. A thread's fence is free, so each flag is set while its slot is cached.
     fence!("fill-slot");
@@ -155,7 +155,7 @@ fn deliver_each<'a>(end: u32, posting: impl FnMut(u32) -> Outgoing<'a>) -> (u32,
     let (mut delivered, mut has_others) = (0, false);
     for message in (0..end).map(posting) {
         if message.has_slot() {
-            deliver(&message);
+            fill_slot(&message);
             message.forget();
             delivered += 1;
         } else {
@@ -175,7 +175,7 @@ fn deliver_counted(worker: Worker<'_>, end: u32, counts: &mut TicketCounts<'_>) 
 /// Likewise, for messages that all go to one inbox, and have no postings.
 #[inline(never)]
 fn deliver_run<'a>(worker: Worker<'a>, counts: &TicketCounts<'a>) {
-    counts.assign_run(worker, deliver);
+    counts.assign_run(worker, fill_slot);
 }
 
 /// Runs `batch` and the messages that follow it in its source. Returns `false` if one is left pending.

@@ -5,8 +5,8 @@ use crate::raw::mem::{Message, StateView, UndoLog};
 use crate::raw::{Stamp, UndoEntry, arch};
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// Readies the first `length` messages of a keyed kernel, or of one that keeps an undo log. Returns how many of those
-    /// can be handled now.
+    /// Prepares the first `length` messages of a batch: it finds the actors of their keys, and copies their slots to the
+    /// undo log if there is one. Returns how many of them can be handled now.
     #[inline(always)]
     pub(super) fn prepare(&mut self, message: Message<'a>, mut length: u32, now: Stamp) -> u32 {
         if self.state.command.keeps_undo_log() {

@@ -10,7 +10,7 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Failure, Part};
 use crate::rounds::{Push, Rounds};
 
-/// How many the actor at an index has given birth to. The index may be beyond the slots.
+/// How many children the actor at an index has had in this phase. The index may be beyond the slots.
 #[inline(always)]
 fn litter<A: Rounds>(scene: &Scene<'_, A, impl Helper>, parent: u32) -> u32 {
     if parent < scene.memory.shape().slots {
@@ -84,7 +84,7 @@ fn move_in<A: Rounds>(scene: &Scene<'_, A, impl Helper>, newborn: u32, index: u3
     memory.numbers(Part::Alive).set_bit(index);
     scene.awake.set_bit(index);
     world.flag_block(world.row(1), index);
-    // What was on its way to the slot's last actor is not for this one.
+    // Drop the delayed pushes that were on their way to the slot's previous actor.
     for delay in 1..memory.shape().rows {
         (0..A::Push::WORDS as u32).for_each(|number| world.codes(delay, index).set(number, 0));
         if delay != 1 {

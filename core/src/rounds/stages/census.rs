@@ -4,7 +4,8 @@ use super::lanes::prefix_sums;
 use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Array, Part, RoundMemory};
 
-/// Each block marks its slots and counts them. The end of that stage adds up the blocks' counts.
+/// A set of slots, such as the free ones, whose n-th member can be found quickly. Each block marks and counts its own
+/// slots, and the end of that stage adds up the blocks' counts.
 #[derive(Clone, Copy)]
 pub(crate) struct Census<'a>(pub RoundMemory<'a>);
 
@@ -46,10 +47,12 @@ impl Census<'_> {
     }
 }
 
-/// Finds the last of `count` sums from `first` on that is at most `number`, and takes it from that.
+/// Searches `count` ascending sums, from position `first` on, for the last one that is at most `number`. Subtracts that
+/// sum from `number`.
 #[inline(always)]
 fn descend(sums: Array<'_, u32>, mut first: u32, mut count: u32, number: &mut u32) -> u32 {
-    // A thread compares the last few all at once, which is sooner done than steps that wait for each other.
+    // A thread ends the binary search by comparing this many sums at once, which is faster than more steps that each wait
+    // for the last.
     const AT_ONCE: u32 = if LANES == 1 { 32 } else { 1 };
     while count > AT_ONCE {
         let half = count / 2;

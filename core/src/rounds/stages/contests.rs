@@ -11,14 +11,16 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Part, SpaceKind};
 use crate::rounds::Rounds;
 
-/// How many claims a thread holds back. A lane enters its own at once.
+/// How many claims a thread collects before it writes them to `Part::Claims`. A warp's lane writes each claim at once.
 const HELD: usize = if LANES == 1 { 32 } else { 0 };
 
-/// The claims that a task has yet to enter. An atomic operation waits for its cache line, so a thread first fetches many.
+/// The claims that a task has collected and not yet written. Each write is an atomic operation, which waits for its cache
+/// line, so a thread first prefetches the lines of many claims.
 #[derive(Default)]
 pub(crate) struct Bids {
     count: Cell<usize>,
-    /// Each one's place, and its priority above the inverse of its actor's index.
+    /// For each claim, its position in `Part::Claims` and its bid: the priority in the upper half, and the claimant's
+    /// index, inverted, in the lower.
     held: [Cell<(u32, u64)>; HELD],
 }
 
@@ -63,9 +65,10 @@ pub(super) fn survey<A: Rounds>(scene: &Scene<'_, A, impl Helper>, block: u32, _
                 scene.helper.blame(word * 32 + bit, || A::is_free(view))
             },
         );
-        // The code of the application never sees the view of an empty slot.
+        // The application's `is_free` is never given the view of an empty slot.
         let free = if alive == u32::MAX { mask_of(is_free) } else { for_bits(alive, is_free) };
-        // Whoever has just been won is woken. But a `Nearby` space has cleared those bits by now.
+        // An actor that has just been won is marked as woken, so only woken ones can have a claimant. A `Nearby` space
+        // has cleared those marks by now.
         let woken =
             if const { is_in::<A>(SpaceKind::NEARBY) } { free } else { scene.woken.get(word) };
         let is_won = |bit| memory.numbers(Part::Claimants).get(word * 32 + bit) != 0;
@@ -74,7 +77,8 @@ pub(super) fn survey<A: Rounds>(scene: &Scene<'_, A, impl Helper>, block: u32, _
     census.count(block);
 }
 
-/// Every claimant has woken itself, and so is found among those bits.
+/// The stage `SETTLE`: tells each claimant of a span whether it has won. A claim wakes its claimant, so only woken actors
+/// are looked at.
 #[inline(always)]
 pub(super) fn settle<A: Rounds>(scene: &Scene<'_, A, impl Helper>, span: u32, _: &mut Tally) {
     let (memory, row) = (scene.memory, scene.world.row(1));
@@ -93,7 +97,8 @@ pub(super) fn settle<A: Rounds>(scene: &Scene<'_, A, impl Helper>, span: u32, _:
         }
     }
     for word in words {
-        // Other tasks set further bits meanwhile, so the lanes take the leader's.
+        // Other tasks set more of these bits meanwhile. So that all lanes agree, they use the value that the leader has
+        // read.
         for_bits(
             arch::shuffle(woken.load(word), 0),
             #[inline(always)]
@@ -102,7 +107,7 @@ pub(super) fn settle<A: Rounds>(scene: &Scene<'_, A, impl Helper>, span: u32, _:
                 let Some(place) = wanted.get(index).checked_sub(1) else {
                     return false;
                 };
-                // The winner clears the claim. A loser sees that or the winner's, and neither is its own.
+                // The winner resets the claim to 0. So a loser reads either 0 or the winner's bid, and never its own.
                 if claims.word(place).load() as u32 != !index {
                     wanted.set(index, 0);
                     return false;

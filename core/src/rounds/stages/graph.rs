@@ -156,10 +156,12 @@ impl<'s, 'a, A: Vertex, H: Helper> Edges<'s, 'a, A, H> {
         GraphPlace { targets, edges, gathered }
     }
 
-    /// Scatters for the vertices that have these bits in a word, whose handlers have returned. Every lane calls this.
+    /// Pushes along the edges of some vertices whose handlers have returned. `vertices` has a bit for each, within one
+    /// word. Every lane calls this.
     #[inline(always)]
     pub fn scatter_word(&self, word: u32, vertices: u32, tally: &mut Tally) {
-        // A lane scatters a short row alone. All lanes share a longer one, and so does a thread with itself.
+        // A vertex with few edges is scattered by one lane. One with more is left for the loop below, where all lanes
+        // share its edges. A thread leaves every vertex for that loop.
         let longer = for_bits(
             vertices,
             #[inline(always)]
@@ -190,7 +192,7 @@ impl<'s, 'a, A: Vertex, H: Helper> Edges<'s, 'a, A, H> {
         }
     }
 
-    /// Scatters some of a vertex's edges, lanes side by side. No handler is using it.
+    /// Pushes along some of a vertex's edges, lanes side by side. The vertex's handler is not running.
     #[inline(always)]
     fn scatter_together(&self, vertex: u32, range: Range<u32>, tally: &mut Tally) {
         // SAFETY: nobody writes the state meanwhile.
@@ -200,7 +202,8 @@ impl<'s, 'a, A: Vertex, H: Helper> Edges<'s, 'a, A, H> {
             #[inline(always)]
             || {
                 if LANES == 1 && A::Push::WORDS != 0 && scene.memory.shape().rows > 2 {
-                    // The ring is too large for the cache, and an atomic operation would wait for each miss in turn.
+                    // The ring of pushes is too large for the cache, and each atomic operation would wait for its own
+                    // miss. So prefetch all first.
                     for edge in range.clone() {
                         // SAFETY: the edge is the vertex's, and nobody writes its value meanwhile.
                         let (value, _, target) = unsafe { self.read(edge) };
@@ -221,7 +224,8 @@ impl<'s, 'a, A: Vertex, H: Helper> Edges<'s, 'a, A, H> {
     fn gather_piece(&self, number: u32) {
         let (scene, (vertex, range)) = (self.scene, self.piece(number));
         let due = Span::load(scene, vertex / SPAN).due.get((vertex / 32) as usize % WORDS).copied();
-        // A letter can have any actor called.
+        // A letter can wake any living actor. So in a kernel with letters, this gathers for every living vertex, and not
+        // only for those that are due.
         let may_run = if A::Push::HAS_LETTERS {
             Some(scene.memory.numbers(Part::Alive).get(vertex / 32))
         } else {

@@ -3,14 +3,15 @@
 use crate::raw::arch::{self, LANES, Lanes};
 use crate::rounds::Combine;
 
-/// Gives back a closure. As the argument of a call, that can be marked `#[inline(always)]`, and so compiled for AVX2.
+/// Returns its closure unchanged. Rust allows `#[inline(always)]` on a closure only as the argument of a call, and a
+/// closure must be inlined to be compiled for AVX2.
 #[inline(always)]
 pub(super) fn inlined<F>(closure: F) -> F {
     closure
 }
 
-/// Waits for the other lanes, after they have run the application's code. If that has ended one by a panic,
-/// it ends them all, since what they would get from that lane is undefined.
+/// Waits for the other lanes, after they have run the application's code. If a panic there has ended one lane, this ends
+/// them all, since any value that they took from that lane would be undefined.
 #[inline(always)]
 pub(super) fn meet() {
     Lanes::new(true).meet();
@@ -109,7 +110,8 @@ impl<T: Combine> Columns<T> {
         Self([T::IDENTITY; EACH])
     }
 
-    /// The column of a number. On a warp, only that column's lane has it.
+    /// The partial result to which value `number` is added. On a warp each lane has one, so only lane `number % 32` may
+    /// call this.
     #[inline(always)]
     #[expect(clippy::indexing_slicing, reason = "the index is reduced to the length")]
     fn own(&mut self, number: u32) -> &mut T {

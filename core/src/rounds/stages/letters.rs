@@ -22,7 +22,8 @@ fn boxes(memory: RoundMemory<'_>) -> Array<'_, Letterbox> {
     unsafe { memory.array(Part::Letterboxes) }
 }
 
-/// Tells `Marked` that an actor is still to get its call for being awake. Letters are never scattered, so that mark is free.
+/// The mark of an awake actor whose handler has yet to be called in this phase. It reuses the bit of `SCATTERS`, which a
+/// kernel with letters never sets.
 const WAITS: u8 = Marks::SCATTERS;
 
 #[inline(always)]
@@ -32,7 +33,7 @@ pub(super) fn run<A: Rounds>(scene: &Scene<'_, A, impl Helper>, number: u32, tal
     // SAFETY: the part has whole blocks, and in this stage each element is its own span's.
     let flipped_time = |index: u32| unsafe { *earliest.lend_unchecked(index) };
     let (span, is_resumed) = (Span::load(scene, number), state.is_resumed != 0);
-    // A resumed stage finds those that still wait among the woken.
+    // If this `RUN` goes on from an unfinished one, the actors whose handlers are yet to be called were marked as woken.
     let turns = if is_resumed { zip_bits(span.woken, span.due, |a, b| a & b) } else { span.due };
     let mut visits = turns;
     for (word, visits) in (span.first..).zip(&mut visits) {
@@ -98,11 +99,12 @@ pub(super) fn run<A: Rounds>(scene: &Scene<'_, A, impl Helper>, number: u32, tal
             store_bits(memory.numbers(Part::HasAdded), span.first, either(have_added, visits));
         }
     }
-    // One that is unfinished may yet go to sleep, so only the last `RUN` of a phase has a say on who is awake.
+    // An actor that has letters left may still go to sleep. So only the last `RUN` of a phase decides whether any is
+    // awake.
     tally.news().set_if(News::AWAKE, has_any(&awake));
 }
 
-/// Asks for the letters and states of a span's visits all at once, since each is a miss in the cache.
+/// Prefetches the letters and states of all the actors that a span will visit, since each would be a cache miss.
 #[inline(always)]
 fn prefetch<A: Rounds>(scene: &Scene<'_, A, impl Helper>, first: u32, visits: &[u32]) {
     let (pool, boxes) = (Pool::<A>::of(scene.memory), boxes(scene.memory));
@@ -124,7 +126,8 @@ fn next_of_first<A: Rounds>(pool: &Pool<'_, A>, boxes: Array<'_, Letterbox>, ind
     }
 }
 
-/// Calls one actor's handler: first if it has its `turn` for being awake, and then for each letter of this round.
+/// Calls one actor's handler: once with no letter if it has a `turn`, as an awake actor does, and then once for each
+/// letter of this round.
 #[inline(always)]
 fn visit<A: Rounds>(
     scene: &Scene<'_, A, impl Helper>,
@@ -153,7 +156,7 @@ fn visit<A: Rounds>(
         }
         let (mut inputs, mut mail) = (Inputs::NONE, Mail { calls, ..Mail::NONE });
         if core::mem::take(&mut has_turn) {
-            // A later phase comes after the round's letters.
+            // The round's letters are all handled in its first phase, so a later phase has the time that follows them.
             (inputs, mail.time) =
                 (scene.take_inputs(index), if round.step == 0 { round.now } else { round.end - 1 });
         } else {
@@ -194,8 +197,9 @@ pub(super) fn deliveries(posted: u32, shares: u32) -> u32 {
     posted.div_ceil(SPAN) * shares
 }
 
-/// Puts a span of the posted letters into their boxes. On threads, each share has an item for each span, and takes only the
-/// letters for its own actors. So their cache lines stay with the thread that is going to run them.
+/// The stage `DELIVER`: puts one span of the sent letters into their receivers' boxes. On threads, each thread's share
+/// has an item for every span, and takes only the letters for that share's actors. So a box's cache line stays with the
+/// thread that will run its actor.
 #[inline(always)]
 pub(super) fn deliver<A: Rounds>(scene: &Scene<'_, A, impl Helper>, item: u32, tally: &mut Tally) {
     let (memory, count, shape) = (scene.memory, scene.world.state.posted, scene.memory.shape());

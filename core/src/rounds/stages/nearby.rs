@@ -19,7 +19,7 @@ use crate::rounds::{Combine, Located};
 /// How many actors ahead a thread prefetches a state. Actors run in the order of their cells, but states lie by index.
 const AHEAD: u32 = 4;
 
-/// An actor's wrapped position, and how many came to its bucket before it.
+/// An actor's wrapped position, and its rank: how many actors were counted into its bucket before it.
 #[repr(C)]
 struct Ranked<const D: usize>([f32; D], u32);
 
@@ -40,7 +40,7 @@ fn sightings<'a, A: Located<D>, const D: usize>(
     unsafe { [scene.memory.array(Part::Unsorted), scene.memory.array(Part::Sightings)] }
 }
 
-/// The place of a living actor, in the stage `RUN`.
+/// What a living actor's handler needs to find its neighbours, in the stage `RUN`.
 #[inline(always)]
 pub(crate) fn place<'a, A: Located<D>, const D: usize>(
     scene: &Scene<'a, A, impl Helper>,
@@ -76,7 +76,8 @@ pub(crate) fn work<A: Located<D>, const D: usize>(
     }
 }
 
-/// Counts a span's actors into their buckets, makes their views, and wakes those that were woken.
+/// The stage `COUNT` of one span: counts its actors into their buckets, makes their views, and marks the woken ones as
+/// awake.
 #[inline(always)]
 fn count<A: Located<D>, const D: usize>(
     scene: &Scene<'_, A, impl Helper>,
@@ -122,7 +123,8 @@ fn count<A: Located<D>, const D: usize>(
     }
 }
 
-/// Turns a block of counts into starts, and clears them for the next phase.
+/// Turns one block of the buckets' counts into each bucket's start within that block, and clears the counts for the next
+/// phase.
 #[inline(always)]
 fn scan<A: Located<D>, const D: usize>(scene: &Scene<'_, A, impl Helper>, block: u32) {
     let (memory, first) = (scene.memory, block * BLOCK);
@@ -157,7 +159,8 @@ fn sight<A: Located<D>, const D: usize>(scene: &Scene<'_, A, impl Helper>, span:
     }
 }
 
-/// The ranks in a bucket came from a race, so this puts its sightings in the order of their indices.
+/// The stage `ORDER`. The ranks within a bucket depend on which thread came first, so this sorts each bucket's sightings
+/// by index.
 #[inline(always)]
 fn order<A: Located<D>, const D: usize>(scene: &Scene<'_, A, impl Helper>, span: u32) {
     let (memory, [unsorted, sorted]) = (scene.memory, sightings(scene));

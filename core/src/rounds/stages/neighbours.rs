@@ -9,17 +9,17 @@ use crate::raw::arch;
 use crate::raw::rounds::{Array, BLOCK, Part, RoundMemory, each_axis, on_axis};
 use crate::rounds::Neighbour;
 
-/// How many neighbours one search notes.
+/// How many neighbours one call of `Search::fill` collects at most.
 const BATCH: usize = 64;
 
-/// An actor as its neighbours find it.
+/// What the neighbours of an actor in a `Nearby` space can see of it: its position, index and view.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Sighting<V, const D: usize> {
     pub(super) position: [f32; D],
     pub(super) index: u32,
     pub(super) view: V,
-    /// Lets a GPU load it in fewer instructions.
+    /// Aligns the record to 8 bytes, so that a GPU loads it in fewer instructions.
     pub(super) alignment: [u64; 0],
 }
 
@@ -46,17 +46,18 @@ pub(super) fn bucket_of<const D: usize>(memory: RoundMemory<'_>, position: [f32;
     memory.shape().buckets.of(memory.shape().cells.locate(position))
 }
 
-/// Where a bucket's sightings begin. The one after the last gives how many there are.
+/// The position of a bucket's first sighting in the sorted array. For the bucket after the last, that is the number of
+/// sightings.
 #[inline(always)]
 pub(super) fn start_of(memory: RoundMemory<'_>, bucket: u32) -> u32 {
     memory.numbers(Part::SightedBefore).get(bucket / BLOCK)
         + memory.numbers(Part::Starts).get(bucket)
 }
 
-/// Where an actor is, among all others.
+/// One actor's position in a `Nearby` space, with the memory in which its neighbours are looked up.
 #[derive(Debug)]
 pub struct NearbyPlace<'a, V, const D: usize> {
-    /// That of a kernel whose sightings have these types, in a stage that does not write them.
+    /// The memory of a kernel whose sightings have the types `V` and `D`. The current stage does not write those.
     memory: RoundMemory<'a>,
     position: [f32; D],
     views: core::marker::PhantomData<&'a V>,
@@ -76,7 +77,8 @@ impl<'a, V: Copy, const D: usize> NearbyPlace<'a, V, D> {
         let (place, image) = (Self { ..*self }, self.position);
         let cell = self.memory.shape().cells.locate(image);
         let search = Search { place, own, cell, step: 0, candidates: [0; 2], image };
-        // With zeros, the compiler would clear `found` along with them, and on a GPU byte by byte.
+        // These do not start as zeros, since the compiler would then clear `found` along with them, on a GPU byte by
+        // byte.
         Neighbours { search, next: 1, count: 1, found: MaybeUninit::uninit() }
     }
 
@@ -90,7 +92,8 @@ impl<'a, V: Copy, const D: usize> NearbyPlace<'a, V, D> {
 #[repr(C)]
 pub(crate) struct Neighbours<'a, V, const D: usize> {
     search: Search<'a, V, D>,
-    /// The latest search has written `count` numbers of sightings, of which `next` have been given.
+    /// The latest search has put `count` sightings' numbers into `found`, and the iterator has returned the first `next`
+    /// of them.
     next: u32,
     count: u32,
     found: MaybeUninit<[u32; BATCH]>,
@@ -101,11 +104,12 @@ struct Search<'a, V, const D: usize> {
     place: NearbyPlace<'a, V, D>,
     own: u32,
     cell: [u32; 3],
-    /// The next of the cells around. It has two bits for each axis, which count from 0 to 2.
+    /// Which of the cells around the actor is to be searched next. It has two bits for each axis, which count from 0 to
+    /// 2.
     step: u32,
-    /// The start and the end of the rest of the current cells' sightings.
+    /// The range of the sightings that are yet to be looked at in the current cells.
     candidates: [u32; 2],
-    /// The actor's position as they see it across the box's edges.
+    /// The actor's position, moved by the box's size if the current cells lie across an edge that wraps round.
     image: [f32; D],
 }
 
@@ -122,7 +126,7 @@ fn measure<const D: usize>(position: [f32; D], image: [f32; D]) -> ([f32; D], f3
 #[derive(Clone, Copy)]
 struct Beside {
     cell: u32,
-    /// What to take from the actor's position, to get the one that the cell sees across the box's edge.
+    /// What to subtract from the actor's position if this cell lies across an edge that wraps round, and else 0.
     shift: f32,
     exists: bool,
 }
@@ -161,7 +165,7 @@ impl<V: Copy, const D: usize> Search<'_, V, D> {
                 (count, at) = (count + u32::from(is_near & (other.index != own)), at + 1);
             }
             self.candidates = [stop, end];
-            // With little room left, the loop above would be entered for only a few candidates at a time.
+            // Stop once `found` is mostly full, since the loop above would then take only a few candidates at a time.
             if count > BATCH as u32 * 3 / 4 || stop == end && self.next_cells().is_none() {
                 return count;
             }
@@ -187,7 +191,8 @@ impl<V: Copy, const D: usize> Search<'_, V, D> {
         let layer = Beside::new(z, if D == 3 { step >> 4 } else { 1 }, depth, periods[2]);
         let bucket = shape.buckets.of([column.cell, row.cell, layer.cell]);
         let more = (end - 1 - first).min(width - 1 - column.cell).min(shape.buckets.mask - bucket);
-        // A digit that has reached 3 carries over, but for the last.
+        // `step` counts like a number with a digit for each axis. A digit that reaches 3 carries into the next, except
+        // for the last digit.
         self.step =
             if first + more + 1 == end { (step | 3) + 1 } else { step & !3 | (first + more + 1) };
         if D == 3 && self.step >> 2 & 3 == 3 {
@@ -209,7 +214,7 @@ impl<V: Copy, const D: usize> Iterator for Neighbours<'_, V, D> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.next == self.count {
-            // A copy can stay in registers, though `found` is on the stack.
+            // The search works on a local copy, which can stay in registers. `self` is on the stack, because of `found`.
             let mut search = Search { place: NearbyPlace { ..self.search.place }, ..self.search };
             (self.next, self.count) = (0, search.fill(&mut self.found));
             self.search = search;

@@ -10,8 +10,8 @@ use crate::rounds::Rounds;
 use crate::rounds::letters::MAX_LETTERS;
 use crate::rounds::types::LetterOf;
 
-/// How many spare letters a lane takes at once, and how many it sends before it posts them. On a thread that saves
-/// atomic operations. A GPU has too many lanes to let each hoard letters.
+/// How many spare letters a lane takes from the pool at once, and how many sent ones it collects before it lists them for
+/// delivery. On a thread that saves atomic operations. A GPU has so many lanes that they would empty the pool.
 const BATCH: u32 = if LANES == 1 { 128 } else { 1 };
 
 #[repr(C)]
@@ -20,7 +20,8 @@ pub(crate) struct Letter<T> {
     pub value: T,
 }
 
-/// The pool. Its methods are only given letters that are the caller's.
+/// The array that holds all of a kernel's letters, both spare and in use. A caller only passes the numbers of letters
+/// that it owns.
 pub(super) struct Pool<'a, A: Rounds>(pub Array<'a, Letter<LetterOf<A>>>);
 
 impl<'a, A: Rounds> Pool<'a, A> {
@@ -49,7 +50,7 @@ impl<'a, A: Rounds> Pool<'a, A> {
         self.with(letter, |letter| letter.envelope.next = next);
     }
 
-    /// Makes the later of two heaps a child of the earlier, and returns that.
+    /// Joins two pairing heaps of letters, and returns the new root, which is the earlier of the two roots.
     #[inline(always)]
     fn link(&self, a: u32, b: u32) -> u32 {
         let key = |letter| {
@@ -84,12 +85,12 @@ impl<'a, A: Rounds> Pool<'a, A> {
     }
 }
 
-/// The letters that one lane holds during a task: two lists, and their lengths.
+/// The letters that one lane owns during a task: a list of spare ones and a list of sent ones, each with its length.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stock {
     spare: u32,
     spare_count: u32,
-    /// Those that have been sent to other actors.
+    /// The letters that have been sent to other actors, and are not yet listed for delivery.
     sent: u32,
     sent_count: u32,
 }
@@ -130,7 +131,8 @@ impl Stock {
         }
         let count = (A::LETTERS - self.spare_count).max(BATCH).into();
         let first = taken.fetch_add(count);
-        // The spare letters go first, from the top of their stack, and then those that were never used.
+        // Letters are taken first from the top of the stack of spare ones, and then from the part of the pool that was
+        // never used.
         for number in (first..available.min(first + count)).map(|number| number as u32) {
             let letter = match state.spare.checked_sub(number + 1) {
                 Some(place) => memory.numbers(Part::Spare).get(place),
@@ -141,7 +143,7 @@ impl Stock {
         self.spare_count >= A::LETTERS
     }
 
-    /// Posts the sent letters if there are many, while they are still in the cache.
+    /// Lists the sent letters for delivery once there are many, while they are still in the cache.
     #[inline(always)]
     pub(super) fn post_some<A: Rounds>(&mut self, memory: RoundMemory<'_>) {
         if LANES == 1 && self.sent_count >= BATCH {
@@ -151,8 +153,8 @@ impl Stock {
         }
     }
 
-    /// Lists all its letters for the stage `DELIVER`. The spare ones cannot go back before, since others still take from
-    /// their stack.
+    /// Lists all of this stock's letters for the stage `DELIVER`. That includes the spare ones: they cannot go back on
+    /// their stack sooner, since other tasks are still taking from it.
     #[inline(always)]
     pub(super) fn post<A: Rounds>(&mut self, memory: RoundMemory<'_>) {
         let (Self { spare, spare_count, sent, sent_count }, pool) =
@@ -198,7 +200,7 @@ pub(super) fn posted(memory: RoundMemory<'_>) -> Array<'_, Posted> {
     unsafe { memory.array(Part::Posted) }
 }
 
-/// What one call of a handler knows of letters.
+/// The letter that one call of a handler is for, and what the call needs to send letters of its own.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mail {
     pub time: u64,
@@ -207,7 +209,7 @@ pub(crate) struct Mail {
     pub sends: u32,
     /// 1 more than the index of the sender of this call's letter, or 0 if it has none.
     pub sender: u32,
-    /// The actor's own box.
+    /// The first of the letters in the actor's own `Letterbox`.
     pub own: u32,
     pub stock: Stock,
 }

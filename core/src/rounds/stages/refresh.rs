@@ -31,7 +31,7 @@ pub(super) fn refresh<A: Rounds>(scene: &Scene<'_, A, impl Helper>, span: u32, t
                     scene.next_views.set(index, view);
                     tally.summary.growth += i32::from(is_alive) - i32::from(was_alive);
                     if A::Push::HAS_LETTERS && was_alive && !is_alive {
-                        // The next `RUN` then visits the slot, and drops its letters.
+                        // This makes the next `RUN` visit the empty slot, and drop its letters.
                         memory.words(Part::Earliest).word(index).store(u64::MAX);
                         memory.words(Part::EarliestInWord).word(word).store(u64::MAX);
                     }

@@ -25,7 +25,8 @@ pub trait Helper {
         self.blame(index, work)
     }
 
-    /// Whether the actors are to go back after this round, though their worker has not asked for them.
+    /// Whether the helpers are to give the actors back to their worker after this round, even if the worker has not
+    /// asked.
     #[inline(always)]
     fn is_recalled(&self) -> bool {
         false
@@ -41,9 +42,9 @@ struct InRound;
 pub(crate) struct Marks(pub u8);
 
 impl Marks {
-    /// The actor is no longer awake.
+    /// The actor goes to sleep or dies.
     pub const RETIRES: u8 = 1;
-    /// It is to be woken for the next round.
+    /// The actor sleeps until the next round.
     pub const RESTS: u8 = 2;
     pub const SCATTERS: u8 = 4;
     pub const DIES: u8 = 8;
@@ -59,7 +60,7 @@ impl Marks {
     }
 }
 
-/// What has come for an actor.
+/// What was pushed to an actor for this phase, and the results of its contests.
 pub(crate) struct Inputs<A: Rounds> {
     pub pushed: A::Push,
     /// The actor's elements of `Wanted` and `Claimants`.
@@ -77,12 +78,14 @@ pub(super) const fn is_in<A: Rounds>(kind: SpaceKind) -> bool {
     <A::Space as Space<A>>::TYPES.kind.0 == kind.0
 }
 
-/// Whether `RUN` passes over the blocks that have nothing to do, by their flags. A warp just looks at its own bits.
+/// Whether `RUN` keeps a flag for each block, to skip the blocks in which no actor is due. A warp needs none, since it
+/// has only one word of bits to look at.
 pub(super) const fn skips_blocks<A: Rounds>() -> bool {
     LANES == 1 && !is_in::<A>(SpaceKind::NEARBY) && !A::Push::HAS_LETTERS
 }
 
-/// All that a handler can reach, beside its place. The copies are of what a vectorized loop may need.
+/// All that a round's handler can reach, apart from its neighbours. Some fields are copies, so that a vectorized loop can
+/// keep them in registers.
 pub(crate) struct World<'a, A: Rounds> {
     pub memory: RoundMemory<'a>,
     pub state: &'a RoundState,
@@ -107,14 +110,15 @@ impl<A: Rounds> Clone for World<'_, A> {
 impl<A: Rounds> Copy for World<'_, A> {}
 
 impl<'a, A: Rounds> World<'a, A> {
-    /// The row of the ring for the phase that is `delay` phases on, or for the last that it holds.
+    /// The row of the ring of pushes for the phase that comes `delay` phases from now. A delay beyond the ring gives its
+    /// farthest row.
     #[inline(always)]
     pub fn row(&self, delay: u32) -> u32 {
         let rows = self.memory.shape().rows;
         row_after(self.state.row, if delay == 1 { 1 } else { delay.min(rows - 1) }, rows)
     }
 
-    /// The codes of what has been pushed to an actor for that phase.
+    /// The words that encode what has been pushed to an actor, for the phase that comes `delay` phases from now.
     #[inline(always)]
     pub fn codes(&self, delay: u32, index: u32) -> Array<'a, u64> {
         let row = if delay == 0 { self.state.row } else { self.row(delay) };
@@ -194,7 +198,7 @@ impl<'a, A: Rounds> World<'a, A> {
     }
 }
 
-/// A kernel of `A`s, as one task sees it.
+/// The arrays of a kernel of `A`s, with their types, for the use of one task.
 pub struct Scene<'a, A: Rounds, H> {
     pub(super) memory: RoundMemory<'a>,
     pub(super) helper: &'a H,

@@ -129,7 +129,7 @@ fn add_up<A: Rounds>(
     [0; 2]
 }
 
-/// The leader, between two stages. Each `after_` method returns the next stage.
+/// Decides which stage comes next. One lane has it, between two stages. Each `after_` method returns the next stage.
 struct Schedule<'a, A: Rounds, H> {
     memory: RoundMemory<'a>,
     helper: &'a H,
@@ -152,7 +152,7 @@ impl<A: Rounds, H: Helper> Schedule<'_, A, H> {
         (state.ran, state.news) = (state.ran + ran, state.news | news as u32);
     }
 
-    /// Whether any of these has happened in this phase. They are then forgotten.
+    /// Whether any of these bits of `News` is set for this phase. It clears them.
     #[inline(always)]
     fn take_news(&mut self, bits: u32) -> bool {
         let news = News(self.state.news);
@@ -169,7 +169,8 @@ impl<A: Rounds, H: Helper> Schedule<'_, A, H> {
             Stage::SCAN => shape.bucket_blocks(),
             Stage::ORDER => state.alive.div_ceil(SPAN),
             Stage::RUN if Self::IS_NEARBY && !A::Push::HAS_LETTERS => state.alive.div_ceil(SPAN),
-            // The sightings are those of the actors that were alive before `RUN`.
+            // In a `Nearby` space, `FOLD` goes through the sightings, of which there is one for each actor that was alive
+            // before `RUN`.
             Stage::FOLD if Self::IS_NEARBY && !A::Push::HAS_LETTERS => {
                 state.items.div_ceil(BLOCK / SPAN)
             }
@@ -189,7 +190,7 @@ impl<A: Rounds, H: Helper> Schedule<'_, A, H> {
     fn after_stage(&mut self, [marked, births]: [u32; 2]) -> Stage {
         let (has_letters, has_births) = (A::Push::HAS_LETTERS, A::BIRTHS != 0);
         let stage = self.state.stage;
-        // The steps below are in the order of a phase. Each stage goes on from its own place.
+        // The steps below are in the order of a phase. The stage that has just ended decides at which of them to go on.
         let mut done = match stage {
             Stage::REFRESH => {
                 self.state.wall = self.helper.wall();
@@ -309,7 +310,8 @@ impl<A: Rounds, H: Helper> Schedule<'_, A, H> {
         is_unfinished.then_some(Stage::RUN)
     }
 
-    /// The phase goes on even if the host has found no memory, for as long as one more call has room.
+    /// Follows a request for more letters. Even if the host has found no memory, the phase goes on while the pool has
+    /// enough for one more call.
     #[inline(always)]
     fn after_more_letters(&mut self) -> Stage {
         if self.state.spare + (self.memory.shape().letters - self.state.used) >= A::LETTERS {
@@ -359,7 +361,8 @@ impl<A: Rounds, H: Helper> Schedule<'_, A, H> {
             let is_pending = |delay: &u32| {
                 memory.numbers(Part::IsPending).load(row_after(state.row, *delay, rows)) != 0
             };
-            // A delay counts phases. Only if a round has one of those can the ticks before it be skipped.
+            // A push's delay counts phases, so empty ticks before it can be skipped only if each round has exactly one
+            // phase.
             let time =
                 |delay| state.now.saturating_add(if A::PHASES == 1 { u64::from(delay) } else { 0 });
             state.later = (0..rows).find(is_pending).map_or(u64::MAX, time);

@@ -29,7 +29,7 @@ pub(super) fn load_bits(words: Array<'_, u32>, first: u32) -> Bits {
     unsafe { core::ptr::from_ref(words.lend_unchecked(first)).cast::<Bits>().read() }
 }
 
-/// Every lane calls this, with the same bits.
+/// Stores a span's words of bits, from word `first` on. Every lane calls this, with the same bits.
 #[inline(always)]
 pub(super) fn store_bits(words: Array<'_, u32>, first: u32, bits: Bits) {
     if arch::is_leader() {
@@ -68,7 +68,8 @@ impl Marked {
         if LANES > 1 {
             let lane = arch::lane();
             let marks = if mask >> lane & 1 != 0 { each(lane) } else { Marks(0) };
-            // A lane that a panic has ended is missing here too, and `meet` then ends the others.
+            // A lane that a panic has ended does not vote, so this test fails, and `meet` below then ends the other lanes
+            // too.
             if arch::ballot(marks == Marks(0)) == ALL_LANES {
                 return false;
             }
@@ -96,9 +97,9 @@ impl Marked {
 pub(super) struct Span {
     /// The number of its first word.
     pub first: u32,
-    /// Those that may have inputs, alive or not.
+    /// The slots that may have pushes or results of contests waiting, whether or not their actors are alive.
     pub woken: Bits,
-    /// The living that are awake or woken.
+    /// The actors that are to run: those that are alive, and awake or woken.
     pub due: Bits,
 }
 
@@ -113,7 +114,7 @@ impl Span {
                 woken = zip_bits(woken, load_bits(memory.woken(NEXT_ROUND), first), |a, b| a | b);
             }
             if A::Push::WORDS != 0 && memory.shape().rows > 2 {
-                // A delayed push need not set a bit.
+                // A delayed push does not always set its receiver's bit, so also look for codes that are not 0.
                 for ((woken, awake), word) in woken.iter_mut().zip(awake).zip(first..) {
                     let has_codes = |bit: u32| {
                         let codes = scene.world.codes(0, word * 32 + bit);
@@ -134,7 +135,8 @@ impl Span {
         Self { first, woken, due }
     }
 
-    /// Drops what has come for the slots that are empty, and copies the views of the stale.
+    /// Drops the pushes and results that have come for empty slots, and copies the views of the stale actors to the next
+    /// row.
     #[inline(always)]
     pub fn tidy<A: Rounds>(&self, scene: &Scene<'_, A, impl Helper>, stale: Bits) {
         let empty = zip_bits(self.woken, self.due, |woken, due| woken & !due);
@@ -162,7 +164,7 @@ impl Span {
         }
     }
 
-    /// Stores which actors sleep until the next round. The lanes have met since they loaded the span.
+    /// Stores which actors sleep until the next round. The lanes have passed a barrier since they loaded the span.
     #[inline(always)]
     pub fn store_resting<A: Rounds>(
         &self,
@@ -263,7 +265,7 @@ pub(crate) fn run_by_index<A: Rounds>(
     );
 }
 
-/// The same, where `run_dense` runs all the actors of a dense span.
+/// Like `run_by_index`. If every slot of the span is due, a thread calls `run_dense` to run them all.
 #[inline(always)]
 pub(super) fn run_with<'a, A: Rounds, H: Helper>(
     scene: &Scene<'a, A, H>,
@@ -319,7 +321,8 @@ pub(super) fn run_with<'a, A: Rounds, H: Helper>(
             span.tidy(scene, stale);
         }
         if LANES == 1 && A::CONTESTS {
-            // An actor that was won mostly looks at its claimant, which can be anywhere.
+            // The handler of an actor that was won in a contest usually reads its claimant's view, which can be anywhere.
+            // So prefetch those.
             let claimants = memory.numbers(Part::Claimants);
             for (word, woken) in (span.first..).zip(span.woken) {
                 for bit in bits(woken) {

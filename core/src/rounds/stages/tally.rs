@@ -19,10 +19,11 @@ impl News {
     pub const CLAIMS: u32 = 8;
     /// Some piece of a vertex's edges is to scatter.
     pub const SCATTERS: u32 = 16;
-    /// Some actor still has letters for this round, and the pool may have had no room for its answers.
+    /// Some actor still has letters to handle in this round, perhaps because the pool had no spare ones for what it would
+    /// send.
     pub const UNFINISHED: u32 = 32;
     pub const STARVED: u32 = 64;
-    /// Some actor with letters is awake.
+    /// In a kernel that has letters, some actor is awake.
     pub const AWAKE: u32 = 128;
 
     #[inline(always)]
@@ -66,7 +67,7 @@ impl Summary {
         self
     }
 
-    /// Adds it to the stage's signals. One lane calls this.
+    /// Adds these counts to the stage's `Signal`s. One lane calls this.
     #[inline(always)]
     pub fn publish(self, control: RoundControl<'_>) {
         let (news, signal) = (u64::from(self.news.0), |signal| control.signal(signal));

@@ -76,7 +76,7 @@ impl<H: Thread> AnyVisitor for Task<'_, H> {
                 control.pass_to(stage.turn());
                 return helper.wake_worker();
             }
-            // If another thread took a lone task, the actors would only have to move to its cache.
+            // A stage of one task stays with this thread, which has the actors in its cache.
             let (_, tasks) = control.cut(items);
             if tasks > 1 || stages == MAX_STAGES {
                 control.open_stage(tasks);

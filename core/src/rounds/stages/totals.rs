@@ -11,7 +11,7 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Array, Failure, Part, RoundMemory};
 use crate::rounds::{Push, Rounds};
 
-/// The places in `Part::Totals`.
+/// The positions in `Part::Totals` of the totals that it keeps.
 pub(super) const LAST_ROUND: u32 = 0;
 pub(super) const THIS_ROUND: u32 = 1;
 pub(super) const THIS_PHASE: u32 = 2;
@@ -53,7 +53,7 @@ impl<'a, A: Rounds, H: Helper> Scene<'a, A, H> {
     }
 }
 
-/// What the actors of one span add.
+/// What the actors of one span add to the round's total.
 pub(super) struct SpanTotal<A: Rounds>(Columns<A::Total>);
 
 impl<A: Rounds> SpanTotal<A> {
@@ -81,7 +81,7 @@ impl<A: Rounds> SpanTotal<A> {
         }
     }
 
-    /// Ends the span, in which the positions with these bits have added. Every lane calls this.
+    /// Ends the span's sum. The bits say which of its positions have added a part. Every lane calls this.
     #[inline(always)]
     pub fn finish(self, scene: &Scene<'_, A, impl Helper>, span: u32, have_added: Bits) {
         if const { folds::<A>() } {

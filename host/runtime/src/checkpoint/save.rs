@@ -17,7 +17,8 @@ use crate::util::background;
 /// About how many bytes of a buffer are copied at once.
 const CHUNK_SIZE: usize = 4 << 20;
 
-/// Copying and writing block, so they get a thread, which also sees them through a dropped future.
+/// Saves on a thread of its own, since copying and writing block. The thread also finishes the save if this future is
+/// dropped.
 pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> Result<(), Error> {
     engine.check()?;
     let runtime = Arc::clone(&engine);
@@ -30,7 +31,8 @@ pub(crate) async fn save(engine: Arc<Engine>, path: PathBuf, extra: Vec<u8>) -> 
     saved.await.unwrap_or_else(|| runtime.check().and(Err(Error::Stopped)))
 }
 
-/// It checks all that it writes, since a file that could not be restored must not replace one that can.
+/// Writes the checkpoint, and validates each part as a restore would. A file that cannot be restored must not replace one
+/// that can.
 async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error> {
     let failed = |error| CheckpointError::io("write", path, &error);
     let _turn = engine.saving.lock().await;

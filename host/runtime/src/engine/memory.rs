@@ -26,10 +26,11 @@ const REST: u32 = 20;
 /// What the reviews remember of one kernel.
 #[derive(Default)]
 struct Notes {
-    /// How many of its actors had stopped when it last shrank, and when it may do so again.
+    /// How many of its actors had stopped when it last shrank, and below, when it may shrink again.
     stops: u64,
     rested: Option<Instant>,
-    /// How far its wait for memory had got, and since when it has stood there.
+    /// Counts that change while the kernel's wait for memory makes progress, and the time since which they have not
+    /// changed.
     standstill: Option<([u64; 4], Instant)>,
 }
 
@@ -37,7 +38,7 @@ struct Notes {
 #[derive(Default)]
 struct Reviews {
     kernels: BTreeMap<u32, Notes>,
-    /// The budget's setting and its states at the last one.
+    /// The size of the budget, and how much of it states took, at the last review.
     room: [u64; 2],
 }
 
@@ -164,7 +165,7 @@ impl Engine {
         let (pages, are_spent) =
             (self.executor.budget().pages(), self.services.budget.are_services_spent());
         let overflow = kernels.iter().map(|kernel| kernel.ports.overflow_progress());
-        // The count of a GPU's pages can be old, so half of the budget counts as all.
+        // The host's count of a GPU's pages can be out of date. So the budget counts as spent once half of it is in use.
         let overflow = if pages.charged >= pages.allowed / 2 { overflow.sum() } else { 0 };
         let (now, mut is_calm) = (Instant::now(), true);
         // A kernel feeds only earlier ones.

@@ -7,7 +7,8 @@ use super::{Kernel, KeyedKernel};
 use crate::model::{ArrayError, Error};
 use crate::untyped::{AnyKernel, Column, ForeignMemory};
 
-/// The length of the receivers, if the other array has the same. One of values that have no bytes has any length.
+/// The number of receivers, or an error if the array of values has another length. An array of values of size 0 fits any
+/// length.
 fn length<N, T>(receivers: &ForeignMemory<N>, other: &ForeignMemory<T>) -> Result<usize, Error> {
     match (receivers.len(), other.len()) {
         (count, length) if count == length || size_of::<T>() == 0 => Ok(count),

@@ -8,8 +8,8 @@ use super::{Slice, SlotReader, freeze};
 use crate::backend::Executor;
 use crate::model::Error;
 
-/// The copies of slots may take this part of the size of those that were to be read. Beyond that, the kernels stay frozen
-/// between slices.
+/// The undo log's copies of slots may take one part in this many of the memory that is being read. Beyond that, the
+/// kernels stay frozen between slices.
 const COPIES_SHARE: usize = 4;
 
 /// Gives the slices of one kernel after another.

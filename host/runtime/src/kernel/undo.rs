@@ -27,7 +27,8 @@ pub(super) struct UndoLog {
     taken: Vec<(u32, Vec<u8>)>,
     /// A bit for each index whose slot has been copied.
     is_copied: Vec<u64>,
-    /// By slice: the first entry for each slot, after its worker's number.
+    /// The copies, by the number of their slice. Each is a worker's number, and then the first entry that it logged for a
+    /// slot.
     copies: BTreeMap<u32, Vec<u8>>,
 }
 

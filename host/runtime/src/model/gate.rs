@@ -45,7 +45,7 @@ impl Alarm {
         self.is_raised.load(SeqCst) && !self.has_task.swap(true, SeqCst)
     }
 
-    /// A count of reviews that is reached only by one which begins after this call.
+    /// The count of finished reviews at which one that began after this call is sure to have ended.
     pub fn fresh_review(&self) -> u64 {
         self.reviews.load(SeqCst) + 2
     }
@@ -74,7 +74,8 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    /// It has needed more slots for keys than the budget has. Asks still enter, since those for new keys fail.
+    /// The kernel has needed more slots for keys than the budget allows. Asks are still accepted, since one for a new key
+    /// gets an error.
     pub const FULL: u8 = 1;
     /// Its inboxes, or its mailboxes, wait for memory that nothing is freeing.
     pub const INBOX_STUCK: u8 = 2;

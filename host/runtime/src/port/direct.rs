@@ -20,7 +20,8 @@ pub(crate) struct DirectWay {
     /// For each message type, whether its reply fits on a reply line.
     has_small_reply: Box<[bool]>,
     reply_lines: [CachePadded<Mutex<ReplyLineUse>>; COUNT],
-    /// For each reply line, the cell of the `ask` that holds it plus 1, or 0. It spares other asks the locks.
+    /// For each reply line, 1 more than the cell of the `ask` that holds it, or 0 if it is free. Other asks read this in
+    /// place of taking each line's lock.
     cells: CachePadded<[AtomicU32; COUNT]>,
 }
 
@@ -77,7 +78,8 @@ impl Ports {
         let Some(way) = self.direct.as_ref().filter(|way| way.fits(tag, parts)) else {
             return false;
         };
-        // An asker that has given up leaves its reply on the line, so the busy lines are worth a look too.
+        // A line whose asker has given up still holds its reply, and looks busy. So if none is free, try to free the busy
+        // ones.
         let free = (0..COUNT).find(|&line| way.cells[line].load(Acquire) == 0);
         let Some(line) = free.or_else(|| (0..COUNT).find(|&line| self.settle(way, line))) else {
             return false;

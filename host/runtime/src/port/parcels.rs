@@ -9,7 +9,8 @@ use warpring_core::raw::{Parcel, Reply};
 use super::Ports;
 use crate::util::lock::Mutex;
 
-/// For each number that is taken, the late answers of its parcel.
+/// The numbers that a kernel gives its parcels. Each that is taken has a list of the answers to its parcel's forwarded
+/// asks.
 #[derive(Default)]
 pub(super) struct ParcelNumbers(Mutex<[Option<Vec<LateAnswer>>; Parcel::COUNT as usize]>);
 
@@ -34,7 +35,8 @@ pub(crate) struct ParcelNumber {
 }
 
 impl ParcelNumber {
-    /// Half of the numbers are kept for each call's first, so that a few long calls do not shut others out.
+    /// Takes a free number. Half of them are reserved for the first parcel of a call, so that a few long calls do not
+    /// shut others out.
     pub fn take(ports: &Arc<Ports>, is_first: bool) -> Option<Self> {
         let mut lists = ports.parcels.0.lock();
         let kept = if is_first { 0 } else { lists.len() / 2 };

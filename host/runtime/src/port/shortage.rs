@@ -6,7 +6,8 @@ use super::{Port, Ports};
 use crate::model::{Error, Gate};
 
 impl Port {
-    /// Its sources that wait for memory. One that waits for the host's services does so only if those `are_spent`.
+    /// Which of this worker's sources wait for memory. One that waits for the host's services counts only if their budget
+    /// is spent (`are_spent`).
     fn starved(&self, are_spent: bool) -> Source {
         let condition = self.condition();
         condition.starved().with(if are_spent { condition.paused() } else { Source::NONE })

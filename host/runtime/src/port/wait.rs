@@ -20,8 +20,9 @@ use crate::util::{Deadline, Spin, background, sleep};
 /// How long a future spins before it parks. This is far longer than a round trip to a CPU worker, and
 /// short enough to spend inside a `poll`.
 const SPIN: Duration = Duration::from_micros(20);
-/// How long an asker spins for a GPU's reply: about ten times a kernel's launch and synchronization. An
-/// asker that parks may wait as long again for the service thread, which naps.
+/// How long an asker spins for a GPU's reply before it sleeps: about ten times as long as launching a CUDA kernel and
+/// waiting for it. Sleeping could double the wait, since the service thread, which wakes the asker, itself sleeps between
+/// polls.
 const GPU_SPIN: Duration = Duration::from_micros(80);
 /// With this many futures parked on a GPU's kernel, an asker parks at once. Else one thread that starts
 /// very many asks would spin for each in turn.

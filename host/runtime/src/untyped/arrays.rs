@@ -103,7 +103,7 @@ impl Ready {
 /// The receivers, the messages, and the replies or states.
 type Groups = [Vec<Ready>; 3];
 
-/// The same, as the router sees them.
+/// The arrays of a call, as the router sees them.
 #[cfg(feature = "cuda")]
 pub(super) struct Arrays {
     pub receivers: raw::Column,

@@ -12,7 +12,7 @@ use crate::port::Region;
 /// The thread does not look after the grid during a copy, so the grid leaves for one that is larger than this.
 const MOST_BESIDE_GRID: usize = 32 << 20;
 
-/// It is dropped unanswered if it fails.
+/// A copy between the host and the device. If it fails, it is dropped with no reply.
 pub(super) enum CopyRequest {
     Upload {
         region: Arc<dyn Region>,

@@ -28,7 +28,7 @@ const SEATS: usize = 128;
 
 /// The entries that run a program's rounds, and the memory that their launches need.
 pub(super) struct RoundRunner {
-    /// By the position of the actor type.
+    /// Each actor type's entry, and the sizes of block that fit it, by the type's position in the program.
     entries: BTreeMap<u32, (Entry, Vec<Fit>)>,
     multiprocessors: u32,
     /// The host's words and the seats, and the device's words.
@@ -119,8 +119,8 @@ impl RoundRunner {
         ))
     }
 
-    /// Launches the rounds of some kernels, and waits until their blocks have left. If other kernels `are_busy`, or get work, the
-    /// rounds keep the GPU for as long as the grid has just `stayed`.
+    /// Launches the rounds of some kernels, and waits until their blocks have left. If other kernels `are_busy`, or get
+    /// work meanwhile, the rounds only get as much time as the grid has just had (`stayed`).
     ///
     /// # Safety
     ///

@@ -8,7 +8,8 @@ use super::router::RouterRequest;
 use super::service::fail;
 use super::session::Stream;
 
-/// The jobs of a bulk call follow each other more closely than this, so the thread does not nap for so long after one starts.
+/// The router's jobs for one bulk call follow each other within this time. So after one starts, the service thread does
+/// not sleep for this long.
 const BETWEEN_JOBS: Duration = Duration::from_millis(1);
 
 #[derive(Default)]

@@ -105,8 +105,8 @@ impl<'a> FrozenRounds<'a> {
         Ok(())
     }
 
-    /// All but a graph's edges. The kernel's reports have been read. Fails if a round has failed, since the actors are then
-    /// not all at the same round.
+    /// Reads all of the rounds' data except a graph's edges. The kernel's reports must have been read. Fails if a round
+    /// has failed, since the actors are then not all at the same round.
     pub async fn data(&self) -> Result<RoundData, Error> {
         let (spec, shape, state) = (self.kernel.spec(), self.store().shape(), self.state().await?);
         let (runs, plan) =
@@ -170,7 +170,8 @@ impl<'a> FrozenRounds<'a> {
         })
     }
 
-    /// One row of the ring. The one that `is_next` also wakes those that sleep until the next round.
+    /// Reads one row of the ring of pushes. The row for the next phase (`is_next`) also lists the actors that sleep until
+    /// the next round as woken.
     async fn pushes(&self, row: u32, is_next: bool) -> Result<Delayed, Error> {
         let (shape, words) = (self.store().shape(), self.types.push_words);
         let mut bits: Vec<u32> = self.read(Part::Woken, row).await?;
@@ -194,7 +195,7 @@ impl<'a> FrozenRounds<'a> {
         Ok(found)
     }
 
-    /// Goes through the heaps of the living actors.
+    /// Collects the letters that wait in the boxes of the living actors.
     async fn letters(&self, types: LetterTypes, waiting: &mut Waiting) -> Result<(), Error> {
         let boxes: Vec<Letterbox> = self.read(Part::Letterboxes, 0).await?;
         let generations: Vec<u32> = self.read(Part::Generations, 0).await?;

@@ -50,7 +50,7 @@ pub(crate) struct Waiting {
 /// One row of the ring of pushes.
 #[derive(Clone, Default)]
 pub(crate) struct Delayed {
-    /// How many phases come before its own.
+    /// How many phases pass before these pushes arrive.
     pub delay: u32,
     /// Whether it has had a push with a delay over 1.
     pub is_pending: bool,
@@ -60,7 +60,7 @@ pub(crate) struct Delayed {
     pub codes: Vec<u64>,
 }
 
-/// A bit for each slot. No further bit may be set, since the kernel may grow into it.
+/// Words with a bit set for each slot. The bits beyond those stay clear, since the kernel may grow into them.
 fn all_slots(slots: u32) -> impl Iterator<Item = u32> {
     (0..slots).step_by(32).map(move |first| u32::MAX >> (32 - (slots - first).min(32)))
 }

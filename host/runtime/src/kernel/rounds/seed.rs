@@ -42,7 +42,8 @@ impl Fills {
         self.repeat(offset, value.as_bytes().into(), length);
     }
 
-    /// Writes the start of a row, in pieces. The values shrink meanwhile, so there is never a second copy of them all.
+    /// Writes values to the start of a row, in pieces. It frees each piece of the vector as it goes, so there is never a
+    /// second copy of all.
     fn write<T: IntoBytes + Immutable>(&mut self, part: Part, row: u32, mut values: Vec<T>) {
         let (offset, _) = self.row(part, row);
         while !values.is_empty() {

@@ -17,8 +17,8 @@ use crate::port::{ParcelNumber, Ports, Turn, result_of};
 use crate::untyped::arrays::Arrays;
 use crate::util::Deadline;
 
-/// The service thread gets this long for a request, however short the call's timeout is. Its answer tells which messages
-/// have their replies.
+/// The least time to wait for the service thread, however short the call's timeout is. Only its answer tells which
+/// messages have their replies.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An item, and why it has no reply. One that was not sent is `Refused`.
@@ -28,7 +28,8 @@ pub(in crate::untyped) type Failure = (u32, AskError<()>);
 pub(super) struct Call {
     pub engine: Arc<Engine>,
     pub ports: Arc<Ports>,
-    /// It has all but the addresses of the arrays, the count and the number.
+    /// A template of each parcel's description. It lacks the addresses of the arrays, the count of items and the parcel's
+    /// number.
     pub parcel: Parcel,
     pub spacing: Spacing,
     pub format: Format,
@@ -36,7 +37,8 @@ pub(super) struct Call {
     pub arrays: Option<Arrays>,
 }
 
-/// What a parcel needs while it is under way. No job uses the workspace while the seat is not a flight's.
+/// The workspace and the number that a parcel needs while it is under way. The router uses the workspace only while a
+/// `Flight` has this.
 pub(super) struct Seat {
     number: ParcelNumber,
     space: Arc<Workspace>,
@@ -86,7 +88,8 @@ impl Seat {
 enum Progress {
     Unsent,
     Queued,
-    /// Its worker has taken it, so its cell is as that left it.
+    /// Its worker has finished with the message. For an `ask`, the cell now holds the answer, unless the handler
+    /// forwarded it.
     Taken,
 }
 
@@ -96,7 +99,7 @@ pub(super) struct Flight {
     /// The position in the call of its first message, and how many it has.
     first: usize,
     count: u32,
-    /// How many of them come before any stray.
+    /// How many of its messages come before the first whose index names no actor.
     sorted: u32,
     /// The router's latest job, unless that is known to be over.
     job: Option<JobEnd>,
@@ -334,7 +337,7 @@ impl Flight {
         if self.unsent == 0 && !self.is_owed_replies() {
             return Vec::new();
         }
-        // This comes before the cells are read, so it vouches for them.
+        // The progress is read before the cells, so the cell of each message that counts as taken is final.
         let mut progress = self.progress();
         let mut cells = if is_owed { self.read_cells(patience).await } else { Vec::new() };
         let mut failures = self.add_late_answers(&mut cells, &mut progress);
@@ -507,7 +510,7 @@ impl Flight {
         self.job.is_none().then_some(self.seat)
     }
 
-    /// Keeps the cells and the number from other parcels until all replies have come, for a caller that has left.
+    /// After its caller has left, keeps the parcel's cells and number from other parcels until all its replies have come.
     pub async fn outlive(mut self) {
         if self.wait_for_workers(Duration::MAX).await {
             self.read_cells(Duration::MAX).await;

@@ -69,7 +69,8 @@ pub(super) struct Ended<'a> {
 /// The parcels of one call.
 pub(super) struct Pipeline {
     call: Arc<Call>,
-    /// The oldest comes first. So many of them have been delivered, and so many of those gathered.
+    /// The parcels that are under way, oldest first. Below, how many of them have been delivered, and how many of those
+    /// gathered.
     flights: VecDeque<Flight>,
     delivered: usize,
     gathered: usize,
@@ -78,7 +79,7 @@ pub(super) struct Pipeline {
     taken: usize,
     /// How long a wait may last in which nothing moves.
     patience: Duration,
-    /// Why no more messages are sent, and why no more are taken.
+    /// Why no more messages are sent to the kernel, and below, why no more are taken from the caller.
     refusal: Option<SendError<()>>,
     failure: Option<Error>,
 }
@@ -204,8 +205,8 @@ impl Pipeline {
         }
     }
 
-    /// Moves the parcels on, so far that each of the three phases is left with `lag` of them. Returns the failures of the
-    /// oldest, if it has ended.
+    /// Delivers, gathers and collects parcels, until at most `lag` of them wait for each of those three phases. Returns
+    /// the failures of the oldest, if it has ended.
     async fn step(&mut self, lag: usize) -> Option<Vec<Failure>> {
         while self.delivered + lag < self.flights.len() {
             self.refusal =

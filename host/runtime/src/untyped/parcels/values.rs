@@ -75,7 +75,8 @@ fn element(array: &[u8], item: usize, size: usize) -> &[u8] {
     &array[item * size..][..size]
 }
 
-/// Takes messages until the arrays are full, the iterator ends, or a name is a `stray`. Returns how many it has staged.
+/// Copies messages into a parcel's arrays, until those are full, the iterator ends, or a name has no actor. That message
+/// goes into `stray`. Returns how many it has copied.
 #[inline(always)]
 fn stage<N: StagedName, M: Data>(
     ports: &Ports,
