@@ -3,13 +3,13 @@
 /// What a new kernel's memory holds beside zeros.
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// For the private region. A later one overwrites an earlier one.
+    /// The fills of the private region. A later fill overwrites an earlier one.
     pub fills: Vec<Fill>,
     /// The bytes of each layer after the first, or none for one that is all zeros.
     pub layers: Vec<Vec<u8>>,
 }
 
-/// Some bytes, never none, that repeat from an offset on.
+/// A pattern of `bytes`, never empty, that is written `count` times from `offset` on.
 pub(crate) struct Fill {
     pub offset: usize,
     pub bytes: Vec<u8>,
@@ -20,7 +20,7 @@ impl Fill {
     pub fn apply(&self, region: &mut [u8]) {
         let (size, whole) =
             (self.bytes.len(), &mut region[self.offset..][..self.bytes.len() * self.count]);
-        // Stores from registers are faster than copies, and most states divide a cache line.
+        // Stores from registers are faster than copies, and most states have a size that divides a cache line.
         if size.is_power_of_two() && size <= 64 {
             let line: [u8; 64] = std::array::from_fn(|at| self.bytes[at & (size - 1)]);
             let (lines, rest) = whole.as_chunks_mut();

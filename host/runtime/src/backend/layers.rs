@@ -12,7 +12,7 @@ use crate::util::lock::Mutex;
 /// A kernel doubles up to this many bytes, and then grows by an eighth at a time.
 pub(super) const DOUBLING: usize = 32 << 20;
 
-/// A region of consecutive layers, after the number of its first.
+/// The number of a region's first layer, and the region, which holds consecutive layers.
 pub(super) type Added = (u32, Arc<dyn Region>);
 
 /// A kernel's private region, which has its first layer, and the further layers.
@@ -78,8 +78,8 @@ impl SlotMemory {
         }
     }
 
-    /// Adds the layers that are `wanted` for each need as far as the budget allows, and some more ahead of need. Returns a
-    /// bit for each need that is not met.
+    /// Adds layers as far as the budget allows, with some to spare. `wanted` gives the number of layers
+    /// that the workers have asked for, for each `Need`. Returns a bit for each need that is not met.
     ///
     /// `publish` writes new places of the table of layers, from an offset in the private region on.
     pub(super) fn grow<E>(
@@ -89,7 +89,7 @@ impl SlotMemory {
         publish: impl FnOnce(usize, &[u64]) -> Result<(), E>,
     ) -> Result<u64, E> {
         let (state, layers) = (&mut *self.state.lock(), &self.spec.plan.route().layers);
-        // The host writes what is wanted while the kernel shrinks.
+        // While the kernel shrinks, the host overwrites the wanted counts, so they are not read.
         let wanted = if state.is_shrinking { [0; 3] } else { wanted()? };
         let (size, count) = (self.spec.plan.layer_size(), state.layers as usize);
         let missing = |need: Need| (wanted[need as usize] as usize).saturating_sub(count);
@@ -124,7 +124,7 @@ impl SlotMemory {
         Ok(Need::ALL.iter().filter(|need| is_unmet(need)).map(|&need| 1 << need as u32).sum())
     }
 
-    /// Opens the gate of a full kernel if it could add a layer, were its `spare` bytes of empty slots given back.
+    /// Opens the gate of a full kernel if it could add a layer after giving back its `spare` bytes of empty slots.
     pub fn reopen(&self, spare: u64) {
         let (state, size) = (self.state.lock(), self.spec.plan.layer_size() as u64);
         let room = self.budget.room_for_states(Need::Refusable, spare);
@@ -144,7 +144,7 @@ impl SlotMemory {
     }
 }
 
-/// What the table of layers holds for the first `count` layers of a region.
+/// The entries of the table of layers for the first `count` layers of `region`: their offsets from the private region.
 pub(super) fn places(
     private: &dyn Region,
     region: &dyn Region,
@@ -156,7 +156,7 @@ pub(super) fn places(
 }
 
 impl Shrinking<'_> {
-    /// How many layers stay if `needed` must. Only whole regions can go.
+    /// How many layers stay if the first `needed` must be kept. It may be more, since only whole regions can be freed.
     pub fn layers_to_keep(&self, needed: u32) -> u32 {
         let state = self.0.state.lock();
         state

@@ -8,15 +8,15 @@ use crate::model::Error;
 use crate::port::Region;
 use crate::util::lock::Mutex;
 
-/// Page faults are most of what a small kernel's launch costs. So this many freed mappings, of up to
-/// this size, are cleared and kept for the next.
+/// Page faults are most of what a small kernel's launch costs. So up to `SPARES` freed mappings, of at most
+/// `SMALL` bytes each, are cleared and kept for later launches.
 const SPARES: usize = 8;
 const SMALL: usize = 1 << 20;
 
 /// The freed mappings. Only `try_lock` is used, since a thread of the parent may have held the lock at a `fork`.
 static SPARE: Mutex<Vec<MmapRaw>> = Mutex::new(Vec::new());
 
-/// Anonymous mappings are zeroed lazily, so an actor costs nothing until it is touched.
+/// Makes an anonymous mapping. The system zeroes it lazily, so an actor costs nothing until it is touched.
 pub(super) fn map(size: usize) -> Result<MmapMut, Error> {
     (MmapOptions::new().len(size).map_anon())
         .map_err(|error| Error::Exhausted(format!("cannot map {size} bytes: {error}")))
@@ -37,7 +37,7 @@ unsafe impl Region for MmapRaw {
     }
 }
 
-/// A small mapping, until it is dropped.
+/// A small mapping, which is cleared and kept in `SPARE` when this is dropped.
 struct Reusable(Option<MmapRaw>);
 
 // SAFETY: its mapping is aligned to a page, and it keeps that until it is dropped.
@@ -66,7 +66,7 @@ impl Drop for Reusable {
             (bytes.chunks_mut(ZEROS.len()).filter(|page| !ZEROS.starts_with(page)))
                 .for_each(|page| page.fill(0));
         };
-        // SAFETY: whoever used the region held it, so nobody does now.
+        // SAFETY: every user of the memory held this value, which is being dropped, so nobody uses it now.
         unsafe { (&mapping as &dyn Region).edit(0..mapping.len(), clear) };
         let Some(mut spare) = SPARE.try_lock() else {
             return;
@@ -91,7 +91,7 @@ pub(super) fn zeroed(
     }
     let mapping = map(size)?;
     for _range in dense.filter(|(_, length)| *length >= 2 << 20) {
-        // Only advice: without huge pages, each message to a large kernel misses the TLB.
+        // Ask for huge pages, without which each message to a large kernel misses the TLB. A refusal is ignored.
         #[cfg(target_os = "linux")]
         drop(mapping.advise_range(memmap2::Advice::HugePage, _range.0, _range.1));
     }

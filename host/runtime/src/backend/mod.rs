@@ -60,7 +60,7 @@ struct Job {
     memory: Arc<SlotMemory>,
 }
 
-/// The table of a `Directory` of these jobs.
+/// The hash table of these jobs' routes, as a `Directory` reads it.
 fn routes<'a>(jobs: impl ExactSizeIterator<Item = &'a Job>) -> Vec<Route> {
     let mut table = vec![Route::new_zeroed(); Directory::places(jobs.len())];
     jobs.for_each(|job| Directory::insert(&mut table, job.maps[0].route));
@@ -85,7 +85,7 @@ macro_rules! each {
 }
 
 impl Executor {
-    /// Also returns why `Backend::Auto` took the CPU.
+    /// Starts the back end. If `Backend::Auto` falls back to the CPU, this also returns why.
     pub fn start(
         backend: Backend,
         program: Program,
@@ -137,12 +137,12 @@ impl Executor {
         }
     }
 
-    /// Drops `guard` once the work is over that other code has queued on a CUDA stream, or with none on any.
-    /// That happens even if the future is dropped.
+    /// Drops `guard` once the work that other code has queued on a CUDA stream is over, or on all streams
+    /// if `stream` is `None`. That happens even if the future is dropped.
     ///
     /// # Safety
     ///
-    /// The stream is one of the GPU's primary context, and lasts until then.
+    /// The stream belongs to the GPU's primary context, and lasts until that work is over.
     pub unsafe fn after_others<G: Send + 'static>(
         &self,
         #[cfg_attr(not(feature = "cuda"), expect(unused_variables))] stream: Option<usize>,
@@ -176,7 +176,8 @@ impl Executor {
         }
     }
 
-    /// What one of our threads must call before it drops the owner of other code's memory.
+    /// A function that one of the runtime's threads must call before it drops the owner of other code's
+    /// memory, whose destructor may call the CUDA driver.
     pub fn before_foreign_destructors(&self) -> fn() {
         match self {
             Self::Cpu(_) => || (),
@@ -221,7 +222,7 @@ impl Executor {
     }
 
     /// Says that a kernel is about to be planned. A sleeping thread takes longer to wake than a small
-    /// kernel to launch, so the one that gets the first worker wakes meanwhile.
+    /// kernel takes to launch, so this wakes the thread that will get the first worker now.
     pub fn expect_launch(&self) {
         match self {
             Self::Cpu(pool) => pool.wake_for(1),
@@ -250,8 +251,8 @@ impl Executor {
         each!(self, executor => unsafe { executor.upload(region, offset, bytes) }.await)
     }
 
-    /// Has a GPU's grid leave for every copy, until the result is dropped. That is for the memory which warps keep copies of,
-    /// such as a worker's state, or which gateways write even while a kernel is frozen.
+    /// Makes a GPU's grid leave for every copy, until the result is dropped. Use it to copy memory that warps keep their
+    /// own copies of, such as a worker's state, or that gateways write even while a kernel is frozen.
     pub fn leave_for_copies(&self) -> Option<Arc<()>> {
         match self {
             Self::Cpu(_) => None,
@@ -319,7 +320,8 @@ impl Executor {
         ));
         let direct = match self {
             Self::Cpu(_) => None,
-            // SAFETY: the job keeps the private region, and the service thread has it leave the lines before it drops it.
+            // SAFETY: the job keeps the private region, and the service thread calls `leave_lines` before
+            // it drops the job.
             #[cfg(feature = "cuda")]
             Self::Cuda(gpu) => Some(unsafe {
                 crate::port::DirectWay::new(Arc::clone(&gpu.lines), bases[1], &spec.actor)

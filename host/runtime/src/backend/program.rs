@@ -38,9 +38,9 @@ impl Program {
         self.catalog.actors().skip(1).map(|(_, actor)| actor).collect()
     }
 
-    /// The program with its device code, from a list with the start of each program's id, its PTX
-    /// and its layouts. Panics with `missing` if it is not there, and also if the device's layouts are
-    /// not the host's. In a constant that fails the build.
+    /// The program with its device code. For each program, `compiled` has the start of its id, its PTX and
+    /// its layouts. Panics with `missing` if this program is not there, and also if the device's layouts
+    /// are not the host's. In a constant, the panic fails the build.
     ///
     /// # Safety
     ///

@@ -1,4 +1,4 @@
-//! Where the parts of a kernel's rounds lie, and how they grow.
+//! Where the parts, or arrays, of a kernel's rounds lie in memory, and how they grow.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::util::lock::Mutex;
 /// A region, and an offset in it.
 pub(crate) type Place = (Arc<dyn Region>, usize);
 
-/// What growth needs of an executor's memory. Nothing else uses the kernel's parts meanwhile.
+/// The operations on an executor's memory that growing needs. Nothing else uses the kernel's parts meanwhile.
 pub(super) trait Mover {
     type Error;
 
@@ -40,7 +40,7 @@ struct Parts {
     places: Vec<Place>,
 }
 
-/// A region that counts against the budget until its last part has moved on.
+/// A region that counts against the budget until it is dropped, which is when no part lies in it any more.
 struct Charged(Arc<dyn Region>, Arc<Budget>);
 
 // SAFETY: its addresses and its size are those of the region that it keeps.
@@ -103,8 +103,8 @@ impl RoundStore {
         (region, start..start + size)
     }
 
-    /// Makes room for this many slots and letters, and returns the worker's map for that. Without the memory, it changes
-    /// nothing. The helpers are waiting for this, so nobody uses the parts.
+    /// Makes room for the `wanted` numbers of slots and letters, and returns the worker's new map. If there
+    /// is no memory, it changes nothing. The helpers are waiting for this, so nobody uses the parts.
     pub(super) fn grow<M: Mover>(
         &self,
         wanted: [u32; 2],
@@ -131,7 +131,7 @@ impl RoundStore {
         };
         self.budget.charge(Account::States, region.size());
         let region: Arc<dyn Region> = Arc::new(Charged(region, Arc::clone(&self.budget)));
-        // The old regions go only after all copies are made.
+        // Keeps the old regions alive until all copies are made.
         let mut old_places = Vec::new();
         for (part, from, to, offset) in moves {
             let place = (Arc::clone(&region), offset);

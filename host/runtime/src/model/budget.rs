@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crossbeam_utils::CachePadded;
 use warpring_core::raw::{Need, PAGE_SIZE, PageBudget};
 
-/// Unless the budget is set, each kind of queue takes at most this much. A flood then ends soon.
+/// With no budget set, the most bytes for overflow pages, and separately for the services' events,
+/// publications and timers. A runaway sender then has to wait before it uses much memory.
 const USUAL_QUEUES: u64 = 1 << 30;
-/// An inbox counts its messages in 31 bits, and each takes at least 32 bytes.
+/// With a budget set, the most bytes for each of those two kinds of queue. An inbox counts its messages in
+/// 31 bits, and each takes at least 32 bytes.
 const LARGEST_QUEUES: u64 = 32 << 30;
-/// The least margin of pages for workers that only pass messages on.
+/// Workers that only pass messages on may exceed the limit on overflow pages by a margin of at least this many pages.
 const LEAST_MARGIN: u64 = 64;
 
-/// The states that all runtimes of this process have in the host's memory. Those with no setting share one budget.
+/// The bytes of `Account::States` in the host's memory, over all runtimes of this process. Runtimes with no
+/// budget set count this sum, and so share one budget.
 static ALL_STATES: AtomicU64 = AtomicU64::new(0);
 
 /// How much of its [memory budget](crate::RuntimeBuilder::memory_budget) a runtime uses, in bytes.
@@ -39,16 +42,16 @@ pub(crate) enum Account {
     Pages,
 }
 
-/// Counts one memory: the host's, or a GPU's.
+/// The budget of one memory, the host's or a GPU's, and how much of it is in use.
 ///
-/// It refuses nothing itself. Whoever finds an account spent waits afterwards, so the use can pass a limit by what was
-/// under way.
+/// It refuses nothing itself. A caller that finds an account spent waits only after its current work, so
+/// the use can exceed a limit by the work that was under way.
 #[derive(Debug)]
 pub(crate) struct Budget {
     setting: AtomicU64,
     is_default: AtomicBool,
     is_host: bool,
-    /// The bytes of the first two accounts.
+    /// The bytes in use for `Account::States` and `Account::Services`.
     used: [AtomicU64; 2],
     /// For each account: what was in use when the system refused more, or else `u64::MAX`.
     ceilings: [AtomicU64; 3],
@@ -61,7 +64,7 @@ impl Budget {
         Self::new(setting, host_memory(), true)
     }
 
-    /// By default it is three quarters of `memory`.
+    /// With no `setting`, the budget is three quarters of `memory`.
     pub fn new(setting: Option<u64>, memory: u64, is_host: bool) -> Self {
         let budget = Self {
             setting: setting.unwrap_or(memory / 4 * 3).into(),
@@ -93,14 +96,14 @@ impl Budget {
         }
     }
 
-    /// Pages are charged whole.
+    /// Counts bytes as in use. For `Account::Pages` they must be whole pages.
     pub fn charge(&self, account: Account, bytes: usize) {
         self.add(account, bytes as i64);
     }
 
     pub fn refund(&self, account: Account, bytes: usize) {
         self.add(account, -(bytes as i64));
-        // What the system has refused may be there again once half has been given back.
+        // Lift the ceiling once the use has halved, since the system may then have memory again.
         let ceiling = &self.ceilings[account as usize];
         if let refused = ceiling.load(SeqCst)
             && refused != u64::MAX
@@ -130,13 +133,14 @@ impl Budget {
         self.show_limits();
     }
 
-    /// The states that count against the setting.
+    /// The bytes of states that count against this budget.
     fn states(&self) -> u64 {
         let is_shared = self.is_host && self.is_default.load(SeqCst);
         if is_shared { ALL_STATES.load(SeqCst) } else { self.used(Account::States) }
     }
 
-    /// How many more bytes a kernel may grow by, if `spare` bytes of the states were given back. Queues take none of it.
+    /// How many more bytes a kernel may grow by, if `spare` bytes of states were given back. What the
+    /// queues use does not reduce this.
     pub fn room_for_states(&self, need: Need, spare: u64) -> u64 {
         let limit = match need {
             Need::Refusable => self.setting() - self.setting() / 16,
@@ -146,7 +150,7 @@ impl Budget {
         limit.saturating_sub(self.states().saturating_sub(spare))
     }
 
-    /// The most that one kind of queue can ever get.
+    /// The most bytes that one kind of queue, overflow pages or the services', can ever get.
     fn largest_queue(&self) -> u64 {
         match self.is_default.load(SeqCst) {
             true => USUAL_QUEUES.min(self.setting() / 8),
@@ -154,7 +158,8 @@ impl Budget {
         }
     }
 
-    /// A queue gets what the states and the `other` kind leave, and at least a sixteenth.
+    /// The limit of one kind of queue: what the states and the `other` kind leave, but at least a sixteenth
+    /// of the budget. `largest_queue` caps both.
     fn queue_limit(&self, other: Account) -> u64 {
         let left = self.setting().saturating_sub(self.states() + self.used(other));
         left.max(self.setting() / 16).min(self.largest_queue())
@@ -184,7 +189,8 @@ impl Budget {
         [allowed.min(ceiling), most.min(ceiling), pages(self.largest_queue())]
     }
 
-    /// Whoever stores the limits last checks them again, so they end up right.
+    /// Stores the page limits in the `PageBudget`. Threads may race here, so each checks the limits again
+    /// after storing them, and the last leaves them right.
     fn show_limits(&self) {
         let words = || self.pages[1..].iter();
         while let limits = self.page_limits()

@@ -18,13 +18,13 @@ impl Catalog {
         Self { name: P::NAME, types: P::Actors::get }
     }
 
-    /// The actor types and their positions. The first is the echo.
+    /// The actor types and their positions in the program. The first is the built-in `Echo`.
     pub fn actors(&self) -> impl Iterator<Item = (u32, ActorType)> + use<> {
         let types = self.types;
         (0..).map_while(move |position| Some((position, types(position)?)))
     }
 
-    /// The message type of any actor that has this fingerprint.
+    /// The layout of the message type with this fingerprint, if any actor accepts it.
     pub fn message(&self, fingerprint: u64) -> Option<&'static Layout> {
         (self.actors().flat_map(|(_, actor)| actor.messages()))
             .find(|layout| layout.fingerprint == fingerprint)
@@ -46,13 +46,13 @@ impl Catalog {
         with_inner_types(self.actors().flat_map(types).collect())
     }
 
-    /// Each `T` of which one of those has a `Buffer<T>`.
+    /// Each `T` for which a `Buffer<T>` occurs among `layouts`.
     pub fn elements(&self) -> Vec<&'static Layout> {
         elements_among(self.layouts())
     }
 
-    /// Fails if no buffer may have this element. A checkpoint finds an element's layout through the program, to scrub
-    /// and to validate it.
+    /// Fails unless the element type is plain, or the program has a `Buffer` of it. A checkpoint looks up
+    /// the layout of any element that is not plain in the program, to zero its padding and to validate it.
     pub fn check_element(&self, element: &Layout) -> Result<(), Error> {
         let is_own = |own: &&Layout| own.fingerprint == element.fingerprint;
         if element.is_plain || self.elements().iter().any(is_own) {
@@ -76,7 +76,7 @@ impl Catalog {
         self.actors().map(|(_, actor)| actor.sizes.sends).max().unwrap_or(0)
     }
 
-    /// If a handler's fault is a refusal: what was refused, and the setting to raise.
+    /// If a handler's fault comes from a refused send, describes what was refused and the setting to raise.
     #[cold]
     pub fn explain(&self, verdict: Verdict) -> Option<String> {
         let cause = verdict.cause();
@@ -91,7 +91,7 @@ impl Catalog {
     }
 }
 
-/// Each `T` of which one of `types` has a `Buffer<T>`, once.
+/// Each `T` for which a `Buffer<T>` occurs in or inside `types`, with no repeats.
 pub(crate) fn buffer_elements(
     types: impl Iterator<Item = &'static Layout>,
 ) -> Vec<&'static Layout> {

@@ -11,11 +11,11 @@ const ADVICE: &str = "`Checkpoint::open_with` can migrate it";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CheckpointError {
-    /// The system refused.
+    /// The operating system gave an I/O error.
     #[error("{message}")]
     #[non_exhaustive]
     Io {
-        /// The kind of refusal.
+        /// The kind of I/O error.
         kind: io::ErrorKind,
         /// The file, and the system's own words.
         message: String,
@@ -44,7 +44,7 @@ pub enum CheckpointError {
     OtherProgram {
         /// That program's name.
         stored: String,
-        /// This one's.
+        /// The current program's name.
         current: String,
     },
     /// The file holds an actor, message or event that the program no longer has.
@@ -85,7 +85,7 @@ pub enum CheckpointError {
     #[error("{name:?} version {version} has no migration: {difference}")]
     #[non_exhaustive]
     MissingMigration {
-        /// The name of the type at which they end. It is the stored one, if none of them takes that.
+        /// The name of the type at which the migrations end. It is the stored type, if no migration takes that.
         name: String,
         /// Its version.
         version: u32,

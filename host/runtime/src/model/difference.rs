@@ -16,8 +16,8 @@ struct Type<'a> {
     fields: Vec<(&'a str, Type<'a>)>,
 }
 
-/// Such as "field `limit: u64` was added; field `owner` was removed". `None` if a spelling cannot
-/// be read, which a type's `name` can cause.
+/// Describes how layout `new` differs from `old`, such as "field `limit: u64` was added; field `owner` was
+/// removed". `None` if a spelling cannot be parsed, which a type's custom `name` can cause.
 pub(crate) fn difference(old: &str, new: &str) -> Option<String> {
     let (old, new) = (Type::read(&mut &*old, 0)?, Type::read(&mut &*new, 0)?);
     let mut changes = Vec::new();
@@ -83,7 +83,7 @@ impl<'a> Type<'a> {
         }
     }
 
-    /// As it is written in Rust.
+    /// The type as it is written in Rust.
     fn written(&self) -> String {
         let name = self.name;
         match (self.element(), self.number) {

@@ -85,7 +85,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// What a runtime gives in a child of the process that built it.
+    /// The error that a runtime gives when it is used in a child of `fork`.
     pub(crate) fn forked() -> Self {
         Self::Invalid(
             "this runtime's threads are in the parent process: build a new one after `fork`".into(),
@@ -127,7 +127,7 @@ impl<M> SendError<M> {
         message
     }
 
-    /// The same refusal, of another message.
+    /// The same kind of refusal, holding `message` instead.
     pub(crate) fn of<N>(&self, message: N) -> SendError<N> {
         match self {
             Self::Full(_) => SendError::Full(message),
@@ -172,7 +172,7 @@ pub enum AskError<M> {
 pub struct ArrayError {
     /// The first failure.
     pub error: Error,
-    /// Its message's position, if the failure is that of a message. All before it have their replies.
+    /// The position of the message that failed, if a message did. All messages before it have their replies.
     pub position: Option<usize>,
 }
 
@@ -202,7 +202,7 @@ impl<M> From<SendError<M>> for Error {
 }
 
 impl<M> AskError<M> {
-    /// The same error, of another message.
+    /// The same kind of error. If it is a refusal, it holds the result of `message` instead.
     #[cfg(feature = "cuda")]
     pub(crate) fn with_message<N>(&self, message: impl FnOnce() -> N) -> AskError<N> {
         match self {
@@ -241,7 +241,7 @@ impl<M> From<AskError<M>> for Error {
     }
 }
 
-// `Debug` is written out, so that `unwrap` works whether or not the message has it.
+// `Debug` is not derived, so that `unwrap` works even if the message does not implement it.
 
 impl<M> fmt::Debug for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

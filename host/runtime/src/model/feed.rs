@@ -31,7 +31,7 @@ impl<T: 'static> Feed<T> {
         Self::of((queue, convert), Process::current())
     }
 
-    /// `process` is the one that fills the source. In any other, the feed has ended.
+    /// A feed that reads from `source`, which `process` fills. In any other process, the feed has ended.
     pub(crate) fn of(source: impl Source<T> + 'static, process: Process) -> Self {
         Self { source: Box::new(source), listener: None, process }
     }
@@ -96,9 +96,9 @@ type Convert<R, T> = fn(Result<R, Missed>) -> T;
 pub trait Source<T>: Send + Sync {
     /// The next item, or `None` at the end.
     fn take(&self) -> Poll<Option<T>>;
-    /// Its reader is about to wait for an item. The listener is notified when there may be one.
+    /// Called when the reader is about to wait for an item. The listener is notified when there may be one.
     fn listen(&self) -> EventListener;
-    /// Its reader has found no item, and does not wait for one.
+    /// Called when the reader has found no item, and will not wait for one.
     fn leave(&self) {}
 }
 
@@ -163,7 +163,7 @@ impl<R> Queue<R> {
     }
 }
 
-/// The queues of the feeds that each get every item.
+/// The queues of several feeds, each of which gets every item.
 pub(crate) struct Audience<R> {
     queues: Vec<Weak<Queue<R>>>,
     is_closed: bool,

@@ -45,7 +45,7 @@ impl Alarm {
         self.is_raised.load(SeqCst) && !self.has_task.swap(true, SeqCst)
     }
 
-    /// The count of finished reviews at which one that began after this call is sure to have ended.
+    /// How many reviews must have finished for one of them to be sure to have begun after this call.
     pub fn fresh_review(&self) -> u64 {
         self.reviews.load(SeqCst) + 2
     }
@@ -54,7 +54,8 @@ impl Alarm {
         self.reviews.load(SeqCst) >= review
     }
 
-    /// Waits for a fresh review. So nobody is refused for a shortage that they have just ended.
+    /// Waits for a review that begins after this call, so that a caller who has just freed memory is not
+    /// refused for the old shortage.
     pub async fn review(&self) {
         let review = self.fresh_review();
         while let reviewed = self.reviewed.listen()
@@ -74,10 +75,10 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    /// The kernel has needed more slots for keys than the budget allows. Asks are still accepted, since one for a new key
-    /// gets an error.
+    /// The kernel has needed more slots for keys than the budget allows. Asks are still accepted, since an
+    /// ask for a new key can be answered with an error.
     pub const FULL: u8 = 1;
-    /// Its inboxes, or its mailboxes, wait for memory that nothing is freeing.
+    /// The kernel's inboxes, or its mailboxes, wait for memory that nothing is freeing.
     pub const INBOX_STUCK: u8 = 2;
     pub const MAILBOX_STUCK: u8 = 4;
     pub const STUCK: u8 = Self::INBOX_STUCK | Self::MAILBOX_STUCK;
@@ -92,8 +93,8 @@ impl Gate {
         self.reasons.load(Relaxed) & reasons != 0
     }
 
-    /// The reasons that keep out a message with this tag. A `stop` may be what frees memory, so it enters while it can be
-    /// handled.
+    /// The reasons that keep out a message with this tag. Tags from `Flag::READ` up include `stop`, which
+    /// may be what frees memory. So those enter unless the mailboxes themselves are stuck.
     #[inline]
     pub fn reasons_against(tag: u16, is_ask: bool) -> u8 {
         match u32::from(tag) {

@@ -12,7 +12,7 @@ use super::{Options, Policy, Tier};
 pub(crate) enum Kind {
     Indexed {
         spawning: Spawning,
-        /// Whether each first actor was given a state of its own.
+        /// Whether each actor that the kernel was launched with was given a state of its own.
         has_own_states: bool,
     },
     Keyed {
@@ -29,7 +29,7 @@ pub(crate) enum Kind {
 /// Whether actors can be spawned in an indexed kernel. By default they cannot.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spawning {
-    /// How many empty slots follow the first actors.
+    /// How many empty slots follow the actors that the kernel is launched with.
     pub room: Option<u32>,
     /// Whether the kernel adds slots when those run out.
     pub grows: bool,
@@ -61,7 +61,7 @@ pub struct Expiry {
 }
 
 impl Kind {
-    /// How many empty slots follow the first actors, if the options ask for any.
+    /// How many empty slots follow the actors that the kernel is launched with, if the options ask for any.
     pub fn empty_slots(&self) -> Option<u32> {
         match *self {
             Self::Indexed { spawning, .. } => spawning.room,
@@ -78,12 +78,13 @@ impl Kind {
         matches!(self, Self::Indexed { spawning, .. } if spawning.grows)
     }
 
-    /// Whether each first actor was given a state of its own, to which a restart returns.
+    /// Whether each actor that the kernel was launched with was given a state of its own, to which a restart returns.
     pub fn has_own_states(&self) -> bool {
         matches!(self, Self::Indexed { has_own_states: true, .. } | Self::InRounds { .. })
     }
 
-    /// Whether a slot with this generation has an actor that did not start from the initial state.
+    /// Whether a slot with this generation has an actor that did not start from the kernel's common initial
+    /// state. An odd generation marks an empty slot, and 0 an actor from the launch.
     pub fn has_own_state(&self, generation: u32) -> bool {
         generation.is_multiple_of(2) && (generation != 0 || self.has_own_states())
     }

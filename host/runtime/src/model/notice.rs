@@ -23,9 +23,10 @@ pub enum DeadReason {
     Terminated,
     /// No mailbox took it from the handler that sent it.
     Undeliverable,
-    /// It was the host's `ask`, its key had no actor, and the memory budget had no room for one. It counts as `stopped`.
+    /// The host asked a key that had no actor, and the memory budget had no room to create one. The
+    /// kernel's statistics count this under `stopped`.
     NoRoom,
-    /// Its actor was [poisoned](crate::Policy::Poison). It counts as `stopped`.
+    /// Its actor was [poisoned](crate::Policy::Poison). The kernel's statistics count this under `stopped`.
     Poisoned,
 }
 
@@ -59,7 +60,7 @@ impl DeadLetter {
         self.to.index
     }
 
-    /// The key that it was sent to, if that is a `K` and its kernel took it.
+    /// The key that the message was sent to. `None` if the key is not a `K`, or the message was undeliverable.
     pub fn key<K: Data>(&self) -> Option<K> {
         let (fingerprint, bytes) = self.key.as_ref()?;
         from_bytes(bytes).filter(|_| *fingerprint == K::LAYOUT.fingerprint)
@@ -70,7 +71,7 @@ impl DeadLetter {
         self.reason
     }
 
-    /// If its handler failed since a send was refused: what was refused, and the setting to raise.
+    /// If the handler failed because a send was refused: what was refused, and the setting to raise.
     pub fn refusal(&self) -> Option<&str> {
         self.refusal.as_deref()
     }
@@ -177,7 +178,7 @@ pub enum FaultEvent {
         message_type: &'static str,
         /// What the handler returned.
         fault: Fault,
-        /// If that is a refused send: what was refused, and the setting to raise.
+        /// If the fault comes from a refused send: what was refused, and the setting to raise.
         refusal: Option<String>,
         /// What became of the actor.
         outcome: Policy,
@@ -191,13 +192,13 @@ pub enum FaultEvent {
         index: u32,
         /// The name of the message's type.
         message_type: &'static str,
-        /// Where. On the CPU it is `None` if the application has replaced the panic hook, since it
-        /// built its first runtime, with one that does not call the hook before it.
+        /// Where it panicked. On the CPU this is `None` if, after building its first runtime, the
+        /// application has set a panic hook that does not call the previous hook.
         location: Option<Location>,
         /// What became of the actor.
         outcome: Policy,
     },
-    /// A worker's heartbeat has stood still in a handler, which cannot be interrupted.
+    /// A worker has made no progress inside a handler, which cannot be interrupted.
     #[non_exhaustive]
     Stalled {
         /// The kernel's name.

@@ -29,11 +29,11 @@ pub struct Options {
     pub settings: Option<Vec<u8>>,
     /// Whether the kernel handles no message until it is activated.
     pub inactive: bool,
-    /// The numbers of the kernels that it feeds.
+    /// The numbers of the kernels that this one feeds: its sends to them wait for room, and are never refused.
     pub(crate) feeds: Vec<u32>,
     /// The runtimes of those kernels, which must all be the one that launches this kernel.
     pub(crate) fed_runtimes: Vec<u64>,
-    /// The first places of the kernel's table of buffers.
+    /// The buffers that the kernel has from its launch. They take the first places of its table of buffers.
     pub(crate) buffers: Vec<FirstBuffer>,
 }
 
@@ -46,10 +46,10 @@ pub(crate) struct FirstBuffer {
 }
 
 impl Options {
-    /// The bytes are valid elements. Returns the buffer's handle.
+    /// Adds a buffer that the kernel will have from its launch, and returns its handle. `bytes` must be valid elements.
     pub(crate) fn add_valid_buffer(&mut self, element: &'static Layout, bytes: &[u8]) -> RawAddr {
-        // The handle cannot name its kernel. So each gets a generation of its own, by which other kernels refuse it.
-        // These start far above the generations of ordinary buffers.
+        // The kernel has no number yet, so the handle cannot name it. Each handle gets a unique generation instead, by
+        // which other kernels refuse it. These start far above the generations of ordinary buffers.
         static NEXT_GENERATION: AtomicU32 = AtomicU32::new(1 << 31);
         let (place, generation) =
             (self.buffers.len() as u32, NEXT_GENERATION.fetch_add(1, Relaxed));

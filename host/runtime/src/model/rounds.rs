@@ -15,7 +15,7 @@ use crate::util::decode;
 pub struct RoundReport<T> {
     /// How many rounds were complete. It is 0 before the first.
     pub rounds: u64,
-    /// The simulated [time](warpring_core::rounds::Round::time) before which all was over.
+    /// Everything before this simulated [time](warpring_core::rounds::Round::time) had been done.
     pub time: u64,
     /// What the actors [added](warpring_core::rounds::Round::add) in that round.
     pub total: T,
@@ -23,7 +23,7 @@ pub struct RoundReport<T> {
     pub ran: u64,
     /// How many actors were alive.
     pub alive: u32,
-    /// Whether none was awake or woken, and no letter or push waited, which ends a run.
+    /// Whether no actor was awake or woken, and no letter or push waited. That ends a run.
     pub is_asleep: bool,
     /// Whether the total [said to stop](warpring_core::rounds::Rounds::is_finished), which ends a run too.
     pub is_finished: bool,
@@ -51,8 +51,8 @@ pub struct RoundError {
     pub kernel: String,
     /// The round's [number](warpring_core::rounds::Round::number), counted from 0.
     pub round: u64,
-    /// The actor's index. If several failed, it is one of them, and of faults the lowest. It is `None` for a
-    /// panic in code that concerns the total, and for a lack of room for letters.
+    /// The index of the actor that failed. If several did, it is one of them, and among faults the lowest index. It is
+    /// `None` for a panic in code that concerns the round's total, and for a lack of room for letters.
     pub index: Option<u32>,
     /// What happened.
     pub cause: RoundFailure,
@@ -64,7 +64,7 @@ pub struct RoundError {
 pub enum RoundFailure {
     /// The handler returned a fault.
     Fault(Fault),
-    /// The actor's code panicked, here if that is known. The actor has stopped.
+    /// The actor's code panicked, at this location if it is known. The actor has stopped.
     Panicked(Option<Location>),
     /// The kernel could not grow, for an actor that this one gave birth to or for more letters.
     NoRoom,

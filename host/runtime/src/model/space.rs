@@ -56,7 +56,8 @@ impl Edges {
                 u32::MAX
             )));
         }
-        // Each vertex's count goes two places on. Placing its edges then moves its start one place back.
+        // A counting sort. Vertex `v` is counted at `v + 2`, so the running sum leaves its start at
+        // `v + 1`. Placing its edges moves that on to its end, which is the start of the next vertex.
         let mut offsets = vec![0u32; vertices + 2];
         edges.iter().for_each(|(source, ..)| offsets[*source as usize + 2] += 1);
         (1..offsets.len()).for_each(|at| offsets[at] += offsets[at - 1]);
@@ -71,7 +72,7 @@ impl Edges {
         Ok(Self { offsets, targets, values })
     }
 
-    /// The pieces of the heavy vertices.
+    /// Cuts the edges of each vertex that has more than `Piece::HEAVY` into pieces of at most `Piece::SIZE`.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = Piece> {
         let vertices = (0..).zip(self.offsets.windows(2));
         vertices.filter(|(_, ends)| ends[1] - ends[0] > Piece::HEAVY).flat_map(|(vertex, ends)| {
@@ -81,7 +82,7 @@ impl Edges {
         })
     }
 
-    /// The workers follow edges with no check of their own.
+    /// Checks that the edges are well formed and name only existing slots, since workers follow them with no check.
     fn check(&self, slots: u32, value_size: usize) -> Result<(), String> {
         let Self { offsets, targets, values } = self;
         let count = offsets.last().map_or(0, |&end| end as usize);

@@ -13,18 +13,20 @@ use super::{Catalog, Error, Kind, Options, Space, Tier};
 /// The slots of a mailbox that only timers and topics may use.
 const HEADROOM: u32 = 32;
 
-/// With a stream, the default capacity is promised to this many workers at once.
+/// On the GPU, with the default mailbox capacity, the stream and the reply cells are sized for at most this
+/// many workers with full mailboxes.
 const FULL_WORKERS: u32 = 64;
 
 /// Where the memory of a kernel's rounds lies, and what they start from.
 #[derive(Clone, Debug)]
 pub(crate) struct RoundPlan {
-    /// The map at the launch, without the places of the shard's parts, and the size of the rest.
+    /// The map at the launch, and the bytes that its parts take. Both leave out the states and the
+    /// generations, which lie in the shard.
     pub map: RoundMap,
     pub size: usize,
-    /// Without a graph's edges, which only the kernel's memory keeps.
+    /// The space, but without a graph's edges, which only the kernel's memory keeps.
     pub space: Space,
-    /// The round that it starts after.
+    /// The record of the last complete round, after which the kernel starts.
     pub last: RoundRecord,
 }
 
@@ -37,14 +39,15 @@ pub(crate) struct ExecutorLimits {
     pub has_streams: bool,
     /// How many workers can run at once.
     pub executors: u32,
-    /// The most private memory that a kernel's queues should take, if that takes fewer workers.
+    /// The most private memory that a kernel's queues should take. The default number of workers is lowered to fit.
     pub queue_bytes: usize,
     /// The memory budget of the executor's own memory.
     pub budget: u64,
 }
 
 impl ExecutorLimits {
-    /// Into how many shares a stage of a round is cut. Only a thread has a cache of its own to keep warm.
+    /// Into how many shares a stage's tasks are cut, so that each helper keeps to the same actors. Only a
+    /// CPU thread has a cache of its own to keep warm, so a GPU has one share.
     pub fn shares(&self) -> u32 {
         if self.lanes > 1 { 1 } else { self.executors.min(RoundShape::MAX_SHARES) }
     }
@@ -78,7 +81,7 @@ pub(crate) struct KernelSpec {
 }
 
 impl KernelSpec {
-    /// Plans a kernel. `adjust` has the last word on its shape.
+    /// Plans a kernel. `adjust` may change or refuse the computed shape before the memory is laid out.
     pub fn new(
         name: &str,
         catalog: Catalog,
@@ -130,7 +133,8 @@ impl Request {
             size: key.size as u32,
             is_keyed: 1,
         });
-        // Once a kernel has asked to grow, each executor may still run its current batch and one more.
+        // Spare slots for spawns. Once a kernel has asked to grow, each executor may still run its current
+        // batch and one more.
         let reserve =
             (2 * executor.executors * executor.lanes).saturating_mul(catalog.most_sends().max(1));
         (self.kind.grows_by_spawning() || keys.is_some()).then(|| Growth {
@@ -219,8 +223,8 @@ impl Request {
     }
 }
 
-/// One for each executor. On the GPU, each also needs a batch of actors, and memory for its queues,
-/// which `one` has for one worker.
+/// The default number of workers: one for each executor. On the GPU there may be fewer, since each worker also needs a
+/// batch's worth of actors, and memory for its queues. `one` is the kernel's shape with a single worker.
 fn default_workers(actor: &ActorType, slots: u32, one: Shape, executor: ExecutorLimits) -> u32 {
     if !executor.has_streams {
         return executor.executors;
@@ -238,7 +242,7 @@ fn is_host_only(actor: &ActorType) -> bool {
     actor.sizes.message > MAX_MESSAGE_SIZE
 }
 
-/// As many messages as take about a megabyte for each worker.
+/// The default capacity of a mailbox: as many messages as take about a megabyte.
 fn default_capacity(actor: &ActorType) -> u32 {
     if is_host_only(actor) {
         return 1024;

@@ -16,7 +16,8 @@ pub struct Stats {
     pub faulted: u64,
     /// Dead letters whose handler panicked.
     pub panicked: u64,
-    /// Dead letters for an actor that had stopped or was poisoned, and asks that the memory budget had no new actor for.
+    /// Dead letters for an actor that had stopped or was poisoned, and asks for a new key whose actor the
+    /// memory budget had no room for.
     pub stopped: u64,
     /// Dead letters that were queued when the kernel was terminated.
     pub terminated: u64,

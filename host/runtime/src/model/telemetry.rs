@@ -13,7 +13,7 @@ macro_rules! event {
     };
 }
 
-/// Whether a handler that fails or hangs would be heard of here.
+/// Whether a `tracing` subscriber would receive the warning about a handler that fails or hangs.
 pub(crate) fn hears_faults() -> bool {
     #[cfg(feature = "tracing")]
     return tracing::enabled!(target: "warpring", tracing::Level::WARN);
@@ -64,7 +64,7 @@ pub(crate) fn dead_letter(letter: impl FnOnce() -> DeadLetter) {
     event!(debug, letter = ?letter(), "dead letter");
 }
 
-/// Whether a handler's log line would be heard of here.
+/// Whether a `tracing` subscriber would receive a handler's log line.
 pub(crate) fn hears_logs() -> bool {
     #[cfg(feature = "tracing")]
     return tracing::enabled!(target: "warpring::handler", tracing::Level::INFO);

@@ -73,8 +73,8 @@ impl Histogram {
     }
 }
 
-/// A kernel's queues and latencies. Each step of a worker measures one of its messages, picked at
-/// random, and counts it once for each of them.
+/// A kernel's queues and latencies. Each step of a worker measures one of its messages, picked at random,
+/// and counts that measurement once for every message of the step.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Observation {

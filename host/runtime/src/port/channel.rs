@@ -29,7 +29,7 @@ pub(crate) struct RawMessage<'a> {
     pub position: u32,
     pub generation: u32,
     pub tag: u16,
-    /// The second part, such as a key, goes to the next multiple of 8 bytes.
+    /// The payload, in two parts. The second, such as a key, starts at the next multiple of 8 bytes after the first.
     pub parts: [&'a [u8]; 2],
 }
 
@@ -77,13 +77,13 @@ pub(crate) enum Shortage {
 }
 
 impl Shortage {
-    /// What a sender that does not wait is told.
+    /// The error for a sender that does not wait.
     pub fn refusal(self) -> SendError<()> {
         if let Self::Memory(_) = self { SendError::NoRoom(()) } else { SendError::Full(()) }
     }
 }
 
-/// Whose room a batch may use.
+/// Who sends a batch, which decides how much of a mailbox's room it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
     /// A sender that has not waited: it gets the room that no waiting sender wants.
@@ -103,16 +103,16 @@ pub(super) struct Sender {
     pub accounts: Box<[MailboxAccount]>,
     /// The workers that the current batch has sent to through the stream.
     touched: Vec<u32>,
-    /// How many messages it has written there.
+    /// How many messages the current batch has added that the stream's totals do not count yet.
     unpublished: u64,
     pub stream: Option<StreamWriter>,
     pub cells: CellPool,
-    /// The workers that have senders in their queues.
+    /// The workers for whose mailboxes senders are waiting.
     pub awaited: BTreeSet<u32>,
     pub next_waiter: u64,
     stamper: Stamper,
     pub closed: Option<SendError<()>>,
-    /// Whether the kernel has left the grid, so that its doors may be gone.
+    /// Whether `leave_lines` has ended the kernel's direct asks, so that its doors may have been freed.
     pub has_left_lines: bool,
 }
 
@@ -240,7 +240,7 @@ impl Ports {
             .collect()
     }
 
-    /// The room of a worker's mailbox for senders and for the services, after a new look.
+    /// The room in a worker's mailbox for senders and for the services, from a fresh read of the worker's tail.
     pub(super) fn room(&self, sender: &mut Sender, worker: u32) -> [u64; 2] {
         let (place, port) = (sender.place(worker), self.port(worker));
         let (head, tail) = (sender.credits[place].head, port.read(Word::TAIL));
@@ -255,7 +255,7 @@ pub(crate) struct SendBatch<'a> {
     /// The worker that it was opened for.
     worker: u32,
     priority: Priority,
-    /// The first message's flag is set last, so that the worker does not chase the writer.
+    /// The batch's first message. Its flag is set last, so that the worker does not read slots right behind the writer.
     first: Option<Unpublished<'a>>,
 }
 
@@ -270,7 +270,8 @@ impl SendBatch<'_> {
         self.priority = if has_come(&mut self.sender) { Priority::Turn } else { Priority::Sender };
     }
 
-    /// Looks for room again. The gate is only asked here, so the path of a message that has credit does not pay for it.
+    /// Recomputes a mailbox's credit, or fails if the gate is closed for one of `reasons`. A message with
+    /// credit never comes here, and so does not pay for checking the gate.
     #[inline(never)]
     fn renew_credit(&mut self, worker: u32, reasons: u8) -> Result<(), Shortage> {
         let (gate, place) = (&self.ports.gate, self.sender.place(worker));
@@ -281,13 +282,13 @@ impl SendBatch<'_> {
         } else if !self.has_room(worker) {
             return Err(Shortage::Slot(worker));
         } else if is_gated {
-            // This message must leave no credit for those that are kept out.
+            // Grant credit for this message alone. Spare credit would let later messages past the gate.
             self.sender.credits[place].limit = self.sender.credits[place].head + 1;
         }
         Ok(())
     }
 
-    /// Whether a worker's mailbox has room for this batch, after a new look.
+    /// Whether a worker's mailbox has room for this batch, from a fresh read of its tail. This also renews its credit.
     fn has_room(&mut self, worker: u32) -> bool {
         let (ports, sender) = (self.ports, &mut *self.sender);
         let ([for_senders, for_services], place) =
@@ -358,7 +359,7 @@ impl SendBatch<'_> {
         (wanted, Ok(()))
     }
 
-    /// Adds an `ask`. One that `is_alone` goes the direct way if it can.
+    /// Adds an `ask`. If it `is_alone`, and not one of many, it is sent as a direct `ask` where possible.
     #[inline(always)]
     pub fn ask(
         &mut self,
@@ -394,8 +395,9 @@ impl SendBatch<'_> {
         sent
     }
 
-    /// Moves each worker's portion of a parcel on, to as many of its `totals` as its mailbox has room for, and shows the new
-    /// heads. The router must deliver those messages. Returns what the first that are left over wait for, and their number.
+    /// Reserves mailbox slots for the next messages of a parcel, and publishes the new heads. `totals` has the parcel's
+    /// number of messages for each worker, and each of `portions` gets as many of the rest as fit. The router must then
+    /// deliver those messages. If any are left over, returns what one worker's messages wait for, and how many they are.
     #[cfg(feature = "cuda")]
     pub fn number_portions(
         &mut self,
@@ -422,7 +424,7 @@ impl SendBatch<'_> {
             (portion.number, portion.count) = (head, (credit.limit - head).min(left.into()) as u32);
             credit.head += u64::from(portion.count);
             if is_gated {
-                // These messages must leave no credit for those that are kept out.
+                // Leave no spare credit, which would let later messages past the gate.
                 credit.limit = 0;
             }
             sender.unpublished += u64::from(portion.count);
@@ -436,7 +438,7 @@ impl SendBatch<'_> {
         shortage
     }
 
-    /// Finds room for a message that the gate keeps out for these reasons.
+    /// Finds room for one message. `reasons` are the gate's reasons that would keep this message out.
     #[inline(always)]
     fn reserve(&mut self, worker: u32, reasons: u8) -> Result<(), Shortage> {
         assert!(self.ports.channel_of(worker) == self.ports.channel_of(self.worker));
@@ -447,7 +449,7 @@ impl SendBatch<'_> {
         if let Some((writer, stream)) = self.sender.stream.as_mut().zip(self.ports.stream())
             && !writer.has_room(stream)
         {
-            // The second look comes after the flag, so that the stream's progress is not missed.
+            // Check again after setting the flag, so that progress of the stream in between is not missed.
             self.ports.awaits_stream.store(true, SeqCst);
             if !writer.has_room(stream) {
                 return Err(Shortage::Slot(worker));
@@ -517,7 +519,7 @@ impl SendBatch<'_> {
         };
     }
 
-    /// Shows each worker's head, and then hands the stream's new units to the gateways.
+    /// Publishes the head of each worker that was sent to, and then hands what is new in the stream to the gateways.
     #[inline(never)]
     fn publish_stream(&mut self) {
         let (ports, sender) = (self.ports, &mut *self.sender);
@@ -526,7 +528,7 @@ impl SendBatch<'_> {
         };
         match sender.touched.len() < sender.credits.len() {
             true => sender.touched.iter().copied().for_each(show),
-            // The list is full, and so may have left some out.
+            // `touched` is full, so it may be missing some workers.
             false => (0..ports.workers()).for_each(show),
         }
         sender.touched.clear();

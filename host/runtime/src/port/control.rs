@@ -7,7 +7,7 @@ use warpring_core::raw::{Command, RawAddr, Word};
 
 use super::Ports;
 
-/// A wish to stop `actor`, or if that is zeros, to spawn `state`.
+/// A request to stop `actor`, or if that address is all zeros, to spawn an actor with `state`.
 pub(crate) struct ActorRequest {
     actor: RawAddr,
     state: Box<[u8]>,
@@ -33,7 +33,7 @@ impl Ports {
         }
     }
 
-    /// Gives every worker a command. The running handlers finish first, and no others.
+    /// Gives every worker a command. Running handlers finish first, and no other starts before the worker has seen it.
     pub fn command(&self, command: Command) {
         self.leave_command(command);
         self.interrupt();
@@ -57,7 +57,8 @@ impl Ports {
         self.ports.iter().all(|port| Command(port.read(Word::OBEYED)).has_reached(command))
     }
 
-    /// Queues a request, which [`result`](Self::result) moves on. It is left out if it is dropped first.
+    /// Queues a request, which [`result`](Self::result) later hands to the worker. It is skipped if the
+    /// caller drops it before that.
     pub fn request(&self, worker: u32, actor: RawAddr, state: &[u8]) -> Arc<ActorRequest> {
         let request =
             Arc::new(ActorRequest { actor, state: state.into(), result: OnceLock::new() });
@@ -65,7 +66,8 @@ impl Ports {
         request
     }
 
-    /// The actor that a request stopped or spawned, or `None` if it did not, once it is served.
+    /// Advances the worker's queue of requests. Returns `None` until `request` is served, and then the
+    /// actor that it stopped or spawned, if any.
     pub fn result(&self, worker: u32, request: &ActorRequest) -> Option<Option<RawAddr>> {
         let port = self.port(worker);
         let mut control = port.control.lock();

@@ -1,8 +1,7 @@
 //! What the host can tell from the workers' counters.
 //!
-//! A worker shows that an entry exists before it shows that the message which made it is over, and
-//! before the entry can reach anyone. So whoever reads the ends first, and the starts afterwards,
-//! never finds too few things under way.
+//! A worker counts an outbox entry before it counts the end of the message that made it, and before the entry can reach
+//! anyone. So a reader that calls `ends` first, and `starts` afterwards, never finds too little work under way.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -48,7 +47,8 @@ impl Ports {
         self.ports.iter().map(|port| port.sum(words)).sum()
     }
 
-    /// How many messages and reports have begun here. In a quiet runtime they add up to `ends`.
+    /// How many messages and reports have begun in this kernel. Over all kernels of a quiet runtime,
+    /// `starts` and `ends` have the same sum.
     pub fn starts(&self) -> u64 {
         self.total(&[Word::HEAD, Word::STAGED])
     }
@@ -57,7 +57,7 @@ impl Ports {
         self.total(&[Word::TAIL, Word::INBOX_TAIL, Word::REPORT_TAIL])
     }
 
-    /// Whether each worker has taken this many messages from the host.
+    /// Whether each worker has taken as many messages from its mailbox as its element of `heads` says.
     pub fn has_taken(&self, heads: &[u64]) -> bool {
         self.ports.iter().zip(heads).all(|(port, &head)| port.read(Word::TAIL) >= head)
     }
@@ -72,7 +72,7 @@ impl Ports {
         self.ports.iter().all(|port| port.condition().is_drained() && port.seems_quiet())
     }
 
-    /// While a worker is in a handler, a number that changes when that returns.
+    /// While a worker is in a handler, a number that changes when the handler returns. Otherwise `None`.
     pub fn heartbeat(&self, worker: u32) -> Option<u64> {
         let port = self.port(worker);
         let beat = Some(port.read(Word::BEAT)).filter(|beat| beat % 2 == 1)?;
@@ -105,7 +105,7 @@ impl Ports {
             undeliverable: count(Outcome::UNDELIVERABLE),
             ..Stats::default()
         };
-        // A worker counts an arrival in its inbox when the step that saw it is over.
+        // A worker counts an arrival in its inbox only after the step that saw it, so `ended` can be ahead of that count.
         let ended = stats.handled + stats.dead();
         stats.accepted =
             (self.total(&[Word::HEAD, Word::ARRIVED]) + stats.undeliverable).max(ended);

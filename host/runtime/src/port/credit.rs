@@ -1,7 +1,7 @@
 //! How much room one mailbox has, for the host's senders and for the services.
 //!
-//! Senders may have `capacity` messages in it. Timers and topics may have half as many, or their
-//! headroom, and the mailbox holds `capacity` plus the headroom in all. So neither shuts the other out.
+//! Senders may have `capacity` messages in the mailbox. Timers and topics may have half of `capacity`, or `headroom` if
+//! that is more. The mailbox holds `capacity + headroom` in all, so neither side shuts the other out.
 
 use std::collections::VecDeque;
 
@@ -14,14 +14,14 @@ use super::queue::WaitQueue;
 pub(super) struct Credit {
     /// How many messages have been sent.
     pub head: u64,
-    /// The head may go this far with no new look at the worker. 0 forces a look.
+    /// `head` may go this far before the worker's tail must be read again. 0 forces that read.
     pub limit: u64,
 }
 
 /// The host's accounts of a mailbox, apart from its `Credit`.
 #[derive(Default)]
 pub(super) struct MailboxAccount {
-    /// The services' messages that were in the mailbox at the last look, as ranges of their numbers.
+    /// The services' messages that were in the mailbox when `room` was last called, as ranges of their numbers.
     services: VecDeque<(u64, u64)>,
     services_total: u64,
     /// How many asks have gone to the worker's doors. The count wraps.

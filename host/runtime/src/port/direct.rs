@@ -59,14 +59,14 @@ impl DirectWay {
 }
 
 impl Ports {
-    /// Sends an `ask` the direct way, if it is small enough and there are lines for it. `earlier` is how many have gone
-    /// to its worker that way.
+    /// Sends a direct `ask`, if it is small enough and an ask line and a reply line are free. Returns
+    /// whether it was sent. `earlier` is how many direct asks the worker has been sent before.
     ///
     /// # Safety
     ///
-    /// The caller has the channel's lock, and `leave_lines` has not been called. The worker has read the last message of
-    /// the slot of message `number`, which gets no other if this returns `true`. The frame has `tag`, and a ticket of
-    /// this kernel's that is in no other message.
+    /// The caller has the channel's lock, and `leave_lines` has not been called. The mailbox slot of
+    /// message `number` is free: the worker has read its previous message, and it gets no other if this
+    /// returns `true`. The frame has `tag`, and a ticket of this kernel's that is in no other message.
     #[inline]
     pub(super) unsafe fn ask_directly(
         &self,
@@ -137,7 +137,8 @@ impl Ports {
             .is_some_and(|line| !self.settle(way, line) && holds(line))
     }
 
-    /// Returns a test of whether all that has been sent so far has reached the workers' mailboxes or doors.
+    /// Returns a closure that tells whether all that was sent before this call has reached the workers'
+    /// mailboxes or doors.
     pub fn watch_gateways(&self) -> impl Fn() -> bool {
         let head = self.stream().map(|stream| (stream, stream.head()));
         let lines = self.direct.as_ref().map(|way| way.lines.watch());
@@ -150,7 +151,7 @@ impl Ports {
 
 #[cfg(feature = "cuda")]
 impl Ports {
-    /// Whether an ask line has a record for its gateway, for this kernel or another.
+    /// Whether any ask line holds an `ask` that its gateway has yet to pass on, for this kernel or another.
     pub(super) fn has_busy_line(&self) -> bool {
         self.direct.as_ref().is_some_and(|way| way.lines.has_work())
     }

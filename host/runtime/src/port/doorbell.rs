@@ -12,13 +12,13 @@ use super::sync::{AtomicBool, AtomicUsize, Bell, Mutex, fence};
 /// The bell that an executor's thread sleeps on, with the flags by which other threads interrupt it.
 pub(crate) struct ExecutorBell {
     pub bell: Bell,
-    /// Set when the thread should look up from its current step.
+    /// Set when the thread should end its current step early, and call `answer`.
     is_called: AtomicBool,
     /// Set from when the thread starts to sleep until the end of its first pass after waking. It is only a hint.
     pub is_resting: AtomicBool,
     /// The workers that were rung while they were parked, by kernel and number.
     rung: Mutex<Vec<(u32, u32)>>,
-    /// Grows while the executor waits for a device that others are using, which is no stall.
+    /// Grows while the executor waits for a device that others are using, so that the wait does not count as a stall.
     pub delays: AtomicUsize,
 }
 
@@ -50,7 +50,7 @@ impl ExecutorBell {
         self.is_called.load(Relaxed)
     }
 
-    /// Answers a call, and moves the workers that were rung into an empty list.
+    /// Clears `is_called`, and moves the workers that were rung into `rung`, which must be empty.
     pub fn answer(&self, rung: &mut Vec<(u32, u32)>) {
         self.is_called.swap(false, Acquire);
         std::mem::swap(&mut *self.rung.lock(), rung);
@@ -104,7 +104,8 @@ impl Doorbell {
         self.executor.call();
     }
 
-    /// Parks the worker. `exclude` waits out senders that do not fence. The executor must then poll once more.
+    /// Parks the worker. `exclude` must wait for any sender that holds the channel's lock in place of a
+    /// fence. The executor must then poll once more.
     pub fn park(&self, exclude: impl FnOnce()) {
         self.is_parked.store(true, Relaxed);
         fence(SeqCst);

@@ -12,7 +12,7 @@ pub(crate) struct AskLines(Box<[CachePadded<Line>]>);
 
 struct Line {
     address: u64,
-    /// How many records the host has written. It changes under the lock of `last`.
+    /// How many records, one for each `ask`, the host has written to the line. It changes under the lock of `last`.
     posted: AtomicU64,
     last: Mutex<LastRecord>,
 }
@@ -36,7 +36,7 @@ impl Line {
     }
 }
 
-/// A line whose gateway waits for the next record, which is the holder's to write.
+/// A locked line whose gateway has passed on every record, so that the holder may write the next.
 pub(super) struct FreeLine<'a>(&'a Line, MutexGuard<'a, LastRecord>);
 
 impl FreeLine<'_> {
@@ -48,7 +48,7 @@ impl FreeLine<'_> {
         let Self(line, mut last) = self;
         let earlier = line.posted.load(Acquire);
         line.posted.store(earlier + 1, Release);
-        // SAFETY: the lock makes this the one writer, and the line was free when that was taken.
+        // SAFETY: the lock makes this the one writer, and the line was free when the lock was taken.
         unsafe { line.view().post(earlier, ask, last.length) };
         *last = LastRecord { kernel, length: ask.length() };
     }
@@ -58,8 +58,8 @@ impl FreeLine<'_> {
 impl AskLines {
     /// # Safety
     ///
-    /// `first` is the host's address of `count` lines that are zeros, which one gateway each serves. They are valid whenever
-    /// a kernel's `Ports` exist that were given this value.
+    /// `first` is the host's address of `count` zeroed lines, each served by one gateway. They stay valid
+    /// while any `Ports` that was given this value exists.
     pub unsafe fn new(first: u64, count: u32) -> Self {
         let line = |number: u32| Line {
             address: first + u64::from(number * Direct::ASK_LINE_SIZE),
@@ -83,7 +83,7 @@ impl AskLines {
         self.0.iter().any(|line| !line.is_free())
     }
 
-    /// Returns a test of whether all records that are on the lines now have reached their doors.
+    /// Returns a closure that tells whether all records that were on the lines at this call have reached their doors.
     pub(super) fn watch(&self) -> impl Fn() -> bool {
         let posted = Vec::from_iter(self.0.iter().map(|line| line.posted.load(Acquire)));
         move || self.0.iter().zip(&posted).all(|(line, &posted)| line.view().passed() >= posted)

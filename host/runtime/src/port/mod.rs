@@ -33,7 +33,7 @@ mod totals;
 mod wait;
 mod waiters;
 
-/// What `doorbell` and `waiters` are built from. Their model test supplies another module of this name.
+/// The synchronisation types that `doorbell` and `waiters` use. Their loom test supplies another module of this name.
 mod sync {
     pub use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
@@ -104,7 +104,7 @@ pub(crate) struct Ports {
 
 /// The host's end of one worker.
 struct Port {
-    /// With the host's address of the shared region, and none for the private one.
+    /// The worker's map, with the host's address of the shared region. It has no address for the private region.
     map: WorkerMap,
     doorbell: Doorbell,
     /// Whether the services have messages that wait for room here.
@@ -138,7 +138,7 @@ impl Port {
 }
 
 impl Ports {
-    /// There is a doorbell for each worker.
+    /// Makes a kernel's ports. `doorbells` has one element for each worker.
     ///
     /// # Safety
     ///
@@ -241,7 +241,7 @@ impl Ports {
         }
     }
 
-    /// Gives up on the workers. [`fail_asks`](Self::fail_asks) follows.
+    /// Gives up on the workers. The caller must then call [`fail_asks`](Self::fail_asks).
     pub fn abandon(&self, error: &Error) {
         self.abandoned.get_or_init(|| error.clone());
     }

@@ -6,14 +6,14 @@ use warpring_core::raw::{Stamp, Word};
 
 use super::Ports;
 
-/// Up to where the rounds are to go.
+/// The host's order that says how far the rounds are to go.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Order {
-    /// It grows with each order.
+    /// The order's number, which grows with each order.
     pub number: u64,
-    /// The run's number. When it changes, the worker forgets that a total had finished the previous run.
+    /// The run's number. When it changes, the worker forgets that `Rounds::is_finished` ended the previous run.
     pub run: u64,
-    /// No round starts once this many are complete, nor before this many messages from the host are handled.
+    /// No round starts once `limit` rounds are complete, nor before `after` messages from the host are handled.
     pub limit: u64,
     pub after: u64,
     /// No round starts at this simulated time or later.
@@ -22,9 +22,10 @@ pub(crate) struct Order {
 }
 
 impl Ports {
-    /// The worker reads the order with its next command. The caller keeps other threads away.
+    /// Writes an order, which the worker reads with its next command. Only one thread may call this at a time.
     pub fn order_rounds(&self, Order { number, run, limit, after, until, reports_each }: Order) {
-        // `take_order` reads the last two first, so it never sees a new limit with older words before it.
+        // `take_order` reads `limit` and `number` first. They are stored last, so it never sees a new limit
+        // with the other words of an older order.
         for (word, value) in [
             (Word::ROUND_RUN, run),
             (Word::ROUND_AFTER, after),
@@ -60,7 +61,7 @@ impl Ports {
 
 #[cfg(feature = "cuda")]
 impl Ports {
-    /// Whether the kernel's actors are out of their worker's hands, in the midst of a run.
+    /// Whether the worker has lent the kernel's actors to the helpers, in the midst of a run.
     pub fn is_in_rounds(&self) -> bool {
         self.port(0).read(Word::ROUND_TURN) != Turn::Worker as u64 && self.check().is_ok()
     }
@@ -69,12 +70,13 @@ impl Ports {
         self.port(0).read(Word::ROUND_TURN) == Turn::Growth as u64
     }
 
-    /// No launch is running.
+    /// Hands the actors back to the helpers after an attempt to grow the kernel. No launch may be running.
     pub fn end_growth(&self) {
         self.port(0).shared().word(Word::ROUND_TURN).store(Turn::Helpers as u64);
     }
 
-    /// Whether a run goes on, or the worker has yet to answer an order. It answers one to stop even while it is held.
+    /// Whether a run goes on, or the worker has yet to answer an order. The worker answers an order to stop
+    /// (a limit of 0) even while it is paused.
     pub(super) fn has_rounds_to_run(&self) -> bool {
         let command = Command(self.port(0).read(Word::COMMAND));
         let can_come_to_rest = || {

@@ -28,7 +28,7 @@ impl ParcelNumbers {
     }
 }
 
-/// One of a kernel's numbers for parcels. Its holder keeps it until no message has a ticket with it.
+/// One of a kernel's parcel numbers. Its holder keeps it until no message has a reply ticket that names it.
 pub(crate) struct ParcelNumber {
     ports: Arc<Ports>,
     pub number: u32,

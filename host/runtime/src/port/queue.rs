@@ -1,8 +1,8 @@
 //! A first-come, first-served queue of senders that wait for slots or for reply cells.
 //!
-//! What a waiter wants is kept from senders that have not waited, so none is shut out. A waiter that
-//! is woken has a *turn*. If it does not take it soon, the turn lapses, so a future that is kept and
-//! not polled blocks nobody. It keeps its number, and so goes first whenever it comes back.
+//! The room that waiters want is kept from senders that have not waited, so no waiter is shut out. A waiter
+//! that is woken has a *turn*. A turn that is not taken soon lapses, so a future that is kept and not
+//! polled blocks nobody. The waiter keeps its number, and so goes first whenever it comes back.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
@@ -19,7 +19,8 @@ pub(super) struct WaitQueue {
 }
 
 impl WaitQueue {
-    /// How much a sender must leave for others: all that is granted, and without a turn all that is wanted too.
+    /// How much room a sender must leave for others: all that is granted, and if it has no turn, all that
+    /// waiters want too.
     #[inline]
     pub fn kept_from(&self, has_turn: bool) -> u64 {
         self.granted + if has_turn { 0 } else { self.wanted }
@@ -33,7 +34,7 @@ impl WaitQueue {
         !self.turns.is_empty()
     }
 
-    /// Adds a waiter, or gives one a new waker. Returns the old one, to be dropped outside the lock.
+    /// Adds a waiter, or gives one a new waker. Returns any old waker, to be dropped outside the lock.
     pub fn enter(&mut self, number: u64, wanted: u32, waker: Waker) -> Option<Waker> {
         let old = self.leave(number);
         self.waiting.insert(number, (wanted, waker));

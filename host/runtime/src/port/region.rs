@@ -9,15 +9,15 @@ use warpring_core::raw::AtomicWord;
 ///
 /// # Safety
 ///
-/// The addresses are aligned to `Plan::ALIGN`, or for a buffer that other code has allocated to its element.
-/// They are valid for `size` bytes while the value lives, and the bytes are initialized.
+/// The addresses are aligned to `Plan::ALIGN`, or, in a buffer that other code has allocated, to the
+/// element type. They are valid for `size` bytes while the value lives, and the bytes are initialised.
 pub(crate) unsafe trait Region: Send + Sync {
-    /// Where the host finds it, or 0 if it cannot.
+    /// The region's address on the host, or 0 if the host cannot reach it.
     fn host_address(&self) -> u64;
     fn executor_address(&self) -> u64;
     fn size(&self) -> usize;
 
-    /// Only memory that other code has allocated can be.
+    /// Whether the region must not be written. Only memory that other code has allocated can be read-only.
     fn is_read_only(&self) -> bool {
         false
     }
@@ -26,7 +26,7 @@ pub(crate) unsafe trait Region: Send + Sync {
 impl dyn Region {
     /// # Panics
     ///
-    /// If the range is not in the region, or the host cannot reach that.
+    /// If the range is not in the region, or the host cannot reach the region.
     pub fn range(&self, range: Range<usize>) -> *mut [u8] {
         assert!(self.host_address() != 0 && range.start <= range.end && range.end <= self.size());
         let start = with_exposed_provenance_mut(self.host_address() as usize + range.start);

@@ -33,7 +33,7 @@ impl Claim {
 
 /// A channel's cells that no `ask` has.
 pub(super) struct CellPool {
-    /// Those that were never used. They are taken last, so that few are ever touched.
+    /// The cells that were never used. They are taken last, so that few cells are ever touched.
     fresh: Range<u32>,
     free: VecDeque<ReplyTicket>,
     /// Tickets that nobody waits for, with their workers. Each cell is its worker's until the late
@@ -55,7 +55,7 @@ impl CellPool {
         }
     }
 
-    /// How many cells are free, after a look for more if that is no more than `kept`.
+    /// How many cells are free. If that is no more than `kept`, it first tries to reclaim abandoned cells.
     #[inline]
     pub fn available(&mut self, ports: &Ports, kept: u64) -> u64 {
         let count = |pool: &Self| (pool.free.len() + pool.fresh.len()) as u64;
@@ -106,7 +106,7 @@ impl CellPool {
     }
 }
 
-/// What an asker is told of a verdict.
+/// Turns a message's verdict into its asker's result.
 #[inline(always)]
 pub(crate) fn result_of<M>(verdict: Verdict) -> Result<(), AskError<M>> {
     match verdict.outcome() {
@@ -124,7 +124,7 @@ impl Ports {
     ///
     /// # Safety
     ///
-    /// `SendBatch::ask` gave the ticket for this worker, and its cell is not reused while the bytes are.
+    /// `SendBatch::ask` gave the ticket for this worker, and its cell is not reused while the bytes are in use.
     #[inline(always)]
     pub(super) unsafe fn answer(
         &self,
@@ -143,7 +143,7 @@ impl Ports {
     #[inline(always)]
     pub fn reply_bytes<'a, M>(&'a self, claim: &'a Claim) -> Option<Result<&'a [u8], AskError<M>>> {
         assert_eq!(claim.kernel, self.id);
-        // Read first: a reply that came before the failure still counts.
+        // Read the failure before the cell, so that a reply which came before the failure still counts.
         let has_failed = self.unanswerable.get().is_some();
         // SAFETY: the claim is this kernel's, and cannot be given back while it is borrowed.
         let Some((verdict, stamp, bytes)) = (unsafe { self.answer(claim.worker, claim.ticket) })

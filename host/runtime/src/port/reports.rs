@@ -17,7 +17,7 @@ pub(crate) struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// The kernel and worker of the forwarded `ask` that this ends, if any.
+    /// The kernel and worker that have the cell of the forwarded `ask` which this report ends, if there is one.
     pub fn home(&self) -> Option<TicketOwner> {
         self.owes_reply.then_some(self.entry.home)
     }
@@ -74,7 +74,7 @@ impl Ports {
             // SAFETY: the number is between the two counts, and the lock keeps the tail where it is.
             let (entry, payload) = unsafe { port.shared().report(number) };
             self.clock.observe(entry.frame.stamp);
-            // A fault's dead letter follows it, and only that may answer.
+            // A fault's report is followed by a dead letter for the same message, and only the dead letter may answer.
             let owes_reply =
                 entry.frame.flag.is_forwarded() && [Kind::REPLY, Kind::DEAD].contains(&entry.kind);
             each(Report { worker, entry, payload, owes_reply });
@@ -97,7 +97,7 @@ impl Ports {
         missed
     }
 
-    /// Passes each new record of a Checked worker to `each`, with its number.
+    /// Passes each new record of a message, which a worker leaves in the Checked tier, to `each`, with its number.
     pub fn read_records(&self, worker: u32, mut each: impl FnMut(u64, &[u128])) {
         let port = self.port(worker);
         let _checking = port.checking.lock();
@@ -124,14 +124,15 @@ impl Ports {
         }
     }
 
-    /// Tells a worker that the host is done with one item of a quota. Returns how many it has freed in all.
+    /// Tells a worker that the host is done with one of its events, publications or timers. Returns how
+    /// many of that kind the host has freed in all.
     pub fn free(&self, worker: u32, quota: Quota) -> u64 {
         let word = self.port(worker).shared().word(Word::freed(quota));
         // SAFETY: the word is atomic. Only the host writes it, so adding works even in mapped memory.
         unsafe { AtomicU64::from_ptr(word.as_ptr()) }.fetch_add(1, Relaxed) + 1
     }
 
-    /// Sets how many items of a quota may wait before a worker pauses, or 0 for any number.
+    /// Sets how many events, publications or timers may wait at the host before a worker pauses, or 0 for any number.
     pub fn set_window(&self, quota: Quota, window: u64) {
         self.ports.iter().for_each(|port| port.shared().word(Word::window(quota)).store(window));
         (0..self.channels() as u32).for_each(|worker| self.doorbell(worker).ring());

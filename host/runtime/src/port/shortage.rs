@@ -21,7 +21,8 @@ impl Ports {
         self.port(worker).condition().starved() != Source::NONE
     }
 
-    /// The sources that any worker may not take from for want of memory, and a number that changes as their wait gets on.
+    /// The sources that any worker may not take from for want of memory, and a number that changes whenever
+    /// those workers make progress.
     pub fn starvation(&self, are_services_spent: bool) -> (Source, u64) {
         let (mut all, mut progress) = (Source::NONE, 0);
         for port in &self.ports {

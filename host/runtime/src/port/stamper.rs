@@ -5,8 +5,8 @@ use warpring_core::raw::Stamp;
 
 use crate::util::coarse_time;
 
-/// The wall clock costs as much as the rest of a send. So while messages come faster than four a
-/// microsecond, ever more of them share a reading, up to this many.
+/// The most timestamps that share one reading of the wall clock, which costs as much as the rest of a send. While
+/// messages come faster than four a microsecond, the number that share a reading (the *stride*) doubles up to this.
 const MAX_STRIDE: u64 = 64;
 
 /// Makes one channel's timestamps. The channel's lock guards it, so a stamp needs no atomic write.
@@ -17,12 +17,12 @@ pub(super) struct Stamper {
     wall: Stamp,
     stride: u64,
     left: u64,
-    /// The system's coarse clock at that time. Its tick, of a few milliseconds, ends a stride early.
+    /// The system's coarse clock when `wall` was read. It ticks every few milliseconds, and a tick ends a stride early.
     tick: u64,
 }
 
 impl Stamper {
-    /// Later than this channel's earlier stamps, and than all that the host has seen.
+    /// A timestamp that is later than this channel's earlier ones, and than all that the host has seen.
     #[inline(always)]
     pub fn next(&mut self, host: &HlcClock) -> Stamp {
         self.next_at(coarse_time(), host)

@@ -5,18 +5,18 @@ use warpring_core::raw::{GatewayMap, ReplyTicket, Run, Stream, Unit};
 const BLOCK: u64 = Unit::BLOCK as u64;
 
 pub(super) struct StreamWriter {
-    /// How many units have been written, and how many places of the array of payloads used.
+    /// How many units (headers and messages) have been written, and how many places in the array of payloads were used.
     pub head: u64,
     payloads: u64,
     /// How far `head` and `payloads` may go before the gateways' progress must be read again.
     head_limit: u64,
     payload_limit: u64,
-    /// The next place in the array of payloads, and its length.
+    /// The next place in the array of payloads, and that array's length.
     place: u32,
     places: u32,
-    /// For each block of the ring, `payloads` when it was begun.
+    /// For each block of units in the ring, the value of `payloads` when the block was begun.
     payloads_at: Box<[u64]>,
-    /// The run of the last unit.
+    /// What the last header said: the tag, generation, timestamp and size that the messages after it share.
     run: Option<Run>,
 }
 
@@ -45,7 +45,7 @@ impl StreamWriter {
             || self.room(stream) != 0
     }
 
-    /// How many messages are sure to fit, after a look at the gateways.
+    /// How many messages are sure to fit, from a fresh read of the gateways' progress.
     #[inline(never)]
     pub fn room(&mut self, stream: Stream<'_>) -> u64 {
         let tail = stream.tail();
@@ -57,12 +57,12 @@ impl StreamWriter {
         ((self.head_limit - self.head) / 3).min(self.payload_limit - self.payloads)
     }
 
-    /// Adds message `number` of the mailbox of actor `index`. The run's `words` are set here.
+    /// Adds a message for actor `index`, as message `number` of its worker's mailbox. This sets `run.words` itself.
     ///
     /// # Safety
     ///
-    /// `has_room` holds. The worker has read the last message of that slot, and no gateway has it
-    /// still to write. The ticket is one of this kernel's, and is in no other message.
+    /// `has_room` holds. The worker has read the previous message in the mailbox slot of `number`, and no
+    /// gateway has yet to write that slot. The ticket is one of this kernel's, and is in no other message.
     #[inline(always)]
     pub unsafe fn push(
         &mut self,
@@ -98,7 +98,7 @@ impl StreamWriter {
         self.head += 1;
     }
 
-    /// Writes a header. One that ends a block is repeated, since every block begins with one.
+    /// Writes a header. If it falls on the last unit of a block it is written again, since every block begins with one.
     ///
     /// # Safety
     ///

@@ -1,7 +1,7 @@
 //! Sums over all workers of a kernel, with which `quiescence` costs the same however many there are.
 //!
-//! On the GPU the status gateway and the host each keep their own counts' sums. On the CPU there are few workers, and a
-//! shared sum would slow their senders, so the counts are added up when they are needed.
+//! On the GPU, the status gateway sums the workers' counts, and the host sums its own. On the CPU there are
+//! few workers, and a shared sum would slow their senders, so the counts are added up when they are needed.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -22,7 +22,7 @@ pub(super) struct HostTotals {
 }
 
 impl HostTotals {
-    /// The caller has the channel's lock.
+    /// Counts messages as sent. The caller has the channel's lock.
     #[inline]
     pub fn add_sent(&self, count: u64) {
         self.sent.store(self.sent.load(Acquire) + count, Release);
@@ -38,8 +38,8 @@ impl HostTotals {
     }
 }
 
-/// On the GPU, the sums of the ends may lag behind the workers' statuses, and nobody is woken when they catch up. So they suit
-/// a caller that polls until they match the starts.
+/// On the GPU, `summed_ends` may lag behind the workers' statuses, and nobody is woken when it catches up.
+/// So it suits a caller that polls until it matches `summed_starts`.
 impl Ports {
     fn gateway_total(&self, total: Total) -> u64 {
         self.port(0).shared().total(total).load()

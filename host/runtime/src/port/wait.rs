@@ -27,7 +27,7 @@ const GPU_SPIN: Duration = Duration::from_micros(80);
 /// With this many futures parked on a GPU's kernel, an asker parks at once. Else one thread that starts
 /// very many asks would spin for each in turn.
 const GPU_CROWD: usize = 16;
-/// An asker spins this much longer for a thread that is waking up. To sleep too would double the wait.
+/// An asker spins this much longer if the worker's thread is waking up. If the asker slept too, the wait would double.
 const WAKE_UP: Duration = Duration::from_micros(60);
 
 /// How long room is kept for a sender that has been woken.
@@ -71,7 +71,7 @@ pub(crate) struct Turn<'a> {
     worker: u32,
     /// Its number in the order of waiting, and what it waits for.
     place: Option<(u64, Shortage)>,
-    /// Whether the kernel's gate has stayed closed to it through a review.
+    /// Whether the kernel's gate was still closed to this sender after a review.
     is_refused: bool,
 }
 
@@ -113,7 +113,8 @@ impl<'a> Turn<'a> {
         Ok(batch)
     }
 
-    /// Goes to the back of the queue, for a sender that has sent something and has more.
+    /// Gives up this sender's place, so that it next waits at the back. This is for one that has sent some
+    /// messages and has more.
     #[inline]
     pub fn restart(&mut self) {
         if self.place.is_some() {
@@ -121,8 +122,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Waits until `wanted` of what was lacking, or some of it, is kept for this sender. For memory it waits only
-    /// for a review.
+    /// Waits until at least some of the `wanted` slots or cells are kept for this sender. If the shortage
+    /// is of memory, it waits only for a review.
     pub async fn wait(&mut self, shortage: Shortage, wanted: u32) {
         if let Shortage::Memory(reasons) = shortage {
             self.restart();
@@ -202,7 +203,8 @@ impl Ports {
     /// reply comes long before the status of its step. An asker that this misses is woken by that status.
     #[cfg(feature = "cuda")]
     pub fn wake_answered(&self) {
-        // To look at a whole crowd's cells each time would hold up the wake-ups of other kernels.
+        // Skipped if many futures are parked, since checking all their cells each time would delay other
+        // kernels' wake-ups.
         if self.is_awaited() && self.waiters.count() <= GPU_CROWD {
             (0..self.workers())
                 .filter(|&worker| self.port(worker).has_askers.load(Relaxed))
@@ -293,7 +295,7 @@ impl Ports {
         });
     }
 
-    /// Whether anybody has found no room that the stream's progress may have made since.
+    /// Whether a sender has waited for room in the stream since the last call. This clears the flag.
     #[cfg(feature = "cuda")]
     pub fn take_stream_wait(&self) -> bool {
         self.awaits_stream.load(SeqCst) && self.awaits_stream.swap(false, SeqCst)
@@ -313,7 +315,7 @@ impl Ports {
         self.spin_within(time, crowd, check)
     }
 
-    /// Repeats `check` until it gives a value, `time` is over, or a `crowd` of futures is parked.
+    /// Repeats `check` until it gives a value, `time` is over, or at least `crowd` futures are parked.
     #[inline(always)]
     fn spin_within<T>(
         &self,

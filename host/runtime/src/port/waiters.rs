@@ -11,7 +11,7 @@ use super::sync::{AtomicUsize, fence};
 #[derive(Default)]
 pub(super) struct Waiters(AtomicUsize);
 
-/// One count, until it is dropped.
+/// Counts one future as parked, until this is dropped.
 pub(super) struct Waiting<'a>(&'a Waiters);
 
 impl Waiters {
@@ -20,7 +20,7 @@ impl Waiters {
         Waiting(self)
     }
 
-    /// Only a hint, unless a fence or a lock orders it after the caller's change.
+    /// How many futures are parked. It is only a hint, unless a fence or a lock orders it after the caller's change.
     #[inline(always)]
     pub fn count(&self) -> usize {
         self.0.load(Relaxed)

@@ -1,8 +1,8 @@
 //! The two threads that let futures work on any executor: one runs the runtime's own tasks, and one
 //! wakes futures at their deadlines. A process has one of each, and a child of `fork` gets its own.
 //!
-//! The timer is not a crate's. `async-io` and `futures-timer` each keep one thread in a global, which a
-//! child of `fork` lacks and cannot start again, and `tokio` rounds every deadline to a millisecond.
+//! The timer is written here because no crate suits. `async-io` and `futures-timer` each keep one thread in a global,
+//! which a child of `fork` lacks and cannot start again, and `tokio` rounds every deadline to a millisecond.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -33,12 +33,13 @@ struct Background {
 struct Alarms {
     wakers: BTreeMap<(Instant, u64), Waker>,
     serial: u64,
-    /// When the thread will look next. It is disturbed only for an earlier alarm, so a stream of
-    /// asks with one timeout costs no system calls.
+    /// When the timer thread will next wake. It is woken early only for an earlier alarm, so a series of
+    /// asks with the same timeout costs no system calls.
     next_look: Option<Instant>,
 }
 
-/// This process's. It is replaced without a lock, which another thread may have held at the fork.
+/// This process's `Background`. A child of `fork` makes a new one with no lock, since another thread may
+/// have held a lock at the fork.
 fn background() -> &'static Background {
     static CURRENT: AtomicPtr<Background> = AtomicPtr::new(std::ptr::null_mut());
     loop {
@@ -82,7 +83,7 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
 /// Runs work that holds a lock or a freeze across its waits. It starts on this thread, and moves to
 /// the background at its first wait. So it blocks nobody if this future is kept and not polled.
 ///
-/// `None` if the work panicked there, or if a child of `fork` polls this future.
+/// Gives `None` if the work panicked in the background, or if a child of `fork` polls this future.
 pub(crate) async fn finish<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Option<T> {
@@ -142,7 +143,7 @@ impl Alarm {
         let mut alarms = alarms.lock();
         alarms.serial += 1;
         let key = *self.0.get_or_insert((due, alarms.serial));
-        // A waker may run any code when dropped, so the old one outlives the lock.
+        // A waker may run any code when dropped, so the old one is dropped after the lock is released.
         let old = alarms.wakers.insert(key, waker.clone());
         if alarms.next_look.is_none_or(|look| due < look) {
             alarms.next_look = Some(due);

@@ -30,7 +30,8 @@ impl Deadline {
         let Some(due) = start.checked_add(self.timeout) else {
             return Some(work.await);
         };
-        // Checked before the work too, which could otherwise be ready for ever and never succeed.
+        // Checked before polling the work too. Otherwise a caller that retries work which is always ready
+        // would never time out.
         if Instant::now() >= due {
             return None;
         }

@@ -11,7 +11,7 @@ pub mod ring;
 mod spin;
 mod time;
 
-/// What `bell` is built from. Its model test supplies another module of this name.
+/// The synchronisation types that `bell` uses. Its loom test supplies another module of this name.
 mod sync {
     pub use std::sync::atomic::{AtomicBool, fence};
     pub use std::sync::{Condvar, Mutex};
@@ -35,15 +35,15 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     futures_lite::future::block_on(future)
 }
 
-/// The value at the front of some bytes, which zeros make up if they are too few. This is for what the
-/// runtime wrote itself, and panics if it is not a `T`.
+/// Reads a `T` from the front of `bytes`, padded with zeros if they are too few. This is for bytes that the
+/// runtime wrote itself, and panics if they are not a valid `T`.
 pub fn decode<T: Data>(bytes: &[u8]) -> T {
     let length = bytes.len().min(size_of::<T>());
     from_filled(|value| value[..length].copy_from_slice(&bytes[..length]))
         .expect("the bytes were written as this type")
 }
 
-/// The canonical bytes of some values.
+/// The canonical bytes of some values, in which all padding is zeros.
 pub(crate) fn encode<T: Data>(values: &[T]) -> Cow<'_, [u8]> {
     plain_bytes(values).map(Cow::Borrowed).unwrap_or_else(|| {
         let mut bytes = vec![0; size_of_val(values)];
@@ -54,8 +54,8 @@ pub(crate) fn encode<T: Data>(values: &[T]) -> Cow<'_, [u8]> {
     })
 }
 
-/// Calls `work` with `size`, which is a constant there if it is a usual one for a key or a message.
-/// Copying or comparing such a value is then one instruction, and not a call.
+/// Calls `work` with `size`. The usual sizes of keys and messages are passed as constants, so that copying
+/// or comparing such a value compiles to one instruction, and not a call.
 #[inline(always)]
 pub fn with_size<T>(size: usize, work: impl FnOnce(usize) -> T) -> T {
     match size {

@@ -3,8 +3,9 @@
 /// How many bytes are freed between two trims.
 const INTERVAL: usize = 16 << 20;
 
-/// The GNU allocator keeps what is freed below the top of its heap. A restore frees as much as it maps, so it would
-/// take twice its kernels' memory.
+/// Counts freed bytes, and now and then has the allocator return them to the system. The GNU allocator
+/// keeps what is freed below the top of its heap. Restoring a checkpoint frees as much as it maps, so it
+/// would otherwise take twice its kernels' memory.
 #[derive(Default)]
 pub(crate) struct Releaser(usize);
 

@@ -47,11 +47,11 @@ pub fn bounded<T>(capacity: u32) -> (Producer<T>, Consumer<T>) {
 struct Ring<T> {
     head: CachePadded<AtomicU64>,
     tail: CachePadded<AtomicU64>,
-    /// They start on a cache line, so that an item of a line's size never takes two.
+    /// The slots start on a cache line, so that an item the size of a line never spans two.
     slots: NonNull<T>,
     capacity: u32,
     layout: Layout,
-    /// It owns its items, and is written through shared references.
+    /// Tells the compiler that the ring owns its items, and is written through shared references.
     items: PhantomData<UnsafeCell<T>>,
 }
 
@@ -61,7 +61,7 @@ unsafe impl<T: Send> Sync for Ring<T> {}
 unsafe impl<T: Send> Send for Ring<T> {}
 
 impl<T> Ring<T> {
-    /// Valid for a number below the capacity.
+    /// A pointer to a slot, which is valid if `number` is below the capacity.
     #[inline]
     fn slot(&self, number: u32) -> *mut T {
         self.slots.as_ptr().wrapping_add(number as usize)
@@ -70,8 +70,8 @@ impl<T> Ring<T> {
 
 impl<T> Drop for Ring<T> {
     fn drop(&mut self) {
-        // SAFETY: both ends published when they went, so these are the items that are left. The
-        // slots were allocated with this layout.
+        // SAFETY: both ends published their cursors when they were dropped, so these are the items that are
+        // left. The slots were allocated with this layout.
         unsafe {
             for count in *self.tail.get_mut()..*self.head.get_mut() {
                 self.slot((count % u64::from(self.capacity)) as u32).drop_in_place();
@@ -88,12 +88,13 @@ pub struct Producer<T> {
 }
 
 impl<T> Producer<T> {
-    /// The caller has made sure of room.
+    /// Writes an item to the next slot, without publishing it. The caller has made sure of room.
     #[inline(always)]
     fn write(&mut self, item: T) {
         let slot = self.ring.slot(self.writer.claim());
         if self.writer.room() > AHEAD {
-            // The consumer read it a lap ago, and every later store would wait while it is fetched.
+            // Prefetch a later slot. The consumer read it a lap ago, so a store to it would miss the cache
+            // and hold up every later store.
             prefetch(slot.wrapping_add(AHEAD as usize).cast(), true);
         }
         // SAFETY: a claimed slot is empty, and is this end's until it is published.
@@ -130,7 +131,7 @@ impl<T> Producer<T> {
     }
 }
 
-/// Publishes what an iterator that panicked left behind.
+/// Publishes the items that `push_all` had written, if its iterator panicked.
 impl<T> Drop for Producer<T> {
     fn drop(&mut self) {
         self.writer.publish(&*self.ring.head);
@@ -144,7 +145,7 @@ pub struct Consumer<T> {
 }
 
 impl<T> Consumer<T> {
-    /// The caller has made sure that an item is available.
+    /// Takes the next item, without releasing its slot. The caller has made sure that an item is available.
     #[inline(always)]
     fn read(&mut self) -> T {
         let slot = self.ring.slot(self.reader.slot(0));
@@ -185,7 +186,7 @@ impl<T> Consumer<T> {
     }
 }
 
-/// Releases what a callback that panicked left behind.
+/// Releases the slots that `pop_all` had read, if its callback panicked.
 impl<T> Drop for Consumer<T> {
     fn drop(&mut self) {
         self.reader.release(&*self.ring.tail);

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 /// The nanoseconds of the shortest yield so far, which is what the system call alone costs here.
 static SHORTEST_YIELD: AtomicU64 = AtomicU64::new(u64::MAX);
 
-/// Whether a yield that took this long has let the awaited thread run. It is shorter if no thread wants the core, and
-/// longer if one keeps it for a time slice.
+/// Whether a yield that took this long seems to have let the awaited thread run. A yield is shorter if no
+/// thread wants the core, and longer if another thread keeps the core for a whole time slice.
 fn is_handover(took: Duration) -> bool {
     let (nanos, shortest) = (took.as_nanos() as u64, SHORTEST_YIELD.load(Relaxed));
     if nanos < shortest {
@@ -24,8 +24,9 @@ thread_local! {
     static SHARES_CORE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Paces a polling loop. The first turns only pause the core, and read no clock. Later ones yield
-/// now and then, since the thread that is awaited may need this very core. If it last did, the first turn yields.
+/// Paces a polling loop. The first iterations only pause the core, and read no clock. Later ones yield now
+/// and then, since the awaited thread may need this very core. If this thread's last yield was a handover,
+/// the first iteration yields too.
 pub(crate) struct Spin {
     budget: Duration,
     turns: u32,

@@ -14,22 +14,22 @@ use crate::backend::{Job, routes};
 use crate::port::ExecutorBell;
 use crate::util::Spin;
 
-/// How long an idle thread polls before it sleeps. It outlasts the wake-up of a parked asker, so
-/// that a conversation that once fell asleep gets back to full speed.
+/// How long an idle thread polls before it sleeps. This is longer than a parked asker takes to wake. So a
+/// series of asks gets back to full speed after both sides have once slept.
 pub(super) const SPIN: Duration = Duration::from_micros(100);
 
-/// A sender that streams is slowed each time a poll takes its cache lines away. So a thread that
-/// keeps finding a few tells waits before it looks again: twice as long each time, up to this.
+/// A sender of many messages is slowed each time a poll takes its cache lines away. So a thread that keeps
+/// finding only a few tells waits before it polls again: twice as long each time, up to this.
 const LONGEST_LINGER: Duration = Duration::from_micros(4);
 
 /// How often a sleeping thread looks at a worker that is blocked, since some waits end by the clock.
 const RETRY: Duration = Duration::from_millis(10);
 
-/// A worker is parked after this many idle passes, of those in which the thread is busy with others or
-/// polls more than four.
+/// A worker is parked after this many idle passes. A pass counts only if the thread is busy with other
+/// workers, or polls more than four.
 const PATIENCE: u32 = 32;
 
-/// How long a thread keeps to the rounds of one kernel, whose actors are then in its cache, while others wait.
+/// How long a thread helps with one kernel's rounds while other kernels wait. Staying keeps the actors in its cache.
 const STINT: Duration = Duration::from_millis(3);
 
 /// A worker that is being polled.
@@ -49,7 +49,7 @@ pub(super) struct Executor<'a> {
     routes: Vec<Route>,
     /// The kernels that move in rounds, each with whether this thread has its worker. Every thread helps with them.
     with_rounds: Vec<(Arc<Job>, bool)>,
-    /// The position among those of the one that it last helped, and since when.
+    /// The position in `with_rounds` of the kernel to help first, and since when it has been first.
     helping: (usize, Instant),
     number: u32,
     active: Vec<Active>,
@@ -114,7 +114,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Takes up what has changed, and the workers that were rung. Returns `false` if it is to end.
+    /// Applies the queued changes, and starts to poll the workers that were rung. Returns `false` if the
+    /// thread is to end.
     #[cold]
     fn answer(&mut self) -> bool {
         self.own.bell.answer(&mut self.rung);
@@ -173,7 +174,7 @@ impl<'a> Executor<'a> {
         true
     }
 
-    /// Steps each active worker once. The result is the greatest of theirs.
+    /// Steps each active worker once, and returns the greatest `Step` among their results.
     #[inline]
     fn pass(&mut self, was_busy: bool) -> Step {
         let (mut result, mut position) = (Step::Idle, std::mem::take(&mut self.resume));
@@ -260,7 +261,7 @@ impl<'a> Executor<'a> {
         let Some((wanted, store)) = wanted.zip(job.memory.rounds.as_ref()) else {
             return has_helped;
         };
-        // Only the worker's thread reaches the states through its map, so no other needs the new one.
+        // Only the worker's own thread reaches the states through the worker's map, so no other thread needs the new map.
         let Ok(map) = store.grow(wanted, job.maps[0], &mut HostMover);
         control.end_growth();
         let grown = Arc::new(Job { maps: vec![map], ..Job::clone(job) });
@@ -297,7 +298,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Sleeps, unless a last pass gives another result than `step`. Returns whether it gave one, or a call came.
+    /// Sleeps, unless one last pass gives a result other than `step`. Returns whether it did give another,
+    /// or the thread has been called.
     #[cold]
     fn sleep(&mut self, step: Step) -> bool {
         let (pool, own, is_blocked, mut has_work) =

@@ -38,7 +38,7 @@ pub(super) unsafe fn portable<P: Program>(
 
 /// # Safety
 ///
-/// As for `help`, and the processor has AVX2.
+/// As for `help`, and the processor has AVX2 and FMA.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma")]
 pub(super) unsafe fn avx2<P: Program>(
@@ -51,7 +51,7 @@ pub(super) unsafe fn avx2<P: Program>(
     unsafe { help::<P>(control, &Thread::<true> { control, number: thread, to_wake, blamed }) }
 }
 
-/// Only `avx2` makes one with `AVX2` set.
+/// A CPU thread as a helper of one kernel's rounds. Only `avx2` makes one with `AVX2` set.
 struct Thread<'a, const AVX2: bool> {
     control: RoundControl<'a>,
     number: u32,

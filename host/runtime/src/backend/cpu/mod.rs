@@ -32,8 +32,8 @@ pub(super) fn cores() -> u32 {
     *CORES
 }
 
-/// What a thread is told. Each keeps its own directory, so a change costs the same however many
-/// kernels there are.
+/// A change that each thread is told of. Each keeps its own directory of routes and updates it in place, so
+/// a change costs the same however many kernels there are.
 enum Change {
     Add(Arc<Job>),
     Remove(u32),
@@ -44,7 +44,7 @@ enum Change {
 struct PoolShared {
     /// One for each thread that there may be.
     threads: Box<[ThreadShared]>,
-    /// How many of them are blocked.
+    /// How many threads have `is_blocked` set.
     blocked: AtomicU32,
     /// How many have begun to run.
     running: AtomicUsize,
@@ -76,11 +76,11 @@ pub(crate) struct Pool {
 }
 
 struct State {
-    /// Started as kernels need them.
+    /// The threads that have been started. They start as kernels need them.
     handles: Vec<JoinHandle<()>>,
     /// How many workers each thread has.
     loads: Vec<usize>,
-    /// Each kernel, and the thread of its first worker. The others are on the threads that follow.
+    /// Each kernel, and the thread of its first worker. Its other workers are on the threads that follow.
     kernels: BTreeMap<u32, (Arc<Job>, usize)>,
 }
 
@@ -201,7 +201,7 @@ impl Pool {
         unsafe { self.shared.pages.read(page) }.ok_or(Error::Stopped)
     }
 
-    /// A kernel's workers go to consecutive threads, from the one that has fewest.
+    /// Gives a kernel's workers to consecutive threads, starting at the thread that has the fewest.
     pub(super) fn attach(
         &self,
         id: u32,
@@ -238,8 +238,9 @@ impl Pool {
         Ok(())
     }
 
-    /// Gives new threads a moment to start, which the first messages would otherwise wait for. The directories
-    /// need no wait: `attach` has called every thread, and a called thread runs no more handlers until it answers.
+    /// Gives new threads a moment to start, which the first messages would otherwise wait for. There is no
+    /// need to wait for the threads to add a new kernel to their directories. `attach` has called each
+    /// thread's bell, and a called thread runs no more handlers until it has applied its changes.
     pub(super) async fn flush(&self) {
         let (started, mut spin) = (self.state.lock().handles.len(), Spin::new(2 * SPIN));
         while self.shared.running.load(Relaxed) < started && spin.again() {}

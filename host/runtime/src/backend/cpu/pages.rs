@@ -22,7 +22,7 @@ pub(super) struct PagePool {
 
 #[derive(Default)]
 struct State {
-    /// By address, each with a bit for each page that is free.
+    /// The chunks by their addresses, each with a mask of its free pages.
     chunks: BTreeMap<u64, (MmapRaw, u64)>,
     /// The chunks that have a free page, and how many pages are free in all.
     open: BTreeSet<u64>,

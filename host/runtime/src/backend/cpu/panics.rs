@@ -12,7 +12,7 @@ thread_local! {
     static PANIC_SITE: Cell<Option<Site>> = const { Cell::new(None) };
 }
 
-/// Only a hook learns where a panic happened. This one passes each panic on to the one before it.
+/// Installs a panic hook, since only a hook learns where a panic happened. It passes each panic on to the previous hook.
 pub(super) fn record_panic_sites() {
     static INSTALLED: Once = Once::new();
     // A thread that is panicking cannot set a hook.

@@ -33,7 +33,8 @@ pub(crate) struct Thread {
     pub(super) growing: BTreeMap<u32, Arc<SlotMemory>>,
     /// The coarse clock when the current step began.
     began: Cell<u64>,
-    /// Whether the coarse clock ticked within a recent step's first few messages. It is then read for each one.
+    /// Whether handlers are slow: the coarse clock ticked within a recent step's first few messages. The
+    /// clock is then read for every message.
     is_slow: Cell<bool>,
 }
 
@@ -69,9 +70,9 @@ impl Thread {
         }
     }
 
-    /// A step ends once the coarse clock has ticked, so that its sends, its replies and the thread's
-    /// other workers wait for a few milliseconds and the running handler, and no more. Until then, this returns
-    /// after how many messages to read the clock again.
+    /// Returns the count of messages at which to read the clock again, or `None` if the step must end.
+    /// `done` is the count so far. A step ends once the coarse clock has ticked. So its sends, its replies
+    /// and the thread's other workers wait for at most a few milliseconds and the running handler.
     #[inline(never)]
     fn next_reading(&self, done: u32) -> Option<u32> {
         let now = coarse_time();
@@ -121,7 +122,7 @@ impl Steps {
         }
     }
 
-    /// The best that this processor can run.
+    /// The fastest instances that this processor can run.
     pub(super) fn choose(self, allows_avx2: bool) -> Instances {
         match allows_avx2 {
             #[cfg(target_arch = "x86_64")]
@@ -151,8 +152,8 @@ unsafe fn avx2<P: Program, const LEVEL: u32>(worker: Worker<'_>, thread: &Thread
     unsafe { step::<P, _>(worker, &Lane::<LEVEL, true>(thread, &thread.bell)) }
 }
 
-/// `catch_unwind` calls its closure from a function of its own, which lacks the caller's features. A
-/// step passes all its batches at once, so it does not matter whether this is inlined.
+/// Runs `handler` with AVX2 and FMA enabled. `catch_unwind` calls its closure from a function of its own, which lacks the
+/// caller's target features. A step runs all its batches in one call, so it does not matter whether this is inlined.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma")]
 #[inline]
@@ -174,8 +175,8 @@ unsafe impl<const LEVEL: u32, const AVX2: bool> Platform for Lane<'_, LEVEL, AVX
         Stamp::wall()
     }
 
-    /// A launch calls every thread before anybody has an address in the new kernel. The step has
-    /// acquired its next message, so it sees that call if the message could name the kernel.
+    /// A launch calls every thread's bell before anybody has an address in the new kernel. The step has read its next
+    /// message with acquire ordering, so it sees that call if the message could hold such an address.
     #[inline(always)]
     fn is_called(&self) -> bool {
         self.1.is_called()

@@ -9,7 +9,8 @@ use memmap2::MmapMut;
 use super::session::{Session, Stream};
 use crate::port::Region;
 
-/// The thread does not look after the grid during a copy, so the grid leaves for one that is larger than this.
+/// The most bytes that are copied while the grid stays. The service thread cannot look after the grid
+/// during a copy, so the grid leaves for a larger one.
 const MOST_BESIDE_GRID: usize = 32 << 20;
 
 /// A copy between the host and the device. If it fails, it is dropped with no reply.
@@ -37,7 +38,7 @@ impl CopyRequest {
         }
     }
 
-    /// `fail` comes before the request is dropped, so that its caller finds the reason.
+    /// Makes the copy. On an error it calls `fail` before it drops `reply`, so that the waiting caller finds the reason.
     pub fn serve(self, session: &Session, stream: Stream, fail: impl FnOnce(String)) {
         match self {
             Self::Upload { region, offset, bytes, reply } => {

@@ -33,7 +33,7 @@ thread_local! {
     static LAST_FAILURE: Cell<c_int> = const { Cell::new(0) };
 }
 
-/// The code itself if CUDA 11.4, which `cust` was generated from, has it.
+/// Returns `code` if CUDA 11.4, which `cust` was generated from, has it, and otherwise `UNKNOWN`.
 fn known(code: c_int) -> c_int {
     if code != 0 {
         LAST_FAILURE.set(code);
@@ -69,7 +69,8 @@ pub fn check(doing: &str, result: CUresult) -> Result<(), String> {
     }
 }
 
-/// Keeps this thread's calls from failing, and from spoiling the capture, while another thread captures a graph.
+/// Lets this thread call the driver while another thread captures a CUDA graph. Its calls would otherwise
+/// fail, and spoil the capture.
 pub(crate) fn ignore_captures() -> Result<(), String> {
     let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: the driver reads one mode, and writes another.
@@ -147,7 +148,7 @@ forward! {
     );
 }
 
-// The plain CUDA rows of `warpring-bench` call these. All forwarders are here, so that one library is loaded.
+// The benchmarks of plain CUDA in `warpring-bench` call these. All forwarders are here, so that one library is loaded.
 forward! {
     fn cuEventCreate(event: *mut CUevent, flags: c_uint);
     fn cuEventRecord(event: CUevent, stream: CUstream);

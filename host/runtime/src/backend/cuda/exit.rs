@@ -37,7 +37,8 @@ pub(super) fn is_exiting() -> bool {
 pub(super) struct Awake(());
 
 impl Awake {
-    /// Call this only after the driver has started. It never returns if the process is exiting.
+    /// Counts this thread as awake. Call this only after the driver has started. It never returns if the
+    /// process is exiting.
     pub fn new() -> Self {
         REGISTERED.get_or_init(|| {
             unsafe extern "C" {

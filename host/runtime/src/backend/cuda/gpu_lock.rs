@@ -75,7 +75,7 @@ impl Drop for GpuGuard {
 
 /// A turn at a GPU for plain CUDA code. No runtime of this process has a grid there until it is dropped.
 pub struct GpuTurn {
-    /// Whether the GPU drives a display, and so ends kernels that run for a few seconds.
+    /// Whether the GPU drives a display, and so ends CUDA kernels that run for a few seconds.
     pub has_watchdog: bool,
     _guard: GpuGuard,
 }

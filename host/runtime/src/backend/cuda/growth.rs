@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::backend::{Job, SlotMemory};
 use crate::port::Region;
 
-/// The kernels that can grow, each with the needs that its workers have been told there is no memory for.
+/// The kernels that can grow, each with the mask of `Need`s that its workers were last told there is no memory for.
 #[derive(Default)]
 pub(super) struct GrowingKernels(BTreeMap<u32, (Arc<SlotMemory>, u64)>);
 
@@ -26,7 +26,8 @@ impl GrowingKernels {
         self.0.remove(&kernel);
     }
 
-    /// Serves every kernel if the grid left for that, and else tries again for those that were refused.
+    /// Grows the kernels. If the grid left to ask for slots (`was_asked`) it checks them all, and otherwise
+    /// only those that were refused before.
     pub fn serve(
         &mut self,
         session: &Session,

@@ -21,7 +21,7 @@ pub(super) struct Jobs {
     parked: BTreeMap<u32, Job>,
     /// The parked kernels that have been rung.
     rung: Vec<u32>,
-    /// An empty list to give the bell in exchange for its own.
+    /// An empty list for `ExecutorBell::answer` to swap with its list of rung workers.
     spare: Vec<(u32, u32)>,
     /// Grows whenever `awake` changes.
     version: u64,
@@ -70,7 +70,7 @@ impl Jobs {
         self.awake().any(|job| job.ports.check().is_ok() && job.ports.has_work())
     }
 
-    /// The kernels whose actors are in the midst of a run, and so out of their workers' hands.
+    /// The kernels in the midst of a run, whose workers have lent their actors to the helpers.
     pub fn in_rounds(&self) -> impl Iterator<Item = &Job> {
         self.awake().filter(|job| job.ports.is_in_rounds())
     }
@@ -136,8 +136,8 @@ impl Jobs {
     }
 }
 
-/// Parks a kernel's workers. The caller must then look for work once more. No lock is needed, since a
-/// stream's senders fence.
+/// Parks a kernel's workers. The caller must then look for work once more. The channel's lock is not
+/// needed, since senders to a stream fence before they check the doorbell.
 fn arm_doorbells(job: &Job) {
     (0..job.ports.workers()).for_each(|worker| job.ports.doorbell(worker).park(|| {}));
 }

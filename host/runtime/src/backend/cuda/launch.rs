@@ -28,12 +28,13 @@ use crate::port::{Ports, Region};
 
 /// How long the grid stays while another runtime or a kernel's rounds wait for the GPU.
 pub(super) const SLICE: Duration = Duration::from_millis(2);
-/// Far below the few seconds after which a display's watchdog ends a kernel.
+/// The longest that the grid stays on a GPU that drives a display. It is far below the few seconds after
+/// which the display's watchdog ends a CUDA kernel.
 pub(super) const WATCHDOG_LEASE: Duration = Duration::from_millis(100);
 /// How often the host looks at the grid, when nobody is about to be woken.
 pub(super) const NAP: Duration = Duration::from_micros(50);
-/// A grid that was told to leave is given up after this many stall timeouts. That loses every actor on the device, so
-/// a handler that is only slow gets far longer than it takes to report it.
+/// The runtime gives up on a grid that was told to leave after this many stall timeouts. That loses every actor on the
+/// device, so a handler that is only slow gets far longer than the one timeout after which it is reported.
 const GIVE_UP_AFTER: u32 = 6;
 
 pub(super) struct Limits {
@@ -74,11 +75,11 @@ impl Limits {
 
 /// What a grid left behind.
 pub(super) struct Outcome {
-    /// The kernels that it had, in the order of their numbers.
+    /// The kernels that the grid polled, in the order of their numbers.
     seen: Vec<Seen>,
     /// Whether a handler's message may have gone to some inbox.
     pub may_have_sent: bool,
-    /// Whether it stayed for its whole lease, and more work is expected.
+    /// Whether the grid stayed for as long as it may (`Limits::lease`), and more work is expected.
     pub lingers: bool,
     /// Copies of the `Grid` fields with the same names, taken after the grid left.
     pub reasons: u64,
@@ -110,7 +111,7 @@ pub(super) struct Launch<'a> {
 struct Seen {
     kernel: u32,
     has_stepped: bool,
-    /// Its starts and ends before the launch, if it had nothing under way.
+    /// The kernel's `Ports::starts` and `Ports::ends` before the launch, if it had nothing under way.
     quiet_at: Option<[u64; 2]>,
     /// How far its rounds had come.
     round_progress: u64,
@@ -188,8 +189,7 @@ impl Launch<'_> {
             .map(|offset| HostWord::at(block.host_address() + offset as u64))
         };
 
-        // Every time is counted from the grid's own first sign of life, since a launch can wait long
-        // behind other kernels.
+        // Timeouts count from when the grid sets `has_started`, since a launch can wait long behind other CUDA kernels.
         let launched = Instant::now();
         let (mut started, mut moved, mut queried, mut stopped) =
             (launched, launched, launched, None);
@@ -200,8 +200,9 @@ impl Launch<'_> {
                 (started, moved) = (now, now);
                 self.shared.bell.delays.fetch_add((now - launched > IDLE).into(), Relaxed);
             }
-            // Once the grid has started, all that was queued before it is over, such as the clearing of new memory.
-            // A grid that is slow to leave must not hold the requests up.
+            // Whether to serve requests beside the grid. Once it has started, all that was queued before it
+            // is over, such as the clearing of new memory. Requests pause when it is told to leave, but a
+            // grid that is slow to leave must not hold them up.
             let takes_more = has_started.load() != 0 && stopped.is_none_or(|at| now - at > IDLE);
             if side.serve(self, takes_more) && stopped.is_none() {
                 moved = now;
@@ -271,7 +272,8 @@ impl Launch<'_> {
         }
     }
 
-    /// A kernel that was quiet, and has since only obeyed commands, has sent nothing.
+    /// Whether a handler may have sent a message during this launch. A kernel that was quiet, and has since
+    /// only obeyed commands, has sent nothing.
     fn may_have_sent(&self, seen: &[Seen]) -> bool {
         self.jobs.awake().zip(seen).any(|(Job { ports, .. }, seen)| {
             seen.has_stepped
@@ -294,8 +296,8 @@ impl Launch<'_> {
             || self.lock.is_wanted() && (stayed >= SLICE || is_idle())
     }
 
-    /// Does for the warps what a CPU thread does after its own step, from this position in the log on. Returns whether any
-    /// stepped.
+    /// Calls the observer of each worker that has stepped, as a CPU thread does after its own step. It reads the grid's
+    /// log of changes from `position` on. Returns whether any worker stepped or any rounds got on.
     fn poll_workers(&self, seen: &mut [Seen], (log, position): &mut (ChangeLog<'_>, u32)) -> bool {
         let mut moved = false;
         for (Job { ports, observer, .. }, seen) in self.jobs.awake().zip(&mut *seen) {

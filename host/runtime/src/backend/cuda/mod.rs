@@ -57,7 +57,7 @@ pub(super) fn devices() -> Result<Vec<Device>, String> {
     Ok(probe::cards()?.into_iter().map(describe).collect())
 }
 
-/// Something that the service thread does. But for the router's jobs and most copies, its grid leaves for that.
+/// Something for the service thread to do. The grid must leave first, except for the router's jobs and most copies.
 enum DriverRequest {
     Allocate {
         plan: Box<Plan>,
@@ -80,7 +80,7 @@ enum DriverRequest {
     Flush(oneshot::Sender<()>),
 }
 
-/// What the service thread shares.
+/// What the service thread shares with the rest of the runtime.
 #[derive(Default)]
 struct Shared {
     bell: Arc<ExecutorBell>,
@@ -92,7 +92,7 @@ struct Shared {
 #[derive(Default)]
 struct Requests {
     waiting: VecDeque<DriverRequest>,
-    /// The thread is to end once every block has come back.
+    /// Whether the thread is to end once every `Allocation` has been freed.
     stopping: bool,
     /// Why the thread answers no more: the device failed, or the thread has ended.
     failure: Option<Error>,
@@ -120,7 +120,7 @@ impl Shared {
         self.bell.bell.ring();
     }
 
-    /// Takes the next request, if it can go on beside the grid.
+    /// Takes the next request, if it can be served while the grid runs.
     fn take_for_side(&self, limits: &Limits) -> Option<DriverRequest> {
         self.requests.lock().waiting.pop_front_if(|next| self.goes_beside_grid(next, limits))
     }
@@ -150,10 +150,10 @@ impl Shared {
     }
 }
 
-/// A block that goes back to the service thread, since freeing it waits for the grid.
+/// A block of memory that goes back to the service thread when dropped, since freeing it waits for the grid.
 struct Allocation {
     block: Option<Block>,
-    /// The entries that it holds in the table of workers.
+    /// How many entries of the grid's table of workers are reserved until this is freed.
     workers: u32,
     shared: Arc<Shared>,
 }

@@ -1,4 +1,4 @@
-//! Lives beside other CUDA code: waits for its work, and spoils none of its graph captures.
+//! Coexistence with other CUDA code in the process: waiting for its work, and spoiling none of its graph captures.
 //!
 //! While any thread captures in the global mode, as `torch.cuda.graph` does, another thread's allocation or wait fails and
 //! spoils the capture, unless that thread is in the relaxed mode. `cuCtxSynchronize` spoils it in any mode.
@@ -19,8 +19,8 @@ pub(crate) fn prepare_for_destructors() {
     _ = driver::ignore_captures();
 }
 
-/// Waits for the work that other code has queued on a stream, or with none on any. It makes the device's context
-/// this thread's.
+/// Waits for the work that other code has queued on a CUDA stream, or on all streams if `stream` is `None`,
+/// and then drops `guard`. It makes the device's context current on this thread.
 ///
 /// # Safety
 ///
@@ -57,8 +57,8 @@ unsafe fn can_wait_for(stream: sys::CUstream) -> bool {
         == (CUresult::CUDA_SUCCESS, CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
 }
 
-/// Waits for all work of the current context. The driver does that before it frees memory, since any queued kernel may
-/// use it, and a relaxed thread may free during a capture.
+/// Waits for all work of the current context, by freeing a small allocation. The driver waits before it frees memory,
+/// since any queued CUDA kernel may use it, and a thread in the relaxed mode may free during a capture.
 fn wait_for_all() -> CUresult {
     let mut address = 0;
     // SAFETY: the driver writes one address, which nothing uses before it is freed.

@@ -17,13 +17,13 @@ const FIRST_CHUNK: u64 = 64;
 const KEPT: Duration = Duration::from_secs(1);
 
 pub(super) struct PageStore {
-    /// Beyond it, the pool grows only for the sends that are under way.
+    /// Beyond this budget, the pool grows only for the sends that are under way.
     budget: Arc<Budget>,
     chunks: Vec<Block>,
     pages: u64,
     /// A spare chunk for sends that were accepted, in case the GPU's memory runs out before the budget does.
     reserve: Option<Block>,
-    /// Whether the GPU has refused memory for slots. The reserve is then kept while the pool is empty too.
+    /// Whether the GPU has refused memory for actors' slots. `reserve` is then kept even when the pool is freed.
     is_tight: bool,
     last_used: Instant,
 }

@@ -11,7 +11,7 @@ use cust::{CudaApiVersion, CudaFlags};
 use super::driver::{self, check, failure};
 use crate::util::fork::Process;
 
-/// The first release that has every function that we call.
+/// The first major version of CUDA that has every function that we call.
 const MIN_DRIVER: i32 = 11;
 /// The PTX target that `warpring-build` emits.
 const MIN_CAPABILITY: (u32, u32) = (7, 5);
@@ -24,16 +24,16 @@ pub(crate) struct Card {
     pub capability: (u32, u32),
     pub memory: usize,
     pub multiprocessors: u32,
-    /// It drives a display, and ends kernels that run for a few seconds.
+    /// Whether the GPU drives a display, and so ends CUDA kernels that run for a few seconds.
     pub watchdog: bool,
     pub problem: Option<String>,
 }
 
 impl Card {
-    /// Makes the GPU's primary context, which other CUDA code in the process shares, this thread's. The thread's calls then
-    /// spoil none of that code's graph captures.
+    /// Makes the GPU's primary context current on this thread. Other CUDA code in the process shares that
+    /// context, so this also keeps the thread's calls from spoiling that code's graph captures.
     ///
-    /// It is never released: its last release would destroy it, and making it again is slow.
+    /// The context is never released: its last release would destroy it, and making it again is slow.
     pub fn enter(&self) -> Result<(), String> {
         driver::ignore_captures()?;
         Context::new(self.device).map(std::mem::forget).map_err(|_| failure("cannot open the GPU"))

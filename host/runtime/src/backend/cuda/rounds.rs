@@ -23,15 +23,17 @@ use crate::backend::rounds::{Mover, Place};
 use crate::model::{Catalog, Trace};
 use crate::port::Region;
 
-/// The host's two words are on a cache line of their own, in front of the seats.
+/// The offset of the array of `Seat`s in the mapped memory. The host's two words come first, on a cache
+/// line of their own.
 const SEATS: usize = 128;
 
-/// The entries that run a program's rounds, and the memory that their launches need.
+/// The CUDA kernels (entries) that run a program's rounds, and the memory that their launches need.
 pub(super) struct RoundRunner {
     /// Each actor type's entry, and the sizes of block that fit it, by the type's position in the program.
     entries: BTreeMap<u32, (Entry, Vec<Fit>)>,
     multiprocessors: u32,
-    /// The host's words and the seats, and the device's words.
+    /// The memory that `RoundLaunch` points at. `mapped` has the host's words and a `Seat` for each block
+    /// of threads, and `words` has the device's words.
     mapped: Block,
     words: Block,
     launches: u64,
@@ -81,8 +83,9 @@ impl RoundRunner {
         [self.mapped, self.words].into_iter().for_each(|block| session.free(block));
     }
 
-    /// Chooses the kernels of the next launch: the first after the last one's, and all others of its type that fit. `table` is the
-    /// address of the workers' maps. Returns the entry, the size of its blocks, their seats and the kernels' numbers.
+    /// Chooses the kernels of the next launch: the first in rounds after `last`, and all others of its
+    /// actor type that fit. `table` is the address of the workers' maps. Returns the entry, the threads in
+    /// a block, each block's seat and the kernels' numbers.
     fn choose(&mut self, jobs: &Jobs, table: u64) -> Option<(Entry, u32, Vec<Seat>, Vec<u32>)> {
         let addresses = jobs.awake().scan(table, |next, job| {
             Some(std::mem::replace(next, *next + (job.maps.len() * size_of::<WorkerMap>()) as u64))
@@ -228,7 +231,7 @@ impl RoundRunner {
     }
 }
 
-/// Grows the kernels whose helpers wait for that. Their next launch finds out how much room they have got.
+/// Grows the kernels whose helpers wait for more room. The helpers find out at their next launch how much they have got.
 pub(super) fn grow_kernels(
     session: &Session,
     jobs: &mut Jobs,

@@ -42,10 +42,10 @@ impl Drop for Workspace {
 pub(crate) struct RouterJob {
     pub space: Arc<Workspace>,
     pub uploads: Vec<Range<usize>>,
-    /// Each with the number of warps that it has work for.
+    /// Each launch, with the number of warps that it has work for.
     pub launches: Vec<(RouterLaunch, u32)>,
     pub downloads: Vec<Range<usize>>,
-    /// Keeps the other memory that the parcel names.
+    /// Keeps alive the other memory that the parcel points to.
     pub _owners: Arc<dyn Any + Send + Sync>,
 }
 
@@ -81,7 +81,8 @@ impl RouterRequest {
         Ok(())
     }
 
-    /// `fail` comes before the request is dropped, so that its caller finds the reason.
+    /// Reports the job's result. On an error it calls `fail` before it drops `reply`, so that the waiting
+    /// caller finds the reason.
     pub fn end(self, result: Result<(), String>, fail: impl FnOnce(String)) {
         let Self(job, reply) = self;
         drop(job);

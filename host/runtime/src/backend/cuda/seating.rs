@@ -2,7 +2,7 @@
 
 use warpring_core::raw::Grid;
 
-/// A block of this many threads is not split further, just to reach more multiprocessors.
+/// Smaller blocks spread little work over more multiprocessors, but none smaller than this is chosen for that reason.
 const SMALL_BLOCK: u32 = 256;
 
 /// A size of block, and how many such blocks the whole GPU holds at once.
@@ -12,8 +12,8 @@ pub(super) struct Fit {
     pub blocks: u32,
 }
 
-/// Chooses the size of the blocks, and how many each kernel gets. `fits` descend by size, and each kernel could keep
-/// this many `warps` busy. Kernels at the end get none if there are more kernels than blocks.
+/// Chooses the threads in a block, and how many blocks each kernel gets. `fits` descend by size, and `warps` says how
+/// many warps each kernel could keep busy. Kernels at the end get no block if there are more kernels than blocks.
 ///
 /// Large blocks are best, since the barrier between stages takes longer with each block.
 pub(super) fn seat(fits: &[Fit], multiprocessors: u32, warps: &[u32]) -> Option<(u32, Vec<u32>)> {
@@ -29,7 +29,7 @@ pub(super) fn seat(fits: &[Fit], multiprocessors: u32, warps: &[u32]) -> Option<
     };
     let fit = *fits.iter().find(suits).or(fits.last())?;
     let wanted = Vec::from_iter(wanted(fit).take(fit.blocks as usize).map(u64::from));
-    // Each kernel gets one block, and of the others a share in proportion to what more it wants.
+    // Each kernel gets one block. The rest are shared in proportion to how many more each kernel wants.
     let (spare, more) =
         (u64::from(fit.blocks) - wanted.len() as u64, wanted.iter().map(|it| it - 1).sum::<u64>());
     let blocks = |wanted: &u64| 1 + ((wanted - 1) * spare.min(more) / more.max(1)) as u32;

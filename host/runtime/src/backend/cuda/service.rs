@@ -66,7 +66,7 @@ struct Service {
     /// The last grid may have left work that the host cannot see.
     is_unsettled: bool,
     linger: Linger,
-    /// The last grid's lease has ended while it waited for more work.
+    /// Whether the last grid reached its time limit while it waited for more work, and so is to be launched again.
     lingers: bool,
 }
 
@@ -157,7 +157,8 @@ impl Service {
                     break;
                 }
                 self.jobs.arm_doorbells();
-                // The last look reads mapped memory, so the thread counts as awake for it.
+                // The last check for work reads mapped memory, so it holds an `Awake`, which makes the
+                // process's exit wait.
                 let has_work = || {
                     let _awake = Awake::new();
                     let has_requests = !self.shared.requests.lock().waiting.is_empty();
@@ -327,7 +328,8 @@ impl Service {
     fn grow_kernels(&mut self, was_asked: bool) -> Result<(), String> {
         let Self { session, shared, lent, growing, pages, .. } = self;
         let allocate = |size| {
-            // Smaller attempts follow a refusal, and would leave nothing for the messages that are under way.
+            // Set memory aside at a refusal. The smaller attempts that follow would otherwise leave none
+            // for the messages that are under way.
             let block = session.allocate_device(size).inspect_err(|_| pages.keep_reserve(session));
             let block = Some(block.ok()?);
             *lent += 1;
@@ -387,8 +389,8 @@ impl Service {
         if was_cut_short || outcome.may_have_sent {
             jobs.wake_all();
         } else if !outcome.lingers && !jobs.any_is_rung(&shared.bell) {
-            // A grid that leaves to take one more kernel keeps the others. Else a host that sends to
-            // many in turn would need a launch for each message.
+            // Nothing is parked if the grid left only to wake another kernel. Otherwise a host that sends
+            // to many kernels in turn would need a launch for each message.
             jobs.park(|kernel| outcome.was_idle(kernel));
         }
         self.pages.note_use(outcome.pages_used);

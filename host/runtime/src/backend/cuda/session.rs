@@ -43,16 +43,16 @@ unsafe impl Region for Block {
     }
 }
 
-/// A kernel entry of a session's module.
+/// A CUDA kernel of a session's module.
 #[derive(Clone, Copy)]
 pub(super) struct Entry(sys::CUfunction);
 
-/// One of a session's two streams.
+/// One of a session's two CUDA streams.
 #[derive(Clone, Copy)]
 pub(super) enum Stream {
-    /// It has the launches, and all else in their order.
+    /// For the launches of the grid and of rounds, and all other work that must be in order with them.
     Main,
-    /// It has the copies and the router's launches that go on beside a grid.
+    /// For the copies and the router's launches that go on beside a grid.
     Side,
 }
 
@@ -106,7 +106,7 @@ impl Session {
         Ok(session)
     }
 
-    /// The kernel entry of this name.
+    /// The CUDA kernel of this name.
     pub fn function(&self, name: &str) -> Result<Entry, String> {
         let (name, mut entry) =
             (CString::new(name).map_err(|error| error.to_string())?, null_mut());
@@ -188,7 +188,7 @@ impl Session {
 
     /// Frees a block. An error is ignored: it means that the context is lost, and its memory with it.
     pub fn free(&self, block: Block) {
-        // SAFETY: the block is used up, and whoever shared its addresses held it while doing so.
+        // SAFETY: the block is consumed, and whoever used its addresses held the block while doing so.
         unsafe {
             match block.host {
                 0 => sys::cuMemFree_v2(block.device),
@@ -277,7 +277,7 @@ impl Session {
         unsafe { self.launch_entry(self.entry, [blocks, Grid::BLOCK], grid) }
     }
 
-    /// The same for an entry that runs rounds, with this many blocks and threads in each.
+    /// Launches an entry that runs rounds, cooperatively like the grid. `shape` is the blocks, and the threads in each.
     ///
     /// # Safety
     ///
@@ -292,7 +292,7 @@ impl Session {
         unsafe { self.launch_entry(entry, shape, launch) }
     }
 
-    /// Queues a launch of the router. Its blocks do not wait for each other, so it is an ordinary one.
+    /// Queues a launch of the router. Its blocks do not wait for each other, so the launch is not cooperative.
     ///
     /// # Safety
     ///

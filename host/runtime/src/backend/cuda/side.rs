@@ -20,7 +20,8 @@ pub(super) struct SideStream {
 }
 
 impl SideStream {
-    /// Ends the job if it is over, and then starts the next request if it `takes_more`. Returns whether there was any.
+    /// Ends the router's job if it is over, and then starts the next request if `takes_more`. Returns
+    /// whether there was a job or a request.
     pub fn serve(&mut self, launch: &Launch<'_>, takes_more: bool) -> bool {
         let (&Launch { session, shared, limits, .. }, had_job) = (launch, self.job.is_some());
         let fail = |reason| fail(shared, launch.jobs, reason);
@@ -47,7 +48,7 @@ impl SideStream {
         true
     }
 
-    /// Ends any job: after a wait for it if the device `is_healthy`, and else as a failure.
+    /// Ends the router's job, if there is one. If the device `is_healthy` this waits for the job, and otherwise fails it.
     pub fn finish(&mut self, launch: &Launch<'_>, is_healthy: bool) {
         if let Some(job) = self.job.take() {
             let result = if is_healthy {

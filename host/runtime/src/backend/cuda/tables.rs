@@ -9,14 +9,15 @@ use super::routes;
 use super::session::{Block, Session};
 use crate::port::Region;
 
-/// A kernel has no more gateways than workers, and a directory has fewer than four places for each.
+/// The most bytes that the tables need for each worker. A kernel has no more gateways than workers, and the
+/// directory has fewer than four places for each kernel.
 const BYTES_PER_WORKER: usize =
     size_of::<WorkerMap>() + size_of::<GatewayMap>() + 4 * size_of::<Route>();
 
 #[derive(Default)]
 pub(super) struct Tables {
     block: Option<Block>,
-    /// A copy of the directory, or nothing if it has to be written again.
+    /// The host's copy of the directory, a hash table of routes. It is empty if the directory has to be written again.
     routes: Vec<Route>,
     /// The places of the copy that have yet to be uploaded.
     changed: Vec<usize>,
@@ -60,7 +61,7 @@ impl Tables {
         if self.routes.is_empty() {
             return;
         }
-        // The routes that follow it, up to an empty place, may move.
+        // Removing a route may move those that follow it, up to the next empty place.
         let (first, length) = (Directory::probe(&self.routes, kernel), self.routes.len());
         let places = (first..first + length).map(|place| place % length);
         self.changed.extend(places.take_while(|&place| self.routes[place].kernel != 0));

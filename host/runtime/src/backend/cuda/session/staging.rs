@@ -7,7 +7,7 @@ use super::{Session, Stream};
 use crate::model::Trace;
 use crate::port::Region;
 
-/// How much pinned memory a session has for this. No copy of it is under way between calls.
+/// How much pinned memory a session has for these copies. No copy uses it between calls.
 pub(super) const SIZE: usize = 2 << 20;
 
 impl Session {
@@ -15,7 +15,7 @@ impl Session {
         self.staging.as_ref().expect("`open` has allocated it")
     }
 
-    /// Nothing else uses that part of the region.
+    /// Copies `bytes` into a region, and waits until that is done. Nothing else may use that part of the region.
     pub fn upload_on(
         &self,
         stream: Stream,
