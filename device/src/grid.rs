@@ -1,4 +1,5 @@
-//! The resident grid. Each block is one warp, and has one of four roles.
+//! The resident grid. Each block is one warp, and has one of four roles: status gateway, stream gateway, line gateway,
+//! or stepping workers.
 
 use core::mem::offset_of;
 use core::ops::Range;
@@ -18,8 +19,8 @@ const MAX_PAUSE_NANOS: u32 = 256;
 /// Each idle pass in a row lengthens the pause by this much.
 const PAUSE_STEP_NANOS: u32 = 16;
 
-/// Runs until the host says stop or the lease is over. Every warp makes at least one pass, so even the
-/// shortest lease makes progress.
+/// Runs until the host says stop or the *lease*, the grid's time on the GPU, is over. Every warp makes at least one
+/// pass, so even the shortest lease makes progress.
 ///
 /// # Safety
 ///
@@ -177,7 +178,8 @@ unsafe fn serve_lines(warp: Warp, grid: *const Grid, lines: Range<u32>, stride: 
     worked
 }
 
-/// The status gateway. It also keeps the lease, passes the host's signal to stop on, and is the last to leave.
+/// The status gateway. It also tells all warps to leave when the lease is over or the host says stop, and is the last
+/// to leave.
 ///
 /// # Safety
 ///

@@ -1,6 +1,6 @@
 //! A program's handlers without the worker step, for the audit in `warpring-build`.
 //!
-//! In the kernel all handlers are inlined into one entry. Here the teams' have an entry of their own,
+//! In the grid, all handlers are inlined into one entry point. Here the team handlers have an entry point of their own,
 //! so that the audit can see which statics they use. This code is never shipped, and never runs.
 
 use core::hint::black_box;
@@ -11,7 +11,8 @@ use warpring_core::raw::Messages;
 
 /// A list of actor types, as `program!` makes it.
 pub trait Handlers {
-    /// Calls each handler of the actors that have a team handler, or else of those that have none.
+    /// If `TEAM`, calls each handler of the actors that have a team handler. Otherwise, calls each handler of the other
+    /// actors.
     ///
     /// # Safety
     ///
@@ -37,8 +38,8 @@ impl<A: Actor, Rest: Handlers> Handlers for (A, Rest) {
     }
 }
 
-/// Defines an entry for the teams' handlers, and one for all others. Without the second, the compiler
-/// would take a static that only those write for a constant.
+/// Defines an entry point for the team handlers, and one for all other handlers. Without the second, the compiler would
+/// treat a static that only the other handlers write as a constant.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! handlers {

@@ -1,4 +1,5 @@
-//! The GPU's platform layer for Warpring: the resident grid with its warps, the router, and the kernels that run rounds.
+//! The GPU's platform layer for Warpring: the resident grid with its warps, the router, and the CUDA kernels that run
+//! rounds.
 //!
 //! `warpring-build` links this crate into a program's device code. It has no public API, and on any
 //! target but `nvptx64` it is empty.
@@ -19,7 +20,7 @@ mod warp;
 #[doc(hidden)]
 pub use {grid::run, handlers::Handlers, rounds::Block, router::route, warpring_core::raw};
 
-/// Defines the kernel entries of a program, and exports its id and the layouts that the device sees.
+/// Defines the entry points of a program's CUDA kernels, and exports its id and the layouts that the device sees.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! entry {
@@ -53,7 +54,8 @@ macro_rules! entry {
     };
 }
 
-/// Defines an entry for each actor type in rounds. A macro cannot count those, so the other entries are left empty.
+/// Defines an entry point for each actor type in rounds. A macro cannot count those types, so it defines 64 entry
+/// points and leaves the spare ones empty.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! round_entries {

@@ -51,7 +51,7 @@ pub const SHARED_SIZE: usize = 1280;
 pub const ROUNDS_SIZE: usize = 7168;
 
 /// Defines variables in shared memory, which no fence or acquire takes out of the cache, and functions that give their
-/// addresses. An entry only pays for those that it can reach.
+/// addresses. A CUDA kernel only reserves the variables that its code can reach.
 macro_rules! shared_variables {
     ($($name:ident: $symbol:literal, $size:expr;)*) => {$(
         core::arch::global_asm!(concat!(".shared .align 16 .b8 ", $symbol, "[{}];"), const $size);

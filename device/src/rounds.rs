@@ -1,8 +1,9 @@
-//! The kernel that runs the rounds of one actor type, with a thread for each actor.
+//! The CUDA kernel that runs the rounds of one actor type, with a thread for each actor.
 //!
-//! It has the GPU while the resident grid is away. Its blocks are shared out among the kernels whose actors the helpers
-//! have. Those of one kernel go through its stages together, with a barrier after each, until the actors go back or the
-//! host needs the GPU. All that they know is in memory, so a later launch can go on with any number of blocks.
+//! It has the GPU while the resident grid is away. Its blocks are shared out among the kernels whose workers have
+//! handed their actors over for rounds. The blocks of one kernel go through its stages together, with a barrier after
+//! each, until the actors go back to the worker or the host needs the GPU. All their progress is in memory, so a later
+//! launch can go on with any number of blocks.
 
 use core::ptr::{null_mut, with_exposed_provenance};
 
@@ -17,7 +18,8 @@ use crate::ptx;
 
 /// The most items that a warp does between two barriers, at which the blocks can leave.
 const PASS_ITEMS: u32 = 64;
-/// How often the host's signals are read. Each read holds one kernel's rounds up for over a microsecond.
+/// How often the blocks read the host's signals to give the actors back or to leave. Each read holds one kernel's
+/// rounds up for over a microsecond.
 const SIGNAL_NANOS: u64 = 100_000;
 /// The pause between two looks at a barrier.
 const PAUSE_NANOS: u32 = 32;
@@ -26,7 +28,7 @@ const PAUSE_NANOS: u32 = 32;
 /// warp writes the rest, while the others wait at a barrier.
 #[repr(C, align(16))]
 struct Shared {
-    /// Copies of the worker's map and the other records, which then take no registers. The map of the rounds has
+    /// Copies of the worker's map and the other records, kept here so that they take no registers. The `RoundMap` has
     /// addresses in place of offsets.
     worker: WorkerMap,
     map: RoundMap,
@@ -35,10 +37,10 @@ struct Shared {
     seat: Seat,
     /// The device's timer when the block started.
     start: u64,
-    /// The latest value from `RoundControl::poll_stage`.
+    /// Identifies the stage that is open. It is the latest value from `RoundControl::poll_stage`.
     opened: u64,
     summaries: [Summary; (RoundLaunch::MAX_THREADS / arch::LANES) as usize],
-    /// The index of the actor whose code each thread last began.
+    /// For each thread, the index of the actor whose code it last began. A panic is reported as that actor's.
     blamed: [u32; RoundLaunch::MAX_THREADS as usize],
 }
 
@@ -66,30 +68,31 @@ unsafe fn copy<T>(from: u64, to: *mut T, addend: impl Fn(usize) -> u64) {
 }
 
 impl Block {
-    /// Says that the calling block is one of the resident grid's. One thread calls this.
+    /// Marks the calling block as one of the resident grid's, so that `current` returns `None`. One thread calls this.
     #[inline(always)]
     pub fn clear() {
         // SAFETY: the variable holds a pointer, and no other thread uses it yet.
         unsafe { ptx::shared_role().cast::<*mut Shared>().write(null_mut()) };
     }
 
-    /// The calling thread's block, or `None` in the resident grid. It does not name the shared memory of rounds, since
-    /// that grid would then have to reserve it too.
+    /// The calling thread's block, or `None` in the resident grid. It reads a pointer, and does not call
+    /// `ptx::shared_by_rounds`, since the resident grid would then have to reserve that shared memory too.
     ///
     /// # Safety
     ///
     /// `start` or `clear` was called.
     #[inline(always)]
     pub unsafe fn current() -> Option<Self> {
-        // SAFETY: one of those two has written the pointer.
+        // SAFETY: `start` or `clear` has written the pointer.
         let shared = unsafe { ptx::shared_role().cast::<*mut Shared>().read() };
         (!shared.is_null()).then_some(Self(shared))
     }
 
     /// # Safety
     ///
-    /// Every thread of a cooperative launch makes this call, once. All that the launch names is valid until it is over, and
-    /// its seats share out kernels whose actors the helpers have. The block is then only given their actor type.
+    /// Every thread of a cooperative launch makes this call, once. All that `launch` points to is valid until the
+    /// launch is over. Its seats, one for each block, name only kernels whose actors the helpers have. The block's
+    /// `visit` is then only called with those actors' type.
     #[inline(always)]
     pub unsafe fn start(launch: RoundLaunch) -> Self {
         let shared = ptx::shared_by_rounds().cast::<Shared>();
@@ -148,7 +151,8 @@ impl Block {
         unsafe { (*self.0).seat }
     }
 
-    /// A timer that was set back reads as no time at all. The host's signal ends the lease then.
+    /// The time since the block started, or 0 if the timer was set back. In that case the host's signal makes the
+    /// blocks leave, since their time limit (the lease) cannot.
     #[inline(always)]
     fn elapsed_nanos(self) -> u64 {
         // SAFETY: only `start` writes it.

@@ -1,4 +1,4 @@
-//! The kernel that routes bulk calls, beside the resident grid.
+//! The router: the CUDA kernel that routes bulk calls, beside the resident grid.
 
 use warpring_core::raw::{self, RouterLaunch, arch};
 
@@ -6,7 +6,8 @@ use crate::ptx;
 
 /// # Safety
 ///
-/// The kernel was launched in blocks of `RouterLaunch::BLOCK` threads, and `launch` meets the requirements of `raw::route`.
+/// The router was launched in blocks of `RouterLaunch::BLOCK` threads, and `launch` meets the requirements of
+/// `raw::route`.
 #[inline(always)]
 pub unsafe fn route(launch: RouterLaunch) {
     const WARPS: u32 = RouterLaunch::BLOCK / arch::LANES;

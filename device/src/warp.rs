@@ -10,22 +10,23 @@ use warpring_core::raw::{
 
 use crate::ptx;
 
-/// A block's shared memory. Only the leader writes it, between two barriers, but for the map and
-/// the state, of which each lane writes a part.
+/// A block's shared memory. Only the leader writes it, between two barriers. The exceptions are `map` and `state`, of
+/// which each lane writes a part.
 #[repr(C, align(16))]
 struct Shared {
     /// Copies of the map and the state of the worker that is being stepped.
     map: WorkerMap,
     state: WorkerState,
     directory: Directory<'static>,
-    /// Where the state belongs in device memory.
+    /// The address in device memory that `state` was copied from and goes back to, or 0 before the first worker.
     home: u64,
     /// The address of the `GridState`.
     grid: u64,
     /// The device's timer when the warp started, and the host's wall clock just before that.
     start: u64,
     wall_micros: u64,
-    /// Its number among the worker warps, and 1 while it is active: see `Activity`.
+    /// The warp's number among the worker warps, and 1 while it is *active*, which has the status gateway read its
+    /// workers' statuses: see `Activity`.
     number: u32,
     is_active: u32,
     /// Set by the first lane that leaves.
@@ -97,7 +98,7 @@ impl Warp {
     /// A word of the `GridState`, by its offset.
     #[inline(always)]
     pub fn word(self, offset: usize) -> AtomicWord<'static> {
-        // SAFETY: the offset is cut to the state, all of whose words are atomic.
+        // SAFETY: the offset is reduced to lie within the `GridState`, all of whose words are atomic.
         unsafe {
             AtomicWord::at(
                 (*shared()).grid.wrapping_add((offset % size_of::<GridState>()) as u64 & !7),
@@ -117,7 +118,7 @@ impl Warp {
         unsafe { Activity::at((*shared()).grid + offset_of!(GridState, activity) as u64) }
     }
 
-    /// Every lane of a worker warp calls this before its first step.
+    /// Sets the warp's number among the worker warps. Every lane calls this before the first step.
     #[inline(always)]
     pub fn set_number(self, number: u32) {
         if arch::is_leader() {
@@ -126,7 +127,8 @@ impl Warp {
         }
     }
 
-    /// Every lane calls this. If it changes whether the warp is active, the leader tells the status gateway.
+    /// Sets whether the status gateway has to read this warp's workers. Every lane calls this, and the leader tells the
+    /// gateway of any change.
     #[inline(always)]
     pub fn set_active(self, is_active: bool) {
         let shared = shared();
@@ -158,7 +160,8 @@ impl Warp {
         arch::any(self.word(offset_of!(GridState, leave)).load() != 0)
     }
 
-    /// Whether a kernel is running short of slots. Its reserve only lasts for one more step of each warp.
+    /// Whether a kernel is running short of slots. That kernel's reserve of empty slots only lasts for one more step of
+    /// each warp.
     #[inline(always)]
     pub fn awaits_slots(self) -> bool {
         arch::any(self.word(offset_of!(GridState, leave)).load() & GridState::NO_SLOT != 0)
@@ -168,7 +171,8 @@ impl Warp {
     pub fn elapsed_nanos(self) -> u64 {
         // SAFETY: `start` wrote it.
         let start = unsafe { (*shared()).start };
-        // A timer that was set back reads as no time at all. The host's stop flag ends the lease then.
+        // If the timer was set back, this is 0 and the lease does not run out. The host's `Grid::STOP` ends the launch
+        // then.
         (ptx::timer().wrapping_sub(start).cast_signed().max(0)).cast_unsigned()
     }
 
@@ -209,7 +213,7 @@ impl Warp {
         unsafe { Worker::new(&(*shared()).map, &(*shared()).directory) }
     }
 
-    /// The site of the calling lane, while it is in a handler.
+    /// Where the calling lane records the location of a panic, while it is in a handler.
     #[inline]
     pub fn site(self) -> Option<*mut Site> {
         // SAFETY: `start` wrote `home`, and a warp that has one has a map.
@@ -219,8 +223,8 @@ impl Warp {
         }
     }
 
-    /// Puts the worker's state back, and counts the warp as having left. Any lanes may call this, and
-    /// the first does the work. The state does not change while handlers run, so a panic may too.
+    /// Puts the worker's state back, and counts the warp as having left. Any lanes may call this, and the first does
+    /// the work. The state does not change while handlers run, so the panic handler may call it too.
     #[inline(never)]
     pub fn leave(self) {
         let shared = shared();
@@ -232,7 +236,8 @@ impl Warp {
                         (&raw const (*shared).state).cast::<u64>(),
                         with_exposed_provenance_mut::<u64>((*shared).home as usize),
                     );
-                    // The compiler would make a loop over bytes of one assignment, and of reads that are not volatile.
+                    // Copied as volatile words. The compiler would turn one assignment, or reads that are not volatile,
+                    // into a loop over bytes.
                     for word in 0..size_of::<WorkerState>() / 8 {
                         to.add(word).write(from.add(word).read_volatile());
                     }
@@ -247,7 +252,8 @@ impl Warp {
 // GPU a stream.
 unsafe impl Platform for Warp {
     const BATCHES: u32 = 1;
-    /// A branch that the whole warp takes together costs less than a second copy of every handler.
+    /// One step serves every tier, since a branch that the whole warp takes together costs less than a second copy of
+    /// every handler.
     const LEVEL: Level = Level::CHECKED;
     const HAS_GATEWAYS: bool = true;
 

@@ -4,19 +4,20 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::data;
 
-/// The budget of the overflow pages, as atomic words in the executor's memory. Each is a count of pages.
+/// How many overflow pages are in use, and their limits, as atomic words in the executor's memory.
 ///
-/// It refuses no send. A worker whose step has needed pages beyond it waits afterwards: see `step::pressure`.
+/// No send is refused at these limits. Instead, a worker whose step has needed pages beyond them waits afterwards: see
+/// `step::pressure`.
 #[data]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct PageBudget {
-    /// How many are in use. Workers change this word, and the host the others.
+    /// How many pages are in use. Workers write this word, and the host writes the others.
     pub charged: u64,
     /// With this many pages in use, work that makes the queues longer waits.
     pub allowed: u64,
     /// With this many in use, work that only passes messages on waits too, and so does a handler with extra sends.
     pub most: u64,
-    /// How many one handler's extra sends may take.
+    /// The most pages that one handler's `Handler::extra_sends` may take.
     pub for_one_handler: u64,
 }
 
@@ -25,9 +26,10 @@ pub struct PageBudget {
 pub enum Need {
     /// For a spawn or the host's `ask`, whose caller can be told that there is no room.
     Refusable,
-    /// For a handler's message, which else has to wait.
+    /// For a message from a handler, which otherwise has to wait.
     Sent,
-    /// For the host's `tell`, which would else hold up the host's stops. The host soon takes no more of those.
+    /// For the host's `tell`. If it waited, it would hold up the host's messages behind it, including those that stop
+    /// actors. The host soon accepts no more such tells.
     Told,
 }
 

@@ -1,4 +1,4 @@
-//! What lets the status gateway, and then the host, look only at the workers that have changed.
+//! The bits and totals that let the status gateway, and then the host, look only at the workers that have changed.
 
 use core::mem::offset_of;
 
@@ -13,7 +13,7 @@ use crate::data;
 pub struct ActivityWords {
     /// Atomic words, each with two bits for each of 16 warps.
     pub(crate) marks: [u32; 512],
-    /// The status gateway's own bits for the same warps, which it keeps during one pass.
+    /// The status gateway's private note of which warps it is reading in its current pass.
     pub(crate) notes: [u32; 512],
 }
 
@@ -23,10 +23,11 @@ impl ActivityWords {
     pub const MAX_WARPS: u32 = size_of::<Self>() as u32 / 8 * Self::WARPS_A_WORD;
 }
 
-/// A sum of one count of the status over all workers of a kernel on the GPU. The status gateway keeps it.
+/// One counter of the status, summed over all workers of a kernel on the GPU. The status gateway keeps the sum.
 ///
-/// The totals have the order of a [`Status`]'s groups, also between kernels. Those of the ends come after the statuses that
-/// they add up.
+/// As in a [`Status`], the count of messages begun (`Staged`) is published before the counts of messages ended (the two
+/// tails). This order also holds between kernels. The totals of the tails are published after the statuses that they
+/// add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Total {
     Staged,
@@ -37,7 +38,7 @@ pub enum Total {
 impl Total {
     pub(crate) const ALL: [Self; 3] = [Self::Staged, Self::MailboxTail, Self::InboxTail];
 
-    /// The word of the status that it adds up.
+    /// The position in a `Status` of the word that this total adds up.
     #[inline(always)]
     pub(crate) const fn word(self) -> u32 {
         let offset = match self {

@@ -1,4 +1,4 @@
-//! The direct way of one small `ask` on the GPU, past the stream and with no fence.
+//! How a small `ask` reaches its worker directly on the GPU, bypassing the stream and with no fence.
 //!
 //! | part | memory | writer | reader | how many |
 //! | --- | --- | --- | --- | --- |
@@ -18,7 +18,7 @@
 
 use super::Frame;
 
-/// The format of the direct way's records.
+/// The format of the records of a direct `ask` and its reply.
 #[derive(Debug)]
 pub enum Direct {}
 
@@ -36,10 +36,11 @@ impl Direct {
     /// passed on.
     pub const ASK_LINE_SIZE: u32 = Self::SIZE + super::LINE as u32;
 
-    /// The positions of the values in an `ask`'s record. This one has the door's address, and in its highest byte the
+    /// The position of the first value in an `ask`'s record. It has the door's address, and in its highest byte the
     /// record's length.
     pub(crate) const DESTINATION: u32 = 0;
-    /// The lower half is the tag that the door's words get, and the upper the message's number in the mailbox.
+    /// The second value. Its lower half is the tag that the door's words get, and its upper half is the message's
+    /// number in the mailbox.
     pub(crate) const NUMBERS: u32 = 1;
     /// From here on come the bytes of the mailbox slot.
     pub(crate) const SLOT: u32 = 2;
@@ -55,12 +56,13 @@ impl Direct {
     /// The size limit of a reply.
     pub const MAX_REPLY: usize = 120;
 
-    /// The bytes of a worker's doors, and of the draft of a reply for each reply line that follows them.
+    /// The bytes of a worker's doors and of the *drafts* that follow them. There is one draft for each reply line, in
+    /// which a reply is put together before it is copied to the host.
     pub(crate) const DOORS_SIZE: u32 = Self::COUNT * (Self::SIZE + Self::DRAFT_SIZE);
     pub(crate) const DRAFT_SIZE: u32 = 8 * Self::REPLY + Self::MAX_REPLY as u32;
 
-    /// How many values every `ask` of a kernel has, whose slots have this much room for a message. So each record
-    /// overwrites all of the one before it.
+    /// How many values an `ask`'s record has, in a kernel whose slots have `message_size` bytes for a message. All its
+    /// asks have this length, so each record overwrites all of the one before it.
     pub(crate) fn ask_length(message_size: usize) -> u32 {
         Self::MESSAGE + message_size.min(Self::MAX_MESSAGE).div_ceil(8) as u32
     }

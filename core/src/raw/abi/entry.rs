@@ -12,13 +12,13 @@ use crate::raw::{RawAddr, Stamp};
 pub struct Kind(u32);
 
 impl Kind {
-    /// What a lane without an entry has.
+    /// Stands for no entry, in a lane that has none.
     pub const NONE: Self = Self(0);
     /// A message to an inbox that overflows when it is full.
     pub const SEND: Self = Self(1);
     /// A message to a bounded inbox, in which room is held for it.
     pub const HELD: Self = Self(2);
-    /// A message to a kernel that this one feeds. It waits for room.
+    /// A message to the next kernel of a pipeline (`LaunchOptions::feeds`). It waits in the outbox until there is room.
     pub const WAITING: Self = Self(3);
     /// An actor that comes to life if the handler succeeds.
     pub const SPAWN: Self = Self(4);
@@ -33,18 +33,19 @@ impl Kind {
     pub const DEAD: Self = Self(10);
     /// A handler failed. After a panic, the report's payload is a `Site`.
     pub const FAULT: Self = Self(11);
-    /// A sampled message.
+    /// The trace of a message that was sampled for the timeline.
     pub const TRACE: Self = Self(12);
     /// A handler stopped this actor, so its timers and subscriptions end.
     pub const STOPPED: Self = Self(13);
     /// A round is complete. The payload is its `RoundRecord`.
     pub const ROUND: Self = Self(14);
-    /// No further round will start under the host's order. After a panic, the payload is a `Site`.
+    /// No further round will start under the host's latest order to run rounds. After a panic, the payload is a `Site`.
     pub const REST: Self = Self(15);
-    /// An idle actor's last message, for the host to put into the mailbox, since the inbox waits for a slot.
+    /// The message that an idle actor gets as it expires. It goes through the host and the mailbox, because the inbox
+    /// is held up by a message whose actor has no slot yet.
     pub const EXPIRY: Self = Self(16);
 
-    /// Whether it is a message that can draw its ticket.
+    /// Whether this is a message that need not wait for room, and so can draw its inbox ticket now.
     #[inline(always)]
     pub(crate) const fn is_ready(self) -> bool {
         matches!(self, Self::SEND | Self::HELD)
@@ -55,7 +56,7 @@ impl Kind {
         self.0 >= Self::EVENT.0
     }
 
-    /// What an entry of this kind is counted against.
+    /// The quota that an entry of this kind counts against, if any.
     #[inline]
     pub const fn quota(self) -> Option<Quota> {
         match self {
@@ -67,7 +68,7 @@ impl Kind {
     }
 }
 
-/// Something that the host keeps for a worker, and counts.
+/// A kind of item that the host holds on a worker's behalf. Each kind is counted, so that it can be limited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quota {
     Events,
@@ -83,7 +84,7 @@ pub struct Entry {
     pub kind: Kind,
     /// The payload's length.
     pub length: u32,
-    /// The kernel and worker of the actor that it is for, or about.
+    /// The kernel and worker of the actor that the entry is for, or about.
     pub kernel: u32,
     pub worker: u32,
     /// In a report, `actor` is the actor's index in its kernel.
@@ -116,7 +117,7 @@ impl Entry {
         RawAddr::new(self.kernel, self.frame.actor, self.frame.generation)
     }
 
-    /// The actor that a message or a spawn is for. The entry keeps its index as the first detail.
+    /// The actor that a message or a spawn is for. That actor's index is in `details[0]`.
     #[inline]
     pub const fn receiver(&self) -> RawAddr {
         RawAddr::new(self.kernel, self.details[0] as u32, self.frame.generation)
@@ -130,7 +131,7 @@ impl Entry {
         self
     }
 
-    /// How the message of a reply, a dead letter or a fault ended.
+    /// For a reply, a dead letter or a fault: how the original message ended.
     #[inline]
     pub const fn verdict(&self) -> Verdict {
         Verdict(self.details[0])
@@ -152,17 +153,18 @@ impl Entry {
         self.details
     }
 
-    /// The generation in the frame of a dead letter as it was sent, which says where a key is.
+    /// For a dead letter: the generation that the message was sent with. In a message by key, this says where the key
+    /// is in the payload: see `Keys::offset`.
     pub const fn sent_generation(&self) -> u32 {
         self.worker
     }
 
-    /// Which of its handler's sends a timer was.
+    /// For a timer: its position among the sends of the handler that set it.
     pub const fn serial(&self) -> u16 {
         self.worker as u16
     }
 
-    /// What a `REST` says.
+    /// For a `REST` report: why no further round will start, as `Rest::from_details` reads it.
     pub const fn rest(&self) -> [u64; 2] {
         self.details
     }
@@ -183,25 +185,25 @@ impl Entry {
     }
 }
 
-/// One entry's way out of the outbox. Each lane has its own entries, with gaps between them, and the
-/// postings list those in use in the order of sending.
+/// Tracks one entry until it has left the outbox. Each lane has its own entries, with gaps between them, and the
+/// postings list the entries in use in the order of sending.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Posting {
     /// The entry's number.
     pub entry: u32,
-    /// How far it has come: one of the constants below, or once its slot is known, the slot's
+    /// How far the entry has come: one of the constants below. Once its inbox slot is known, this is instead the slot's
     /// `Flag::lap` and the length to copy.
     pub(crate) stage: u32,
-    /// Its ticket while it needs a page, and its slot's address from then on.
+    /// The entry's ticket while it waits for an overflow page. Once its inbox slot is known, the address of that slot.
     pub(crate) place: u64,
 }
 
 impl Posting {
     pub const LISTED: u32 = 0;
     pub(crate) const GONE: u32 = 1;
-    /// It has a ticket beyond its inbox's ring.
+    /// The entry's ticket did not fit in the inbox's ring, so its slot is in an overflow page.
     pub(crate) const NEEDS_PAGE: u32 = 2;
 
     /// Whether the entry is still in the outbox, with no ticket.
@@ -215,7 +217,7 @@ impl Posting {
     }
 }
 
-/// One lane's progress with its message. Whatever a panic would need of it is also written to
+/// One lane's progress with its message. Whatever is needed to finish the batch after a panic is also written to
 /// memory, where it outlives the lane.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -223,26 +225,26 @@ impl Posting {
 pub struct Journal {
     /// `PANICKED` while the handler runs, because a lane that panics cannot write it.
     pub(crate) verdict: Verdict,
-    /// The flags, above the number of entries in use. They are one word since a processor stalls on
-    /// a load that spans two recent stores.
+    /// The flags in the upper half, and the number of outbox entries in use in the lower. They are one word since a
+    /// processor stalls on a load that spans two recent stores.
     work: u64,
 }
 
 assert_layout!(Journal: 16, align 16);
 
 impl Journal {
-    /// Some entry is a spawn or a permit, which needs more work once the handler has ended.
+    /// Some entry is a spawn, or a `Permit` from `Context::reserve`. Those need more work once the handler has ended.
     pub(crate) const NEEDS_SETTLING: u32 = 1;
     /// The actor is to stop.
     pub(crate) const STOPS: u32 = 2;
-    /// The reply ticket went on with another message.
+    /// The handler forwarded the `ask`, so another message now carries its reply ticket.
     pub(crate) const FORWARDED: u32 = 4;
     /// All that follows from the outcome has been done.
     pub(crate) const SETTLED: u32 = 8;
     pub(crate) const LOGGED: u32 = 16;
-    /// It spawned in a kernel that is running short of slots.
+    /// The handler spawned in a kernel that is running short of slots.
     pub(crate) const GROWS: u32 = 32;
-    /// It is pending, since the actor of its key has stopped during the batch.
+    /// The message is still pending, because the actor of its key stopped during the batch and a new one has to start.
     pub(crate) const NEEDS_ACTOR: u32 = 64;
 
     #[inline(always)]
@@ -266,7 +268,7 @@ impl Journal {
         (self.work >> 32) as u32
     }
 
-    /// Starts again with these entries and flags.
+    /// Replaces the count of entries and the flags, and keeps the verdict.
     #[inline(always)]
     pub(crate) const fn restart(&mut self, staged: u32, flags: u32) {
         self.work = Self::new(self.verdict, staged, flags).work;
@@ -290,14 +292,14 @@ impl Journal {
         self.verdict.0 == Verdict::HANDLED.0 && self.flags() == 0
     }
 
-    /// Whether it is ordinary, with at most one entry.
+    /// Whether `is_ordinary` holds, and the handler filled at most one entry.
     #[inline(always)]
     pub(crate) const fn is_plain(&self) -> bool {
         (self.verdict.0 == Verdict::HANDLED.0) & (self.work <= 1)
     }
 }
 
-/// What else a lane may need to remember of its message, if its batch is left unfinished.
+/// What a lane has to remember of its message besides the `Journal`, in case its batch is left unfinished.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct LaneNotes {
@@ -311,7 +313,7 @@ pub struct LaneNotes {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(8))]
 pub struct Site {
-    /// 0 if it is not known.
+    /// The line in the source file, or 0 if it is not known.
     pub line: u32,
     length: u32,
     /// The end of the file's path.

@@ -31,14 +31,16 @@ pub struct Flag(pub u64);
 impl Flag {
     /// The tag of the message that stops its actor.
     pub const STOP: u32 = 0x7FFF;
-    /// The tag of a permit that has not been used.
+    /// The tag of an entry that has no message yet, such as that of an unused `Permit`.
     pub(crate) const UNUSED: u32 = 0x7FFE;
     /// The tag of the host's message by key that clears its actor's poison.
     pub const CLEAR: u32 = 0x7FFD;
     /// The tag of the host's `ask` by key for an actor's state. The reply is a word, and then that state. The word is 0
-    /// if the key has no actor, 1 if it has, and 2 if that is poisoned. Neither this tag nor a greater one has a handler.
+    /// if the key has no actor, 1 if it has, and 2 if its actor is poisoned. Neither this tag nor a greater one has a
+    /// handler.
     pub const READ: u32 = 0x7FFC;
-    /// The bit above the tag, so that the host can send it as part of one.
+    /// Marks the message that an idle actor gets as it expires. It is the bit just above the tag, so that the host can
+    /// send it as part of a 16-bit tag.
     const EXPIRY: u64 = 1 << 15;
     const FORWARDED: u64 = 1 << 16;
     const DIRECT: u64 = 1 << 17;
@@ -68,7 +70,8 @@ impl Flag {
         ReplyTicket((self.0 >> 32) as u32)
     }
 
-    /// Says that the ticket is another worker's, whose [`TicketOwner`] travels with the message.
+    /// Marks a forwarded `ask`. Its reply ticket belongs to another worker, whose [`TicketOwner`] travels with the
+    /// message.
     #[inline(always)]
     pub const fn forwarded(self) -> Self {
         Self(self.0 | Self::FORWARDED)
@@ -102,7 +105,7 @@ impl Flag {
         LineTicket((self.0 as u32 >> Self::LINE_SHIFT) % (2 * Direct::COUNT))
     }
 
-    /// Says that this is an idle actor's last message.
+    /// Marks this as the message that an idle actor gets as it expires.
     #[inline(always)]
     pub(crate) const fn expiry(self) -> Self {
         Self(self.0 | Self::EXPIRY)
@@ -138,7 +141,7 @@ pub struct TicketOwner {
 pub struct ReplyTicket(pub(crate) u32);
 
 impl ReplyTicket {
-    /// What a `tell` carries.
+    /// The ticket of a `tell`, which has no reply.
     pub const NONE: Self = Self(0);
     const FIRST_OF_PARCELS: u32 = super::Plan::MAX_CAPACITY;
 
@@ -148,7 +151,7 @@ impl ReplyTicket {
         Self(cell.wrapping_add(1) << 1 | 1)
     }
 
-    /// The ticket of an item of a parcel. Those cells are cleared for each use, and have numbers above all others.
+    /// The ticket of an item of a parcel. A parcel's cells are cleared for each use, and have numbers above all others.
     #[inline(always)]
     pub const fn of_parcel(parcel: u32, item: u32) -> Self {
         Self::first(Self::FIRST_OF_PARCELS + parcel * Parcel::MAX_ITEMS + item)
@@ -174,7 +177,7 @@ impl ReplyTicket {
         self.0 != 0
     }
 
-    /// `u32::MAX` for a `tell`.
+    /// The number of the ticket's cell, or `u32::MAX` for a `tell`.
     #[inline(always)]
     pub const fn cell(self) -> u32 {
         (self.0 >> 1).wrapping_sub(1)
@@ -186,7 +189,7 @@ impl ReplyTicket {
         verdict.0 | (self.0 & 1) as u64
     }
 
-    /// The verdict in a cell's flag, if that answers this ticket.
+    /// The verdict in a cell's flag, or `None` if the flag does not answer this ticket yet.
     #[inline]
     pub(crate) const fn answer(self, flag: u64) -> Option<Verdict> {
         if (flag as u32 ^ self.0) & 1 == 0 { Some(Verdict(flag & !1)) } else { None }
@@ -249,7 +252,7 @@ impl Outcome {
         Self::UNDELIVERABLE,
     ];
 
-    /// The position of its counter.
+    /// The outcome's index in `Status::outcomes`.
     #[inline(always)]
     pub const fn counter(self) -> usize {
         (self.0 as usize).wrapping_sub(1) % Self::ALL.len()
@@ -289,7 +292,7 @@ impl Verdict {
         (self.0 >> 32) as u32
     }
 
-    /// Why a send was refused, if that is what the fault says.
+    /// If the fault is a refused send: why it was refused.
     #[inline(always)]
     pub const fn cause(self) -> Cause {
         Cause(self.0 as u32 >> 4)

@@ -1,4 +1,4 @@
-//! The argument of the GPU kernel, and the words that all its warps share.
+//! The argument of the resident grid, and the words that all its warps share.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -22,16 +22,17 @@ pub struct Grid {
     pub gateways: u64,
     pub gateway_count: u64,
     pub gateway_warps: u64,
-    /// The device address of the directory's table, and its length.
+    /// The device address of the directory, which is the table of all kernels' routes, and its length.
     pub routes: u64,
     pub route_count: u64,
     /// The device address of the `GridState`.
     pub state: u64,
     /// The host's wall clock at launch, in microseconds. The device's timer has no known epoch.
     pub wall_micros: u64,
-    /// How long the grid may stay.
+    /// The *lease*: how long the grid may stay on the GPU.
     pub lease_nanos: u64,
-    /// How many ask lines there are, and how many warps serve nothing else. With none, the first stream gateway does.
+    /// How many ask lines there are, and how many warps serve nothing else. With no such warp, the first stream gateway
+    /// serves the lines.
     pub line_count: u64,
     pub line_warps: u64,
     /// Keeps the words that the grid writes out of the cache line that it polls.
@@ -47,7 +48,7 @@ pub struct Grid {
 assert_layout!(Grid: 152, align 8, signals @ 0, has_started @ 128);
 
 impl Grid {
-    /// The name of the kernel entry.
+    /// The name of the grid's entry point in the PTX.
     pub const ENTRY: &str = "warpring_grid";
     /// The threads in a block: one warp.
     pub const BLOCK: u32 = 32;
@@ -56,17 +57,17 @@ impl Grid {
 
     /// Where the ask lines begin, counted from the start of the `Grid`. They outlast each launch.
     pub const LINES: usize = size_of::<Self>().next_multiple_of(super::LINE);
-    /// Where the `ChangeLog` begins, and how many entries it has.
+    /// Where the `ChangeLog` begins, and how many entries it has. It names the workers that have a new status.
     pub const LOG: usize = Self::LINES + (Direct::COUNT * Direct::ASK_LINE_SIZE) as usize;
     pub const LOG_LENGTH: u32 = 4096;
     /// The bytes of the `Grid`, its ask lines and its log.
     pub const SPAN: usize = Self::LOG + 8 * Self::LOG_LENGTH as usize;
 
-    /// The grid is to leave.
+    /// The bit of `signals` that tells the grid to leave.
     pub const STOP: u64 = 1;
 }
 
-/// Atomic words in device memory. The first two are zero between launches.
+/// The atomic words in device memory that all warps of the grid share. The first two are zero between launches.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct GridState {
@@ -74,19 +75,19 @@ pub struct GridState {
     pub leave: u64,
     /// How many warps have left.
     pub left: u64,
-    /// What `WorkerMap::page_budget` points at.
+    /// How many overflow pages are in use, and their limits. All workers share it, through `WorkerMap::page_budget`.
     pub page_budget: PageBudget,
     gap: [u64; 10],
     pub pages: PagePool,
     second_gap: [u64; 12],
-    /// For each ask line, how many records its gateway has passed on.
+    /// For each ask line, how many asks its gateway has passed on to doors.
     pub passed: [u64; Direct::COUNT as usize],
     third_gap: [u64; 8],
     pub activity: ActivityWords,
 }
 
 impl GridState {
-    /// The host said so, or the lease is over.
+    /// The host has set `Grid::STOP`, or the lease is over.
     pub const DUE: u64 = 1;
     /// A handler panicked, and its batch has to be finished by a new launch.
     pub const PANIC: u64 = 2;
@@ -100,7 +101,7 @@ impl GridState {
 #[data]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 pub struct PagePool {
-    /// The addresses of the first page that was never used, and of the end of those.
+    /// The start and end addresses of the range of pages that have never been used.
     pub fresh: [u64; 2],
     /// The list of the pages that were given back.
     pub free: u64,

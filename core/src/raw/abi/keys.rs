@@ -12,16 +12,16 @@ use crate::data;
 #[data]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Keys {
-    /// That of the key's type.
+    /// The fingerprint of the key's type.
     pub fingerprint: u64,
     /// Random for each kernel, so that nobody can choose keys that collide.
     pub seed: u64,
     pub size: u32,
-    /// 1, so that `generation & is_keyed` tells a message by key from all others.
+    /// 1 for a keyed kernel, so that `generation & is_keyed` tells a message by key from all others.
     pub is_keyed: u32,
 }
 
-/// The two halves of a product, combined. Each bit of the result depends on all of `value`.
+/// Multiplies to 128 bits, and XORs the product's two halves. Each bit of the result depends on all of `value`.
 #[inline(always)]
 fn mix(value: u64, factor: u64) -> u64 {
     let product = u128::from(value) * u128::from(factor);
@@ -32,8 +32,8 @@ impl Keys {
     /// The size limit of a key, in bytes.
     pub const MAX_SIZE: usize = 128;
 
-    /// The number of a kernel that is cut into partitions. It is stored. A runtime's own numbers count from 1,
-    /// and have no top bit.
+    /// The number by which addresses name the partitioned kernel `name`. It is stored, so it must not change. Its top
+    /// bit is set, unlike that of a runtime's own kernel numbers, which count from 1.
     pub const fn partitioned_kernel(name: &str) -> u32 {
         (super::hash_name(name) >> 32) as u32 | 1 << 31
     }
@@ -66,14 +66,15 @@ impl Keys {
         message_size.next_multiple_of(8) as u32 | 1
     }
 
-    /// Where the key is in the payload of a message to this kernel, if it is one by key.
+    /// The offset of the key in the payload of a message with this generation. `None` unless it is a message by key.
     #[inline(always)]
     pub const fn offset(&self, generation: u32) -> Option<u32> {
         if generation & self.is_keyed != 0 { Some(generation & !7) } else { None }
     }
 }
 
-/// When a kernel's actors expire. Each shard has a copy, which their last message follows.
+/// How long a kernel's actors may be idle before they expire. Each shard has a copy, followed by the bytes of the
+/// message that an actor gets as it expires.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Expiry {
@@ -87,7 +88,8 @@ pub struct Expiry {
 mod tests {
     use super::Keys;
 
-    /// A table takes the low bits of a hash's quotient, and a kernel picks a worker by its remainder.
+    /// A hash is divided by the number of workers. The remainder picks the worker, and the quotient's low bits pick the
+    /// place in its key table.
     #[test]
     fn keys_that_are_alike_spread_as_random_ones_do() {
         const PLACES: usize = 1 << 16;

@@ -17,11 +17,11 @@ use crate::data;
 /// How a kernel grows.
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {
-    /// The memory budget at its launch, which decides the size of its layers.
+    /// The memory budget when the kernel is launched, which decides the size of its layers.
     pub budget: u64,
     /// How many actors can be spawned between a request for a layer and its arrival.
     pub reserve: u32,
-    /// All zeros unless its actors have keys.
+    /// All zeros unless the kernel is keyed.
     pub keys: Keys,
     pub expires: bool,
 }
@@ -34,13 +34,13 @@ pub struct Layers {
     /// distance from that region to a layer, or 0 for one that is yet to come.
     pub table: u64,
     pub chunk_size: u64,
-    /// The offset of a chunk's first record, and the size of each.
+    /// The offset of the first slot's record in a chunk, and the size of one record.
     pub records: u32,
     pub record_size: u32,
-    /// A chunk has two to the power of this many slots, and of the second this many table entries.
+    /// A chunk has `1 << slot_shift` slots, and `1 << entry_shift` entries of the key table.
     pub slot_shift: u32,
     pub(crate) entry_shift: u32,
-    /// How many places the table has, and how many layers the kernel starts with. The first is in the private region.
+    /// The most layers that the kernel can have, and how many it starts with. The first layer is in the private region.
     pub limit: u32,
     pub initial: u32,
     /// How many empty slots each worker should keep ahead of spawns.
@@ -50,11 +50,14 @@ pub struct Layers {
 }
 
 impl Layers {
-    /// A record begins with its generation and its link, and a key follows those.
+    /// The offset of the key in a slot's record. Before it come the generation, and the link in the list of empty
+    /// slots.
     pub const KEY: u64 = 8;
-    /// The bit of a keyed slot's link that says that its actor is poisoned. Its generation is odd meanwhile.
+    /// The bit of a keyed slot's link that marks its actor as poisoned by a failure. The slot's generation is odd
+    /// meanwhile.
     pub const POISONED: u32 = 1 << 31;
-    /// How many layers a kernel can add. The memory budget pays for at most half as many, so it can be raised.
+    /// How many layers a kernel can add. The memory budget pays for at most half as many, so the budget can be raised
+    /// later.
     const COUNT: u64 = 1 << 16;
     /// The usual size of a layer. Under a small budget it is smaller, and under a large one larger.
     const SIZE: u64 = 256 << 10;
@@ -85,8 +88,8 @@ impl Layers {
     }
 }
 
-/// Gives a growing kernel's route the offsets of its fields in a record, and its layers but for their
-/// table. `None` if the sizes overflow.
+/// Fills in a growing kernel's route: the offset of each field in a slot's record, and all of `Layers` except `table`.
+/// Returns `None` if the sizes overflow.
 pub(super) fn lay_out(
     route: &mut Route,
     shape: &Shape,
@@ -112,10 +115,10 @@ pub(super) fn lay_out(
     route.epochs = add(rules.for_all != 0, 4, 8);
     let record_size = end.next_multiple_of(align as u64);
 
-    // A greater budget stands for no limit, and must not make the first layer huge.
+    // A budget above 256 GiB stands for no limit, and must not make the first layer huge.
     let (workers, budget) = (u64::from(shape.workers), growth.budget.min(256 << 30));
     let slot_size = record_size + u64::from(is_keyed) * 4 * u64::from(Layers::ENTRIES_PER_SLOT);
-    // Slots that are only kept ready must not take much of the budget.
+    // The empty slots that are kept ready for spawns must not take much of the budget.
     let reserve = u64::from(growth.reserve).min((budget / 8 / slot_size).max(1)).div_ceil(workers);
     let first = (u64::from(shape.slots).div_ceil(workers) + reserve).max(1);
     let layer_size = (budget / 256).min(Layers::SIZE).max(budget / (Layers::COUNT / 2));
@@ -142,7 +145,7 @@ pub(super) fn lay_out(
         reserve: reserve as u32,
         last_used,
     };
-    // The index of a message by key is a hash, so any is valid.
+    // A message by key has a hash in place of an index, so a keyed kernel accepts any index.
     route.slots = if is_keyed { u32::MAX } else { ((limit << slot_shift) * workers) as u32 };
     route.keys = growth.keys;
     Some(())

@@ -7,7 +7,7 @@
 #[derive(Debug)]
 pub struct Layout {
     pub name: &'static str,
-    /// Whether a user named this, so that an error can point at it.
+    /// Whether the type is declared by name, and not built in. An error about a mismatch names only such a type.
     pub declared: bool,
     pub version: u32,
     pub size: usize,
@@ -18,9 +18,9 @@ pub struct Layout {
     pub fingerprint: u64,
     /// Whether every bit pattern is a value, so that there is nothing to validate.
     pub accepts_any_bytes: bool,
-    /// Whether it accepts any bytes and also has no padding, so that any bytes are canonical.
+    /// Whether the type accepts any bytes and has no padding. Then any bytes are *canonical*: see `raw::bytes`.
     pub is_plain: bool,
-    /// Whether it has an `f32` or an `f64`, so that two equal keys can have different canonical bytes.
+    /// Whether the type has an `f32` or an `f64`, so that two equal keys can have different canonical bytes.
     pub has_floats: bool,
 }
 
@@ -230,7 +230,7 @@ impl Layout {
         if self.declared { Some(self.name) } else { None }
     }
 
-    /// Panics, naming the type, unless `device` is the table of this same tree.
+    /// Panics, naming the type that differs, unless `device` has the `fingerprints` of this same layout.
     pub const fn assert_matches(&self, device: &[u64]) {
         let Some(name) = self.first_missing(device) else {
             return;

@@ -60,7 +60,8 @@ impl fmt::Display for Limit {
     }
 }
 
-/// A limit and the type of what it refused, in the 28 bits that a verdict has to spare.
+/// The limit that refused a send, and the type of the refused message. They fit in the 28 bits that a verdict has to
+/// spare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cause(pub(super) u32);
 

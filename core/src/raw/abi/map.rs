@@ -11,8 +11,8 @@ use crate::data;
 #[repr(align(16))]
 pub struct WorkerMap {
     pub route: Route,
-    /// The words that the worker polls and publishes. Behind a gateway they are copies, in the
-    /// shard, of those in `words`.
+    /// The addresses of the command that the worker polls, and of the status that it publishes. On the GPU these are
+    /// copies in the shard, which gateways keep in step with the host's in `words`.
     pub(crate) command: u64,
     pub(crate) status: u64,
     pub(crate) mailbox: u64,
@@ -35,9 +35,10 @@ pub struct WorkerMap {
     // In the private region.
     pub(crate) shard: u64,
     pub state: u64,
-    /// The doors, the drafts of replies and the table of the parcels' cells, if the kernel has a stream.
+    /// If the kernel has a stream: the worker's doors, its drafts of direct replies, and the table of the addresses of
+    /// the parcels' cells.
     pub(crate) doors: u64,
-    /// The status gateway's own copy of the totals.
+    /// The status gateway's own copy of the kernel's `Total`s.
     pub(crate) totals: u64,
     pub(crate) journals: u64,
     pub(crate) notes: u64,
@@ -63,18 +64,19 @@ pub struct WorkerMap {
     pub entry_size: u32,
     pub(crate) entry_count: u32,
     pub(crate) cell_size: u32,
-    /// How many values the records in its doors and on the reply lines have, or 0 if it has none.
+    /// How many 8-byte values a direct `ask` has in a door, and its reply on a reply line. 0 if the worker has no
+    /// doors.
     pub(crate) door_length: u32,
     pub(crate) reply_length: u32,
     pub(crate) reserved: [u32; 3],
-    /// A power of two.
+    /// How many entries the ring of reports has, a power of two.
     pub(crate) report_count: u32,
-    /// How many bytes of state can follow the request.
+    /// How many bytes of an actor's state can follow the `Request`.
     pub(crate) request_size: u32,
-    /// How many events, publications or timers the host keeps for it even when the memory budget is spent.
+    /// How many events, publications or timers the host keeps for this worker even when the memory budget is spent.
     pub(crate) quota: u32,
     pub parts: Parts,
-    /// The kernels that sends wait for, up to the first zero.
+    /// The next kernels of a pipeline (`LaunchOptions::feeds`), up to the first zero. Sends to them wait for room.
     pub(crate) feeds: [u32; Plan::MAX_FEEDS],
 }
 
@@ -112,8 +114,8 @@ impl WorkerMap {
         self.entry_size.wrapping_sub(size_of::<Entry>() as u32)
     }
 
-    /// How many items of a quota may wait on the host before a bounded kernel refuses more, and any
-    /// other waits if the memory budget is spent.
+    /// How many events, publications or timers may wait on the host. Beyond this, a bounded kernel refuses more, and
+    /// any other kernel waits if the memory budget is spent.
     #[inline]
     pub fn limit(&self, quota: Quota) -> u64 {
         u64::from(self.quota) + if quota == Quota::Timers { self.slots.into() } else { 0 }

@@ -10,14 +10,14 @@ use super::{Direct, Route};
 use crate::data;
 use crate::raw::Stamp;
 
-/// An array that has one part of each of a parcel's values: a field, or the whole.
+/// One field of all of a parcel's values, as an array. The field may also be the whole value.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Column {
-    /// The first element, and the distance in bytes to the next.
+    /// The address of the first element, and the distance in bytes to the next.
     pub(crate) address: u64,
     pub(crate) stride: u32,
-    /// Where the part lies in its value.
+    /// The field's offset in its value.
     pub(crate) offset: u32,
     pub(crate) size: u32,
     /// How many bytes can be copied at a time: 1, 4 or 8.
@@ -65,7 +65,7 @@ impl Items {
     pub const LIVING: Self = Self(4);
 }
 
-/// Describes a parcel to the router. It lies in device memory, and so does all that it names.
+/// Describes a parcel to the router. It lies in device memory, and so does all that it points to.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
@@ -80,15 +80,16 @@ pub struct Parcel {
 
     pub items: Items,
     pub count: u32,
-    /// For messages by index, how many actors there are. For slots, the index of the first.
+    /// For `Items::BY_INDEX`, how many actors there are. If the items are slots, the index of the first.
     pub index: u32,
     pub tag: u32,
-    /// Its number among the kernel's parcels, or `NO_REPLIES`.
+    /// The parcel's number among those that its kernel has under way, or `NO_REPLIES`.
     pub number: u32,
     /// The size of a message, and how many of those bytes are cleared first, since no column has them.
     pub message_size: u32,
     pub cleared: u32,
-    /// For slots, the column that gets their keys. It may have the size 0.
+    /// The receiver of each message. If the items are slots, this column gets their keys instead, and may have the size
+    /// 0.
     pub receivers: Column,
     /// Two arrays of `Column`, with their lengths: the messages, and the replies or states.
     pub inputs: u64,
@@ -110,7 +111,7 @@ pub struct Parcel {
     pub portions: u64,
     pub findings: u64,
     pub cells: u64,
-    /// For slots, how many elements the columns have room for.
+    /// If the items are slots: how many elements the columns have room for.
     pub room: u64,
 }
 
@@ -119,20 +120,21 @@ impl Parcel {
     pub const MAX_ITEMS: u32 = 1 << 20;
     pub const COUNT: u32 = 16;
     pub const NO_REPLIES: u32 = u32::MAX;
-    /// The offset of a worker's table of cells from its doors, and the size of both together.
+    /// Each worker has a table with the address of each parcel's cells. This is its offset from the worker's doors, and
+    /// the size of the doors and the table together.
     pub(crate) const TABLE: u32 = Direct::DOORS_SIZE;
     pub(crate) const TABLE_END: u32 = Self::TABLE + 8 * Self::COUNT;
 }
 
-/// The messages of one worker that the host has found room for.
+/// The range of a parcel's messages for one worker that the host has found room for in the mailbox.
 #[data]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Portion {
-    /// How many of the worker's messages were delivered before, and how many are now.
+    /// How many of the worker's messages were delivered earlier, and how many are to be delivered now.
     pub skip: u32,
     pub count: u32,
-    /// The mailbox's number for the first of these.
+    /// The number in the mailbox of the first message to be delivered now.
     pub number: u64,
 }
 
@@ -160,7 +162,7 @@ pub struct RouterLaunch {
 }
 
 impl RouterLaunch {
-    /// The name of the kernel entry, and the threads in a block.
+    /// The name of the router's entry point in the PTX, and the threads in a block.
     pub const ENTRY: &str = "warpring_router";
     pub const BLOCK: u32 = 128;
 }

@@ -27,7 +27,7 @@ pub(crate) const PAGE_HEADER: usize = 32;
 /// What a plan needs to know of an actor type.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
-    /// What a [`Route`] to such actors holds.
+    /// The actor type's fingerprint, which a [`Route`] to such actors holds.
     pub fingerprint: u64,
     pub state: usize,
     pub state_align: usize,
@@ -51,11 +51,11 @@ pub struct Shape {
     /// The number of the keyed kernel that this is one partition of.
     pub partition_of: Option<u32>,
     pub workers: u32,
-    /// How many messages each worker takes from the host's senders.
+    /// How many messages from the host's senders each worker's mailbox holds.
     pub capacity: u32,
     /// How many more its mailbox holds, for timers, topics and restored messages.
     pub headroom: u32,
-    /// How many messages each worker takes from handlers before it refuses or overflows.
+    /// How many messages each worker's inbox holds before it refuses more or overflows.
     pub inbox: u32,
     pub is_bounded: bool,
     /// How many replies each worker can hold, or with a stream, the whole kernel.
@@ -68,7 +68,7 @@ pub struct Shape {
     pub feeds: [u32; Plan::MAX_FEEDS],
     /// The size of the program's largest message, reply or event.
     pub payload: usize,
-    /// The executor's number of lanes, and its `BATCHES`.
+    /// The executor's number of lanes, and its `Platform::BATCHES`.
     pub lanes: u32,
     pub batches: u32,
 }
@@ -93,7 +93,8 @@ pub struct Plan {
     private_size: usize,
     /// The offset of a growing kernel's first layer in the private region.
     first_layer: u64,
-    /// Maps whose addresses are offsets: into a worker's part, or else into the region.
+    /// Templates of the maps, with offsets in place of addresses. An offset is into a worker's part, or into the region
+    /// for what the whole kernel has in common.
     worker: WorkerMap,
     gateway: GatewayMap,
 }
@@ -104,7 +105,8 @@ struct Arrays(Layout);
 impl Arrays {
     const EMPTY: Self = Self(Layout::new::<()>());
 
-    /// A launch runs from a cold cache, where one copy of this is faster than thirty.
+    /// Appends an array, and returns its offset. It is not inlined: a launch runs from a cold cache, where one copy of
+    /// this code is faster than thirty.
     #[inline(never)]
     fn add(&mut self, count: usize, size: usize) -> Option<u64> {
         let array = Layout::from_size_align(count.checked_mul(size)?, LINE).ok()?;
@@ -113,12 +115,12 @@ impl Arrays {
         Some(offset as u64)
     }
 
-    /// The offset 0 stands for no array.
+    /// Like `add`, but returns the offset 0, which stands for no array, unless the array is `needed`.
     fn add_if(&mut self, needed: bool, count: usize, size: usize) -> Option<u64> {
         if needed { self.add(count, size) } else { Some(0) }
     }
 
-    /// The start of a region that has one of these parts for each worker.
+    /// Begins the layout of a region, with a copy of this layout for each worker.
     fn repeat(&self, workers: u32) -> Option<Self> {
         let mut region = Self::EMPTY;
         region.add(workers as usize, self.0.size()).map(|_| region)
@@ -144,8 +146,8 @@ impl Plan {
         size_of::<Reply>() + actor.reply.next_multiple_of(8)
     }
 
-    /// The entries that one message may need: its sends, a reply, and word that its actor stopped.
-    /// A failure needs two, for the fault and the dead letter.
+    /// The entries that one message may need: its sends, a reply, and a report that its actor stopped. A failure needs
+    /// two, for the fault and the dead letter.
     pub(crate) const fn entries(sends: u32) -> u32 {
         sends.saturating_add(2)
     }
@@ -156,7 +158,8 @@ impl Plan {
         let key = shape.keys().size.next_multiple_of(8) as usize;
         // A partition's cells also hold the reply to `Flag::READ`.
         let reply = actor.reply.max(shape.partition_of.map_or(0, |_| 8 + actor.state));
-        // No handler knows this fingerprint, so not even a forged address reaches a partition past the host.
+        // A partition gets a fingerprint that no handler knows, so not even a forged address can reach it without going
+        // through the host.
         let fingerprint = actor.fingerprint ^ u64::from(shape.partition_of.is_some());
         let actor = &Sizes {
             fingerprint,
@@ -223,7 +226,7 @@ impl Plan {
         Some(Self { shape, shared_part, shared_size, private_size, first_layer, worker, gateway })
     }
 
-    /// Lays out one worker's two parts.
+    /// Lays out one worker's parts of the shared and the private region.
     fn worker(
         actor: &Sizes,
         shape: &Shape,
@@ -236,7 +239,7 @@ impl Plan {
         let payload = shape.payload.next_multiple_of(8) + Keys::MAX_SIZE;
         let payload = payload.max(size_of::<Site>()).next_multiple_of(64);
         let entry_size = size_of::<Entry>() + payload;
-        // The last entry is for a trace.
+        // Beyond the lanes' own entries there is one for each batch. The last is for a trace.
         let entry_count = shape.lanes * Self::entries(actor.sends) + shape.batches;
         let report_count = ((32 << 10) / entry_size).clamp(32, 128).next_power_of_two();
         let mailbox = (shape.capacity + shape.headroom).checked_next_power_of_two()? as usize;
@@ -386,7 +389,7 @@ impl Plan {
         self.worker.rounds as usize
     }
 
-    /// A route with no kernel and no region, for its offsets and its arithmetic.
+    /// The kernel's route, without its number and base address. Its offsets and index arithmetic are valid.
     #[inline]
     pub fn route(&self) -> &Route {
         &self.worker.route

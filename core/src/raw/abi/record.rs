@@ -1,4 +1,4 @@
-//! What the instrumented tiers write down.
+//! The tiers of observability, and the record that the Checked tier keeps of each message.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -6,14 +6,14 @@ use super::{Frame, Outcome};
 use crate::data;
 use crate::raw::Stamp;
 
-/// How closely a kernel is watched.
+/// A kernel's tier: how closely it is watched.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Level(pub u32);
 
 impl Level {
     pub const PRODUCTION: Self = Self(0);
-    /// Each step adds to two histograms, and some trace a message.
+    /// Each step adds to the histograms of latencies and of queue depths, and some steps trace a message.
     pub const OBSERVABLE: Self = Self(1);
     /// Besides, each message leaves a [`Record`].
     pub const CHECKED: Self = Self(2);
@@ -33,19 +33,20 @@ pub struct Record {
     pub now: Stamp,
     pub outcome: Outcome,
     pub(crate) reserved: u32,
-    /// The range of the handler's own entries.
+    /// The range of the record's outbox entries that the handler itself filled.
     pub first_entry: u32,
     pub end_entry: u32,
-    /// Whether it stopped its actor, and whether it cannot be replayed: 1 or 0.
+    /// Whether the handler stopped its actor, and whether the call cannot be replayed: 1 or 0.
     pub stops: u32,
     pub skips_replay: u32,
 }
 
-/// The offsets of a record's parts, each a multiple of 8.
+/// The offsets of the parts that follow a `Record`, such as the actor's state `before` and `after` the handler. Each is
+/// a multiple of 8.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Parts {
-    /// For each entry and for the end, how many sends were refused for want of room just before it.
+    /// An array of counts: how many sends were refused for want of room just before each entry, and after the last.
     pub refusals: u32,
     pub before: u32,
     pub after: u32,

@@ -5,15 +5,15 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::{Keys, Layers, Rules};
 use crate::data;
 
-/// The way to a kernel's workers. The offsets are into a worker's private part, its *shard*.
+/// Where a kernel's workers, inboxes and actors are. The offsets are into a worker's private part, its *shard*.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(align(16))]
 pub struct Route {
-    /// Zero in an empty place of the directory.
+    /// The kernel's number. It is zero in an unused place of the directory, the table of all routes.
     pub kernel: u32,
     pub workers: u32,
-    /// How many actors there is room for, or in a growing kernel may be.
+    /// How many actors there is room for. In a growing kernel, the most that there can ever be.
     pub slots: u32,
     /// 1 if its queues refuse what does not fit, and 0 if they overflow.
     pub is_bounded: u32,
@@ -30,13 +30,13 @@ pub struct Route {
     pub inbox_slot_size: u32,
     /// How many messages an inbox holds before it refuses, or counts as congested.
     pub capacity: u32,
-    /// The size of the largest message, rounded up to 8, and that of a key likewise.
+    /// The size of the largest message plus that of a key, each rounded up to 8.
     pub message_size: u32,
     /// An overflow page has two to the power of this many slots.
     pub(crate) page_shift: u32,
     pub state_size: u32,
-    /// These arrays have an element for each slot, or in a growing kernel are fields of its record.
-    /// The last four are 0 where there is no need.
+    /// The offsets of six arrays with an element for each slot. In a growing kernel they are instead the offsets of
+    /// fields in a slot's record. The last four are 0 if the kernel does not need them.
     pub generations: u64,
     pub states: u64,
     /// The list of empty slots, for a kernel that can spawn.
@@ -45,15 +45,16 @@ pub struct Route {
     pub seeds: u64,
     /// Each actor's recent restarts.
     pub restarts: u64,
-    /// The kernel's epoch when each actor last started.
+    /// The value of `ShardHeader::epoch` when each actor last started.
     pub epochs: u64,
-    /// The one state that keyed actors start from, and launched ones restart from, unless each has a seed.
+    /// The offset of the one state that keyed actors start from. Launched actors restart from it too, unless each has
+    /// its own in `seeds`.
     pub initial: u64,
     pub rules: Rules,
     pub layers: Layers,
     pub keys: Keys,
-    /// The kernel's number in the addresses that its handlers get. For a partition of a kernel it is in no
-    /// directory, so all that they send goes to the host.
+    /// The kernel's number as it appears in the addresses that its handlers get. In a partition, this is the number of
+    /// the whole partitioned kernel. No directory has that number, so all sends to those addresses go to the host.
     pub known_as: u32,
     pub(crate) reserved: u32,
 }
@@ -62,7 +63,7 @@ impl Route {
     /// The worker of the actor at `index`, and the actor's position in that worker's shard.
     #[inline(always)]
     pub fn locate(&self, index: u32) -> (u32, u32) {
-        // Exact for every 32-bit index and divisor, and cheaper than a division on both sides.
+        // Exact for every 32-bit index and divisor, and cheaper than a division on both the CPU and the GPU.
         let product = (u128::from(index) + 1).wrapping_mul(self.reciprocal.into());
         let position = (product >> 64) as u32;
         (index.wrapping_sub(position.wrapping_mul(self.workers)), position)
@@ -86,9 +87,9 @@ impl Route {
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct ShardHeader {
-    /// The inbox's tickets, seal and depth: see `mem::inbox`.
+    /// The inbox's count of tickets, whether it is sealed, and how many unread messages it has: see `mem::inbox`.
     pub(crate) queue: u64,
-    /// A copy of `WorkerState::congestion`, which senders pass on.
+    /// A copy of `WorkerState::congestion`. Senders take it over, so that back-pressure spreads upstream.
     pub(crate) congestion: u64,
     /// 1 while the worker handles its inbox's messages.
     pub(crate) is_running: u64,
@@ -96,7 +97,8 @@ pub struct ShardHeader {
     /// The link to the inbox's newest overflow page, or 0. Its worker polls it.
     pub(crate) overflow: u64,
     second_gap: [u64; 15],
-    /// The first empty slot, below a count of changes. For a keyed kernel, see `mem::keyed_slots`.
+    /// The head of the list of empty slots in the lower half, and a count of changes in the upper. For a keyed kernel,
+    /// see `mem::keyed_slots`.
     pub vacant: u64,
     /// In the first shard: how often the kernel has restarted all its actors.
     pub epoch: u64,
@@ -107,9 +109,9 @@ pub struct ShardHeader {
     pub buffers: [u64; 2],
     /// In the first shard: the address of the kernel's settings, or 0 if its actors have none.
     pub settings: u64,
-    /// How many items of each quota this worker's handlers have made.
+    /// How many events, publications and timers this worker's handlers have made, indexed by `Quota`.
     pub(crate) used: [u64; 3],
-    /// How many lines they have logged, and how many more found no room.
+    /// How many lines this worker's handlers have logged, and how many more found no room.
     pub(crate) logged: u64,
     pub(crate) dropped: u64,
     /// In the first shard: how many layers the workers have asked for, for each `Need`. Then a bit for each need that the
@@ -121,7 +123,8 @@ pub struct ShardHeader {
     pub used_generations: u64,
     /// In the first shard: the address of the undo log, while the command says to keep one.
     pub undo_log: u64,
-    /// 1 more than the number of slots that the host has left the worker in a freeze, until the worker has seen that. Else 0.
+    /// Set when the host shrinks a frozen keyed kernel: the worker's new `WorkerState::keys_used`, plus 1. The worker
+    /// resets it to 0 once it has read it.
     pub slots_left: u64,
 }
 

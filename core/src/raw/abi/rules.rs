@@ -23,15 +23,16 @@ impl Action {
 pub struct Rules {
     pub on_fault: Action,
     pub on_panic: Action,
-    /// 1 if an action falls on every actor of the kernel.
+    /// 1 if the action applies to every actor of the kernel, and not only to the one that failed.
     pub for_all: u32,
-    /// How many restarts a window may have. A further one is a stop.
+    /// How many restarts are allowed within `window_micros`. One more stops the actor instead.
     pub max_restarts: u32,
     pub window_micros: u64,
 }
 
 impl Rules {
-    /// A record of restarts is a `Stamp`: when its window began, and how many there were since.
+    /// The highest limit on restarts. Recent restarts are recorded in one `Stamp`: its time is when the window began,
+    /// and its 12-bit counter is how many there have been since.
     pub const MAX_RESTARTS: u32 = 4095;
     pub const UNLIMITED: u32 = u32::MAX;
 
@@ -39,7 +40,7 @@ impl Rules {
         self.on_fault == Action::RESTART || self.on_panic == Action::RESTART
     }
 
-    /// The record after one more restart, unless that is over the limit.
+    /// The record of recent restarts after one more, or `None` if that restart is over the limit.
     #[inline]
     pub(crate) fn after_restart(&self, record: u64, now: Stamp) -> Option<u64> {
         let (start, count) = (Stamp(record).micros(), record as u32 & Self::MAX_RESTARTS);

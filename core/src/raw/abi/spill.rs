@@ -1,4 +1,4 @@
-//! The records behind a handler's extra sends: see `mem::spill`.
+//! The records of an outbox's spill, which holds the sends that `Handler::extra_sends` asks for: see `mem::spill`.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -11,7 +11,7 @@ use crate::data;
 pub struct Spill {
     /// How many pages of entries there are.
     pub pages: u64,
-    /// The addresses of the pages that list those, or zeros.
+    /// The addresses of the *directory* pages, which list the pages of entries. Unused ones are zero.
     pub directories: [u64; Spill::DIRECTORIES],
 }
 
@@ -22,18 +22,19 @@ impl Spill {
     pub const LINKS: u32 = ((PAGE_SIZE - PAGE_HEADER) / 8) as u32;
 }
 
-/// The entries that one message was given for its extra sends, in place of its lane's own.
+/// The entries in the spill that one message was given for its extra sends. They replace its lane's usual entries.
 #[data]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 pub struct Grant {
-    /// Which message it is: its source, above its number there.
+    /// Identifies the message: its `Source` in the upper half, and its number in that queue in the lower.
     pub(crate) message: u64,
     pub(crate) first: u32,
     pub(crate) extra_sends: u32,
 }
 
 impl WorkerMap {
-    /// The page of an entry beyond the fixed outbox, and its offset there. Its posting follows it.
+    /// For an entry beyond the fixed outbox: its page in the spill, and its offset in that page. Its posting follows
+    /// it.
     #[inline]
     pub fn spill_place(&self, number: u32) -> Option<(u32, usize)> {
         let size = self.entry_size as usize + size_of::<Posting>();

@@ -6,8 +6,9 @@ use super::Command;
 use crate::data;
 use crate::raw::Stamp;
 
-/// The counts that a worker shows the host. They form three groups, and whoever sees a count of one
-/// group also sees the groups before it, as they were at that time or later.
+/// The counts that a worker shows the host. They form three groups: the *starts* of messages, their *ends*, and the
+/// *acknowledgements* of the host's commands. Whoever sees a count of one group also sees the groups before it, as they
+/// were at that time or later.
 ///
 /// So a reader that goes through all workers' ends, and then all their starts, never finds too few
 /// messages under way.
@@ -22,10 +23,10 @@ pub struct Status {
     reserved: u64,
 
     // The ends.
-    /// How many messages it has taken from the mailbox, and from the inbox.
+    /// How many messages the worker has taken from the mailbox, and from the inbox.
     pub mailbox_tail: u64,
     pub inbox_tail: u64,
-    /// How many messages had come to the inbox when it last looked.
+    /// How many messages had come to the inbox when the worker last looked.
     pub arrived: u64,
     /// How many entries have gone to an inbox, and how many into the ring of reports.
     pub delivered: u64,
@@ -74,14 +75,14 @@ impl Condition {
         Source(self.0 as u32 >> 1 & 3)
     }
 
-    /// The sources that wait until the host has fewer of their events, publications or timers.
+    /// The sources that are paused because the host holds too many of the worker's events, publications or timers.
     #[inline]
     pub const fn paused(self) -> Source {
         Source(self.0 as u32 >> 3 & 3)
     }
 }
 
-/// Where messages come from, or a set of those.
+/// One of a worker's two queues, or a set of them.
 #[data]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Source(pub(crate) u32);
@@ -121,7 +122,7 @@ impl Source {
 #[repr(align(16))]
 pub struct WorkerState {
     pub status: Status,
-    /// The host's latest command that it has seen.
+    /// The latest command that the worker has seen from the host.
     pub(crate) command: Command,
     pub clock: Stamp,
     /// 1 while a step needs nothing but a poll: no command, entry, pause or congestion is pending.
@@ -130,7 +131,7 @@ pub struct WorkerState {
     pub(crate) open: Source,
     /// The length of a batch that was begun and not finished, else 0.
     pub(crate) unfinished: u32,
-    /// Where the latest batch came from.
+    /// The queue that the latest batch came from.
     pub(crate) source: Source,
     /// How many steps in a row have served the inbox.
     pub(crate) streak: u32,
@@ -138,22 +139,23 @@ pub struct WorkerState {
     pub postings: u32,
     /// The overflow page that holds the inbox's next message, or 0.
     pub(crate) page: u64,
-    /// An overflow page from which the oldest is found quickly, or 0.
+    /// An overflow page at which to start the search for the inbox's oldest page, or 0.
     pub(crate) page_hint: u64,
     /// How many of the mailbox's first messages come from a checkpoint. The inbox waits for them.
     pub restored: u64,
-    /// The overflowing inbox that this worker's messages lead to, or 0: see `step::pressure`.
+    /// Identifies an overflowing inbox that this worker's messages reach, directly or through other workers, or is 0:
+    /// see `step::pressure`.
     pub(crate) congestion: u64,
-    /// The mailbox is closed until this time, or until that inbox's tail has come to `resume_tail`.
+    /// The mailbox is closed until this time, or until the tail of the inbox in `congestion` has reached `resume_tail`.
     pub(crate) resume_time: Stamp,
     pub(crate) resume_tail: u32,
     /// The sources that wait until the host has caught up with their events, publications or timers.
     pub(crate) paused: Source,
     /// 1 once the inbox takes no more. `status.arrived` is final from then on.
     pub(crate) is_sealed: u32,
-    /// What it last wrote to `ShardHeader::is_running`.
+    /// What the worker last wrote to `ShardHeader::is_running`.
     pub(crate) is_running: u32,
-    /// How many of a keyed kernel's slots it has used, and its key table's size less 1, or 0.
+    /// In a keyed kernel: how many slots the worker has used, and its key table's size less 1, or 0 with no table.
     pub keys_used: u32,
     pub(crate) key_mask: u32,
     /// When the latest sweep for idle actors began, and how many slots it has yet to look at.
@@ -164,23 +166,24 @@ pub struct WorkerState {
     /// 1 while the outbox has taken pages, and how many entries it has in those.
     pub(crate) has_spill: u32,
     pub(crate) spilled: u32,
-    /// The start and the end of further postings, all waiting for room in a kernel that this one feeds.
-    /// They move to the front as that empties. Zeros if there are none.
+    /// The range of the postings that are set aside, all waiting for room in the next kernel of a pipeline
+    /// (`LaunchOptions::feeds`). They move to the front of the outbox as it empties. Zeros if there are none.
     pub(crate) deferred: [u32; 2],
     /// The sources whose next message needs a slot that the memory budget has not got.
     pub(crate) slotless: Source,
-    /// The sources that have needed overflow pages beyond the budget, for the inbox with the key `flooded_inbox`.
+    /// The sources that are closed because their handlers' sends needed overflow pages beyond the budget.
+    /// `flooded_inbox` identifies the inbox that those sends overflowed.
     pub(crate) flooding: Source,
     pub(crate) flooded_inbox: u64,
-    /// 1 if the inbox's handlers sent no more than they took in that step.
+    /// 1 if the step that put the inbox into `flooding` sent no more messages than it took.
     pub(crate) only_passes_on: u32,
-    /// While it keeps an undo log: the lanes whose keys had no living actor when the batch began.
+    /// While the worker keeps an undo log: the lanes whose keys had no living actor when the batch began.
     pub(crate) missing_lanes: u32,
-    /// How many pages a handler's extra sends wait for, or 0. Its source counts as flooding meanwhile.
+    /// How many pages a handler's extra sends wait for, or 0. The source of its message is in `flooding` meanwhile.
     pub(crate) wanted_pages: u32,
     /// 1 if the sources that lack a slot are to try again.
     pub(crate) retries: u32,
-    /// How many asks it has moved from its doors to its mailbox. The count wraps.
+    /// How many asks the worker has moved from its doors to its mailbox. The count wraps.
     pub(crate) doors_taken: u32,
     reserved: u32,
 }

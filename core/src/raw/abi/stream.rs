@@ -22,8 +22,8 @@ pub struct Unit {
     control: u32,
     /// A header's generation, or a message's actor index.
     pub(crate) actor: u32,
-    /// A header's timestamp. Of a message, its bytes, or its reply ticket and its place in the
-    /// array of payloads.
+    /// In a header, the timestamp. In a message, either its bytes, or its reply ticket and its place in the array of
+    /// payloads.
     pub(crate) data: u64,
 }
 
@@ -35,8 +35,8 @@ pub struct Run {
     pub tag: u16,
     pub generation: u32,
     pub stamp: Stamp,
-    /// 0 for a `tell` of at most 8 bytes, which is in its unit. Else how many words, at least one,
-    /// it has in the array of payloads.
+    /// How many words each message has in the array of payloads. It is 0 only for a `tell` of at most 8 bytes, which is
+    /// in its unit.
     pub words: u32,
 }
 
@@ -99,7 +99,7 @@ impl Unit {
 #[repr(align(16))]
 pub struct GatewayMap {
     pub(crate) route: Route,
-    /// The stream's atomic words: see the constants.
+    /// The address of the stream's atomic words in host memory: `HEAD`, `SIGNALS` and `PROGRESS`.
     pub(crate) words: u64,
     pub(crate) units: u64,
     pub(crate) payloads: u64,
@@ -117,7 +117,8 @@ pub struct GatewayMap {
     pub payload_count: u32,
     pub(crate) number: u32,
     pub count: u32,
-    /// Two atomic words in device memory, in which the poller relays `HEAD` and `SIGNALS`.
+    /// Two atomic words in device memory, in which the stream's first gateway relays `HEAD` and `SIGNALS` to the
+    /// others.
     pub(crate) relay: u64,
 }
 
@@ -143,7 +144,7 @@ impl GatewayMap {
         self.unit_mask as u64 + 1
     }
 
-    /// The position in the stream of the next unit of gateway `number`, once it has done `progress`.
+    /// The position in the stream of the next unit of gateway `number`, once it has done `progress` of its own units.
     #[inline(always)]
     pub(crate) const fn position(&self, number: u32, progress: u64) -> u64 {
         let block = Unit::BLOCK as u64;
@@ -159,8 +160,8 @@ pub struct GatewayState {
     /// How many of its own units it has done, and how many it has told the host of.
     pub(crate) progress: u64,
     pub(crate) shown: u64,
-    /// The latest head that it has acquired.
+    /// The latest value of `GatewayMap::HEAD` that the gateway has acquired.
     pub(crate) head: u64,
-    /// The signals whose commands it has passed on.
+    /// The value of `GatewayMap::SIGNALS` when the gateway last passed commands on to the workers.
     pub(crate) signals: u64,
 }

@@ -1,7 +1,8 @@
-//! The *undo log*, which lets the host read a large kernel as it was at one moment, while that runs on.
+//! The *undo log*, which lets the host read a large kernel as it was at one moment, while the kernel keeps running.
 //!
-//! The host reads the slots in the order of their positions, a slice in each short freeze. In between, a worker copies each
-//! slot that is yet to be read into the log before it changes that. The host keeps the first copy of each.
+//! The host reads the slots in the order of their positions, a slice in each short freeze. Between freezes, before a
+//! worker changes a slot that the host has yet to read, it copies the slot into the log. The host keeps the first copy
+//! of each slot.
 //!
 //! The log is an `UndoHeader`, then a count of entries for each worker, and then each worker's entries.
 
@@ -10,11 +11,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::{Layers, Route};
 use crate::data;
 
-/// Only the host writes it, while the kernel is frozen.
+/// The start of the undo log. Only the host writes it, while the kernel is frozen.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct UndoHeader {
-    /// The first position that is yet to be read, and the end of those.
+    /// The start and the end of the range of positions that the host has yet to read.
     pub unread: [u32; 2],
     /// How many entries each worker has room for, and the size of one.
     pub capacity: u32,
@@ -26,13 +27,13 @@ pub struct UndoHeader {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct UndoEntry {
     pub position: u32,
-    /// 1 if the slot had no actor before this message. That needs a flag, since a key's first message is logged after its
-    /// actor was started.
+    /// 1 if the slot had no actor before this message. The copy of the slot cannot show that, since a key's first
+    /// message is logged after its actor was started.
     pub was_empty: u32,
 }
 
 impl UndoHeader {
-    /// The offset of a worker's count.
+    /// The offset in the log of a worker's count of entries.
     #[inline]
     pub const fn count(worker: u32) -> u64 {
         size_of::<Self>() as u64 + 8 * worker as u64
@@ -50,7 +51,8 @@ impl Route {
     /// How many parts of a slot a message can change, in a kernel that does not spawn.
     pub const CHANGING_FIELDS: u32 = 6;
 
-    /// The offset and the size of one of those parts. The size is 0 if the kernel has no such part.
+    /// The offset and the size of one of the `CHANGING_FIELDS` parts of a slot. The size is 0 if the kernel has no such
+    /// part.
     #[inline]
     pub const fn changing_field(&self, number: u32) -> (u64, u32) {
         let (offset, size) = match number {

@@ -9,7 +9,8 @@ use super::{Level, Outcome, Quota, Status};
 use crate::data;
 use crate::raw::RawAddr;
 
-/// An atomic word in a worker's shared part, by its offset. No cache line is written by both sides.
+/// An atomic word in a worker's part of the shared region, by its offset. Each comment below starts with who writes the
+/// word. No cache line is written by both sides.
 #[derive(Clone, Copy, Debug)]
 pub struct Word(pub(crate) usize);
 
@@ -23,30 +24,30 @@ macro_rules! status_words {
 impl Word {
     /// Host: its latest [`Command`].
     pub const COMMAND: Self = Self(0);
-    /// Host: the number of its latest order about rounds, which it writes after the next five words and
-    /// before a command.
+    /// Host: the number of its latest *order* to run rounds. It writes this after the next five words, which are the
+    /// order's content, and before a command.
     pub const ROUND_ORDER: Self = Self(8);
-    /// Host: the number of the run, before which round it is to stop, and after how many messages from the
-    /// mailbox it may start.
+    /// Host: the number of the run, the round before which the run stops, and how many messages from the mailbox must
+    /// be handled before it starts.
     pub const ROUND_RUN: Self = Self(16);
     pub const ROUND_LIMIT: Self = Self(24);
     pub const ROUND_AFTER: Self = Self(32);
-    /// Host: the simulated time at which the run ends, and whether it wants the report of each round.
+    /// Host: the simulated time at which the run ends, and whether the host wants a report of each round.
     pub const ROUND_UNTIL: Self = Self(48);
     pub const ROUND_EACH: Self = Self(56);
     /// Host: the latest order under which the worker has said that no further round will start.
     pub const ROUND_RESTED: Self = Self(40);
     /// Helpers: a number that changes while they finish tasks.
     pub const ROUND_BEAT: Self = Self(5 * LINE + 64);
-    /// Worker and helpers: whose `Turn` it is at the actors.
+    /// Worker and helpers: who has the actors now, as a `Turn`.
     pub const ROUND_TURN: Self = Self(5 * LINE + 72);
     /// Host: how many messages it has sent to the mailbox.
     pub const HEAD: Self = Self(LINE);
     /// Host: how many reports it has dealt with.
     pub const REPORT_TAIL: Self = Self(2 * LINE);
-    /// Host: how many records it has checked.
+    /// Host: how many of the Checked tier's records it has checked.
     pub const CHECKED: Self = Self(2 * LINE + 8);
-    /// Host: how many log lines it has read, and how many dropped ones it has told of.
+    /// Host: how many log lines it has read, and how many dropped lines it has reported.
     pub const LOG_TAIL: Self = Self(2 * LINE + 16);
     pub const DROPS_SEEN: Self = Self(2 * LINE + 24);
 
@@ -69,13 +70,14 @@ impl Word {
     /// The size of all of a worker's words.
     pub(crate) const SPAN: usize = 10 * LINE;
 
-    /// Host: how many items of a quota it is done with.
+    /// Host: how many of the worker's events, publications or timers it is done with.
     #[inline]
     pub const fn freed(quota: Quota) -> Self {
         Self(2 * LINE + 32 + 8 * quota as usize)
     }
 
-    /// Host: how many items of a quota may wait before the worker pauses their source, or 0 for any.
+    /// Host: how many events, publications or timers may wait on the host before the worker pauses the source that
+    /// causes them. 0 means no limit.
     #[inline]
     pub const fn window(quota: Quota) -> Self {
         Self(2 * LINE + 56 + 8 * quota as usize)
@@ -87,14 +89,14 @@ impl Word {
         Self(Self::STATUS.0 + offset_of!(Status, outcomes) + 8 * outcome.counter())
     }
 
-    /// Worker: the same count, shown before a reply so that whoever has the reply finds its message
-    /// counted. The greater of the two is the newer.
+    /// Worker: another copy of `Word::count`, written before a reply so that whoever has the reply finds its message
+    /// counted. The greater of the two copies is the newer.
     #[inline]
     pub const fn early_count(outcome: Outcome) -> Self {
         Self(5 * LINE + 8 * outcome.counter())
     }
 
-    /// Worker: a bucket of its two histograms.
+    /// Worker: a bucket of its histograms of latencies and of queue depths: see `Level::BUCKETS`.
     #[inline]
     pub const fn bucket(number: u32) -> Self {
         Self(6 * LINE + 8 * (number % (2 * Level::BUCKETS)) as usize)
@@ -111,8 +113,8 @@ pub enum Mode {
     Discard,
 }
 
-/// All that the host wants of a worker, in one word: a mode, some flags and a sequence number. The
-/// worker shows the word again once it has taken effect.
+/// All that the host wants of a worker, in one word: a mode, some flags and a sequence number. The worker echoes the
+/// word in `Status::obeyed` once it has taken effect.
 #[data]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Command(pub u64);
@@ -133,7 +135,7 @@ impl Command {
         Self(((self.0 | (Self::NEXT - 1)) + 1) | mode as u64 | flags)
     }
 
-    /// `Hold` while frozen.
+    /// What the worker is to do with its messages. It is `Hold` while the worker is frozen.
     #[inline]
     pub const fn mode(self) -> Mode {
         match self.0 & (3 | Self::FREEZES) {
@@ -176,7 +178,7 @@ impl Command {
         self.0 & Self::IS_STUCK != 0
     }
 
-    /// Has the worker keep the [undo log](super::UndoHeader). It serves no request meanwhile.
+    /// Has the worker keep the [undo log](super::UndoHeader). The worker serves no `Request` meanwhile.
     pub const fn with_undo_log(self, keeps: bool) -> Self {
         Self(self.0 | if keeps { Self::KEEPS_UNDO_LOG } else { 0 })
     }
@@ -191,26 +193,27 @@ impl Command {
         self.0 / Self::NEXT >= other.0 / Self::NEXT
     }
 
-    /// The same command, with one more request.
+    /// This command, changed to say that a new `Request` is waiting.
     pub const fn with_new_request(self) -> Self {
         Self(self.0 ^ Self::REQUEST)
     }
 
-    /// The same command, at the same request as `other`.
+    /// This command, with its `REQUEST` bit copied from `other`.
     #[inline]
     pub const fn with_request_of(self, other: Self) -> Self {
         Self(self.0 & !Self::REQUEST | other.0 & Self::REQUEST)
     }
 
-    /// Whether this has a request that a worker which has obeyed `obeyed` has yet to serve.
+    /// Whether this command announces a `Request` that is still to be served by a worker whose last command was
+    /// `obeyed`.
     #[inline]
     pub const fn has_request_after(self, obeyed: Self) -> bool {
         (self.0 ^ obeyed.0) & Self::REQUEST != 0
     }
 }
 
-/// The host's wish to spawn or stop an actor, which overtakes the mailbox. It is the worker's while
-/// the command has a request to serve, and else the host's. A state to spawn follows it.
+/// The host's request to spawn or stop an actor, which overtakes the mailbox. The worker owns this memory while the
+/// command has a request to serve, and otherwise the host does. For a spawn, the actor's state follows it.
 #[data]
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Request {

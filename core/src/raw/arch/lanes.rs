@@ -37,7 +37,7 @@ pub fn broadcast(value: u64, lane: u32) -> u64 {
     u64::from(shuffle((value >> 32) as u32, lane)) << 32 | u64::from(shuffle(value as u32, lane))
 }
 
-/// The leader alone runs `work`. Every lane gets its result, and sees what it saw.
+/// The leader alone runs `work`. Every lane gets its result, and sees the writes that the leader saw.
 #[inline(always)]
 pub fn from_leader(work: impl FnOnce() -> u64) -> u64 {
     let value = if is_leader() { work() } else { 0 };
@@ -62,8 +62,8 @@ pub fn prefix_sum(value: u32) -> (u32, u32) {
     (below, total)
 }
 
-/// Whether a handler runs on all lanes of its warp at once, each with its own copy of the locals.
-/// Those lanes make the same calls here in the same order, since they compute the same values.
+/// Whether a handler runs on all lanes of its warp at once, each with its own copy of the locals. Such lanes call these
+/// methods in the same order, since they compute the same values.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lanes(bool);
 
@@ -86,13 +86,13 @@ impl Lanes {
         if self.are_many() { LANES as usize } else { 1 }
     }
 
-    /// This lane's number among them.
+    /// This lane's number among the lanes that run the handler.
     #[inline(always)]
     pub fn own(self) -> usize {
         if self.are_many() { lane() as usize } else { 0 }
     }
 
-    /// Waits for the other lanes, and sees their writes. If a panic has ended one, this ends too.
+    /// Waits for the other lanes, and sees their writes. If a panic has ended one of them, this lane exits too.
     #[inline(always)]
     pub fn meet(self) {
         if self.are_many() {

@@ -27,7 +27,7 @@ pub use lanes::*;
 pub use platform::Platform;
 pub use target::*;
 
-/// Arithmetic that `vectorized` compiles for each width of vector.
+/// A computation that the function `vectorized` compiles once for each SIMD width.
 pub(crate) trait Vectorized {
     type Output;
 

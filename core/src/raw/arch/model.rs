@@ -1,8 +1,8 @@
 //! The target of the unit tests: one lane, whose memory is `loom`'s and is as weak as a GPU's.
 //!
-//! Each address stands for a `loom` atomic, or for a cell by which `loom` finds data races. Atomics
-//! are relaxed, so all order comes from the named fences and loads. `loom` has no scopes and no warps:
-//! the simulator checks those. A model can only say that all its threads are [`across_the_bus`].
+//! Each address stands for a `loom` atomic, or for a cell by which `loom` finds data races. Atomics are relaxed, so all
+//! order comes from the named fences and loads. `loom` has no scopes and no warps: the simulator checks those. The only
+//! scope that a model can express is [`across_the_bus`], where only host fences order its threads.
 
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
@@ -59,7 +59,7 @@ struct Memory {
     atomics: Table<AtomicU64>,
     /// One for each 8 bytes that are accessed plainly. The bytes themselves stay where they are.
     cells: Table<UnsafeCell<()>>,
-    /// The name whose fences and loads order nothing.
+    /// The name of the fences and loads that this run weakens, so that they order nothing.
     weakened: Option<&'static str>,
     is_across_the_bus: Cell<bool>,
     /// The words of `read_and_watch`, each with its last value.
@@ -97,8 +97,8 @@ pub(crate) unsafe fn read_and_watch(word: *const u64) -> u64 {
     value
 }
 
-/// Every access begins here. Threads switch only inside an access, so it was the calling thread that
-/// changed a watched word, and it has not synchronized since.
+/// The model's memory. Every access begins here, and counts each watched word that has changed as a write. Threads
+/// switch only inside an access, so it was the calling thread that changed the word, and it has not synchronized since.
 fn memory() -> Rc<Memory> {
     let memory = MEMORY.with_borrow(Option::clone).expect("shared memory is only used in a model");
     for (word, last) in memory.watched.borrow_mut().iter_mut() {

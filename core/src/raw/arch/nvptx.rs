@@ -124,8 +124,8 @@ pub unsafe fn write<T>(place: *mut T, value: T) {
     unsafe { place.write(value) };
 }
 
-/// Writes a record of `N` aligned pairs of words in global memory, with one instruction for each pair.
-/// LLVM would split the pairs by their fields, and each store touches a sector for every lane.
+/// Writes a record of `N` aligned pairs of words in global memory, with one instruction for each pair. LLVM would split
+/// the pairs by their fields, and each store touches a 32-byte memory sector for every lane.
 #[inline(always)]
 pub unsafe fn write_pairs<T: Plain, const N: usize>(place: *mut T, value: T) {
     const { assert!(size_of::<T>() == 16 * N && align_of::<T>() == 16) };
@@ -139,22 +139,23 @@ pub unsafe fn write_pairs<T: Plain, const N: usize>(place: *mut T, value: T) {
     }
 }
 
-/// Acquires a word that the host sets once. Here it does so between launches, so the cache may serve.
+/// Acquires a word that the host sets once. On the GPU the host sets it between launches, so a plain, cached load is
+/// enough.
 #[inline(always)]
 pub unsafe fn load_settled(word: *mut u64) -> u64 {
     // SAFETY: the parent module's condition.
     unsafe { word.read() }
 }
 
-/// Keeps `ptxas` from unrolling the loop around this, which takes registers from the whole kernel.
+/// Keeps `ptxas` from unrolling the loop around this, which would raise the register count of the whole CUDA kernel.
 #[inline(always)]
 pub fn no_unrolling() {
     // SAFETY: it is a directive.
     unsafe { asm!(".pragma \"nounroll\";") };
 }
 
-/// This lane's number. It is not marked `pure`: LLVM would then know that two branches on it go the
-/// same way, and copy a barrier between them into both arms, which makes the warp meet slowly.
+/// This lane's number. It is not marked `pure`: LLVM would then know that two branches on it go the same way, and copy
+/// a barrier between them into both arms, which makes the warp's lanes slow to reconverge.
 #[inline(always)]
 pub fn lane() -> u32 {
     let lane;
@@ -258,11 +259,12 @@ pub fn exit() -> ! {
     unsafe { asm!("exit;", options(noreturn)) }
 }
 
-/// Many lanes hide a cache miss among themselves.
+/// Does nothing: the GPU runs enough lanes to hide a cache miss.
 #[inline(always)]
 pub fn prefetch(_address: *const u8, _writes: bool) {}
 
-/// Defines functions that leave a comment in the PTX, by which the simulator attributes its counts.
+/// Defines functions that leave a comment in the PTX, by which the simulator knows what part of the code it is
+/// counting.
 macro_rules! marks {
     ($($name:ident = $text:literal;)*) => {$(
         #[inline(always)]
@@ -281,7 +283,7 @@ marks! {
     mark_replied = "replied";
 }
 
-/// Marks the start of a handler, with the first 24 bytes of both types' names.
+/// Marks the start of a handler, with the first 24 bytes of the names of the actor's and the message's types.
 #[inline(always)]
 pub fn mark_message<A: Data, M: Data>() {
     const fn word(name: &str, number: usize) -> u64 {
@@ -337,8 +339,8 @@ pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
     core::f32::math::mul_add(a, b, c)
 }
 
-/// Runs `work` in the widest vector instructions that there are. Here it is a function of its own, so that its registers
-/// do not add to those of the step.
+/// Runs `work` in the widest vector instructions that there are. On the GPU it is not inlined, so that its registers do
+/// not add to those of the step.
 #[inline(never)]
 pub(crate) fn vectorized<W: super::Vectorized>(work: W) -> W::Output {
     work.run::<4>()

@@ -12,7 +12,7 @@ use crate::raw::{Level, Site, Stamp};
 pub unsafe trait Platform {
     /// How many batches a step may run before it publishes.
     const BATCHES: u32;
-    /// The highest tier that the step has the code of.
+    /// The highest tier of observability that the step is compiled for.
     const LEVEL: Level;
     /// Whether the host's memory is slow to reach, so that gateways do the routine traffic with it.
     const HAS_GATEWAYS: bool;
@@ -20,20 +20,21 @@ pub unsafe trait Platform {
     /// The wall clock. Lanes may disagree on it.
     fn wall(&self) -> Stamp;
 
-    /// Whether the step must end before the batch that it has just found, as when a kernel was launched since the step's
-    /// directory was made.
+    /// Whether the executor is needed elsewhere, so that the step must end without running the batch that it has just
+    /// found. For example, a kernel may have been launched that the step's table of routes lacks.
     #[inline(always)]
     fn is_called(&self) -> bool {
         false
     }
 
-    /// After how many batches a step that has run `done` is to ask again, or `None` if its time is up.
+    /// Whether a step that has taken `done` messages may go on. Returns the count of messages at which to ask again, or
+    /// `None` if the step's time is up.
     #[inline(always)]
     fn goes_on(&self, _done: u32) -> Option<u32> {
         Some(u32::MAX)
     }
 
-    /// Says that a worker is getting a message in this step.
+    /// Tells the executor that this step sends a message to that worker, which may need waking.
     #[inline(always)]
     fn wake(&self, _kernel: u32, _worker: u32) {}
 
@@ -45,15 +46,15 @@ pub unsafe trait Platform {
     /// The page came from `take_page`, and nobody uses it any more.
     unsafe fn give_page(&self, page: u64);
 
-    /// Counts a page against the memory budget. Taking one does not, since a sender may lose the race
-    /// to link it, and such a page must not make anybody wait.
+    /// Counts a page against the memory budget. `take_page` does not, since a sender may lose the race to link its page
+    /// to the inbox, and such a page must not make anybody wait.
     fn charge_page(&self);
 
     /// Undoes one `charge_page`.
     fn refund_page(&self);
 
-    /// Has the host add the layers that kernels have asked for. Returns `false` if that, or more
-    /// overflow pages, can only come once the executor has left. Else it is done, or refused.
+    /// Has the host add the layers that kernels have asked for. Returns `false` if layers, or more overflow pages, can
+    /// only be added once the executor has left the GPU. Otherwise the host has added the layers, or refused.
     #[inline(always)]
     fn grow(&self) -> bool {
         true
@@ -73,15 +74,15 @@ pub unsafe trait Platform {
         false
     }
 
-    /// Runs handlers, and returns the place of a panic in one. A platform that cannot unwind keeps this default: its
-    /// panic handler records the place in the lane's site, and ends the lane.
+    /// Runs handlers, and returns the source location of a panic in one. A platform that cannot unwind keeps this
+    /// default: its panic handler records the location in the lane's `Site`, and ends the lane.
     #[inline(always)]
     #[expect(clippy::result_large_err, reason = "there is no heap, and a step calls this once")]
     fn guard<T>(&self, handlers: impl FnOnce() -> T) -> Result<T, Site> {
         Ok(handlers())
     }
 
-    /// The address of the executor's own copy of the worker's state, if it works on one.
+    /// The address of the executor's own copy of the `WorkerState`, if it works on one.
     #[inline(always)]
     fn state_copy(&self) -> Option<u64> {
         None

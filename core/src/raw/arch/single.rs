@@ -1,4 +1,4 @@
-//! The warp operations and the arithmetic of a processor, whose warps have one lane. `nvptx.rs` says what each does.
+//! The warp operations and the arithmetic of a CPU, whose warps have one lane. `nvptx.rs` says what each does.
 
 pub const LANES: u32 = 1;
 
@@ -66,8 +66,8 @@ pub fn no_unrolling() {}
 #[inline(always)]
 pub fn prefetch(address: *const u8, writes: bool) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch accesses no memory, and never faults. The compiler's own lacks the intent
-    // to write, unless the whole build assumes a newer processor.
+    // SAFETY: a prefetch accesses no memory, and never faults. The compiler's intrinsic drops the intent to write,
+    // unless the whole build assumes a newer processor.
     unsafe {
         use core::arch::asm;
         match writes {
@@ -114,7 +114,8 @@ pub fn sqrtf(value: f32) -> f32 {
 #[cfg(not(feature = "std"))]
 pub use libm::{fma, fmaf};
 
-// These are one instruction in code that is compiled for FMA, and a call that rounds alike in any other.
+// `mul_add` is one instruction in code that is compiled for FMA. In any other code it is a call, with the same
+// rounding.
 
 #[cfg(feature = "std")]
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! The errors for a field that is not data.
 //!
-//! Each module has the same trait, which is `Data` with an error of its own. `#[data]` picks one by how
-//! the field's type is written.
+//! Each module has a trait `DataField`, which stands for `Data` but gives its own advice when a type does not implement
+//! it. `#[data]` picks the module by how the field's type is written.
 
 macro_rules! advice {
     ($($module:ident: $label:literal,)*) => {$(

@@ -1,4 +1,4 @@
-//! Between values and bytes.
+//! Converts between values and bytes.
 //!
 //! A value's *live* bytes are those that its meaning depends on. The others are padding, the fields of
 //! an enum's other variants, and the unused part of a container, and may be uninitialized. A value's
@@ -6,7 +6,7 @@
 //! first slot. So equal values have equal canonical bytes. A *plain* type has only live bytes, and every
 //! bit pattern of it is a value. For such a type each function here is a copy, or nothing.
 //!
-//! A *key's* canonical bytes also have 0.0 for -0.0, and one NaN for all, so that equal floats are one key.
+//! A *key's* canonical bytes also have 0.0 for -0.0, and the same NaN for every NaN, so that equal floats are one key.
 
 pub mod advice;
 mod walk;
@@ -24,7 +24,8 @@ use crate::Data;
 /// The type has no pointers and no interior mutability, and all zeros is a value. It also implements
 /// `Data`, with a layout that is true, and both functions do what they say.
 pub unsafe trait Bytes: Sized + Send + Sync + 'static {
-    /// Turns zeros into a value's canonical bytes, or a key's. The default is for a type with only live bytes.
+    /// Writes a value's canonical bytes over zeros, or a key's if `IS_KEY`. The default is for a type with only live
+    /// bytes.
     ///
     /// # Safety
     ///
@@ -35,11 +36,11 @@ pub unsafe trait Bytes: Sized + Send + Sync + 'static {
         unsafe { to.copy_from_nonoverlapping(from, size_of::<Self>()) };
     }
 
-    /// Whether some bytes are a value. The default is for a type that accepts any.
+    /// Whether some bytes are a valid value. The default is for a type of which every bit pattern is valid.
     ///
     /// # Safety
     ///
-    /// `bytes` points to as many as a value has, and those that it would use are initialized.
+    /// `bytes` points to as many bytes as a value has, and those that would be live are initialized.
     #[inline(always)]
     unsafe fn is_value(_bytes: *const u8) -> bool {
         true
@@ -54,7 +55,7 @@ impl<T: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable> Plain f
 /// The value whose bytes are all zero.
 #[inline(always)]
 pub const fn zeroed<T: Bytes>() -> T {
-    // SAFETY: `Bytes` promises that it is a value.
+    // SAFETY: `Bytes` promises that all zeros is a value.
     unsafe { core::mem::zeroed() }
 }
 
@@ -62,7 +63,7 @@ pub const fn zeroed<T: Bytes>() -> T {
 ///
 /// # Safety
 ///
-/// As for that, for each of them.
+/// As for `Bytes::copy_live`, for each of the values.
 #[inline(always)]
 pub(crate) unsafe fn copy_live_elements<T: Data, const IS_KEY: bool>(
     from: *const u8,
@@ -88,7 +89,7 @@ pub(crate) unsafe fn copy_live_elements<T: Data, const IS_KEY: bool>(
 ///
 /// # Safety
 ///
-/// As for that, for each of them.
+/// As for `Bytes::is_value`, for each of the values.
 #[inline(always)]
 pub(crate) unsafe fn are_valid<T: Data>(bytes: *const u8, count: usize) -> bool {
     // SAFETY: `bytes` covers `count` values, and each index is below that.
@@ -160,7 +161,7 @@ pub(crate) unsafe fn canonical_bytes_mut<T: Data>(value: &mut T) -> &mut [u8] {
     }
 }
 
-/// Lends a value's canonical bytes, where [`canonical_bytes`] cannot have it mutably.
+/// Lends a value's canonical bytes to `read`. Unlike [`canonical_bytes`], it needs no mutable borrow, but it may copy.
 #[inline(always)]
 pub fn with_canonical_bytes<T: Data, R>(value: &T, read: impl FnOnce(&[u8]) -> R) -> R {
     if let Some(bytes) = plain_bytes(slice::from_ref(value)) {

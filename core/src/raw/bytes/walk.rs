@@ -73,7 +73,8 @@ impl Layout {
         })
     }
 
-    /// `None` if this is no array or container, or its length or its start is out of range.
+    /// The elements of the array or container in `bytes`. `None` for any other type, or if the length or the start is
+    /// out of range.
     fn elements(&self, bytes: &[u8]) -> Option<Elements> {
         let (items, capacity, start, len) = match (self.form, self.fields) {
             (Form::Array, &[Field { layout, .. }]) => {

@@ -3,7 +3,7 @@
 use crate::raw::arch::{self, host_fence};
 use crate::raw::{AskLine, AtomicWord};
 
-/// Looks at a line once, and returns whether it had an `ask`.
+/// Polls an ask line once, and passes any `ask` on to its worker's door. Returns whether there was one.
 ///
 /// # Safety
 ///

@@ -5,9 +5,10 @@
 //!
 //! Only replies, reports, log lines, their counts and what the instrumented tiers record go straight to the host.
 //!
-//! A stream has one gateway for each 32 workers, up to 32. The one status gateway also keeps the lease, and leaves last.
+//! A stream has one gateway for each 32 workers, up to 32. The one status gateway also tells the grid to leave when its
+//! time on the GPU (its *lease*) is over, and leaves last.
 //!
-//! Warps that poll one line of host memory slow each other down, so each 128-byte line has at most one poller.
+//! Warps that poll one cache line of host memory slow each other down, so each 128-byte line has at most one poller.
 //!
 //! | line | polled by |
 //! | --- | --- |

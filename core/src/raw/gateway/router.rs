@@ -1,13 +1,13 @@
 //! The stages of the router, which takes a [`Parcel`]'s messages to their mailboxes in their order, and gathers the replies.
 //!
-//! The first two stages are a stable counting sort by worker that moves nothing: it only gives each message its place among
-//! its worker's. Each stage is a launch, so none waits for another warp.
+//! The first two stages are a stable counting sort by worker that moves nothing: it only gives each message its rank
+//! among the messages for its worker. Each stage is a launch of its own, so no warp waits for another.
 
 use crate::raw::arch::{self, LANES, fence};
 use crate::raw::mem::{ParcelView, pointer};
 use crate::raw::{Items, Parcel, RouterLaunch, RouterStage, Stamp};
 
-/// Does the share of warp `warp`, of `warps`, in one stage.
+/// Does one warp's share of a stage. This warp is number `warp` of `warps`.
 ///
 /// # Safety
 ///
@@ -101,7 +101,8 @@ fn place(parcel: ParcelView<'_>, item: u32, bin: u32) -> u32 {
 ///
 /// # Safety
 ///
-/// The parcel has no stray, and the worker has read the slots that its portion names.
+/// Every index in the parcel names an actor, and the worker has read the old messages in the slots that its portion
+/// names.
 #[inline(always)]
 unsafe fn deliver(parcel: ParcelView<'_>, item: u32, stamp: Stamp) {
     let index = parcel.index(item).get();

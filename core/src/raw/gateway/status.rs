@@ -1,9 +1,11 @@
-//! Copies the statuses of the workers that have changed to the host, with their kernels' totals, and names them in a log.
+//! Copies each status that has changed to the host, with its kernel's totals, and names its worker in a log.
 //!
-//! One warp does it for the whole grid, so that the order of a [`Status`]'s groups also holds between
+//! A [`Status`] has three groups of words, which must become visible in this order: the starts of messages, their ends,
+//! and the acknowledgements of commands. One warp copies for the whole grid, so that the order also holds between
 //! workers. It reads every worker's later groups first, and writes every worker's earlier groups first.
 //!
-//! It also keeps each kernel's totals of messages begun and ended, so `quiescence` reads a few words for each kernel.
+//! It also keeps each kernel's totals of messages begun and ended. So `Runtime::quiescence`, which waits until no
+//! message is under way, reads only a few words for each kernel.
 
 use core::ops::Range;
 
@@ -11,10 +13,11 @@ use crate::raw::arch::{self, fence, host_fence};
 use crate::raw::mem::{Cohort, StatusView};
 use crate::raw::{Activity, AtomicWord, ChangeLog, Status, Total, WorkerMap};
 
-/// In the gateway's copy of a status, `Status::reserved` has a bit for each word that the host has yet to get.
+/// The position of `Status::reserved`. In the gateway's copy of a status, it has a bit for each word that the host has
+/// yet to get.
 const UNPUBLISHED: u32 = Status::STARTS.end;
 
-/// The bits of a group's words.
+/// The mask of a group's words, as in the word `UNPUBLISHED`.
 const fn bits(group: Range<u32>) -> u64 {
     (1 << group.end) - (1 << group.start)
 }
@@ -59,7 +62,7 @@ impl<'a> StatusGateway<'a> {
         if !arch::any(is_watching) {
             return false;
         }
-        // Every step that makes progress changes the beat, which is in `ENDS`. So `STARTS` need not be polled.
+        // Every step that makes progress changes `Status::beat`, which is in `ENDS`. So `STARTS` need not be polled.
         let acknowledged = self.read(Status::ACKNOWLEDGEMENTS);
         if acknowledged {
             fence!("read-acknowledgements");
@@ -94,7 +97,8 @@ impl<'a> StatusGateway<'a> {
         true
     }
 
-    /// Leaves the activity as the next launch needs it. Every worker warp has left, and `publish` has run since.
+    /// Clears the bits of the active warps for the next launch. Every worker warp has left, and `publish` has run
+    /// since.
     #[inline(always)]
     pub fn finish(self) {
         self.cohorts().for_each(Cohort::clear);
@@ -105,7 +109,8 @@ impl<'a> StatusGateway<'a> {
         self.activity.cohorts(self.warps)
     }
 
-    /// The workers of the warps in a cohort's note.
+    /// The workers of those warps of a cohort that this pass reads. A *cohort* is the 16 warps whose activity bits
+    /// share a word, and its *note* says which of them to read.
     #[inline(always)]
     fn workers_of(&self, cohort: Cohort<'a>) -> impl Iterator<Item = StatusView<'a>> + use<'a> {
         let (maps, stride, mut warps) = (self.maps, self.warps, cohort.note().get());
@@ -178,7 +183,8 @@ impl<'a> StatusGateway<'a> {
         );
     }
 
-    /// The lanes have met since they added to these totals, so those that have the same kernel write the same values.
+    /// Writes these totals to the host, for each kernel with a worker that has new words in `group`. The lanes have
+    /// passed a barrier since they added to the totals, so lanes with the same kernel write the same values.
     #[inline(always)]
     fn write_totals(&self, totals: &[Total], group: Range<u32>) {
         self.for_each(
@@ -193,7 +199,7 @@ impl<'a> StatusGateway<'a> {
         );
     }
 
-    /// Names the workers that have new ends or acknowledgements, and forgets what was new.
+    /// Logs the workers that have new ends or acknowledgements, and clears each worker's `UNPUBLISHED` bits.
     #[inline(always)]
     fn log_changes(&mut self) {
         for cohort in self.cohorts() {
@@ -223,14 +229,15 @@ impl<'a> StatusGateway<'a> {
     }
 }
 
-/// Adds a warp to the count of those that have left the grid. It shows no status after this.
+/// Adds a warp to the count of those that have left the grid. The warp must change no status after this.
 #[inline(always)]
 pub fn count_as_left(left: AtomicWord<'_>) {
     fence!("leave");
     left.fetch_add(1);
 }
 
-/// Whether all `others` have left. If so, the next pass finds their final statuses, and can be the last.
+/// Whether all the `others` warps have left. If so, the status gateway's next pass finds their final statuses, and can
+/// be the last.
 #[inline(always)]
 pub fn have_all_left(left: AtomicWord<'_>, others: u64) -> bool {
     let have_left = left.load() == others;

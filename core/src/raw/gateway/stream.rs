@@ -2,9 +2,9 @@
 //!
 //! The host keeps each mailbox's credit, so a gateway never waits, and a full mailbox blocks no other.
 //!
-//! Warps that poll one line of the host's memory slow each other down. So only a stream's first gateway,
-//! its *poller*, reads the host's head and signals. It relays them in device memory, where the stream's
-//! other gateways poll.
+//! Warps that poll one cache line of the host's memory slow each other down. So only a stream's first gateway, its
+//! *poller*, reads the host's *news*: the *head*, which counts the 16-byte units written to the stream, and the
+//! *signals*, which count changes to commands. It relays them in device memory, where the stream's other gateways poll.
 //!
 //! Each gateway still reads its own blocks and commands from the host, so the relay adds no read over PCIe. A busy poller
 //! looks for news after every eighth block, so it holds up the others for no longer than that.
@@ -51,10 +51,10 @@ pub unsafe fn serve_streams(maps: &[GatewayMap], first: u32, stride: u32) -> boo
     worked
 }
 
-/// Whether a stream needs a visit.
+/// Whether this gateway has work on its stream: units to copy, progress to show the host, or commands to pass on.
 ///
-/// A gateway looks for news whenever it has shown all its progress. That includes a poller with a
-/// backlog, so the other gateways never wait for more than `SHOW_INTERVAL` of its units.
+/// A gateway looks for news whenever it has shown all its progress. A poller does so even if it has units left to copy,
+/// so the other gateways never wait for more than `SHOW_INTERVAL` of its units.
 #[inline(always)]
 fn poll(gateway: Gateway<'_>) -> bool {
     let (map, state) = (gateway.map, gateway.state().get());
@@ -162,8 +162,8 @@ unsafe fn copy_block(gateway: Gateway<'_>, state: GatewayState) -> u64 {
     state.progress - u64::from(done) + u64::from(length)
 }
 
-/// Passes this gateway's share of the commands on, if the relayed signals are no longer those `seen`.
-/// Returns the relayed signals.
+/// Passes this gateway's share of the commands on to the workers, if the relayed signals differ from `seen`. Returns
+/// the relayed signals.
 #[inline(always)]
 fn copy_commands(gateway: Gateway<'_>, seen: u64) -> u64 {
     // Pairs with the fence in `poll_host`: the commands are written.
