@@ -14,7 +14,7 @@ pub(crate) struct Delivery<'a> {
     pub now: Stamp,
     /// The number of the lane's first entry in the outbox.
     pub first_entry: u32,
-    /// Where the Checked tier records the call.
+    /// Where the Checked tier records the handler's call, so that the host can replay it.
     pub recording: Option<Recording>,
 }
 

@@ -1,4 +1,4 @@
-//! Where a handler's sends go: to its worker, to a recording of an earlier run, or nowhere.
+//! Where a handler's sends go: to its worker's outbox, to a replay that compares them with an earlier run, or nowhere.
 
 use core::ptr::NonNull;
 
@@ -8,7 +8,8 @@ use crate::raw::arch::Lanes;
 use crate::raw::mem::{Draft, Label};
 use crate::raw::{Kind, Limit, RawAddr};
 
-/// One use of a handler's `SENDS`. Each `actor` is the fingerprint of the receiver's type.
+/// An action of a handler that takes one outbox entry, and so counts against its `SENDS`. Each `actor` is the
+/// fingerprint of the receiver's type.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Operation<'a> {
     Send {
@@ -16,7 +17,7 @@ pub(crate) enum Operation<'a> {
         actor: u64,
         how: Sending,
     },
-    /// `to` has the generation of a message by key. `types` are the fingerprints of actor and key.
+    /// The generation of `to` encodes where the key is in the payload. `types` are the fingerprints of actor and key.
     SendByKey {
         to: RawAddr,
         types: [u64; 2],
@@ -28,7 +29,7 @@ pub(crate) enum Operation<'a> {
         actor: u64,
         state: &'a [u8],
     },
-    /// An event, a publication to `topic`, or a cancellation.
+    /// An event, a publication to `topic`, or the cancellation of a timer.
     Report {
         kind: Kind,
         topic: u64,
@@ -44,13 +45,14 @@ pub(crate) enum Operation<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sending {
     Plain,
-    /// For a permit, whose entry the handler may leave unfilled.
+    /// For `Context::reserve`. The handler may leave the entry unfilled.
     Reserved,
     /// The reply ticket of the message being handled goes with the new message.
     Forwarded,
 }
 
-/// The entry to fill, and the bytes of the new actor's address or of the timer, or zeros.
+/// The result of an accepted operation: the entry to fill, and the bytes of a spawn's address or of a `Timer`, else
+/// zeros.
 pub(crate) type Granted<'a> = (Draft<'a>, [u32; 4]);
 
 #[derive(Debug)]
@@ -72,7 +74,8 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    /// Lets the handler make `sends` sends. It is called once, with at most the actor's greatest number of sends.
+    /// Lets the handler make `sends` sends. It is called once for each message, with at most the actor's greatest
+    /// `SENDS`.
     #[inline(always)]
     pub fn allow(&mut self, sends: u32) {
         match self {
@@ -115,7 +118,8 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    /// The label describes what is sent. A refusal is reported with it.
+    /// Carries out an operation, or returns the limit that refused it. `label` describes the message, and gives a
+    /// refusal its type.
     #[inline(always)]
     pub fn perform(&mut self, op: Operation<'_>, label: Label) -> Result<Granted<'a>, Limit> {
         match self {

@@ -1,4 +1,4 @@
-//! Runs a handler again on the host, giving its sends the answers that they got the first time.
+//! Runs a handler again on the host, for the Checked tier. Each send succeeds or is refused as it was the first time.
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -10,8 +10,8 @@ use crate::raw::{
 use crate::team::HeldBuffers;
 use crate::{Actor, Context, Data, Fault, Timer};
 
-/// A copy of a record, which the replay overwrites: `before` becomes the state that the handler
-/// leaves here, and the reply and the entries become those that it makes here.
+/// A copy of one message's record, which the replay overwrites. The part `before` becomes the state after the replayed
+/// handler, and the reply and the entries become those that the replayed handler makes.
 #[derive(Debug)]
 pub struct Replay<'a> {
     pub map: &'a WorkerMap,
@@ -26,7 +26,7 @@ pub struct Replay<'a> {
 pub(crate) struct Replayer<'a> {
     stops: &'a mut bool,
     strayed: &'a mut bool,
-    /// The entries that have not been handed out, and their counts of refusals.
+    /// The recorded entries that the replay has yet to reach, and how many sends were refused just before each entry.
     entries: core::slice::ChunksExactMut<'a, u8>,
     refusals: &'a mut [u32],
     next: &'a mut u32,
@@ -66,7 +66,7 @@ impl<'a> Replayer<'a> {
         done.ok_or(Limit::Mailbox)
     }
 
-    /// `None` unless the recorded entry is what `op` would make.
+    /// Hands out the recorded entry in `bytes` to be filled again. `None` unless it is the entry that `op` would make.
     fn repeat(&self, op: Operation<'_>, label: Label, bytes: &'a mut [u8]) -> Option<Granted<'a>> {
         let (entry, payload) = Entry::mut_from_prefix(bytes).ok()?;
         let receiver = match entry.kind {
@@ -108,7 +108,8 @@ impl<'a> Replayer<'a> {
     }
 }
 
-/// `None` if the record is too short for the map, or was not made for an `A`.
+/// Runs the recorded message's handler again, and returns its result. `None` if the record is too short for the map, or
+/// was not made for an `A`.
 pub(crate) fn replay<A: Actor>(replay: &mut Replay<'_>) -> Option<Result<(), Fault>> {
     let (map, parts) = (replay.map, &replay.map.parts);
     let mut rest = replay.record.as_mut_bytes();

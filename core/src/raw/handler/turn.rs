@@ -3,7 +3,7 @@
 //! | type | proves |
 //! | --- | --- |
 //! | [`TypedWorker`] | The worker's actors are `A`s, so its slots and cells were sized for `A`'s messages and replies. |
-//! | [`Turn`] | No other lane is at the message's actor, except for the lanes of its team. |
+//! | [`Turn`] | No other lane is using the message's actor, except for the lanes of its team. |
 //! | [`Receiver`] | That actor is alive. |
 
 use core::marker::PhantomData;
@@ -53,7 +53,8 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
         self.0
     }
 
-    /// A context for this worker's handlers, with what is the same for all of them. [`Turn::handle`] fills in the rest.
+    /// A context for this worker's handlers, with the fields that are the same for every message. [`Turn::handle`]
+    /// fills in the rest.
     #[inline(always)]
     pub(crate) fn context(self) -> Context<'a> {
         let worker = self.0;
@@ -87,8 +88,8 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
     /// # Safety
     ///
     /// The message is from one of this worker's queues. Lanes that are not busy have no message, except that a team's
-    /// lanes all pass that of their leader, who alone is busy. All lanes agree on `is_team`, which holds if a handler is
-    /// always a team's.
+    /// lanes all pass that of their leader, who alone is busy. All lanes agree on `is_team`, which must be true if the
+    /// actor's handlers always run as a team.
     #[inline(always)]
     pub(crate) unsafe fn line_up(
         self,
@@ -102,7 +103,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> TypedWorker<'a, A, MAY_GROW> {
     }
 }
 
-/// The lanes that run a handler of `A`. For most actors that is known when they are compiled.
+/// The lanes that run a handler of `A`. For most actors, whether that is one lane or a team is known at compile time.
 #[inline(always)]
 fn lanes<A: Actor>(is_team: bool) -> Lanes {
     Lanes::new(A::Messages::TEAM || A::Messages::MAY_TEAM && is_team)
@@ -112,7 +113,7 @@ fn lanes<A: Actor>(is_team: bool) -> Lanes {
 pub(crate) struct Turns<'a, A, const MAY_GROW: bool> {
     delivery: Delivery<'a>,
     is_team: bool,
-    /// The number of this lane's turn, and of the one that all lanes are at.
+    /// The number of this lane's turn, and of the turn that is running now.
     own: u32,
     current: u32,
     actor: PhantomData<fn(A)>,
@@ -135,7 +136,7 @@ impl<'a, A: Actor, const MAY_GROW: bool> Turns<'a, A, MAY_GROW> {
         let mut delivery = self.delivery;
         let is_team = lanes::<A>(self.is_team).are_many();
         if delivery.message.is_some() && (is_team || self.is_own()) {
-            // Most batches have one turn. This keeps LLVM from moving work ahead of the loop over the turns.
+            // Most batches have one turn. `opaque` keeps LLVM from moving work ahead of the loop over the turns.
             delivery.message = delivery.message.opaque();
             delivery.frame.flag = delivery.message.flag;
             work(Turn { delivery, is_team, turn: PhantomData });
@@ -194,7 +195,8 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
     ///
     /// # Safety
     ///
-    /// Every lane of the team calls this. Only the leader passes `true`, if it has got a `receiver` in this turn.
+    /// Every lane of the team calls this. Only the leader may pass `true`, and only if `receiver` found the actor in
+    /// this turn.
     #[inline(always)]
     pub unsafe fn share(&self, is_found: bool) -> Option<Receiver<'_, 'a>> {
         arch::sync();
@@ -217,7 +219,8 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         }
     }
 
-    /// Where the reply goes, and how many entries of the outbox that takes.
+    /// Where the handler writes its reply, and how many outbox entries the reply takes: one for a forwarded `ask`, else
+    /// none.
     #[inline(always)]
     fn reply_place(&self) -> (Payload<'a>, u32) {
         let Delivery { worker, message, first_entry, .. } = self.delivery;
@@ -233,7 +236,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             let ((entry, payload), length) =
                 (worker.entry(first_entry), A::Messages::REPLY_SIZE as u32);
             entry.set(self.delivery.report(Kind::REPLY, length, Verdict::HANDLED));
-            // Only an envelope can be too large for an entry, and nobody can forward one.
+            // Only a `ringkernel` envelope can be too large for an entry, and an envelope cannot be forwarded.
             (if length <= payload.room() { payload } else { Payload::NONE }, 1)
         }
     }
@@ -252,7 +255,8 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
         let leads = lanes.own() == 0;
         let (reply, staged) = if leads { self.reply_place() } else { (Payload::NONE, 0) };
         let stops = if MAY_GROW && frame.flag.is_expiry() { Journal::STOPS } else { 0 };
-        // A warp keeps none, since it would take registers between the turns. And a handler may have replaced its own.
+        // A warp makes a new context for each turn, since keeping one would take registers between the turns. A thread
+        // reuses its context, unless a handler has replaced it.
         if LANES > 1 || !matches!(context.outlet, Outlet::Live(_)) {
             if LANES == 1 {
                 core::hint::cold_path();
@@ -264,11 +268,13 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             (writer.first, writer.limit) = (first_entry, staged);
             (writer.extra_sends, writer.extras_used) = (extra_sends, 0);
             (writer.now, writer.ticket, writer.refusal) = (now, frame.flag.ticket(), Cause::NONE);
-            // A thread's lean loop records nothing, and has one lane.
+            // Without `MAY_GROW` this is a thread's lean loop, which records nothing and has one lane, so the defaults
+            // hold.
             if MAY_GROW {
                 (writer.recording, writer.lanes) = (recording, lanes);
             }
-            // Only an `ask` has a home, and nobody reads that of another message.
+            // `home` is the owner of a forwarded reply ticket. It is only read for an `ask`, so it may be stale
+            // otherwise.
             if LANES > 1 || writer.ticket.is_ask() {
                 writer.home = message.home();
             }
@@ -277,7 +283,7 @@ impl<'t, 'a, A: Actor, const MAY_GROW: bool> Turn<'t, 'a, A, MAY_GROW> {
             (self.delivery.address().index, frame.generation);
         (context.now, context.sent, context.held_buffers) = (now, frame.stamp, HeldBuffers::NONE);
         // SAFETY: the state is an `A`. A slot and a cell have room for any of its messages and replies, the host asks
-        // directly only if the reply fits a draft, and `reply_place` has checked an entry's.
+        // directly only if the reply fits a reply line's draft, and `reply_place` has checked an entry's room.
         let result = unsafe {
             slot.with_state(
                 lanes,

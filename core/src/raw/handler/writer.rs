@@ -25,19 +25,19 @@ pub(crate) struct OutboxWriter<'a> {
     pub extra_sends: u32,
     pub extras_used: u32,
     pub now: Stamp,
-    /// The reply ticket of the message, and whose it is if it was forwarded.
+    /// The reply ticket of the message, and the worker that owns the ticket if the `ask` was forwarded.
     pub ticket: ReplyTicket,
     pub home: Option<TicketOwner>,
     pub recording: Option<Recording>,
     pub lanes: Lanes,
-    /// The handler's latest refusal.
+    /// Why the handler's latest refused operation was refused.
     pub refusal: Cause,
     /// Keeps the writer from being sent to another thread, because the entries and the journal belong to one lane.
     pub lane: PhantomData<*mut ()>,
 }
 
 impl<'a> OutboxWriter<'a> {
-    /// Writes the journal, so that a panic finds what it has to undo.
+    /// Adds `flags` to the journal and writes it to memory, so that after a panic the worker knows what to undo.
     #[inline(always)]
     fn note(&mut self, flags: u32) {
         self.journal.add(0, flags);
@@ -50,7 +50,7 @@ impl<'a> OutboxWriter<'a> {
         Entry::new(kind, to, self.now, Flag::new(Flag::UNUSED, ReplyTicket::NONE))
     }
 
-    /// The next entry, if the handler may have one.
+    /// A blank entry, not yet in the outbox, or an error if the handler has used up its sends.
     #[inline(always)]
     fn draft(&self, kind: Kind, to: RawAddr) -> Result<Entry, Limit> {
         let is_extra = kind == Kind::SEND && self.extras_used < self.extra_sends;
@@ -78,8 +78,9 @@ impl<'a> OutboxWriter<'a> {
         self.worker.find(to.kernel).filter(|shard| is_valid(shard.route, to, actor))
     }
 
-    /// The usual send, which meets none of the rare cases: it is within the handler's `SENDS` and the outbox, and is to a
-    /// valid address in the handler's own kernel, whose inboxes are not bounded. For any other this does nothing.
+    /// The usual send, which meets none of the rare cases: it is within the handler's `SENDS` and the outbox, and is to
+    /// a valid address in the handler's own kernel, whose inboxes are not bounded. For any other send this does
+    /// nothing, and returns `None`.
     #[inline(always)]
     pub fn send_usual(&mut self, to: RawAddr, actor: u64, label: Label) -> Option<Draft<'a>> {
         let (map, staged) = (self.worker.map, self.journal.staged());
@@ -94,7 +95,8 @@ impl<'a> OutboxWriter<'a> {
         Some(self.push(addressed(self.blank(Kind::SEND, to), &map.route), label, 0))
     }
 
-    /// Decides how a message gets into an inbox. `None` makes it a dead letter.
+    /// Picks the kind of entry for a message to `worker` of `kernel`, and holds room if the inbox is bounded. `None`
+    /// makes the message a dead letter.
     #[inline(always)]
     fn admit(&self, kernel: Shard<'a>, worker: u32) -> Result<Option<Kind>, Limit> {
         let (map, route) = (self.worker.map, kernel.route);
@@ -105,7 +107,8 @@ impl<'a> OutboxWriter<'a> {
         }
     }
 
-    /// `kernel` is some shard of the receiver's kernel, unless the message is undeliverable.
+    /// Adds a message's entry to the outbox. `kernel` is any shard of the receiver's kernel, or `None` if the message
+    /// is undeliverable.
     #[inline(always)]
     fn send(
         &mut self,
@@ -162,8 +165,8 @@ impl<'a> OutboxWriter<'a> {
         if (keys.fingerprint, keys.size as usize) != (K::LAYOUT.fingerprint, size_of::<K>()) {
             return None;
         }
-        // SAFETY: only the handler's own context calls this, and the key has that size. It may be from
-        // a checkpoint, which knows no more of its type, so it is checked here.
+        // SAFETY: only the handler's own context calls this, and the key has that size. The key may come from a
+        // checkpoint, which knows only its type's fingerprint and size, so its bytes are validated here.
         unsafe {
             let key = self.worker.key_of(index).as_ptr();
             are_valid::<K>(key, 1).then(|| read_payload(key))
@@ -237,12 +240,14 @@ impl<'a> OutboxWriter<'a> {
         Ok((Draft::NOWHERE, zerocopy::transmute!(child)))
     }
 
-    /// Counts an item that the host will keep. A bounded kernel refuses one beyond its quota.
+    /// Counts an event, publication or timer, which the host will have to keep. A bounded kernel refuses one beyond its
+    /// quota.
     #[inline]
     fn charge(&self, quota: Quota) -> Result<(), Limit> {
         let (worker, is_bounded) = (self.worker, self.worker.map.route.is_bounded != 0);
         let used = worker.shard().used(quota).fetch_add(1);
-        // The host's count guards no memory. It can be ahead of `used` only by what other lanes add.
+        // The host's count of freed items guards no memory, so the load needs no ordering. That count can be ahead of
+        // `used` only by what other lanes add.
         let waiting = || used.saturating_sub(worker.shared().word(Word::freed(quota)).load());
         if !is_bounded || waiting() < worker.map.limit(quota) {
             return Ok(());
@@ -292,7 +297,7 @@ fn is_valid(route: &Route, to: RawAddr, actor: u64) -> bool {
     route.actor == actor && to.index < route.slots && route.keys.offset(to.generation).is_none()
 }
 
-/// Turns the index in a message's entry into a worker and a position. The index is kept as the first detail.
+/// Turns the index in a message's entry into a worker and a position. The index is kept in `details[0]`.
 #[inline(always)]
 fn addressed(mut entry: Entry, route: &Route) -> Entry {
     entry.details[0] = entry.frame.actor.into();
@@ -300,8 +305,8 @@ fn addressed(mut entry: Entry, route: &Route) -> Entry {
     entry
 }
 
-/// The rest of [`OutboxWriter::admit`]. It is kept out of the handlers, so that those stay small enough
-/// to be inlined.
+/// The slow path of [`OutboxWriter::admit`], for pipelines and bounded inboxes. It is kept out of the handlers, so that
+/// those stay small enough to be inlined.
 #[inline(never)]
 fn admit_with_limits(
     sender: Worker<'_>,

@@ -11,10 +11,11 @@ use super::place::{Place, element, pointer};
 use crate::raw::ActivityWords;
 use crate::raw::arch::{self, LANES, fence};
 
-/// The settled bits of a word are above the active ones.
+/// The shift from a warp's active bit to its settled bit, in the same word.
 const SETTLED: u32 = ActivityWords::WARPS_A_WORD;
 const ALL_WARPS: u32 = (1 << ActivityWords::WARPS_A_WORD) - 1;
-/// Consecutive warps are in different words, so that the gateway's lanes share a small grid's warps evenly.
+/// A *row* is one word for each lane of the gateway. Consecutive warps are in different words of a row, so that the
+/// gateway's lanes share a small grid's warps evenly.
 const WARPS_A_ROW: u32 = LANES * ActivityWords::WARPS_A_WORD;
 
 /// The [`ActivityWords`] of a grid.
@@ -38,7 +39,7 @@ impl<'a> Activity<'a> {
         Self(address, PhantomData)
     }
 
-    /// The address of a word of one of the two arrays.
+    /// The address of a word in `marks` or `notes`. `array` is the offset of that field in `ActivityWords`.
     #[inline(always)]
     fn address(self, array: usize, word: u32) -> u64 {
         const WORDS: u32 = ActivityWords::MAX_WARPS / ActivityWords::WARPS_A_WORD;
@@ -56,7 +57,7 @@ impl<'a> Activity<'a> {
     }
 
     /// Makes a warp active. A fence comes between this and the flag of any message that it sends, so whoever sees that
-    /// message's end also finds this bit.
+    /// the message was handled also sees this bit.
     #[inline(always)]
     pub fn begin(self, warp: u32) {
         let (word, bit) = self.bit_of(warp);
@@ -77,7 +78,8 @@ impl<'a> Activity<'a> {
         }
     }
 
-    /// This lane's words, in a grid of this many worker warps. Every lane gets equally many.
+    /// The cohorts that this lane of the status gateway reads, in a grid of this many worker warps. Every lane gets
+    /// equally many.
     #[inline(always)]
     pub(crate) fn cohorts(self, warps: u32) -> impl Iterator<Item = Cohort<'a>> {
         (0..warps.div_ceil(WARPS_A_ROW)).map(move |row| Cohort { activity: self, row })
@@ -95,13 +97,13 @@ impl<'a> Cohort<'a> {
         pointer(self.address(offset_of!(ActivityWords, marks)))
     }
 
-    /// The number of the warp that has the lowest bit of a set.
+    /// The number in the grid of the first warp in `warps`, a bit mask of this cohort's warps.
     #[inline(always)]
     pub fn first_of(self, warps: u32) -> u32 {
         self.row * WARPS_A_ROW + warps.trailing_zeros() * LANES + arch::lane()
     }
 
-    /// The set of the warps that are active or settled.
+    /// A bit mask of this cohort's warps that are active or settled.
     #[inline(always)]
     pub fn look(self) -> u32 {
         // SAFETY: the word is one of the atomic marks.
@@ -130,7 +132,8 @@ impl<'a> Cohort<'a> {
         unsafe { arch::store32(self.marks(), 0) };
     }
 
-    /// A place for a set of this word's warps, which the lane keeps from one part of the gateway's pass to the next.
+    /// Scratch space for a bit mask of this cohort's warps, which the lane keeps from one part of the gateway's pass to
+    /// the next.
     #[inline(always)]
     pub fn note(self) -> Place<'a, u32> {
         // SAFETY: only this lane of the status gateway uses this word's note.

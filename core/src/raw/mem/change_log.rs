@@ -1,7 +1,7 @@
 //! The ring in which the status gateway names the workers whose statuses it has published.
 //!
-//! The gateway never waits for the host. Each entry carries its lap, so the host can tell a new entry from an old one, and
-//! also when entries were overwritten before it had read them.
+//! The gateway never waits for the host. Each entry carries the number of its lap around the ring, so the host can tell
+//! a new entry from an old one, and also when entries were overwritten before it had read them.
 
 use core::marker::PhantomData;
 
@@ -17,7 +17,7 @@ pub struct ChangeLog<'a>(u64, PhantomData<&'a ()>);
 pub enum Change {
     /// This worker has a new status.
     Of { kernel: u32, worker: u32 },
-    /// Entries were lost, so any worker may have one.
+    /// Entries were lost, so any worker may have a new status.
     Unknown,
 }
 
@@ -42,7 +42,7 @@ impl<'a> ChangeLog<'a> {
         (position / Grid::LOG_LENGTH + 1) as u16
     }
 
-    /// Writes an entry. A host fence comes between the worker's status and this.
+    /// Writes an entry. The caller publishes the worker's status first, and then passes a host fence.
     #[inline(always)]
     pub fn write(self, position: u32, kernel: u32, worker: u32) {
         let name = u64::from(kernel) << 16 | u64::from(worker as u16);

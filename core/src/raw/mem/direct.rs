@@ -1,4 +1,5 @@
-//! Ask lines, doors and reply lines. [`Direct`] describes their format.
+//! Ask lines, doors and reply lines. Each holds a *record* of up to 32 values of 8 bytes. Every word carries a *tag*
+//! that changes with each record, so a reader can tell when a record is whole. [`Direct`] describes the format.
 
 use core::marker::PhantomData;
 
@@ -16,14 +17,14 @@ fn own_positions() -> [u32; SHARE] {
     core::array::from_fn(|turn| arch::lane() + turn as u32 * LANES)
 }
 
-/// The addresses of the two words of a record's value.
+/// The addresses of the two words that hold the lower and the upper half of a record's value.
 #[inline(always)]
 fn words_of(record: u64, position: u32) -> [u64; 2] {
     let low = element(record, position % Direct::VALUES, 8);
     [low, low + u64::from(Direct::SIZE / 2)]
 }
 
-/// This lane's share of a record, as it was read. It may be torn.
+/// This lane's values of a record, each with whether it had the expected tag. The record may be only partly written.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading([(u64, bool); SHARE]);
 
@@ -87,7 +88,8 @@ impl<'a> AskLine<'a> {
         unsafe { HostWord::at(self.0 + u64::from(Direct::SIZE)) }
     }
 
-    /// Every lane calls this. If the record after the first `passed` is whole, it copies that to its door.
+    /// Every lane calls this. The gateway has passed on `passed` records so far. If the next is whole, this copies it
+    /// to its door, and returns `true`.
     ///
     /// # Safety
     ///
@@ -107,7 +109,7 @@ impl<'a> AskLine<'a> {
         ask.for_each(|position, value| {
             if position < length {
                 let ([low, high], words) = (words_of(door, position), Direct::split(value, tag));
-                // SAFETY: the record is whole, so the address is one that `post` was promised is a door's.
+                // SAFETY: the record is whole, so the address is a door's, as the caller of `post` guarantees.
                 unsafe {
                     AtomicWord::at(low).store(words[0]);
                     AtomicWord::at(high).store(words[1]);
@@ -152,8 +154,8 @@ impl StateView<'_> {
             if position == Direct::FLAG {
                 ring.flag(number).store(value);
             } else if (Direct::SLOT..length).contains(&position) {
-                // SAFETY: `post` was promised that the slot is free and gets no other message. It has room for the
-                // values of a door, each of which one lane has. This warp reads it only after the barrier below.
+                // SAFETY: the caller of `post` guarantees that the slot is free and gets no other message. It has room
+                // for a door's values, and only one lane writes each. This warp reads it only after the barrier below.
                 unsafe { Place::at(element(ring.slot(number), position - Direct::SLOT, 8)) }
                     .set(value);
             }
@@ -164,7 +166,8 @@ impl StateView<'_> {
 }
 
 impl<'a> Worker<'a> {
-    /// Where the record for a reply line is put together. It is in device memory, so it outlives a panic of another lane.
+    /// The address of a reply's *draft*, where the record for its reply line is put together. It is in device memory,
+    /// so it outlives a panic of another lane.
     #[inline(always)]
     fn reply_draft(self, ticket: LineTicket) -> u64 {
         let first = self.map.doors + u64::from(Direct::COUNT * Direct::SIZE);
@@ -183,7 +186,8 @@ impl<'a> Worker<'a> {
         unsafe { Payload::at(address, Direct::MAX_REPLY as u32) }
     }
 
-    /// Completes the draft of a reply.
+    /// Completes the draft of a reply with its verdict, its timestamp and the worker's count of messages with that
+    /// outcome.
     ///
     /// # Safety
     ///
@@ -199,7 +203,7 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     ///
-    /// A lane of this warp has called `end_draft` with the ticket, and the lanes have met since.
+    /// A lane of this warp has called `end_draft` with the ticket, and the lanes have passed a barrier since.
     #[inline(always)]
     pub(crate) unsafe fn send_draft(self, ticket: LineTicket) {
         let line = self.shared().reply_line(ticket);
@@ -214,7 +218,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// One use of a reply line.
+/// A reply line, with the tag of the one reply that is to come on it.
 #[derive(Clone, Copy, Debug)]
 pub struct ReplyLine<'a> {
     address: u64,
@@ -224,7 +228,7 @@ pub struct ReplyLine<'a> {
 }
 
 impl<'a> SharedPart<'a> {
-    /// The line of a ticket. It has no values if the kernel has no stream.
+    /// The reply line that a ticket names. Its length is 0 if the kernel has no stream.
     #[inline(always)]
     pub fn reply_line(self, ticket: LineTicket) -> ReplyLine<'a> {
         ReplyLine {
@@ -244,7 +248,7 @@ impl<'a> ReplyLine<'a> {
         (position < self.length).then(words)
     }
 
-    /// Writes one value of the record, unless that is shorter.
+    /// Writes one value of the record. A position beyond the record's length is ignored.
     #[inline(always)]
     pub fn write(self, position: u32, value: u64) {
         if let Some([low, high]) = self.words(position) {
@@ -263,7 +267,7 @@ mod host {
     use super::{AskLine, ReplyLine, element};
     use crate::raw::{Direct, Flag, Frame, Stamp, Verdict, WorkerMap, arch};
 
-    /// The record of an `ask`.
+    /// A direct `ask`, encoded for an ask line.
     #[derive(Debug)]
     pub struct DirectAsk {
         values: [u64; Direct::VALUES as usize],
@@ -271,11 +275,12 @@ mod host {
     }
 
     impl DirectAsk {
-        /// A record that goes to no door.
+        /// An empty record, which goes to no door. It overwrites an `ask` that is withdrawn.
         pub const NOTHING: Self = Self { values: [0; _], length: 0 };
 
-        /// Message `number` of a worker's mailbox, which has had `earlier` direct asks. The executors find the map's
-        /// private addresses at `base`. The second part goes to the next multiple of 8.
+        /// Encodes an `ask` as message `number` of a worker's mailbox. The worker has had `earlier` direct asks. `base`
+        /// is added to the map's private addresses to get those that executors use. The payload's second part follows
+        /// the first, at the next multiple of 8.
         ///
         /// # Panics
         ///
@@ -303,7 +308,7 @@ mod host {
             Self { values, length }
         }
 
-        /// How many values it takes of a line.
+        /// How many values it takes up on an ask line.
         pub fn length(&self) -> u32 {
             self.length.max(1)
         }
@@ -326,8 +331,8 @@ mod host {
         /// The caller is the line's one writer. The gateway has passed the earlier records on, and is either not
         /// running or has yet to see a whole one after them. The door stays valid until this record has been passed on
         /// or overwritten, and its worker has taken its last `ask`. The worker has read the last message of the mailbox
-        /// slot, which gets no other. Both of the frame's tickets are the kernel's, and are in no other message. The
-        /// reply has at most `Direct::MAX_REPLY` bytes.
+        /// slot, which gets no other. The frame's reply ticket and line ticket are the kernel's, and are in no other
+        /// message. The reply has at most `Direct::MAX_REPLY` bytes.
         #[inline]
         pub unsafe fn post(self, earlier: u64, ask: &DirectAsk, old_length: u32) {
             for (position, &value) in (0..ask.length().max(old_length)).zip(&ask.values) {

@@ -14,7 +14,7 @@ pub struct Directory<'a> {
     routes: PhantomData<&'a Route>,
 }
 
-/// Scatters consecutive numbers, which would else form one long run of full places.
+/// Scatters consecutive kernel numbers, which would otherwise form one long run of full places.
 #[inline(always)]
 fn hash(kernel: u32) -> u32 {
     kernel.wrapping_mul(0x9e37_79b9).rotate_left(16)
@@ -65,7 +65,7 @@ impl Directory<'_> {
         place
     }
 
-    /// Adds a route to a table that began as zeros, and has `places` for all that it gets.
+    /// Adds a route to a table that began as zeros, and that `places` has sized for all its routes.
     pub fn insert(table: &mut [Route], route: Route) {
         table[Self::probe(table, route.kernel)] = route;
     }

@@ -6,7 +6,8 @@ use super::write_payload;
 use crate::Data;
 use crate::raw::{Entry, Flag, Keys, Kind, arch};
 
-/// The tag, length and type of an entry's message. A permit's entry gets its label late, when the permit is used.
+/// The tag, length and type of an entry's message. An entry reserved by a `Permit` gets its label only when the permit
+/// is used.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Label {
     tag: u32,
@@ -32,7 +33,8 @@ impl Label {
         Self { length: length as u32, ..Self::of::<M>(tag) }
     }
 
-    /// Labels an entry that has `room` bytes for its payload. A timer's details hold its times, not a fingerprint.
+    /// Labels an entry that has `room` bytes for its payload. A timer gets no fingerprint, because its `details` hold
+    /// its delay and period.
     #[inline(always)]
     fn on(self, mut entry: Entry, room: u32) -> Entry {
         entry.frame.flag = entry.frame.flag.with_tag(self.tag);
@@ -44,8 +46,8 @@ impl Label {
     }
 }
 
-/// Whether a payload fits in an entry, which always has 256 bytes for a publication. No actor of the program accepts
-/// a message that does not fit, so its payload can be left out.
+/// Whether a payload fits in an entry with `room` bytes. Every entry has at least 256, so that any publication fits. No
+/// actor of the program accepts a message that does not fit, so its payload can be left out.
 #[inline(always)]
 fn fits(length: u32, room: u32) -> bool {
     length <= 256 || length <= room
@@ -53,7 +55,7 @@ fn fits(length: u32, room: u32) -> bool {
 
 #[derive(Debug)]
 pub(crate) struct Draft<'a> {
-    /// Null for the lanes that follow a team's leader, and for a detached context.
+    /// Null if there is nothing to write, as for a team's lanes other than the leader, and under `Context::detached`.
     place: *mut Entry,
     room: u32,
     handler: PhantomData<&'a mut Entry>,
@@ -78,7 +80,7 @@ impl Draft<'_> {
         Self { place, room, handler: PhantomData }
     }
 
-    /// Labels a permit's entry.
+    /// Labels an entry that a `Permit` reserved, now that its message is known.
     #[inline(always)]
     pub fn label(&self, label: Label) {
         if !self.place.is_null() {

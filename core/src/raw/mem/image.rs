@@ -18,7 +18,7 @@ pub struct ShardImage<'a> {
     map: WorkerMap,
 }
 
-/// The values of a record in a door.
+/// A direct `ask` as it lies in a door, as 8-byte values.
 type Door = [u64; Direct::VALUES as usize];
 
 /// A frame and its message.
@@ -56,7 +56,8 @@ impl<'a> ShardImage<'a> {
         self.read(self.map.state, 0)
     }
 
-    /// Visits the messages before `head` of a mailbox that is in the shard. Some may still be in the doors.
+    /// Visits the mailbox's unread messages, up to number `head`. The mailbox must be in the shard, as it is on a GPU.
+    /// Some may still be in the doors.
     pub fn mail(&self, head: u64, mut each: impl FnMut(Frame, &[u8])) {
         let (map, state) = (&self.map, self.state());
         let doors: [_; Direct::COUNT as usize] =
@@ -134,18 +135,19 @@ impl<'a> ShardImage<'a> {
         })
     }
 
-    /// How many pages of entries the outbox has taken, and the pages that list those.
+    /// The outbox's spill: how many pages of entries it has, and the addresses of the directory pages that list them.
     pub fn spill(&self) -> Spill {
         self.read(self.map.spill, 0)
     }
 
-    /// The addresses in one of those lists. Only as many as the spill has are valid.
+    /// The addresses of the spill's pages that one directory page lists. Those beyond the spill's count of pages are
+    /// not valid.
     pub fn spill_links(directory: &[u8]) -> impl Iterator<Item = u64> {
         directory[PAGE_HEADER..].as_chunks().0.iter().map(|&link| u64::from_le_bytes(link))
     }
 
-    /// The messages that wait in the outbox for room in a kernel that this one feeds. `spill` has the
-    /// bytes of each page of entries.
+    /// The messages that wait in the outbox for room in a later kernel of a pipeline. `spill` has the bytes of each
+    /// page of entries.
     pub fn waiting<'b>(
         &'b self,
         spill: &'b [impl AsRef<[u8]>],

@@ -5,18 +5,19 @@
 //! which is how many messages have not been read. A message that finds the depth within the ring goes
 //! there, and any other goes to an overflow page. The worker reads both in the order of the tickets.
 //!
-//! A bounded inbox has no pages. A handler *holds* room in it when it sends, by raising the depth,
-//! which can fail, and which it can undo.
+//! A bounded inbox has no pages. A handler *holds* room in it when it sends, by raising the depth. That fails if the
+//! inbox is full, and is undone if the message is not sent after all.
 
 use super::{Ring, Shard};
 use crate::raw::arch::{self, LANES};
 use crate::raw::{Flag, Platform, TicketOwner};
 
-/// The queue word has the tickets in its upper half, and below them the seal and the depth.
+/// The inbox's atomic *queue word* has the count of tickets in its upper half. Below are the bit that seals it, and the
+/// depth.
 const SEALED: u64 = 1 << 31;
 const DEPTH: u64 = SEALED - 1;
 
-/// A reading of the queue word.
+/// A value of an inbox's queue word: its count of tickets, its seal and its depth.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct InboxWord(pub u64);
 
@@ -32,13 +33,13 @@ impl InboxWord {
         (self.0 & DEPTH) as u32
     }
 
-    /// Whether the kernel is ending, and takes no more.
+    /// Whether the inbox takes no more messages, because its kernel is ending.
     #[inline(always)]
     pub fn is_sealed(self) -> bool {
         self.0 & SEALED != 0
     }
 
-    /// The reading after `count` more messages.
+    /// The word as it would be after `count` more messages.
     #[inline(always)]
     pub fn after(self, count: u32) -> Self {
         Self(self.0.wrapping_add(u64::from(count) << 32 | u64::from(count)))
@@ -85,12 +86,12 @@ impl<'a> Shard<'a> {
     /// Holds room in a bounded inbox for at least one message, and at most `wanted`.
     #[inline]
     pub fn hold(self, wanted: u32) -> Result<u32, NoRoom> {
-        // A sender that is refused only reads, unless it lost a race. Adding and then giving back,
-        // unlike comparing and swapping, takes a whole warp one round.
+        // A sender that is refused only reads, unless it lost a race. This adds first and gives any excess back. So all
+        // lanes of a warp finish in one attempt, where compare-and-swap would make them retry.
         let asked = self.room(self.look(), wanted)?;
         let granted = self.room(InboxWord(self.queue().fetch_add(asked.into())), asked);
         if granted != Ok(asked) {
-            // SAFETY: it is the part of what was just added that the caller does not get.
+            // SAFETY: this is the part of the depth just added that the caller does not get.
             unsafe { self.give_back(asked - granted.unwrap_or(0)) };
         }
         granted
@@ -100,28 +101,29 @@ impl<'a> Shard<'a> {
     ///
     /// # Safety
     ///
-    /// The caller added `count` to the depth for messages that will not come. Or it is the worker, has
-    /// read that many more, and has fenced since. Each is given back once.
+    /// The caller added `count` to the depth for messages that will not come. Or the caller is the worker, which has
+    /// read `count` more messages and has fenced since. Each message's room is given back once.
     #[inline(always)]
     pub unsafe fn give_back(self, count: u32) -> InboxWord {
         InboxWord(self.queue().fetch_add(u64::from(count).wrapping_neg()))
     }
 
-    /// Draws `count` tickets, and returns the word as it was. If that is sealed, the messages are
-    /// dead letters. A fence comes between this and filling the slots.
+    /// Draws `count` tickets, and returns the word as it was. If the inbox was sealed, the messages are dead letters. A
+    /// fence comes between this and filling the slots.
     #[inline(always)]
     pub(super) fn draw(self, count: u32) -> InboxWord {
         let depth = if self.route.is_bounded == 0 { count } else { 0 };
         let old = InboxWord(self.queue().fetch_add(u64::from(count) << 32 | u64::from(depth)));
         if old.is_sealed() {
-            // SAFETY: this call or `hold` added them to the depth, and they become dead letters.
+            // SAFETY: this call or `hold` added these messages to the depth, and they become dead letters.
             unsafe { self.give_back(count) };
         }
         old
     }
 
-    /// Draws as `draw` does, and has the worker woken after this step. Also returns the greater of
-    /// `congestion` and the key of the overflowing inbox that the worker's own sends lead to.
+    /// Draws as `draw` does, and has this inbox's worker woken after the step. If that worker's own sends lead to an
+    /// overflowing inbox, its shard holds that inbox's key. The second result is the greater of that key and
+    /// `congestion`.
     #[inline(always)]
     pub(super) fn draw_and_wake(
         self,
@@ -134,13 +136,14 @@ impl<'a> Shard<'a> {
         (self.draw(count), congestion)
     }
 
-    /// Whether the message that made this draw found the inbox over its capacity.
+    /// Whether a message found an unbounded inbox full. `draw` is the queue word just before it drew its ticket.
     #[inline(always)]
     pub(super) fn is_congested(self, draw: InboxWord) -> bool {
         draw.depth() >= self.route.capacity && self.route.is_bounded == 0
     }
 
-    /// Whether the message that made this draw has its slot in the ring.
+    /// Whether a message's slot is in the ring, and not in a page. `draw` is the queue word just before it drew its
+    /// ticket.
     #[inline(always)]
     pub(super) fn is_in_ring(self, draw: InboxWord) -> bool {
         draw.depth() <= self.route.inbox_mask || self.route.is_bounded != 0
@@ -152,8 +155,9 @@ impl<'a> Shard<'a> {
         InboxWord(self.queue().fetch_add(SEALED))
     }
 
-    /// Marks the ring's slots of `count` tickets from `first` on, which the worker may have read from a page. Without
-    /// that, a slot's flag from two laps ago would look new on the next lap. Every lane calls this.
+    /// Sets the flags in the ring for `count` tickets from `first` on, whose messages may have been in an overflow page
+    /// instead. Otherwise such a slot would keep its old flag, which would look new on the next lap. Every lane calls
+    /// this.
     ///
     /// # Safety
     ///

@@ -1,33 +1,33 @@
 //! A worker's table from keys to the positions of their slots. Only that worker uses it.
 //!
-//! The table has open addressing with linear probing, and is about half full at most. An entry is 0, or
-//! the upper bits of a hash above a position plus 1. The keys are in the slots, so a larger table is
-//! built from those, in the same memory.
+//! The table has open addressing with linear probing, and is about half full at most. An empty entry is 0. Any other
+//! has a position plus 1 in its low bits, and the upper bits of the key's hash in the rest. The keys are in the slots,
+//! so a larger table is built from the slots, in the same memory.
 //!
-//! Each slot that has been used has one entry. When its actor stops, the slot joins a list, and keeps
-//! its key and its entry until another key takes it. So stopping changes no table, and lanes can do it
-//! side by side. A message for the old key meanwhile starts a new actor in the same slot.
+//! Each slot that has been used has one entry. When its actor stops, the slot joins a list, and keeps its key and its
+//! entry until another key takes it. So stopping does not change the table, and several lanes can stop actors at once.
+//! A message for the old key meanwhile starts a new actor in the same slot.
 
 use super::place::{Place, element, pointer};
 use super::{Message, Shard, Slot, StateView};
 use crate::raw::arch::{self, LANES};
 use crate::raw::{Keys, Layers, Route, WorkerState};
 
-/// How many slots ahead a rebuild asks for the table's cache line.
+/// How many slots ahead a rebuild prefetches the table's entry.
 const AHEAD: u32 = 16;
 
-/// A key in a message or in a slot.
+/// The address of a key, in a message or in a slot.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Key(u64);
 
 impl Key {
-    /// The key's words. A message's last word may have other bytes after the key.
+    /// The key's words. In a message, other bytes may follow the key in its last word, so those are masked out.
     #[inline(always)]
     fn words(self, keys: &Keys) -> impl Iterator<Item = u64> {
         let size = keys.size;
         (0..size.div_ceil(8)).map(move |word| {
             arch::no_unrolling();
-            // SAFETY: a key is only made for this many words that nobody writes meanwhile.
+            // SAFETY: a `Key` always points to this many words, which nobody writes meanwhile.
             let value: u64 = unsafe { Place::at(element(self.0, word, 8)) }.get();
             value & u64::MAX >> (8 * (8 * word + 8).saturating_sub(size))
         })
@@ -50,7 +50,8 @@ impl Key {
 }
 
 impl Message<'_> {
-    /// The key of a message to this kernel. It is only to be read if the message is one by key.
+    /// The key in a message to this kernel, at the offset that `generation` encodes. It may only be read if the message
+    /// was sent by key.
     #[inline(always)]
     pub fn key(self, route: &Route, generation: u32) -> Key {
         // Every slot ends with room for a key, so this stays in the slot whatever the sender said.
@@ -59,7 +60,7 @@ impl Message<'_> {
     }
 }
 
-/// The table as it is until the next rebuild.
+/// A view of the key table, valid until the next rebuild.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KeyTable<'a> {
     shard: Shard<'a>,
@@ -138,13 +139,13 @@ impl<'a> KeyTable<'a> {
         Some([position, generation])
     }
 
-    /// Asks for the cache line that a lookup of this hash begins at.
+    /// Prefetches the entry at which a lookup of this hash begins.
     #[inline(always)]
     pub fn prefetch_entry(self, hash: u32) {
         arch::prefetch(pointer(self.address(hash)), false);
     }
 
-    /// Asks for the cache lines of the slot that a lookup of this hash will probably find.
+    /// Prefetches the slot that a lookup of this hash will probably find.
     #[inline(always)]
     pub fn prefetch_slot(self, hash: u32) {
         if let Some(position) = self.probe(hash, |_| true) {
@@ -170,7 +171,7 @@ impl<'a> KeyTable<'a> {
         self.entry(place).set(hash & !self.mask | (position + 1));
     }
 
-    /// Takes a slot's entry out, and moves those that were pushed past it back.
+    /// Removes a slot's entry, and moves back the entries that collisions had pushed past it.
     ///
     /// # Safety
     ///
@@ -196,8 +197,8 @@ impl<'a> KeyTable<'a> {
         self.entry(gap).set(0);
     }
 
-    /// Starts the actor of a key, unless it is alive or poisoned. Returns its position, or `None` if that needs a
-    /// new slot and the shard has none. Without `may_create` it only finds such an actor.
+    /// Starts the actor of a key, unless it is alive or poisoned. Returns its position, or `None` if that needs a new
+    /// slot and the shard has none. Without `may_create` it starts nothing, and only finds a living or poisoned actor.
     ///
     /// # Safety
     ///
@@ -270,7 +271,8 @@ impl<'a> StateView<'a> {
         if shard.route.keys.is_keyed == 0 {
             return;
         }
-        // The chunks of the slots in use have this many entries, and the first chunk the minimum.
+        // The table lies in the chunks of the slots in use. They have room for this many entries, and even the first
+        // chunk has room for `MIN_ENTRIES`.
         let size = (Layers::ENTRIES_PER_SLOT << used.max(1).ilog2()).max(Layers::MIN_ENTRIES);
         self.update(|state| state.key_mask = size - 1);
         let table = KeyTable { shard, mask: size - 1 };
@@ -304,8 +306,8 @@ impl<'a> StateView<'a> {
         arch::sync();
     }
 
-    /// Every lane calls this with the same key, while none is using a slot. It does as
-    /// [`KeyTable::start`].
+    /// Every lane calls this with the same key, while none is using a slot. The leader runs [`KeyTable::start`], and
+    /// every lane gets the result.
     #[inline]
     pub fn start_keyed(&mut self, hash: u32, key: Key, may_create: bool) -> Option<u32> {
         let (table, mut position) = (self.key_table()?, u32::MAX);

@@ -1,7 +1,8 @@
 //! The slots of a keyed kernel, which only their own worker fills.
 //!
-//! A poisoned actor's slot looks empty, so the path of a usual message needs no test for it. A bit of its link keeps it from
-//! being filled again.
+//! A *poisoned* actor has failed, and keeps its state and key but handles no messages. Its slot has an odd generation,
+//! as an empty one does, so the path of a usual message needs no test for poison. A bit of the slot's link keeps it
+//! from being filled again.
 
 use core::mem::offset_of;
 
@@ -12,10 +13,10 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::{Expiry, Flag, Frame, LaneNotes, Layers, Stamp, are_valid};
 
 impl Shard<'_> {
-    /// Lists the slot of an actor that has stopped. Lanes may do so side by side.
+    /// Adds a slot to the list of stopped actors, for another key to reuse. Several lanes may call this at once.
     ///
-    /// The list's head is a position plus 1, or 0. A slot's link is the rest of the list plus 1, or 0
-    /// if the slot is not listed.
+    /// The list's head is a position plus 1, or 0. A slot's link is the head from before it was added, plus 1, or 0 if
+    /// the slot is not listed.
     ///
     /// # Safety
     ///
@@ -75,8 +76,8 @@ impl<'a> Slot<'a> {
         unsafe { arch::store32(link, arch::load32(link) & !Layers::POISONED | bit) };
     }
 
-    /// Zeroes the state unless it is a value. A panic cannot unwind on a GPU, so the compiler may have left out some of
-    /// the stores before it, such as an enum's fields.
+    /// Zeroes the state unless its bytes are a valid `A`. A panic cannot unwind on a GPU, so the compiler may have left
+    /// out some of the stores before it, such as an enum's fields.
     ///
     /// # Safety
     ///
@@ -84,7 +85,7 @@ impl<'a> Slot<'a> {
     #[cold]
     #[inline(never)]
     pub unsafe fn zero_if_invalid<A: Data>(self) {
-        // SAFETY: the slot is the holder's, has room for an `A`, and zeros are one.
+        // SAFETY: the slot is the holder's, has room for an `A`, and zeros are a valid `A`.
         unsafe {
             if !are_valid::<A>(self.state(), 1) {
                 self.state().write_bytes(0, size_of::<A>());
@@ -92,7 +93,7 @@ impl<'a> Slot<'a> {
         }
     }
 
-    /// A keyed slot's actor. If it has stopped, or there never was one, a new one starts. It is not poisoned.
+    /// Returns a keyed slot, after starting a new actor in it if it is empty. The slot must not be poisoned.
     ///
     /// # Safety
     ///
@@ -100,14 +101,14 @@ impl<'a> Slot<'a> {
     #[cfg_attr(target_arch = "nvptx64", inline(never))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline)]
     pub(super) unsafe fn revived(shard: Shard<'a>, position: u32) -> Self {
-        // SAFETY: the slot exists, and no other lane has it. A keyed kernel has the first state,
-        // and both that and a record's state are aligned and padded to 8.
+        // SAFETY: the slot exists, and no other lane has it. A keyed kernel has an initial state, and both that and the
+        // slot's state are aligned and padded to 8.
         unsafe {
             let (route, row) = (shard.route, shard.row(position));
             let mut generation = shard.generation(row);
             if generation & 1 != 0 {
                 let first = route.keys.first_generation();
-                // A busy key may use up its generations, and must still get a slot. So they wrap.
+                // A busy key may use up its generations, and must still get a slot. So generations wrap.
                 generation = match generation {
                     1 => first.wrapping_add(shard.used_generations().load() as u32).max(2),
                     u32::MAX => first,
@@ -197,7 +198,8 @@ impl<'a> Worker<'a> {
         unsafe { Slot::revived(self.shard(), position) }.generation
     }
 
-    /// Answers a message that has the tag `Flag::READ` with the state of its actor, if there is one.
+    /// Answers the host's request for an actor's state, which has the tag `Flag::READ`, and ignores other messages. The
+    /// reply is a word, 0 for no actor, 1 for a living one and 2 for a poisoned one, and then any state.
     #[inline(always)]
     pub(crate) fn answer_read(
         self,
@@ -223,7 +225,7 @@ impl<'a> Worker<'a> {
     #[inline]
     pub(crate) fn expiry(self) -> Option<(Expiry, Payload<'a>)> {
         let (address, room) = (self.map.expiry, self.map.route.message_size);
-        // SAFETY: the plan laid both out, and only the seed writes them.
+        // SAFETY: the plan laid both out, and they are only written when the host initialises the region.
         self.map.expires().then(|| unsafe {
             (Place::at(address).get(), Payload::at(address + size_of::<Expiry>() as u64, room))
         })

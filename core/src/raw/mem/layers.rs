@@ -6,13 +6,13 @@ use super::place::{element, pointer};
 use crate::raw::Layers;
 use crate::raw::{Need, arch};
 
-/// Where one slot's fields are. In a fixed kernel each field is an array in the shard. In a growing
-/// one the slot is a record, which is the same as arrays of one element.
+/// Where one slot's fields are. In a fixed kernel each field is an array in the shard. In a growing kernel the fields
+/// lie together in one record, which is addressed as arrays of one element.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Row {
     base: u64,
     number: u32,
-    /// 1 for a record, which stores its generation with the lowest bit flipped, so that zeroed slots read as empty.
+    /// XORed with the stored generation. It is 1 in a growing kernel, so that zeroed slots read as empty, and else 0.
     pub flip: u32,
 }
 
@@ -25,7 +25,7 @@ impl Row {
 }
 
 impl Shard<'_> {
-    /// The distance from the private region to a layer, or 0 if there is no such layer yet.
+    /// The offset in bytes from the start of the private region to a layer, or 0 if there is no such layer yet.
     ///
     /// # Safety
     ///
@@ -78,7 +78,7 @@ impl Shard<'_> {
         }
     }
 
-    /// The row of a slot, if the shard has it now.
+    /// Where a slot's fields are, or `None` if the kernel has yet to get the slot's layer.
     ///
     /// # Safety
     ///
@@ -109,8 +109,8 @@ impl Shard<'_> {
         Row { base: chunk + layers.record(0, position), number: 0, flip: 1 }
     }
 
-    /// Asks the host for the layers up to a slot that the shard lacks. Returns `false` if the host has
-    /// said that there is no memory for more. Else the caller's step tells its platform to grow.
+    /// Asks the host for the layers up to a slot that the shard lacks. Returns `false` if the host has said that there
+    /// is no memory for more. Otherwise the caller's step must call `Platform::grow`.
     #[inline]
     pub fn ask_for_slot(self, position: u32, need: Need) -> bool {
         let needed = u64::from(position >> self.route.layers.slot_shift) + 1;
@@ -133,7 +133,8 @@ impl Shard<'_> {
         self.unmet_needs().load() >> need as u32 & 1 == 0
     }
 
-    /// Whether a keyed shard that has used this many slots may have one for a new key.
+    /// Whether a keyed shard that has used this many slots may have a slot for a new key: an unused one, or a stopped
+    /// actor's.
     #[inline]
     pub fn may_have_slot(self, used: u32) -> bool {
         self.has_slot(used) || self.vacant().load() != 0

@@ -1,9 +1,8 @@
 //! A ring of slots with a flag in each, which is what both a mailbox and an inbox are.
 //!
-//! Messages are numbered, and a number names its slot. A writer fills the slot and then sets its
-//! flag. The worker polls the flag of its next number, and never writes to a filled slot. Writers
-//! learn elsewhere that a slot has been read: the host from the worker's status, and handlers from
-//! the inbox's depth.
+//! Messages are numbered, and a number names its slot. A writer fills the slot and then sets its flag. The worker polls
+//! the flag of its next number, and never writes to a filled slot. Writers learn elsewhere that a slot has been read:
+//! the host from the worker's status, and handlers from the inbox's count of unread messages.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -18,7 +17,8 @@ pub(crate) struct Ring<'a> {
     first: u64,
     mask: u32,
     slot_size: u32,
-    /// The mask of the ring whose laps the flags count. An overflow page uses its inbox's.
+    /// A flag says whether its slot was filled on an even or an odd *lap* of a ring. This is that ring's mask. An
+    /// overflow page uses the mask of its inbox's ring.
     lap_mask: u32,
     memory: PhantomData<&'a ()>,
 }
@@ -81,7 +81,7 @@ pub(super) unsafe fn flag_of<'a>(slot: u64) -> AtomicWord<'a> {
     unsafe { AtomicWord::at(slot + offset_of!(Frame, flag) as u64) }
 }
 
-/// Writes a frame but for its flag.
+/// Writes every field of a frame except its flag.
 ///
 /// # Safety
 ///
@@ -118,7 +118,7 @@ impl<'a> Message<'a> {
         Self { slot, flag, memory: PhantomData }
     }
 
-    /// See [`arch::opaque`].
+    /// The same message, with its origin hidden from the optimiser: see [`arch::opaque`].
     #[inline(always)]
     pub fn opaque(self) -> Self {
         Self { slot: arch::opaque(self.slot), flag: Flag(arch::opaque(self.flag.0)), ..self }

@@ -1,13 +1,13 @@
 //! Typed views of a kernel's memory. The core's pointer arithmetic is here, except for that of rounds.
 //!
-//! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its
-//! methods keep every access within that memory. Each file also holds one protocol, which decides
-//! whose turn it is at the bytes, and has a model test in `models`.
+//! A view is made from a map or a route by one `unsafe` call, which vouches for the memory. Its methods keep every
+//! access within that memory. Each file also holds one protocol, which decides who may access the bytes, and when. The
+//! protocols' model tests are in `models`.
 //!
 //! # Who writes what
 //!
-//! Only loads and stores are atomic over PCIe. So a word in host memory has one writer at a time, though
-//! not always the same one. Words that several workers write at once are in device memory.
+//! Only loads and stores are atomic over PCIe. So a word in host memory has one writer at a time, though the writer may
+//! change. Words that several workers write at once are in device memory.
 //!
 //! | in host memory | writer |
 //! | --- | --- |

@@ -1,8 +1,8 @@
-//! A worker's outbox, and the way of each entry out of it.
+//! A worker's outbox, and how each entry leaves it.
 //!
-//! A message leaves in three passes, with a fence between each two: it draws its ticket, fills its
-//! slot, and sets the slot's flag. Its posting remembers how far it has come, unless one lane sees it
-//! through all three.
+//! A message leaves in three passes, with a fence between each two: it draws its ticket, fills its slot, and sets the
+//! slot's flag. Its posting remembers how far it has come, unless one lane takes it through all three and so needs no
+//! record.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -52,7 +52,7 @@ impl<'a> Worker<'a> {
         unsafe { Place::at(address) }
     }
 
-    /// Puts an entry into the list of those that are to leave.
+    /// *Lists* an entry for sending: writes the posting at `position`, which names the entry.
     #[inline(always)]
     pub(crate) fn list(self, position: u32, entry: u32) {
         self.posting(position).set_whole(Posting { entry, stage: Posting::LISTED, place: 0 });
@@ -79,7 +79,7 @@ impl<'a> Worker<'a> {
         Outgoing { worker: self, entry, place, posting, has_advanced: false }
     }
 
-    /// The outbox's first `count` entries, which need not be listed. Their postings must not be saved.
+    /// The outbox's first `count` entries, whether or not they have postings. The caller must not `save` these values.
     #[inline(always)]
     pub(super) fn unlisted(self, count: u32) -> impl Iterator<Item = Outgoing<'a>> {
         (0..count.min(self.map.entry_count)).map(move |entry| Outgoing {
@@ -91,7 +91,7 @@ impl<'a> Worker<'a> {
         })
     }
 
-    /// Admits or undoes the spawn that an entry of this lane's stands for.
+    /// If this lane's entry `number` is a spawn, brings its actor to life, or frees the slot if the handler failed.
     #[inline]
     pub(crate) fn conclude_spawn(self, number: u32, succeeded: bool) {
         let place = self.entry(number).0;
@@ -104,7 +104,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Gives back the room in a bounded inbox that an entry of this lane's holds, for a message that is not to leave.
+    /// If this lane's entry `number` holds room in a bounded inbox, gives the room back. Its message will not be sent.
     #[inline]
     pub(crate) fn release_hold(self, number: u32) {
         let place = self.entry(number).0;
@@ -127,7 +127,7 @@ pub(crate) struct Outgoing<'a> {
     has_advanced: bool,
 }
 
-/// A slot that has been filled, or 0, and the flag that hands it to its worker.
+/// The address of a slot that has been filled, or 0, and the flag that hands it to its worker.
 #[derive(Debug)]
 pub(crate) struct PendingFlag<'a>(u64, Flag, PhantomData<&'a ()>);
 
@@ -198,7 +198,7 @@ impl<'a> Outgoing<'a> {
         (self.posting, self.has_advanced) = (Posting { stage, place, ..self.posting }, true);
     }
 
-    /// Writes down how far the message has come, for a later pass.
+    /// Writes the posting back to the outbox if it has changed, for a later pass.
     #[inline(always)]
     pub fn save(self) {
         if self.has_advanced {
@@ -213,10 +213,11 @@ impl<'a> Outgoing<'a> {
         self.advance(slots.lap(ticket) as u32 | length, slots.slot(ticket));
     }
 
-    /// Every lane calls this. A message that is ready gets its ticket, or becomes a dead letter. `drawn` gives the
-    /// next ticket for an inbox's key, if tickets were drawn ahead.
+    /// Every lane calls this. A message that does not wait for room gets its ticket, or becomes a dead letter. If
+    /// tickets were drawn ahead for an inbox, `drawn` maps its key to the queue word of the next one.
     ///
-    /// Returns the receiver's inbox key if that overflows, else that of one which slows the receiver, or 0.
+    /// Returns the key of the receiver's inbox if that overflows. Otherwise it returns the key of an overflowing inbox
+    /// that the receiver's own sends lead to, or 0.
     #[inline(always)]
     pub fn draw(
         &mut self,
@@ -225,7 +226,8 @@ impl<'a> Outgoing<'a> {
     ) -> u64 {
         let is_ready = self.kind().is_ready();
         let key = if is_ready { self.inbox_key() } else { 0 };
-        // A lane with no inbox holds its own, since an `Option` would cost a GPU registers in its whole loop.
+        // A lane with no inbox to send to uses its own worker's shard as a placeholder, since an `Option` would cost a
+        // GPU registers throughout its step loop.
         let (mut inbox, mut is_found) = (self.worker.shard(), false);
         if is_ready && let Some(kernel) = self.worker.find((key >> 32) as u32) {
             (inbox, is_found) = (kernel, true);
@@ -253,7 +255,8 @@ impl<'a> Outgoing<'a> {
         congestion
     }
 
-    /// Finds the slot of a message whose ticket was beyond the ring, unless the pool has no page.
+    /// Finds a slot in an overflow page for a message that did not fit in the ring. If the pool has no page, the
+    /// message waits for one, or for its slot in the ring to be free.
     #[inline]
     pub fn find_page(mut self, platform: &impl Platform) {
         let Some(inbox) =
@@ -308,8 +311,8 @@ impl<'a> Outgoing<'a> {
         Flag(flag.0 | u64::from(self.posting.stage & 3 << 30))
     }
 
-    /// Hands a slot that `fill` filled to its worker, and lists the message as gone. Returns whether
-    /// there was one.
+    /// Hands a slot that `fill` filled to its worker, and marks the posting as gone. Returns whether the message had a
+    /// slot.
     #[inline(always)]
     pub fn set_flag(self) -> bool {
         let has_slot = self.has_slot();
@@ -321,15 +324,15 @@ impl<'a> Outgoing<'a> {
         has_slot
     }
 
-    /// Lists a message that has left as gone.
+    /// Marks the posting as gone, once its message has left the outbox.
     #[inline(always)]
     pub fn forget(mut self) {
         self.advance(Posting::GONE, 0);
         self.save();
     }
 
-    /// Every lane calls this. The reports that fit are copied into the ring, in their order. Returns
-    /// whether this lane's was.
+    /// Every lane calls this. The reports that fit are copied into the ring, in their order. Returns whether this
+    /// lane's entry was copied.
     #[inline]
     pub fn report(&mut self, ring: &mut ReportRing) -> bool {
         let is_report = self.kind().is_report();

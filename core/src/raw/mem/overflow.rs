@@ -19,7 +19,8 @@ use super::{Ring, Shard};
 use crate::raw::arch::acquire;
 use crate::raw::{PAGE_ALIGN, PAGE_HEADER, Platform, TicketOwner};
 
-/// A link to a page: its address over `PAGE_ALIGN`, above the low 24 bits of its segment.
+/// A link to a page. The low 24 bits are those of the page's segment, and the rest is its address divided by
+/// `PAGE_ALIGN`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Page(pub u64);
 
@@ -31,18 +32,18 @@ impl Page {
         (self.0 >> 24) * PAGE_ALIGN as u64
     }
 
-    /// The link to the page before this one.
+    /// The link to the next older page in the list.
     ///
     /// # Safety
     ///
     /// The page is in an inbox's list, or is the caller's.
     #[inline]
     unsafe fn older<'a>(self) -> AtomicWord<'a> {
-        // SAFETY: a page begins with that word.
+        // SAFETY: a page begins with this link.
         unsafe { AtomicWord::at(self.address()) }
     }
 
-    /// The worker's own note of a later page, or `NONE`.
+    /// A link back to a newer page, or `NONE`. Only the worker uses it, to walk the list backwards.
     ///
     /// # Safety
     ///
@@ -61,7 +62,7 @@ impl<'a> Shard<'a> {
         self.overflow().load() != 0
     }
 
-    /// Positive if a page's segment comes after that of `ticket`, and negative if before. Both wrap.
+    /// Positive if a page's segment comes after that of `ticket`, and negative if before. Segment numbers wrap.
     #[inline]
     fn distance(self, page: Page, ticket: u32) -> i32 {
         let shift = self.route.page_shift;
@@ -137,9 +138,9 @@ impl<'a> Shard<'a> {
         page
     }
 
-    /// Frees the pages that the worker is done with, and returns the page of ticket `tail`, if it has
-    /// one. `hint` makes the way to the oldest page short. `is_empty` says that every ticket that was
-    /// drawn had been read, at some moment since `tail` last changed.
+    /// Frees the pages that the worker is done with, and returns the page of ticket `tail`, if it has one. `hint` is a
+    /// page near the oldest, which saves walking the whole list. `is_empty` says that every ticket that was drawn had
+    /// been read, at some moment since `tail` last changed.
     ///
     /// # Safety
     ///
@@ -169,8 +170,8 @@ impl<'a> Shard<'a> {
                     page.newer().set(hint.0);
                     (*hint, page) = (page, Page(older));
                 }
-                // A later ticket needs a page only if it is a whole ring ahead of an empty inbox's
-                // tail. A ring is at least as long as a page, so that is another segment.
+                // An empty inbox frees even the page of `tail`. A later ticket needs a page only if it is a whole ring
+                // ahead of the tail. A ring is at least as long as a page, so that ticket is in another segment.
                 match self.distance(page, tail) {
                     1.. => return Page::NONE,
                     0 if !is_empty => return page,

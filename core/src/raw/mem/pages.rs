@@ -9,11 +9,11 @@ use super::place::AtomicWord;
 use crate::raw::arch::acquire;
 use crate::raw::{PAGE_ALIGN, PAGE_SIZE, PagePool};
 
-/// The head of the free list holds a page's address over `PAGE_ALIGN`, above a count of changes that
-/// makes a swap fail if the list has changed meanwhile.
+/// The low bits of the free list's head count its changes, so that a swap fails if the list has changed meanwhile. The
+/// rest is the first page's address, divided by `PAGE_ALIGN`.
 const COUNT_BITS: u32 = 24;
 
-/// Where a free page holds the address of the next. An inbox never uses this word.
+/// The offset at which a free page holds the address of the next. An inbox never uses this word.
 const LINK: u64 = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +63,7 @@ impl Pages<'_> {
                 let next = |page: u64| Some(page + stride()).filter(|&next| next <= end);
                 break self.fresh.update(next)?;
             }
-            // SAFETY: the page stays valid even if another has just taken it.
+            // SAFETY: the page stays valid even if another worker has just taken it.
             match self.relink(seen, unsafe { AtomicWord::at(page + LINK) }.load()) {
                 Ok(()) => break page,
                 Err(now) => seen = now,

@@ -1,4 +1,5 @@
-//! The router's view of a [`Parcel`]: its columns, its counts, and the kernel's mailboxes and slots.
+//! The router's view of a [`Parcel`]: its columns, its counts, and the kernel's mailboxes and slots. A *column* is an
+//! array that holds one field, or the whole, of each message, reply or state.
 
 use core::mem::offset_of;
 
@@ -39,7 +40,7 @@ impl Column {
         element(self.address, item, self.stride)
     }
 
-    /// A word of an element. The last is filled up with zeros.
+    /// One 8-byte word of an element. The element's last word is padded with zeros.
     ///
     /// # Safety
     ///
@@ -63,7 +64,8 @@ impl Column {
     }
 }
 
-/// A parcel whose addresses are known to be valid. An *item* is the number of one of its messages or slots.
+/// A parcel whose addresses are known to be valid. An *item* is the number of one of its messages or slots. A *tile* is
+/// consecutive items that one warp counts, with one *bin* for each receiving worker, or a single bin for slots.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ParcelView<'a>(pub &'a Parcel);
 
@@ -83,7 +85,8 @@ impl<'a> ParcelView<'a> {
 
     #[inline(always)]
     fn number(array: u64, index: u32) -> Place<'a, u32> {
-        // SAFETY: each caller passes one of the parcel's arrays, and the view's user an element that is its lane's.
+        // SAFETY: each caller passes one of the parcel's arrays, and `new` requires that one lane at a time uses an
+        // element.
         unsafe { Place::at(element(array, index, 4)) }
     }
 
@@ -109,11 +112,11 @@ impl<'a> ParcelView<'a> {
 
     #[inline(always)]
     pub fn portion(self, worker: u32) -> Portion {
-        // SAFETY: there is one for each worker, and only the host writes them, between launches.
+        // SAFETY: there is a portion for each worker, and only the host writes them, between launches.
         unsafe { Place::at(element(self.0.portions, worker, size_of::<Portion>() as u32)) }.get()
     }
 
-    /// Raises the word of the `Findings` that has this offset to `value`.
+    /// Tells the host of a finding: raises the word at this offset in the `Findings` to at least `value`.
     #[inline(always)]
     fn find(self, offset: usize, value: u64) {
         // SAFETY: the findings are atomic words.
@@ -132,7 +135,7 @@ impl<'a> ParcelView<'a> {
         })
     }
 
-    /// Copies the parts of a value to element `item` of the outputs.
+    /// Copies each part of a reply or a state to element `item` of its output column.
     ///
     /// # Safety
     ///
@@ -147,7 +150,7 @@ impl<'a> ParcelView<'a> {
         }
     }
 
-    /// The index or hash of a message's receiver.
+    /// The index of a message's receiver, or its key's hash. An index that is out of range is reported, and gives `NONE`.
     #[inline(always)]
     pub fn receiver(self, item: u32) -> u32 {
         let Parcel { receivers, route, items, .. } = self.0;
@@ -190,7 +193,8 @@ impl<'a> ParcelView<'a> {
     ///
     /// # Safety
     ///
-    /// `index` is the message's receiver. The host has given it this number, once the worker had read that slot.
+    /// `index` is the message's receiver. The host has given the message this number, after the worker read the slot's
+    /// last message.
     #[inline(always)]
     pub unsafe fn fill(self, item: u32, index: u32, number: u32, stamp: Stamp) -> Filled<'a> {
         let (parcel, (worker, actor)) = (self.0, self.0.route.locate(index));
@@ -234,7 +238,7 @@ impl<'a> ParcelView<'a> {
     #[inline(always)]
     pub fn gather(self, item: u32) {
         let cell = self.cell(item);
-        // SAFETY: the cell is this lane's. Its reply follows its front, at a multiple of 8.
+        // SAFETY: the cell is this lane's. The reply's bytes follow its `Reply` header, at a multiple of 8.
         unsafe {
             let stamp = Place::at(cell + offset_of!(Reply, stamp) as u64).get();
             let front = Reply { flag: self.flag(item).load(), stamp };
@@ -256,7 +260,7 @@ impl<'a> ParcelView<'a> {
         (unsafe { Shard::new(route, 0, route.base) }.sibling(worker), position)
     }
 
-    /// Whether a slot has an actor, which may be a poisoned one.
+    /// Whether a slot has an actor, even one that a failure has poisoned.
     #[inline(always)]
     pub fn is_alive(self, item: u32) -> bool {
         let (shard, position) = self.slot(item);
@@ -268,7 +272,7 @@ impl<'a> ParcelView<'a> {
         }
     }
 
-    /// Copies a slot's state, and any key, to element `place` of the outputs if they have that much room.
+    /// Copies a slot's state, and any key, to element `place` of the output columns, unless they are too short.
     #[inline(always)]
     pub fn export(self, item: u32, place: u32) {
         let (Parcel { route, receivers, .. }, (shard, position)) = (self.0, self.slot(item));

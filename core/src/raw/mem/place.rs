@@ -1,4 +1,4 @@
-//! The smallest views: one value, one atomic word, and the bytes of one message.
+//! The smallest typed views of memory: one value, one atomic word, and the bytes of one message.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -97,7 +97,7 @@ impl AtomicWord<'_> {
         unsafe { arch::max(self.0, value) }
     }
 
-    /// Replaces `expected`, or returns what is there instead. It acquires and releases.
+    /// Compare-and-swap, with acquire and release ordering. If the word is not `expected`, the error holds its value.
     #[inline(always)]
     pub fn swap_if(self, expected: u64, new: u64) -> Result<(), u64> {
         // SAFETY: the word is valid and aligned, and is only accessed atomically.
@@ -105,7 +105,8 @@ impl AtomicWord<'_> {
         if old == expected { Ok(()) } else { Err(old) }
     }
 
-    /// Replaces the word unless `next` gives nothing for it, and returns the value that it replaced.
+    /// Atomically replaces the word with `next(word)`, and returns the old value. If `next` gives `None`, nothing
+    /// changes.
     #[inline]
     pub fn update(self, next: impl Fn(u64) -> Option<u64>) -> Option<u64> {
         let mut seen = self.load();
@@ -190,11 +191,11 @@ impl Payload<'_> {
 /// Both addresses are aligned to 8 and valid for `length` rounded up to 8, and do not overlap.
 #[inline(always)]
 pub(super) unsafe fn copy_words(from: u64, to: u64, length: u32) {
-    // No payload is long enough to wrap, which `div_ceil` would allow for.
+    // This avoids `div_ceil`, which allows for overflow. No payload is long enough for the sum to wrap.
     let words = (length.wrapping_add(7) / 8) as usize;
     let (from, to) = (pointer::<u64>(from), pointer::<u64>(to));
-    // SAFETY: both ranges are aligned, apart, and `words` long. Most payloads are short, and a call
-    // would cost more than they.
+    // SAFETY: both ranges are aligned, apart, and `words` long. Most payloads are short, and a call to `memcpy` would
+    // cost more than the copy.
     unsafe {
         let copy = |word: usize| arch::write(to.add(word), arch::read(from.add(word)));
         match words {
@@ -250,7 +251,7 @@ pub unsafe fn read_payload<T: Bytes>(payload: *const u8) -> T {
     }
 }
 
-/// Writes a value's canonical bytes.
+/// Writes a value's canonical bytes, in which padding and unused bytes are zeros.
 ///
 /// # Safety
 ///

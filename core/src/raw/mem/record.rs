@@ -4,7 +4,7 @@ use super::place::{Payload, Place, copy_bytes, copy_words, element, pointer};
 use super::{Message, Slot, Worker};
 use crate::raw::{Entry, Frame, Journal, Outcome, Record, Stamp};
 
-/// A record that is this lane's.
+/// The address of one message's record, which only this lane uses.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Recording(core::num::NonZeroU64);
 
@@ -26,7 +26,7 @@ impl Recording {
         unsafe { Place::at(self.0.get()) }
     }
 
-    /// The part between two of the map's offsets.
+    /// The bytes of the record between two offsets from the map's `parts`.
     #[inline]
     fn part<'a>(self, start: u32, end: u32) -> Payload<'a> {
         // SAFETY: only this lane has the record, and the map's offsets are multiples of 8 within it.
@@ -41,13 +41,13 @@ impl Recording {
         unsafe { copy_bytes(actor.state(), to, size) };
     }
 
-    /// Writes what every message's record has.
+    /// Writes the fields that a record has even if no handler ran.
     #[inline]
     pub fn identify(self, number: u64, frame: Frame, now: Stamp, outcome: Outcome) {
         self.record().set(Record { number, frame, now, outcome, ..self.record().get() });
     }
 
-    /// Writes what the handler starts with.
+    /// Records the handler's inputs: the actor's state and key, and the message.
     #[inline]
     pub fn begin<'a>(self, worker: Worker<'a>, actor: &Slot<'_>, message: Message<'a>) {
         let parts = &worker.map.parts;
@@ -79,8 +79,8 @@ impl Recording {
         }
     }
 
-    /// Writes what the handler did, before any of it is undone or sent. Its entries begin at `first`,
-    /// and the first of those is a reply's if `reports_reply`.
+    /// Records the handler's results, before any entry is undone or sent. Its entries begin at `first`. With
+    /// `reports_reply`, the first entry is the reply to a forwarded `ask`.
     #[inline]
     pub fn end(
         self,

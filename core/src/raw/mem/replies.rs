@@ -1,8 +1,8 @@
 //! Reply cells. Each `ask` has its own, so one that is slow or dropped blocks no other.
 //!
-//! A ticket is the right to write one cell once. Its holder writes the reply, passes a fence that
-//! reaches the host, and sets the flag. The host polls the flag. A parcel's cells need no such fence,
-//! since they are read only once the worker's status shows that it has taken their messages.
+//! A reply ticket is the right to write one cell once. Its holder writes the reply, passes a fence that reaches the
+//! host, and sets the flag. The host polls the flag. A parcel's cells need no such fence, since they are read only once
+//! the worker's status shows that it has taken their messages.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -12,7 +12,7 @@ use super::place::{AtomicWord, HostWord, Payload, Place, element, pointer};
 use crate::raw::arch::host_acquire;
 use crate::raw::{Parcel, Reply, ReplyTicket, Stamp, Verdict, WorkerMap};
 
-/// Only a GPU has a router. The models have one too.
+/// Parcels need the router, which only a GPU and the model tests have.
 const HAS_PARCELS: bool = cfg!(any(target_arch = "nvptx64", test));
 
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,7 @@ pub struct Cells<'a> {
     memory: PhantomData<&'a ()>,
 }
 
-/// A cell that is the holder's to answer in.
+/// One reply cell, with the ticket that allows its holder to write the reply.
 #[derive(Debug)]
 pub struct Cell<'a> {
     address: u64,
@@ -108,7 +108,8 @@ impl<'a> Cell<'a> {
         self.flag().store(self.ticket.flag(verdict));
     }
 
-    /// Answers from the host, with a reply that came another way. It is cut to the cell.
+    /// Lets the host fill the cell itself, with a reply that came another way, such as in a report or on a reply line.
+    /// The reply is truncated to fit.
     ///
     /// # Safety
     ///

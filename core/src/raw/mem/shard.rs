@@ -15,7 +15,7 @@ pub(crate) struct Shard<'a> {
     pub(super) base: u64,
 }
 
-/// Defines a method for each of some words of the header.
+/// Defines an accessor for each named word of `ShardHeader`. `own` uses this shard's header, and `first` that of shard 0.
 macro_rules! header_words {
     ($base:ident: $($visibility:vis $name:ident),*) => {$(
         #[inline(always)]
@@ -29,8 +29,8 @@ macro_rules! header_words {
 impl<'a> Shard<'a> {
     /// # Safety
     ///
-    /// The route comes from `Plan::map`, its region is valid for `'a` and was seeded, and `base` is
-    /// that of its shard `number`.
+    /// The route comes from `Plan::map`, its private region is valid for `'a` and was initialised by the host, and
+    /// `base` is the address of shard `number`.
     #[inline(always)]
     pub(super) unsafe fn new(route: &'a Route, number: u32, base: u64) -> Self {
         Self { route, number, base }
@@ -66,7 +66,7 @@ impl<'a> Shard<'a> {
         unsafe { AtomicWord::at(element(words, need as u32, 8)) }
     }
 
-    /// How many items of a quota the worker's handlers have made.
+    /// How many events, publications or timers the worker's handlers have made. `quota` says which.
     #[inline]
     pub fn used(self, quota: Quota) -> AtomicWord<'a> {
         let words = self.base + offset_of!(ShardHeader, used) as u64;
@@ -74,7 +74,7 @@ impl<'a> Shard<'a> {
         unsafe { AtomicWord::at(element(words, quota as u32, 8)) }
     }
 
-    /// A place in the kernel's table of buffers.
+    /// Entry `number` of the kernel's table of buffers, or `None` beyond its end.
     #[inline]
     pub fn buffer(self, number: u32) -> Option<BufferEntry> {
         let header = self.first() + offset_of!(ShardHeader, buffers) as u64;

@@ -1,13 +1,13 @@
-//! A worker's part of the shared region: its words, request, reports and log lines.
+//! A worker's part of the shared region: its atomic words, the host's request to spawn or stop, reports and log lines.
 //!
-//! Each of the three rings here has one writer, the worker, and a pair of counts that says which of
-//! its places are the host's.
+//! Reports, log lines and the Checked tier's records each have a ring, which only the worker writes. A pair of counts
+//! says which of a ring's places the host may read.
 
 use super::Cells;
 use super::place::{HostWord, element};
 use crate::raw::{Line, Total, Word, WorkerMap};
 
-/// A map whose shared addresses are known to be valid.
+/// A worker's map, whose addresses in the shared region are known to be valid.
 #[derive(Clone, Copy, Debug)]
 pub struct SharedPart<'a>(pub(crate) &'a WorkerMap);
 
@@ -27,10 +27,12 @@ impl<'a> SharedPart<'a> {
         unsafe { HostWord::at(self.0.words.wrapping_add(word.0 as u64)) }
     }
 
-    /// One of the totals that the status gateway publishes. Without a stream it is some other atomic word.
+    /// One of the kernel's totals, which the status gateway publishes. A kernel without a stream has none, and gets an
+    /// unrelated atomic word.
     #[inline(always)]
     pub fn total(self, total: Total) -> HostWord<'a> {
-        // SAFETY: the plan laid out an atomic word for each total, or else the region begins there with a worker's words.
+        // SAFETY: the plan laid out an atomic word for each total, or else the address is the region's start, which has
+        // a worker's atomic words.
         unsafe { HostWord::at(element(self.0.published_totals, total as u32, 8)) }
     }
 
@@ -82,12 +84,12 @@ mod host {
     }
 
     impl<'a> SharedPart<'a> {
-        /// Writes message `number` into the mailbox. Its second part goes to the next multiple of 8.
+        /// Writes message `number` into the mailbox. The second of `parts` follows the first, at the next multiple of 8.
         ///
         /// # Safety
         ///
-        /// The mailbox is in the shared region, and the caller is its one writer. The worker has read
-        /// the slot's last message. A ticket in the frame is one of this worker's, and is in no other.
+        /// The mailbox is in the shared region, and the caller is its one writer. The worker has read the slot's last
+        /// message. Any reply ticket in the frame is one of this worker's, and is in no other frame.
         ///
         /// # Panics
         ///
@@ -108,7 +110,8 @@ mod host {
                 let ring = Ring::new(map.mailbox, mask, map.mailbox_slot_size, mask);
                 let slot = ring.slot(number);
                 let payload = pointer::<u8>(slot + size_of::<Frame>() as u64);
-                // The worker read these lines a lap ago, and taking one back stalls the next atomic.
+                // The worker read the cache lines ahead on the ring's last lap. Without a prefetch, taking one back
+                // from its cache would stall the next atomic operation.
                 arch::prefetch(payload.wrapping_add(512), true);
                 write_frame(slot, &frame);
                 payload.copy_from_nonoverlapping(first.as_ptr(), first.len());
@@ -140,7 +143,7 @@ mod host {
         ///
         /// # Safety
         ///
-        /// The request is the host's, and no other thread uses it.
+        /// The worker has no request left to serve, and no other thread uses the request.
         ///
         /// # Panics
         ///
@@ -170,8 +173,8 @@ mod host {
         /// `number` is from `REPORT_TAIL` up to `REPORT_HEAD`, and the tail stays while this is used.
         pub unsafe fn report(self, number: u64) -> (&'a Entry, &'a [u8]) {
             let address = self.report_address(number);
-            // SAFETY: the worker has written this report, and leaves it alone until the tail moves.
-            // The length is cut to the place.
+            // SAFETY: the worker has written this report, and leaves it alone until the tail moves. The length is
+            // clamped to the room for a payload.
             unsafe {
                 let entry = &*pointer::<Entry>(address);
                 let length = entry.length.min(self.0.payload_size()) as usize;

@@ -1,7 +1,9 @@
 //! Which actors of a shard are alive: spawning, stopping, and what a failure does.
 //!
-//! A slot's generation is even while it has an actor, and odd while it is empty. An actor's slot is
-//! its worker's. An empty one is on the shard's lock-free list, and belongs to whoever takes it off.
+//! A slot's generation is even while it has an actor, and odd while it is empty. A slot with an actor belongs to its
+//! worker. An empty slot is on the shard's lock-free list, and belongs to whoever takes it off. Under one-for-all
+//! supervision, the kernel's *epoch* counts the restarts of all actors, and each slot notes the epoch in which its
+//! actor last started.
 
 use super::Shard;
 use super::layers::Row;
@@ -35,7 +37,7 @@ impl<'a> Shard<'a> {
         pointer(unsafe { self.row(position) }.field(self.route.links, 4))
     }
 
-    /// Asks for the cache lines of an actor that is about to get a message.
+    /// Prefetches the state and generation of an actor that is about to get a message.
     #[inline(always)]
     pub fn prefetch_actor<const MAY_GROW: bool>(self, position: u32) {
         let route = self.route;
@@ -57,7 +59,7 @@ impl<'a> Shard<'a> {
         self.current_epoch() & ShardHeader::ALL_STOPPED != 0
     }
 
-    /// The address of the state that an actor restarts from, under rules that restart.
+    /// The address of the state that an actor restarts from, if the kernel's supervision restarts actors.
     #[inline(always)]
     fn first_state(self, row: Row, generation: u32) -> u64 {
         let route = self.route;
@@ -67,7 +69,8 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// The address of a slot's state, or of its first one if it has missed a restart of all actors.
+    /// The address of a slot's state. If the actor has yet to apply a one-for-all restart, this gives the state that it
+    /// will restart from.
     ///
     /// # Safety
     ///
@@ -101,7 +104,8 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// Makes `first` the head of the list of empty slots. A count in the upper half makes it fail after any change.
+    /// Makes `first` the head of the list of empty slots. It fails if the head is no longer `seen`. The head's upper
+    /// half counts changes, which prevents the ABA problem.
     #[inline]
     fn relink(self, seen: u64, first: u32) -> Result<(), u64> {
         self.vacant().swap_if(seen, (seen >> 32).wrapping_add(1) << 32 | u64::from(first))
@@ -123,8 +127,8 @@ impl<'a> Shard<'a> {
         None
     }
 
-    /// Takes an empty slot of the kernel, trying this shard before the others, and writes a state into
-    /// it. Returns the address that the actor will have once it is admitted.
+    /// Takes an empty slot of the kernel, trying this shard before the others, and writes a state into it. Returns the
+    /// address that the actor will have once `admit` has brought it to life.
     #[inline]
     pub fn spawn(mut self, state: &[u8]) -> Option<RawAddr> {
         let (route, epoch) = (self.route, self.current_epoch());
@@ -140,7 +144,7 @@ impl<'a> Shard<'a> {
             })
         });
         let Some(position) = position else {
-            // The budget may have refused the last request, and have room by now.
+            // Ask for a layer again: the memory budget may have refused the last request, but have room by now.
             if route.layers.grows() {
                 self.ask_for_slot(self.vacant().load() as u32, Need::Refusable);
             }
@@ -167,7 +171,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// The slot of an actor that `spawn` gave, in this shard's kernel.
+    /// The slot of an actor whose address `spawn` returned. It may be in any shard of this kernel.
     ///
     /// # Safety
     ///
@@ -197,14 +201,14 @@ impl<'a> Shard<'a> {
             return None;
         }
         if generation != 0 && self.route.keys.is_keyed == 0 {
-            // Pairs with the fence in `admit`. Only a guessed address needs it: any other has come by
-            // way of a message, which ordered the spawn before this.
+            // Pairs with the fence in `admit`. Only a guessed address needs this fence. Any other address came in a
+            // message, which already orders the spawn before this point.
             fence!("find-spawned");
         }
         (self.route.epochs == 0 || slot.follow_epoch()).then_some(slot)
     }
 
-    /// The slot at a position, with no look at its generation.
+    /// The slot at a position, without checking its generation.
     ///
     /// # Safety
     ///
@@ -243,10 +247,11 @@ impl Slot<'_> {
         handler: impl FnOnce(&mut A) -> T,
     ) -> T {
         let state = pointer::<A>(self.row.field(self.shard.route.states, size_of::<A>() as u32));
-        // On one lane even an unused copy would take stack in a debug build.
+        // This is compiled only for the GPU. On the CPU, even an unused copy of the state would take stack in a debug
+        // build.
         #[cfg(target_arch = "nvptx64")]
         if lanes.are_many() {
-            // SAFETY: every lane has its copy before they meet, and the leader writes after that.
+            // SAFETY: every lane takes its copy before the barrier in `meet`, and the leader writes after it.
             let mut copy = unsafe { state.read() };
             let result = handler(&mut copy);
             lanes.meet();
@@ -269,7 +274,7 @@ impl Slot<'_> {
         self.shard.set_generation(self.row, self.generation);
     }
 
-    /// Empties the slot of an actor that is alive, or was about to be.
+    /// Empties the slot of an actor that is alive, or that was spawned but not admitted.
     #[inline]
     pub fn vacate(self) {
         let Self { shard, row, position, generation } = self;
@@ -303,7 +308,7 @@ impl Slot<'_> {
         if epoch & ShardHeader::ALL_STOPPED != 0 {
             return false;
         }
-        // SAFETY: the slot is the holder's, and such a kernel has the array of epochs.
+        // SAFETY: the slot is the holder's, and a kernel with one-for-all supervision has the array of epochs.
         let own = unsafe { Place::at(self.row.field(shard.route.epochs, 4)) };
         if epoch as u32 != own.get() {
             own.set(epoch as u32);
@@ -312,15 +317,15 @@ impl Slot<'_> {
         true
     }
 
-    /// Gives the actor its first state again. Only rules that restart call this.
+    /// Gives the actor its first state again. It is only called if the kernel's supervision restarts actors.
     #[inline(always)]
     fn reset(&self) {
         let first = self.shard.first_state(self.row, self.generation);
-        // SAFETY: the slot is the holder's, and rules that restart have the first state.
+        // SAFETY: the slot is the holder's, and a kernel that restarts actors keeps their first state.
         unsafe { copy_bytes(pointer(first), self.state(), self.shard.route.state_size) };
     }
 
-    /// Applies the kernel's rules to an actor whose handler failed, and returns the action that was taken.
+    /// Applies the kernel's supervision rules to an actor whose handler failed, and returns the action that was taken.
     #[cold]
     #[inline(never)]
     pub fn supervise(self, panicked: bool, now: Stamp) -> Action {
@@ -342,7 +347,8 @@ impl Slot<'_> {
         }
         if action == Action::RESTART {
             let address = self.row.field(shard.route.restarts, 8);
-            // SAFETY: the slot is the holder's, and rules that restart have the array of records.
+            // SAFETY: the slot is the holder's, and a kernel that restarts single actors has a record of restarts for
+            // each.
             let record = unsafe { Place::at(address) };
             if let Some(next) = restart(record.get()) {
                 record.set(next);

@@ -1,7 +1,8 @@
-//! The rest of a worker's outbox, for handlers with extra sends. It is made of overflow pages.
+//! The spill: more entries for a worker's outbox, for handlers that send more than their `SENDS`. It is made of
+//! overflow pages.
 //!
-//! Entry and posting `entry_count + n` are element `n` here. The shard's [`Spill`] leads to directory
-//! pages, which lead to the pages of elements. Only the leader changes any of that, between barriers.
+//! Entry and posting `entry_count + n` are element `n` of the spill. The shard's [`Spill`] leads to directory pages,
+//! which lead to the pages of elements. Only the leader changes these links, between barriers.
 
 use core::mem::offset_of;
 
@@ -14,11 +15,11 @@ use crate::raw::{Grant, LaneNotes, PAGE_HEADER, Platform, Spill};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spilled {
     Granted,
-    /// The pool has to grow first.
+    /// The pool of pages has to grow first.
     Later,
     /// The memory budget lacks this many pages for now.
     Lacks(u32),
-    /// They would take more than the whole memory budget.
+    /// The entries would take more pages than the memory budget ever allows one handler.
     Refused,
 }
 
@@ -51,7 +52,8 @@ impl<'a> Worker<'a> {
         unsafe { Place::at(element(links, page % Spill::LINKS, 8)) }
     }
 
-    /// The address of the entry with this number, which its posting follows. `None` if there is none.
+    /// The address of an entry in the spill, or `None` if the spill has no entry with this number. The entry's posting
+    /// follows it.
     #[cold]
     #[inline(never)]
     pub(super) fn spilled(self, number: u32) -> Option<core::num::NonZeroU64> {
@@ -63,15 +65,15 @@ impl<'a> Worker<'a> {
             .and_then(core::num::NonZeroU64::new)
     }
 
-    /// The entries that a lane has been given.
+    /// Which entries of the spill a lane has been given for its message's extra sends.
     #[inline(always)]
     pub(crate) fn grant(self, lane: u32) -> Place<'a, Grant> {
         // SAFETY: the leader writes it between barriers.
         unsafe { Place::at(self.notes(lane) + offset_of!(LaneNotes, grant) as u64) }
     }
 
-    /// Takes pages until there are `count` entries from the number `first` on. A message that `can_wait` stays within the
-    /// budget's margin, and any other may go as far again.
+    /// Takes pages until there are `count` entries from the number `first` on. For a message that `can_wait`, the pages
+    /// in use stay within the budget's `most`. For any other they may reach twice that.
     #[inline]
     fn extend_spill(
         self,
@@ -91,7 +93,7 @@ impl<'a> Worker<'a> {
         let has_empty_directory = pages % Spill::LINKS == 0 && self.directory(pages).get() != 0;
         let mut lacking = with_directories(last + 1)
             .saturating_sub(with_directories(pages) + u32::from(has_empty_directory));
-        // All are charged at once, so that workers cannot each hold a part and wait for the rest.
+        // All the pages are charged to the budget at once, so that workers cannot each hold a part and wait for the rest.
         let most = if can_wait { budget.most } else { budget.most.saturating_mul(2) };
         if lacking != 0 && !self.charge_pages(lacking, most) {
             return Spilled::Lacks(lacking);

@@ -1,4 +1,4 @@
-//! A worker's state, which all its lanes read and only the leader writes.
+//! A worker's `WorkerState`, not an actor's state, which all its lanes read and only the leader writes.
 
 use core::ops::{Deref, Range};
 
@@ -7,8 +7,8 @@ use super::{Page, Ring, Worker};
 use crate::raw::arch::{self, LANES};
 use crate::raw::{Platform, Word, WorkerState};
 
-/// Each lane has one view. They all call [`update`](Self::update) together, and it needs `&mut`, so no
-/// lane holds a reference while the leader writes.
+/// Access to the `WorkerState`. Each lane has one view. They all call [`update`](Self::update) together, and it needs
+/// `&mut`, so no lane holds a reference while the leader writes.
 #[derive(Debug)]
 pub(crate) struct StateView<'a> {
     pub worker: Worker<'a>,
@@ -55,7 +55,7 @@ impl<'a> StateView<'a> {
     /// Calls `each` with this lane's share of some words of the status.
     #[inline(always)]
     fn for_words(&self, words: Range<u32>, each: impl Fn(u32, u64)) {
-        // SAFETY: the state begins with the status, and every range is one of its groups.
+        // SAFETY: the state begins with the status, and every range is a group of words within the status.
         let read = |word| unsafe { Place::at(element(self.state.addr() as u64, word, 8)) }.get();
         if LANES == 1 {
             words.for_each(|word| each(word, read(word)));
@@ -66,7 +66,7 @@ impl<'a> StateView<'a> {
         }
     }
 
-    /// Shows one group of the status to the host, or to the status gateway.
+    /// Shows one group of the status's words, such as `Status::ENDS`, to the host, or to the status gateway.
     #[inline(always)]
     pub fn show(&self, group: Range<u32>) {
         self.for_words(group, |word, value| self.shown(word).store(value));
@@ -93,8 +93,8 @@ impl<'a> StateView<'a> {
         (self.page != 0).then(|| unsafe { self.worker.shard().slots_of(Page(self.page)) })
     }
 
-    /// Frees the overflow pages that have been read, and finds that of the next message. No lane may
-    /// still have a message.
+    /// Frees the overflow pages that have been read, and finds that of the next message. No lane may still be using a
+    /// message, since its page may be freed.
     #[inline]
     pub fn turn_pages(&mut self, pool: &impl Platform) {
         let shard = self.worker.shard();

@@ -1,4 +1,4 @@
-//! A worker's status as the status gateway sees it: in the shard, and as a copy of its own.
+//! The status gateway's access to a worker's status: the original in the shard, the gateway's own copy, and the host's.
 
 use super::place::{AtomicWord, HostWord, Place, element};
 use crate::raw::{Status, Total, Word, WorkerMap};
@@ -43,7 +43,7 @@ impl<'a> StatusView<'a> {
         unsafe { AtomicWord::at(element(self.map.totals, total as u32, 8)) }
     }
 
-    /// The host's copy of that total.
+    /// The host's copy of one of the kernel's totals.
     #[inline(always)]
     pub fn published_total(self, total: Total) -> HostWord<'a> {
         // SAFETY: the map's shared region is valid for `'a`.

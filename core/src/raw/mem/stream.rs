@@ -1,4 +1,5 @@
-//! Both ends of a kernel's stream. [`Unit`] describes its format.
+//! Both ends of a kernel's stream. It is a ring of 16-byte *units*, in *blocks* of 32. A unit is a message, or the
+//! *header* of the messages that follow it. [`Unit`] describes the format.
 
 use super::Ring;
 use super::mailbox::{flag_of, write_frame};
@@ -28,7 +29,7 @@ fn payload_address(map: &GatewayMap, place: u32) -> u64 {
     element(map.payloads, place.min(map.payload_count - 1), map.route.message_size.max(8))
 }
 
-/// A gateway's end.
+/// A stream gateway's end of the stream.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gateway<'a> {
     pub map: &'a GatewayMap,
@@ -39,7 +40,7 @@ pub(crate) struct Gateway<'a> {
 pub(crate) struct Filled<'a>(pub(super) AtomicWord<'a>, pub(super) Flag);
 
 impl Filled<'_> {
-    /// A fence comes between the filling and this.
+    /// Hands the slot to its worker. The caller fences between filling the slot and this call.
     #[inline(always)]
     pub fn set_flag(self) {
         self.0.store(self.1.0);
@@ -62,14 +63,15 @@ impl<'a> Gateway<'a> {
         unsafe { word(self.map, number) }
     }
 
-    /// The poller's copy of the host's head, in device memory.
+    /// A copy in device memory of how many units the host has published. One gateway polls the host and writes it for
+    /// the others.
     #[inline(always)]
     pub fn relayed_head(self) -> AtomicWord<'a> {
         // SAFETY: the plan laid out two words at `relay`, and gateways reach them only as atomic words.
         unsafe { AtomicWord::at(self.map.relay) }
     }
 
-    /// The poller's copy of the host's signals, in device memory.
+    /// A copy in device memory of the host's count of changes to commands. The gateway that polls the host writes it.
     #[inline(always)]
     pub fn relayed_signals(self) -> AtomicWord<'a> {
         // SAFETY: this is the second of the two atomic words that the plan laid out at `relay`.
@@ -111,8 +113,8 @@ impl<'a> Gateway<'a> {
     ///
     /// # Safety
     ///
-    /// A message comes from `unit`, has not been copied before, and is no other lane's. `run` is that
-    /// of its header. The gateway has not shown the message to the host as done.
+    /// A message comes from `unit`, has not been copied before, and is no other lane's. `run` comes from the message's
+    /// header. The gateway has not shown the message to the host as done.
     #[inline(always)]
     pub unsafe fn fill(self, message: Option<Unit>, run: Run) -> Option<Filled<'a>> {
         let (map, route) = (self.map, &self.map.route);
@@ -165,7 +167,7 @@ impl<'a> Gateway<'a> {
     }
 }
 
-/// The host's end.
+/// The host's end of the stream.
 #[cfg(not(target_arch = "nvptx64"))]
 #[derive(Clone, Copy, Debug)]
 pub struct Stream<'a>(&'a GatewayMap);
@@ -201,11 +203,12 @@ impl<'a> Stream<'a> {
 
     /// # Safety
     ///
-    /// The caller is the one writer, and the position is from the head up to a ring beyond the tail.
-    /// A message's unit meets the requirements of `Gateway::new`, and its ticket those of `Worker::new`.
+    /// The caller is the one writer, and the position is at or after the head, and less than the ring's length after
+    /// the tail. A message's unit meets the requirements of `Gateway::new`, and its ticket those of `Worker::new`.
     #[inline(always)]
     pub unsafe fn write(self, position: u64, unit: Unit) {
-        // SAFETY: no gateway reads the unit, since it is beyond the head and its last lap is done with.
+        // SAFETY: no gateway reads the unit, since it is beyond the head and the gateways are done with the unit that
+        // was there a lap ago.
         unsafe { Place::at(unit_address(self.0, position)) }.set(unit);
     }
 
@@ -232,14 +235,14 @@ impl<'a> Stream<'a> {
     ///
     /// # Safety
     ///
-    /// They have been written, and each block of them begins with a header.
+    /// Those units have been written, and each block of them begins with a header.
     #[inline]
     pub unsafe fn publish(self, head: u64) {
         arch::host_fence!("stream-head");
         self.word(GatewayMap::HEAD).store(head);
     }
 
-    /// Tells the gateways that some worker's command has changed. The host's threads take turns at this.
+    /// Tells the gateways that some worker's command has changed. Only one of the host's threads may call this at a time.
     pub fn signal(self) {
         let signals = self.word(GatewayMap::SIGNALS);
         arch::host_fence!("stream-head");

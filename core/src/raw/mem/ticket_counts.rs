@@ -4,8 +4,8 @@ use super::outbox::Outgoing;
 use super::{InboxWord, Ring, Worker};
 use crate::raw::Platform;
 
-/// How many inboxes it can count for. Each has one place, by its key. If two want the same, the
-/// second's tickets are drawn one at a time.
+/// The size of the hash table of inboxes, which has no probing. If two inboxes' keys collide, the second inbox's
+/// tickets are drawn one at a time.
 const PLACES: usize = 16;
 
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ struct InboxCount<'a> {
     /// The inbox's key, or 0.
     inbox: u64,
     count: u32,
-    /// The inbox's word as the next message would have seen it, had it drawn its own ticket.
+    /// The inbox's queue word as the next message would have seen it, had it drawn its own ticket.
     next: u64,
     /// The ring and the size of its largest message, if all the tickets have their slots there.
     ring: Option<(Ring<'a>, u32)>,
@@ -34,7 +34,7 @@ impl<'a> TicketCounts<'a> {
         ((inbox >> 32) as u32).wrapping_mul(7).wrapping_add(inbox as u32) as usize % PLACES
     }
 
-    /// Counts the messages among the outbox's first `end` postings that are ready, by their inboxes.
+    /// Counts, for each inbox, the messages that can draw their tickets among the outbox's first `end` postings.
     #[inline(never)]
     pub fn count(&mut self, worker: Worker<'_>, end: u32) {
         for position in 0..end {
@@ -54,8 +54,8 @@ impl<'a> TicketCounts<'a> {
         }
     }
 
-    /// Counts the outbox's first `end` entries, which are not listed, if all are ready messages for one inbox. Returns
-    /// whether they are.
+    /// Counts the outbox's first `end` entries, which have no postings, if all are messages for one inbox and can draw
+    /// their tickets. Returns whether that is so.
     #[inline(never)]
     pub fn count_run(&mut self, worker: Worker<'_>, end: u32) -> bool {
         let inbox = worker.unlisted(end).next().map_or(0, |first| first.inbox_key());
@@ -68,7 +68,8 @@ impl<'a> TicketCounts<'a> {
         is_run
     }
 
-    /// Draws the tickets of all that was counted. Returns what [`Outgoing::draw`] does.
+    /// Draws the tickets of all counted messages. Like [`Outgoing::draw`], it returns the key of an overflowing inbox,
+    /// or 0.
     #[inline(always)]
     pub fn draw(&mut self, worker: Worker<'a>, platform: &impl Platform) -> u64 {
         let (mut used, mut congestion) = (self.used, 0);
@@ -88,7 +89,7 @@ impl<'a> TicketCounts<'a> {
         congestion
     }
 
-    /// Whether each message can get its slot from [`assign`](Self::assign), with no pass of its own.
+    /// Whether each message can get its slot from [`assign`](Self::assign), so that no separate pass has to draw tickets.
     #[inline(always)]
     pub fn is_complete(&self) -> bool {
         self.used != 0 && !self.has_exception
@@ -104,7 +105,7 @@ impl<'a> TicketCounts<'a> {
         Some(next)
     }
 
-    /// Gives `each` the messages that `count_run` counted, with their slots. The counts are complete.
+    /// Gives `each` the messages that `count_run` counted, with their slots. `is_complete` must be true.
     #[inline(always)]
     pub fn assign_run(&self, worker: Worker<'a>, each: impl Fn(&Outgoing<'a>)) {
         if let Some(&InboxCount { ring: Some((ring, room)), next, count, .. }) =
@@ -117,7 +118,7 @@ impl<'a> TicketCounts<'a> {
         }
     }
 
-    /// Gives a message that was counted its slot. The counts are complete.
+    /// Gives a counted message its slot. `is_complete` must be true.
     #[inline(always)]
     pub fn assign<'o>(&mut self, mut message: Outgoing<'o>) -> Outgoing<'o> {
         if message.kind().is_ready()

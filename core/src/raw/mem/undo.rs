@@ -1,4 +1,5 @@
-//! A worker's part of the [undo log](UndoHeader).
+//! A worker's part of the [undo log](UndoHeader). It keeps copies of actors' slots from before they change, so that the
+//! host can read a running kernel as it was at one moment.
 
 use super::Shard;
 use super::place::{Place, copy_bytes, pointer};
@@ -18,13 +19,14 @@ impl<'a> UndoLog<'a> {
     #[inline]
     pub unsafe fn of(shard: Shard<'a>) -> Self {
         let address = shard.undo_log().load();
-        // SAFETY: the host has laid the log out before that command, and writes it only while the worker is frozen.
+        // SAFETY: the host has laid the log out before the command to keep it, and writes it only while the worker is
+        // frozen.
         Self { shard, address, header: unsafe { Place::at(address) }.get() }
     }
 
     #[inline]
     fn count(self) -> Place<'a, u64> {
-        // SAFETY: the log has a count for each worker, which only that one's leader writes, between barriers.
+        // SAFETY: the log has a count for each worker, which only that worker's leader writes, between barriers.
         unsafe { Place::at(self.address + UndoHeader::count(self.shard.number)) }
     }
 
@@ -34,8 +36,8 @@ impl<'a> UndoLog<'a> {
         self.header.capacity - self.count().get() as u32
     }
 
-    /// Copies the slot of each lane that `has_one`, unless the host has read it. Every lane calls this, while no handler
-    /// runs. Lanes beyond the log's room are left out.
+    /// For each lane that passes `has_one`, copies the actor's slot at `entry.position` into the log, unless the host has
+    /// already read that slot. Every lane calls this, while no handler runs. Lanes beyond the log's room are left out.
     #[inline]
     pub fn add(self, entry: UndoEntry, has_one: bool) {
         let (shard, [first, end]) = (self.shard, self.header.unread);

@@ -8,8 +8,9 @@ use crate::raw::{Journal, Line, PageBudget, RawAddr, Site, Word, WorkerMap};
 
 /// A worker that the calling executor is stepping.
 ///
-/// The lanes share this view, and the step gives each its own part: a lane has its journal and site,
-/// the entries of its message, and between two barriers the postings and entries of one round.
+/// The lanes share this view, but each uses only its own part. A lane has its journal, its record of a panic's `Site`,
+/// and the entries of its message. Between two barriers of a pass over the outbox, it also has one posting and that
+/// posting's entry.
 #[derive(Clone, Copy, Debug)]
 pub struct Worker<'a> {
     pub(crate) map: &'a WorkerMap,
@@ -19,10 +20,9 @@ pub struct Worker<'a> {
 impl<'a> Worker<'a> {
     /// # Safety
     ///
-    /// `map` meets the requirements of `SharedPart::new`, was planned for this executor, and has a
-    /// valid `page_budget`. Its private region is valid for `'a`, and was seeded. No other executor
-    /// steps the worker meanwhile. Each ticket in its mailbox is one of its own, and is in no other
-    /// message.
+    /// `map` meets the requirements of `SharedPart::new`, was planned for this executor, and has a valid `page_budget`.
+    /// Its private region is valid for `'a`, and was initialised by the host. No other executor steps the worker
+    /// meanwhile. Each reply ticket in its mailbox is one of its own, and is in no other message.
     #[inline(always)]
     pub unsafe fn new(map: &'a WorkerMap, directory: &'a Directory<'a>) -> Self {
         Self { map, directory }
@@ -35,11 +35,12 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     pub(crate) fn shard(self) -> Shard<'a> {
-        // SAFETY: the map gives this worker's own shard, in a private region that was seeded and is valid for `'a`.
+        // SAFETY: the map gives this worker's own shard, in a private region that the host initialised and that is
+        // valid for `'a`.
         unsafe { Shard::new(&self.map.route, self.map.number, self.map.shard) }
     }
 
-    /// Some shard of a running kernel. Most sends stay in their own, which needs no search.
+    /// Any one shard of a running kernel. Most sends stay in the sender's kernel, which needs no search of the directory.
     #[inline(always)]
     pub(crate) fn find(self, kernel: u32) -> Option<Shard<'a>> {
         if kernel == self.map.route.kernel {
@@ -49,7 +50,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// The shard with this key, which has the kernel's number in its upper half and the shard's in its lower.
+    /// The shard for an *inbox key*, which has the kernel's number in its upper half and the shard's in its lower.
     #[inline(always)]
     pub(crate) fn find_shard(self, key: u64) -> Option<Shard<'a>> {
         Some(self.find((key >> 32) as u32)?.sibling(key as u32))
@@ -74,7 +75,7 @@ impl<'a> Worker<'a> {
         self.map.route.keys.is_keyed != 0
     }
 
-    /// The budget as it stands. Lanes may read different values.
+    /// The current memory budget for overflow pages. Lanes may read different values.
     #[inline]
     pub(crate) fn page_budget(self) -> PageBudget {
         // SAFETY: a worker's map has a valid `page_budget`, whose words are atomic.
@@ -122,8 +123,9 @@ impl<'a> Worker<'a> {
         unsafe { self.site(arch::lane()).write(site) };
     }
 
-    /// Gives `work` the cell for the reply to one of this worker's messages, if the host has asked it directly. The
-    /// reply to a forwarded `ask` is a report. To return an `Option` would cost a GPU registers in its whole loop.
+    /// Gives `work` the cell for the reply to one of this worker's messages, if it is an `ask` that was not forwarded.
+    /// The reply to a forwarded `ask` is a report instead. This takes a closure because returning an `Option` would
+    /// cost a GPU registers throughout its step loop.
     #[inline(always)]
     pub(crate) fn with_cell(self, message: Message<'a>, work: impl FnOnce(Cell<'a>)) {
         if message.flag.has_cell() {
@@ -132,11 +134,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Moves the site of a lane's panic into a payload, if there was one. No handler is running.
+    /// If a lane has panicked, moves the panic's file and line into `to`, and returns `true`. No handler may be running.
     #[inline]
     pub(crate) fn take_site(self, lane: u32, to: Payload<'_>) -> bool {
         let (address, size) = (self.site(lane).addr() as u64, size_of::<Site>() as u32);
-        // SAFETY: the site is in the array, and begins with its line.
+        // SAFETY: the site is in the array, and begins with its line number.
         let (line, site) = unsafe { (Place::<u32>::at(address), Payload::at(address, size)) };
         let has_panicked = line.get() != 0;
         if has_panicked {
@@ -196,7 +198,7 @@ impl<'a> Worker<'a> {
         unsafe { self.found(self.map.route.locate(index).1, 0) }.key()
     }
 
-    /// Spawns or stops the actor of the host's request, and leaves the result there.
+    /// Spawns or stops the actor of the host's request, and writes the result back into the request.
     ///
     /// # Safety
     ///
@@ -231,7 +233,7 @@ impl<'a> Worker<'a> {
         // Pairs with the host's store: it is done with the lines before this count.
         let end = host_acquire!(shared.word(Word::LOG_TAIL), "log-room") + u64::from(Line::COUNT);
         match shard.logged().update(|head| (head < end).then(|| head + 1)) {
-            // SAFETY: a line whose number this lane has drawn is its own until the step is over.
+            // SAFETY: this lane has reserved the log line with this number, so no other uses it until the step is over.
             Some(number) => unsafe {
                 (*pointer::<Line>(shared.line_address(number))).write(index, text, numbers);
             },
@@ -239,7 +241,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Adds to a bucket of the two histograms, and shows it to the host. Only the leader calls this.
+    /// Adds to a bucket of the latency or queue-depth histogram, and shows the bucket's total to the host. Only the
+    /// leader calls this.
     #[inline]
     pub(crate) fn add_to_histogram(self, bucket: u32, weight: u32) {
         let word: HostWord<'_> = self.shared().word(Word::bucket(bucket));

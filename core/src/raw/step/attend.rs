@@ -1,5 +1,5 @@
-//! What makes a step more than routine: commands and requests from the host, the end of a kernel,
-//! overflow pages, expiry, and sources that are closed.
+//! What makes a step more than routine: commands and requests from the host, the end of a kernel, overflow pages, the
+//! expiry of idle actors, and *closed* sources, from which handlers may take no messages for now.
 
 use super::{Executor, Queue, expiry, pressure};
 use crate::raw::arch::{self, acquire, fence};
@@ -55,7 +55,7 @@ pub(super) fn attend(mut state: StateView<'_>, platform: &impl Executor) -> Atte
 fn serve_request(mut state: StateView<'_>, platform: &impl Platform) {
     let worker = state.worker;
     state.update(|_| {
-        // SAFETY: this runs on the leader, which `attend` has had acquire the command, while the other lanes wait.
+        // SAFETY: this runs on the leader, which acquired the command in `attend`, while the other lanes wait.
         unsafe { worker.serve_request() };
         if worker.shard().awaits_layers() {
             platform.grow();
@@ -69,7 +69,8 @@ fn obey(mut state: StateView<'_>, command: Command) -> Attention {
     let (shard, old, arrived) = (state.worker.shard(), state.command, state.status.arrived);
     state.update(|state| {
         if core::mem::replace(&mut state.command, command) != command {
-            // The host gives a new command when it has found memory, or has given up.
+            // Sources that lack a slot try again, since the host gives a new command when it has found memory, or has
+            // given up.
             state.retries = 1;
             if let Some(used) = shard.slots_left().load().checked_sub(1) {
                 // The host has taken layers away, so the key table is built anew.
@@ -140,7 +141,7 @@ fn open(mut state: StateView<'_>, platform: &impl Platform) -> Attention {
 }
 
 impl Status {
-    /// Moves `arrived` on to a count of tickets that has wrapped to 32 bits.
+    /// Advances the 64-bit `arrived` to match `tickets`, the inbox's count, which wraps at 32 bits.
     #[inline(always)]
     pub(super) fn note_arrivals(&mut self, tickets: u32) {
         self.arrived += u64::from(tickets.wrapping_sub(self.arrived as u32));
@@ -162,7 +163,7 @@ pub(super) fn open_sources(state: StateView<'_>) -> Source {
     filled_sources(&state).and(open)
 }
 
-/// The values that are due for the status's `condition` and `obeyed`.
+/// The values that the status's `condition` and `obeyed` should have now.
 fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     let status = &state.status;
     let is_drained = state.is_sealed != 0
@@ -177,7 +178,8 @@ fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     let obeys = !(state.command.freezes()
         && (0..state.postings).step_by(arch::LANES as usize).any(must_leave));
     let (starved, paused) = match (state.slotless.with(state.flooding), state.paused) {
-        // A freeze must not look like the end of a wait.
+        // While frozen, keep showing the old starved and paused sources, so that the host does not think that their
+        // wait is over.
         _ if state.command.freezes() => (status.condition.starved(), status.condition.paused()),
         (starved, paused)
             if starved.with(paused) != Source::NONE && state.command.mode() == Mode::Run =>
@@ -191,8 +193,9 @@ fn acknowledgements(state: &StateView<'_>) -> (Condition, Command) {
     (condition, if obeys { state.command } else { status.obeyed })
 }
 
-/// Tells the host that its command has taken effect, and what its condition is. This comes after the
-/// rest of the status, and vouches for it. Returns whether either is new.
+/// Tells the host that its command has taken effect, and whether the worker is drained, starved or paused. A host that
+/// sees these two words also sees the rest of the status, which was written first. Returns whether either word has
+/// changed.
 #[cold]
 #[inline(never)]
 pub(super) fn acknowledge(mut state: StateView<'_>) -> bool {

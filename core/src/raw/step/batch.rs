@@ -11,7 +11,8 @@ use crate::raw::{
 use crate::{Actor, Context};
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// The first entry of the outbox for this lane's message. A resumed one may have been given entries elsewhere.
+    /// The first entry of the outbox for this lane's message. A resumed message may have been granted entries in the
+    /// spill instead.
     #[inline(always)]
     pub(super) fn first_entry<A: Actor>(&self, is_resumed: bool) -> u32 {
         let usual = self.postings + arch::lane() * Plan::entries(A::Messages::SENDS);
@@ -24,7 +25,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if is_resumed { self.state.worker.journal().get() } else { Journal::of(Outcome::PENDING) }
     }
 
-    /// Delivers this lane's message, of a batch of `length`.
+    /// Delivers this lane's message, in a batch of `length` messages. Returns its journal.
     #[inline(always)]
     pub(super) fn take_turn<A: Actor, const MAY_GROW: bool>(
         &self,
@@ -51,9 +52,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
         self.state.command.mode() == Mode::Discard
     }
 
-    /// Counts a batch of `length` whose messages have all ended, lists their sends, and replies. In a batch that
-    /// `is_plain`, each handler has succeeded and has sent at most once. Without `LISTS`, the batch is one
-    /// ordinary message on a thread, whose caller lists the sends later.
+    /// Counts a batch of `length` whose messages have all ended, writes the postings of their sends, and replies. In a
+    /// batch that `is_plain`, each handler has succeeded and has sent at most once. Without `LISTS`, the batch is one
+    /// message on a thread, whose handler succeeded and only filled entries. The caller then writes the postings later.
     #[inline(always)]
     pub(super) fn end_batch<A: Actor, const LISTS: bool>(
         &mut self,
@@ -97,15 +98,15 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
     }
 
-    /// Gives the messages of an unfinished batch what they wait for. It is broken if only the host can do that, or a
-    /// panic has ended a lane.
+    /// Gives the messages of an unfinished batch what they wait for: a new actor for a key, or entries for extra sends.
+    /// Returns `Broken` if only the host can do that, or if a panic has ended a lane.
     #[inline(always)]
     pub(super) fn unblock(&mut self) -> Sequel {
         if arch::living() != ALL_LANES {
             return Sequel::Broken;
         }
         let (platform, name) = (self.platform, self.name());
-        // The beat advances, so that the host does not take the worker for hung.
+        // The status's heartbeat advances, so that the host does not take the worker for hung.
         self.state.update(|state| state.status.beat += 2);
         self.state.show_busy();
         keyed::revive(self.state.worker);
@@ -138,7 +139,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         clock.after(u64::from(arch::lane().min(length - 1)) + 1)
     }
 
-    /// Lists the entries of a batch in which no lane has more than one.
+    /// Writes the postings of a batch in which no lane has more than one entry.
     #[inline(always)]
     fn list_one(&mut self, has_entry: bool, entry: u32) {
         let lanes = arch::ballot(has_entry);
@@ -148,7 +149,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         self.postings += lanes.count_ones();
     }
 
-    /// Counts the batch's outcomes, and lists its entries.
+    /// Counts the batch's outcomes, and writes a posting for each of its entries.
     #[inline(always)]
     fn account(&mut self, is_busy: bool, first_entry: u32, journal: Journal) {
         let worker = self.state.worker;
@@ -180,12 +181,13 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
     }
 
-    /// Sends the replies to a batch's direct asks. Each carries its count, so that `stats` agrees with the replies so far.
+    /// Sends the replies to a batch's direct asks. Each carries the worker's count of messages with its outcome, so
+    /// that `stats` agrees with the replies so far.
     #[inline(always)]
     fn reply_on_lines(&self, is_direct: bool, delivery: Delivery<'a>, verdict: Verdict) {
         let (worker, ticket) = (delivery.worker, delivery.message.flag.line_ticket());
         if is_direct {
-            // The state has yet to count the step's successes, but `follow_up` has counted the rest.
+            // The status does not include this step's successes yet, but `follow_up` has added the other outcomes.
             let outcomes = &self.state.status.outcomes;
             let count = match verdict.outcome() {
                 Outcome::HANDLED => outcomes[0] + u64::from(self.handled),
@@ -206,7 +208,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         }
     }
 
-    /// Sends the other replies of a batch. Each message is counted first, so that `stats` agrees with the replies so far.
+    /// Completes the cells of a batch's asks that are not direct. Each message is counted first, so that `stats` agrees
+    /// with the replies so far.
     #[inline(always)]
     fn reply_in_cells(&mut self, is_asked: bool, delivery: Delivery<'a>, verdict: Verdict) {
         if is_asked {
@@ -227,8 +230,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
     }
 }
 
-/// Counts the lanes' outcomes other than success and the lines that they logged, and lets the kernels
-/// that they spawned in grow.
+/// Adds the lanes' outcomes other than success, and their log lines, to the status. If a handler spawned in a kernel
+/// that is short of slots, it has that kernel grow.
 #[cold]
 #[inline(never)]
 fn follow_up(mut state: StateView<'_>, platform: &impl Platform, outcome: Outcome, flags: u32) {

@@ -11,8 +11,8 @@ use crate::{Actor, Context};
 ///
 /// A message stays pending if it needs entries for its extra sends, or a new actor for its key.
 ///
-/// Without `MAY_GROW`, as in a thread's lean loop, it only calls handlers. The caller must deliver the message again
-/// with `MAY_GROW`, unless the journal is ordinary.
+/// Without `MAY_GROW`, as in a thread's lean loop, it only calls handlers. The caller must then deliver the message
+/// again with `MAY_GROW`, unless the handler succeeded and only filled entries (`Journal::is_ordinary`).
 #[cfg_attr(target_arch = "nvptx64", inline)]
 #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 pub(super) fn deliver<'a, A: Actor, const MAY_GROW: bool>(
@@ -34,7 +34,7 @@ pub(super) fn deliver<'a, A: Actor, const MAY_GROW: bool>(
                 core::hint::cold_path();
                 without_actor(&turn, discards)
             }
-            // The runtime's own tags have no handler.
+            // The runtime's own messages, such as a `stop` or a read of the state, have no handler.
             Some(actor) if tag >= Flag::READ => {
                 core::hint::cold_path();
                 worker.answer_read(turn.message, Some(actor.slot()), false);

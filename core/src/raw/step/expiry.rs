@@ -3,7 +3,8 @@
 //! The host gives the workers a new command at intervals, which starts a *sweep* over their slots. A
 //! sweep takes many steps, and pauses after each one that expires an actor, so that handlers can run.
 //!
-//! Last messages go into the worker's own inbox. If that waits for a slot, which they would free, they go by way of the host.
+//! Last messages go into the worker's own inbox. But the inbox may be held up for lack of an actor's slot, which those
+//! messages would free. Then they go to the host, which puts them into the mailbox.
 
 use super::attend::Attention;
 use super::{Executor, Method, Queue};
@@ -18,7 +19,7 @@ pub(super) fn is_idle(worker: Worker<'_>, last_used: Stamp, now: Stamp) -> bool 
     worker.expiry().is_some_and(|(expiry, _)| idle >= expiry.idle_micros)
 }
 
-/// Starts a sweep if one is due, and takes a step of one that is under way. No handler is running.
+/// Starts a sweep if one is due, and advances a sweep that is under way. No handler is running.
 #[inline(always)]
 pub(super) fn sweep<P: Executor>(state: &mut StateView<'_>, platform: &P) -> Attention {
     let (room, now) = match state.out_of_line(|state| begin_step(state, platform)) {
@@ -34,7 +35,8 @@ pub(super) fn sweep<P: Executor>(state: &mut StateView<'_>, platform: &P) -> Att
     Attention::Changed
 }
 
-/// If the sweep is to take a step: how many last messages it may send, and the time to judge by.
+/// Decides whether the sweep advances in this step. If so, returns how many last messages it may send, and the time by
+/// which to judge idleness. If not, the error is the result for `sweep`.
 #[cold]
 #[inline(never)]
 fn begin_step(
@@ -69,7 +71,7 @@ fn begin_step(
     Ok((room, Stamp(arch::broadcast(read_until.0, 0))))
 }
 
-/// Looks at one slot for each lane, and lists a last message for each idle actor.
+/// Looks at one slot for each lane, and puts a last message into the outbox for each idle actor.
 #[cfg_attr(target_arch = "nvptx64", inline(never))]
 #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
 fn visit_slots(mut state: StateView<'_>, room: u32, now: Stamp) {
@@ -103,7 +105,8 @@ fn visit_slots(mut state: StateView<'_>, room: u32, now: Stamp) {
     });
 }
 
-/// Whether the actor at this position is idle, and there is room for a last message of this kind.
+/// Whether the actor at this position is idle, and there is room for a last message of this kind. For `HELD`, it also
+/// holds that room in the inbox.
 #[inline(always)]
 fn is_to_expire(worker: Worker<'_>, position: u32, now: Stamp, kind: Kind) -> bool {
     let is_alive = worker.generation(position) & 1 == 0 && !worker.shard().have_all_stopped();

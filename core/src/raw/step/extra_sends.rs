@@ -1,8 +1,8 @@
 //! Room in the outbox for handlers that send more than their `SENDS`.
 //!
-//! Such a message says how many sends it needs, and stays pending, which leaves its batch unfinished.
-//! It gets its entries here, and is delivered again when the batch goes on. If the memory budget lacks the pages, the batch
-//! ends before it, and its source waits.
+//! Such a handler first says how many sends it needs. Its message stays pending, which leaves its batch unfinished. The
+//! message gets its entries here, and is delivered again when the batch goes on. If the memory budget lacks the pages,
+//! the batch ends before that message, and its source waits.
 
 use crate::raw::arch;
 use crate::raw::mem::{Spilled, StateView};
@@ -13,9 +13,9 @@ use crate::{Fault, Refusal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Sequel {
     GoesOn,
-    /// All of it waits in its source.
+    /// The whole batch stays in its source, to be taken again later.
     Waits,
-    /// Only the host can help it.
+    /// The lanes must leave, because the host has to add memory or a panic has ended a lane.
     Broken,
 }
 
@@ -55,7 +55,8 @@ pub(super) fn make_room<P: Platform>(mut state: StateView<'_>, platform: &P, nam
     Sequel::GoesOn
 }
 
-/// Ends the batch before `lane`. If that leaves nothing, the source waits for the pages.
+/// Ends the batch before `lane`. If that leaves the batch empty, the source is closed until the budget has room for
+/// `pages` more.
 #[inline(always)]
 fn cut_batch(mut state: StateView<'_>, lane: u32, source: Source, pages: u32) -> Sequel {
     state.update(|state| {

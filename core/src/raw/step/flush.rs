@@ -1,17 +1,19 @@
-//! The end of a step: it empties the outbox, frees the slots that it has read, and publishes.
+//! The end of a step: it empties the outbox, frees the inbox's slots that it has read, and publishes the status.
 //!
 //! That takes two fences, however many messages there are. Every ticket is drawn before any slot is
 //! filled, so whatever a message causes comes after its handler's other messages.
 //!
-//! A message that waits for room in a kernel that this one feeds, and a report that finds the ring
-//! full, stay in the outbox with all that follow of their kind. So does one that waits for a page.
+//! A message that waits for room in a kernel that this one *feeds* (a later one in a pipeline) stays in the outbox,
+//! with all such messages after it. So does a report that finds its ring full, with all later reports. A message that
+//! waits for an overflow page stays too.
 
 use super::{Executor, Method, Stepper, pressure};
 use crate::raw::arch::{self, LANES, fence};
 use crate::raw::mem::{InboxWord, NoRoom, Outgoing, ReportRing, StateView};
 use crate::raw::{Entry, Kind, Mode, Outcome, Platform, Source, Status, Worker};
 
-/// About how many waiting messages a step looks at, when a handler has sent very many.
+/// About how many waiting messages a step looks at, when a handler has sent very many. The rest are *deferred* to later
+/// steps.
 const FRONT: u32 = 256;
 
 /// Cuts `end` postings into groups of one for each lane, and gives the position of each group's first.
@@ -24,7 +26,8 @@ pub(super) fn groups(end: u32) -> impl Iterator<Item = u32> {
 /// What became of the outbox in one step.
 #[derive(Debug)]
 pub struct Sent {
-    /// The inbox's word when its slots were freed. Only the leader has it, and only if the step read the inbox.
+    /// The queue word of the worker's own inbox, from when the step freed the slots that it had read. Only the leader
+    /// has it, and only if the step read the inbox.
     pub(super) inbox: InboxWord,
     /// How many messages went, and how many postings the outbox is left with.
     pub(super) delivered: u32,
@@ -75,12 +78,12 @@ impl<'a, P: Executor> Stepper<'a, P> {
         worked
     }
 
-    /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's word.
-    /// A step calls this between drawing its tickets and filling their slots.
+    /// Gives back the slots of the inbox that the step has read. If there were any, the leader gets the inbox's queue
+    /// word. A step calls this between drawing its tickets and filling their slots.
     #[inline(always)]
     pub(super) fn free_slots(&self, Reads(read): Reads) -> InboxWord {
-        // This fence orders the step's reads before their slots are freed, and the draws, which showed
-        // that the new slots are free, before those are written.
+        // This fence does two jobs. It orders the step's reads of its inbox before those slots are freed. It also orders
+        // the drawing of tickets, which showed that the receivers' slots are free, before those slots are written.
         arch::sync();
         fence!("free-and-take-slots");
         arch::sync();
@@ -89,8 +92,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         if read != 0 && arch::is_leader() { unsafe { shard.give_back(read) } } else { InboxWord(0) }
     }
 
-    /// Draws a ticket for each of the first `end` postings that is ready. `drawn` is as for [`Outgoing::draw`], and so
-    /// is the result.
+    /// Draws a ticket for each message among the first `end` postings that does not wait for room. `drawn` is as for
+    /// [`Outgoing::draw`]. Returns the key of an overflowing inbox, or 0.
     #[inline(always)]
     pub(super) fn draw_each(
         &self,
@@ -130,8 +133,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         worker.outgoing(first, end)
     }
 
-    /// Sends the host its reports, if any lane `has_others` than messages with a slot. Sets `worked` if a report went.
-    /// Returns how many postings the outbox keeps.
+    /// Sends the host its reports. A lane passes `has_others` if it found a posting that is neither gone nor has a slot.
+    /// If none does, there is nothing to do. Sets `worked` if a report went. Returns how many postings the outbox keeps.
     #[inline(always)]
     pub(super) fn send_reports(&mut self, has_others: bool, worked: &mut bool) -> u32 {
         if !arch::any(has_others) {
@@ -144,8 +147,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
     }
 }
 
-/// Each lane that finds no page takes one from the pool and clears it, though only one can be linked.
-/// To spare that work, the lanes with each inbox's first and last ticket go ahead of the others.
+/// Finds overflow pages for one group of postings. Each lane that finds no page takes one from the pool and clears it,
+/// though only one can be linked. To spare that work, the lanes with each inbox's first and last ticket go ahead of the
+/// others.
 #[cold]
 #[inline(never)]
 fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32) {
@@ -158,11 +162,11 @@ fn find_page(worker: Worker<'_>, platform: &impl Platform, first: u32, end: u32)
     worker.outgoing(first, end).find_page(platform);
 }
 
-/// Lets the messages to the kernels that this one feeds go, in their order, while there is room.
+/// Releases the messages that wait for room in a later kernel of a pipeline, in their order, while there is room.
 ///
-/// Other senders can keep an inbox over its size for ever. So if it may overflow, a message also goes
-/// once its *turn* has come: the worker has read all that was there when the message began to wait.
-/// That adds at most an outbox each time that the inbox is read through, so memory stays bounded.
+/// Other senders can keep an inbox over its size for ever. So if the inbox is not bounded, a message also goes once its
+/// *turn* has come: the receiver has read all that was there when the message began to wait. Each sender then adds at
+/// most one outbox of messages each time that the inbox is read through, so memory stays bounded.
 #[inline(never)]
 fn admit_waiting(state: StateView<'_>) {
     let (worker, end) = (state.worker, state.postings);
@@ -211,8 +215,8 @@ fn admit_waiting(state: StateView<'_>) {
     }
 }
 
-/// The inbox's ticket up to which a waiting message waits at most, or 0 if it has not begun to wait.
-/// It is kept in the first detail, above the receiver's index.
+/// A waiting message's turn: it waits at most until the receiver has read up to this ticket. 0 if it has not begun to
+/// wait. The turn is the upper half of `details[0]`, above the receiver's index.
 #[inline(always)]
 fn turn_of(entry: Entry) -> u32 {
     (entry.details[0] >> 32) as u32
@@ -269,7 +273,8 @@ fn report(mut state: StateView<'_>) -> u32 {
     if stays && !defers { end } else { 0 }
 }
 
-/// Moves deferred postings to the front of the outbox, if no others are `left`. Returns the new count of postings.
+/// Moves about `FRONT` of the waiting postings that `report` deferred to the front of the outbox, if no others are
+/// `left`. Returns the new count of postings.
 #[cold]
 #[inline(never)]
 fn take_deferred(mut state: StateView<'_>, mut left: u32) -> u32 {

@@ -13,8 +13,8 @@ use crate::raw::{Flag, Journal, Mode, Need, Outcome, Platform, Source, Stamp, Ve
 const NOBODY: [u32; 2] = [0, 1];
 
 impl<'a, P: Executor> Stepper<'a, P> {
-    /// Notes the receiver of each of the first `length` messages. Returns how many of those can be
-    /// handled now. The others wait for the kernel to grow, or for memory.
+    /// Finds the actor for each of the first `length` messages, and stores it as its lane's `receiver`. Returns how
+    /// many messages can be handled now. The others wait for the kernel to grow, or for memory.
     #[inline(always)]
     pub(super) fn find_receivers(
         &mut self,
@@ -54,7 +54,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
     }
 }
 
-/// Notes the receiver of this lane's message. Returns whether it is for a key that has no actor.
+/// Looks up the actor of this lane's message, and stores it as the lane's `receiver`. Returns whether the message is
+/// for a key that has no actor.
 #[inline(always)]
 fn look_up(state: StateView<'_>, message: Message<'_>, length: u32) -> bool {
     let (worker, frame, route) = (state.worker, message.frame(), &state.worker.map.route);
@@ -79,13 +80,14 @@ fn rebuild_table(mut state: StateView<'_>) {
 fn start_actor(mut state: StateView<'_>, message: Message<'_>, lane: u32) -> bool {
     let (worker, frame) = (state.worker, message.frame());
     let key = message.key(&worker.map.route, frame.generation).of_lane(lane);
-    // A message with no handler, such as a `stop`, needs no new actor. But an earlier lane may have started the one that it
-    // is for.
+    // A message with no handler, such as a `stop`, needs no new actor. But an earlier lane may have started the actor
+    // that it is for.
     let may_create = arch::shuffle(frame.flag.tag(), lane) < Flag::READ
         && !arch::any(worker.shard().have_all_stopped());
     let position = state.start_keyed(arch::shuffle(frame.actor, lane), key, may_create);
     if arch::lane() == lane {
-        // A poisoned actor's generation is odd in its slot, and an earlier lane may clear that.
+        // A poisoned actor's slot has an odd generation. The receiver gets the even one, because an earlier lane may
+        // clear the poison first.
         let receiver = position.map_or(NOBODY, |at| [at, worker.generation(at) & !1]);
         worker.receiver(lane).set(receiver);
     }
@@ -101,8 +103,8 @@ enum Room {
     Refused,
 }
 
-/// Has the kernel grow. If there is no memory for that, it closes the source. Only the host's `ask` fails instead, since its
-/// caller hears of that.
+/// Has the kernel grow, to get a slot for a new key. If there is no memory, the worker stops taking messages from this
+/// source for now. Only the host's `ask` fails instead, since its caller can be told.
 #[cold]
 #[inline(always)]
 fn find_slot(
@@ -113,7 +115,8 @@ fn find_slot(
 ) -> Room {
     let need = match source {
         _ if is_ask => Need::Refusable,
-        // A checkpoint's messages are in the mailbox whoever sent them, and may be very many.
+        // Messages restored from a checkpoint do not count as the host's tells. They are in the mailbox whoever sent
+        // them, and may be very many.
         Source::MAILBOX if state.status.mailbox_tail >= state.restored => Need::Told,
         _ => Need::Sent,
     };
@@ -185,7 +188,7 @@ pub(super) fn without_actor(worker: Worker<'_>, message: Message<'_>) -> (Verdic
     }
 }
 
-/// The slot of this lane's receiver, if that is poisoned. It is this lane's turn at it.
+/// The slot of this lane's receiver, if that actor is poisoned. It must be this lane's turn at the actor.
 #[inline(always)]
 fn poisoned(worker: Worker<'_>, [position, generation]: [u32; 2]) -> Option<Slot<'_>> {
     let is_own = generation & 1 == 0 && worker.generation(position) == generation | 1;

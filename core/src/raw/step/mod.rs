@@ -1,23 +1,23 @@
 //! The worker step, which both back ends run.
 //!
-//! A step polls, runs batches of one message a lane, empties the outbox, and publishes once. It never
+//! A step polls, runs batches of one message for each lane, empties the outbox, and publishes its status once. It never
 //! blocks, and all that it keeps is in memory, so an executor can leave after any step.
 //!
 //! This file has the skeleton. What a thread and a warp do differently is behind [`Method`]: how a step takes its
 //! batches, and how its sends go out.
 //!
-//! What every message needs is inlined into one lean path. All else is in functions
-//! that are not inlined, and are shared by all actor types. On the GPU a few are only `#[inline]`, so
-//! that LLVM optimizes them alone first. Else it keeps their locals in registers around the whole loop.
+//! What every message needs is inlined into one lean path. All else is in functions that are not inlined, and are
+//! shared by all actor types. On the GPU a few are only `#[inline]`, so that LLVM optimises them on their own before it
+//! inlines them. Otherwise it keeps their locals in registers around the whole loop.
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `thread.rs`, `warp.rs` | The two methods. Both are made of the parts below. |
+//! | `thread.rs`, `warp.rs` | The two implementations of `Method`. Both are made of the parts below. |
 //! | `attend.rs` | Commands, requests, and whatever else makes a step more than routine. |
 //! | `queue.rs` | The next messages of the mailbox or the inbox. |
 //! | `batch.rs` | The clock, counts and replies of a batch. |
-//! | `keyed.rs`, `expiry.rs` | From a key to its actor, and the end of idle ones. |
-//! | `undo.rs` | Copies of slots, for a read that goes on beside the handlers. |
+//! | `keyed.rs`, `expiry.rs` | From a key to its actor, and the stopping of idle actors. |
+//! | `undo.rs` | Copies of actors' slots, so that the host can read a kernel while its handlers run. |
 //! | `extra_sends.rs` | A larger outbox, for a handler that sends to many. |
 //! | `deliver.rs` | One message, from its turn at its actor to its end. |
 //! | `settle.rs` | What follows when a handler fails, spawns or stops. |
@@ -60,7 +60,7 @@ pub trait Executor: Platform {
 
 /// What a thread and a warp do differently in a step. Every lane makes each call.
 pub trait Method {
-    /// How many slots each lane looks at, in one step of a sweep for idle actors.
+    /// How many actors' slots each lane checks in one step, while the worker searches for idle actors to expire.
     const SWEEP_LENGTH: u32;
 
     /// Runs the handlers of `batch`, and of any further batches that the step takes. Returns `false` if one is left
@@ -83,7 +83,8 @@ pub trait Method {
         worked: &mut bool,
     ) -> Sent;
 
-    /// When the message at `position` began and ended, in a step that has handled `taken` in `took` microseconds.
+    /// Estimates when the message at `position` began and ended, in microseconds from the step's start. The step
+    /// handled `taken` messages in `took` microseconds.
     fn span(took: u64, position: u32, taken: u32) -> [u64; 2];
 }
 
@@ -97,8 +98,8 @@ pub enum Step {
     Trickled,
     /// It made any other progress, or was asked to yield.
     Worked,
-    /// A panic ended a lane, or a handler needs memory that only the host can add. The lanes must leave,
-    /// and a whole warp's next step finishes the batch.
+    /// A panic ended a lane, or a handler needs memory that only the host can add. The lanes must leave, and the next
+    /// step, with all lanes alive, finishes the batch.
     Broken,
 }
 
@@ -128,14 +129,15 @@ pub struct Stepper<'a, P> {
     first: u32,
     /// How many batches the step may run.
     allowed: u32,
-    /// What its batches have done so far. `commit` adds these to the state.
+    /// The messages taken, those handled with success, the postings made and the clock, so far in this step. `commit`
+    /// adds these to the state.
     taken: u32,
     handled: u32,
     postings: u32,
     clock: Stamp,
     /// Whether any of the step's messages was an `ask`. Only a thread keeps track of that.
     has_ask: bool,
-    /// Whether a thread has left its postings unwritten. Each would have its own position as its entry.
+    /// Whether a thread has skipped writing its postings. Posting `n` would just name entry `n`.
     is_unlisted: bool,
 }
 
@@ -169,7 +171,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         P::Method::run(self, actors, batch)
     }
 
-    /// Like [`step`](Self::step), in a program that has actors which move in rounds.
+    /// Like [`step`](Self::step), in a program that has actors in rounds.
     #[inline(always)]
     pub(super) fn step_between_rounds(
         mut self,
@@ -269,7 +271,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         Level(self.state.worker.map.level.0.min(P::LEVEL.0))
     }
 
-    /// The sources whose rings seem to have their next message.
+    /// The sources whose next message has arrived in the ring. This only polls the flags, and orders nothing.
     #[inline(always)]
     fn ready(&self) -> Source {
         let (worker, status) = (self.state.worker, &self.state.status);
@@ -278,7 +280,8 @@ impl<'a, P: Executor> Stepper<'a, P> {
         Source(u32::from(has_mail) * Source::MAILBOX.0 + u32::from(has_inbox) * Source::INBOX.0)
     }
 
-    /// Picks this step's source, and takes its first batch. That may be empty: an `Option` would cost a GPU registers.
+    /// Picks this step's source, and takes its first batch. With no batch it returns an empty one, since an `Option`
+    /// would cost a GPU registers.
     #[cfg_attr(target_arch = "nvptx64", inline)]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(always))]
     fn first_batch(&mut self, ready: Source) -> Batch<'a> {
@@ -302,7 +305,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
         batch
     }
 
-    /// Adds the step's batches to the state.
+    /// Adds the step's counts and clock to the worker's state.
     #[inline(always)]
     fn commit(&mut self) {
         let Self { source, taken, handled, postings, clock, .. } = *self;

@@ -1,15 +1,15 @@
-//! What the instrumented tiers add to a step. Its cost is for each step, not for each message.
+//! What the Observable and Checked tiers add to a step. Its cost is for each step, not for each message.
 
 use super::{Executor, Method, Queue};
 use crate::raw::arch::{self, LANES, host_acquire};
 use crate::raw::mem::{Message, StateView};
 use crate::raw::{Entry, Flag, Kind, Level, RawAddr, ReplyTicket, Source, Stamp, Word};
 
-/// One message in this many is traced, and one in each of a worker's first steps.
+/// One message in this many is traced. So is one in each of a worker's first `FIRST_STEPS` steps.
 const TRACE_INTERVAL: u64 = 4096;
 const FIRST_STEPS: u64 = 64;
 
-/// How many batches the ring of records has room for.
+/// How many batches the Checked tier's ring of records has room for.
 #[inline(never)]
 pub(super) fn room_to_record(state: StateView<'_>) -> u32 {
     let (worker, status) = (state.worker, &state.status);
@@ -20,8 +20,8 @@ pub(super) fn room_to_record(state: StateView<'_>) -> u32 {
     (worker.map.parts.count - unread as u32) / LANES
 }
 
-/// Samples one of the step's `taken` messages at random, for the histograms and the trace. The step began
-/// at `began`, and has listed `postings` entries. Returns how many trace entries this adds.
+/// Samples one of the step's `taken` messages at random, for the histograms and the trace. The step began at `began`,
+/// and has made `postings` postings. Returns how many trace entries this adds.
 #[inline(never)]
 pub(super) fn observe<P: Executor>(
     state: StateView<'_>,

@@ -1,31 +1,33 @@
-//! Back-pressure: queues stretch, and the pressure goes back to where work enters.
+//! Back-pressure: a full inbox overflows instead of refusing, and workers slow down the messages that bring new work.
+//! They do so by *closing* a source, which means taking no messages from it for now.
 //!
-//! **Congestion.** A worker that sends to an overflowing inbox takes note of it, and so does one that
-//! sends to a worker which has such a note. While it lasts, the worker serves its own inbox as usual,
-//! so no cycle can deadlock. But after a message from the host that made sends, its mailbox stays
-//! closed until the overflowing inbox has worked off some more. A paused or stuck inbox causes no congestion,
-//! so a host may send first and activate afterwards.
+//! **Congestion.** A worker that sends to an overflowing inbox takes note of it, and so does one that sends to a worker
+//! which has such a note. While the congestion lasts, the worker serves its own inbox as usual, so no cycle can
+//! deadlock. But after a message from the host that made sends, its mailbox stays closed until the overflowing inbox
+//! has worked off some more. An inbox causes no congestion while its kernel is paused, or is stuck for lack of memory.
+//! So a host may send first and activate the kernel afterwards.
 //!
-//! **Pauses.** The host gives a worker a window of events, publications and timers that may be waiting. The
-//! source whose handlers go beyond it is paused until the host has caught up.
+//! **Pauses.** The host gives a worker a *window*: how many of its events, publications and timers may wait on the
+//! host. A source whose handlers exceed the window is paused until the host has caught up.
 //!
 //! **Floods.** No send is refused for want of memory. Instead, a source whose step has needed overflow pages beyond the
-//! budget is closed until there is room again, or the inbox that it floods has been worked off. Workers that need no pages
-//! go on, and so free some. One that only passes messages on may be what frees them, so it gets a margin.
+//! budget is closed until there is room again, or the inbox that it floods has been worked off. Workers that need no
+//! pages go on, and so free some. A worker that sends no more than it takes from its inbox may be the one that frees
+//! pages, so it gets a higher limit.
 
 use crate::raw::arch::{self, LANES};
 use crate::raw::mem::{InboxWord, StateView};
 use crate::raw::{Platform, Quota, Source, Stamp, Word, Worker};
 
-/// For each send, the overflowing inbox has to handle this many messages, and one more for each
-/// `DEPTH_PER_COST` that it holds. So its depth levels off even if messages multiply on their way.
+/// Before a sender's mailbox reopens, the overflowing inbox has to handle this many messages for each send, and one more
+/// for each `DEPTH_PER_COST` messages that it holds. So its depth levels off even if messages multiply on their way.
 const MIN_COST: u32 = 8;
 const DEPTH_PER_COST: u32 = 4096;
 
 /// The longest that a mailbox stays closed, so that a slow or hung receiver cannot block the host's asks for ever.
 const MAX_WAIT_MICROS: u64 = 100_000;
 
-/// The state of the inbox with this key, while it overflows and is being worked off.
+/// The queue word of the inbox with this key, if it overflows, is not sealed, and its worker is handling messages.
 #[inline]
 fn overflowing(worker: Worker<'_>, key: u64) -> Option<InboxWord> {
     let inbox = worker.find_shard(key)?;
@@ -34,7 +36,8 @@ fn overflowing(worker: Worker<'_>, key: u64) -> Option<InboxWord> {
         .then_some(queue)
 }
 
-/// Notes that the sends of a step that has `taken` some messages led to an overflowing inbox. Lanes pass its key, or 0.
+/// Notes that a step's sends led to an overflowing inbox. Each lane passes that inbox's key, or 0. `taken` is how many
+/// messages the step took.
 #[cold]
 #[inline(never)]
 pub(super) fn note_congestion(
@@ -142,7 +145,8 @@ fn is_beyond_window(worker: Worker<'_>) -> bool {
     })
 }
 
-/// Pauses the source of the latest batch, if what it left with the host went beyond the window.
+/// Pauses the source of the latest batch, if more events, publications or timers now wait on the host than the window
+/// allows.
 #[inline]
 pub(super) fn check_window(state: &mut StateView<'_>) {
     let worker = state.worker;

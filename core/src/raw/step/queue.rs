@@ -31,7 +31,8 @@ impl<'a> Queue<'a> {
     /// The message that is `ahead` places after the queue's next one, if it has arrived.
     #[inline(always)]
     pub fn peek(self, state: &StateView<'a>, ahead: u32) -> Message<'a> {
-        // A lap beyond the tail, a slot may still have its flag from two laps before, which looks new.
+        // A slot that is a whole ring ahead of the tail may still have its flag from two laps before, which would look
+        // new.
         if !self.ring.has_slot_for(ahead) {
             return Message::NONE;
         }

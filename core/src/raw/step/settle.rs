@@ -1,5 +1,5 @@
-//! What follows when a handler did more than succeed and send: it failed, spawned, left a permit
-//! unused, forwarded its `ask`, or stopped its actor.
+//! What follows when a handler did more than succeed and send: it failed, spawned, reserved room for a message,
+//! forwarded its `ask`, or stopped its actor.
 //!
 //! The work is in several small functions. On the GPU, a callee's registers come on
 //! top of its caller's, and the greatest sum decides how many warps fit.
@@ -47,7 +47,7 @@ pub(super) fn settle<A: Actor, const MAY_GROW: bool>(
     Journal::new(verdict, kept, flags | Journal::SETTLED)
 }
 
-/// Undoes the entries that are not to be sent, and moves the others together. Returns how many are kept.
+/// Undoes the entries that are not to be sent, and closes the gaps between the others. Returns how many are kept.
 #[cold]
 #[inline(never)]
 fn keep_entries(worker: Worker<'_>, first: u32, journal: Journal) -> u32 {
@@ -67,7 +67,8 @@ fn keep_entries(worker: Worker<'_>, first: u32, journal: Journal) -> u32 {
     kept
 }
 
-/// Returns whether an entry of a handler that has ended is to leave. If not, it is undone.
+/// Returns whether an entry is to be sent, now that its handler has ended. If not, this gives back any quota or room
+/// that it holds. A spawn is never sent: it takes effect or is undone here.
 #[inline(always)]
 fn conclude(worker: Worker<'_>, number: u32, succeeded: bool, flags: u32) -> bool {
     let entry = worker.entry(number).0.get();

@@ -2,8 +2,8 @@
 //!
 //! A panic unwinds to the loop over the messages, which goes on at once from the journal.
 //!
-//! That loop is compiled twice. The *lean* copy, without `MAY_GROW`, has only what a fixed kernel's usual messages need.
-//! At any other it saves the journal, and the full copy goes on from there, as after a panic.
+//! That loop is compiled twice. The *lean* copy, without `MAY_GROW`, has only what a fixed kernel's usual messages
+//! need. At any other message it saves the journal, and the full copy goes on from there, as after a panic.
 
 use super::extra_sends::Sequel;
 use super::flush::{Reads, Sent};
@@ -21,7 +21,7 @@ const KEYS_CACHED: usize = 1 << 20;
 /// How many messages ahead of the current one a state is prefetched.
 const AHEAD: u32 = 12;
 
-/// A step ends once its handlers have been given this many extra entries, used or not.
+/// A step ends once its handlers have been given more than this many entries of the spill, used or not.
 const MAX_SPILLED: u32 = 1024;
 
 /// The `Method` of an executor that has one lane.
@@ -56,7 +56,8 @@ impl Method for ByThread {
                     }
                 },
             );
-            // The lean loop lists nothing. `send` can often do without, if nothing else looks at the postings before it.
+            // The lean loop writes no postings. They are written here, unless nothing reads them before `send`, which
+            // can often do without them.
             if fixed.is_some() && stepper.postings != 0 {
                 stepper.is_unlisted = matches!(ended, Ok(true))
                     && stepper.postings > 1
@@ -172,7 +173,7 @@ fn deliver_counted(worker: Worker<'_>, end: u32, counts: &mut TicketCounts<'_>) 
     deliver_each(end, |position| counts.assign(worker.outgoing(position, end)))
 }
 
-/// Likewise, for messages that all go to one inbox, and have no postings.
+/// Like `deliver_counted`, for messages that all go to one inbox, and have no postings.
 #[inline(never)]
 fn deliver_run<'a>(worker: Worker<'a>, counts: &TicketCounts<'a>) {
     counts.assign_run(worker, fill_slot);
@@ -203,8 +204,8 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     if A::Messages::TEAM {
         stepper.allowed = 1;
     }
-    // The step ends when the outbox may not hold another handler's sends. Under congestion, it ends with the first of
-    // the host's messages that sends.
+    // The step ends when the outbox may not hold another handler's sends. While this worker's sends lead to an
+    // overflowing inbox, the step ends after the first message from the host whose handler sends.
     let most_postings = match stepper.state.congestion != 0 && stepper.source == Source::MAILBOX {
         true => 0,
         false => worker.map.entry_count.saturating_sub(Plan::entries(A::Messages::SENDS) + 1),
@@ -253,7 +254,7 @@ fn run_messages<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     }
 }
 
-/// Returns `false` if the message is left pending.
+/// Delivers and counts one message. Returns `false` if it is left unfinished, to be resumed from its journal.
 #[inline(always)]
 fn run_message<'a, A: Actor, P: Executor, const MAY_GROW: bool>(
     stepper: &mut Stepper<'a, P>,

@@ -24,7 +24,7 @@ impl<'a, P: Executor> Stepper<'a, P> {
 
 #[inline(always)]
 fn log<'a>(state: &StateView<'a>) -> Option<UndoLog<'a>> {
-    // SAFETY: a state's view is its worker's, and the command has just been checked.
+    // SAFETY: only the shard's worker has a `StateView`, and its command to keep the log has just been checked.
     state.command.keeps_undo_log().then(|| unsafe { UndoLog::of(state.worker.shard()) })
 }
 
@@ -35,7 +35,8 @@ fn copy_slots(state: StateView<'_>, message: Message<'_>, length: u32) {
     let was_empty =
         state.missing_lanes >> arch::lane() & 1 != 0 && !worker.shard().is_poisoned(frame.actor);
     let entry = UndoEntry { position: frame.actor, was_empty: was_empty.into() };
-    // A stale address may name a slot in which a later lane has just started an actor.
+    // Only log the slot if the message is for its current actor. A stale address may name a slot in which a later lane
+    // has just started another.
     let has_actor = worker.generation(frame.actor) & !1 == frame.generation;
     log(&state).inspect(|log| log.add(entry, arch::lane() < length && has_actor));
 }

@@ -1,7 +1,7 @@
 //! The parts of the step that are a warp's own: it runs one batch, with a message in each lane.
 //!
-//! A panic ends its lane, and the grid then leaves. So all that the batch needs to go on is in memory before any
-//! handler runs, and the next launch finishes it.
+//! A panic ends its lane, and the grid then leaves. So everything needed to resume the batch is written to memory
+//! before any handler runs, and the next launch finishes the batch.
 
 use core::hint::select_unpredictable as select;
 
@@ -162,14 +162,15 @@ fn run_batch<'a, A: Actor, P: Executor>(
                 )
             },
         );
-        // One vote settles the usual batch, in which each handler succeeds and sends at most once.
+        // One ballot is enough to end the usual batch, in which each handler succeeds and sends at most once.
         let is_plain = message.is_some() & journal.is_plain() & !turns.is_waiting();
         if arch::ballot(is_plain | !is_busy) == ALL_LANES {
             break true;
         }
-        // A lane that a panic has ended is missing from both votes.
+        // A lane that a panic has ended is missing from both ballots, so its batch is left unfinished.
         if arch::ballot(!(is_busy && turns.is_own() && journal.is_pending())) != ALL_LANES {
-            // A later step resumes from this journal, once the warp is whole and the message has what it waits for.
+            // A later step resumes from this journal, once all lanes are alive again and the message has what it waits
+            // for.
             worker.journal().set(journal);
             return false;
         } else if !arch::any(is_busy && turns.is_waiting()) {
