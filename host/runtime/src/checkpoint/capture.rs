@@ -1,8 +1,8 @@
 //! Takes a consistent cut of a live runtime, from the snapshots of its kernels and their services.
 //!
-//! Every worker is frozen between two steps, having handed over its reports. Then the host's side is
-//! read while the services stand still and every channel is locked. Nothing is in between at that
-//! moment: each message is in a mailbox, an inbox, a backlog, or an outbox waiting for room.
+//! Every worker is frozen between two steps, having handed over its reports. Then the host's side is read while no
+//! message moves through the services and every channel is locked. No message is between two queues at that moment:
+//! each message is in a mailbox, an inbox, a backlog, or an outbox waiting for room.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,9 +30,9 @@ pub(super) struct Captured<'a> {
     pub body: Body,
     pub now: Stamp,
     pub slots: Cut<'a>,
-    /// By the numbers of their kernels.
+    /// A reader of each graph's edges, with its kernel's number.
     pub edges: Vec<(u32, EdgeReader)>,
-    /// By the numbers of their kernels and places.
+    /// Where each buffer's bytes are, with its kernel's number and its place in that kernel's table of buffers.
     pub buffers: Vec<([u32; 2], BufferBytes)>,
 }
 
@@ -45,13 +45,14 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
     for kernel in &kernels {
         (0..kernel.ports.workers()).for_each(|worker| kernel.services.serve(worker));
     }
-    // One that has ended may not have frozen, and has nothing left.
+    // A kernel that has ended may not have frozen, and has nothing left to save.
     let frozen = || kernels.iter().filter(|kernel| !kernel.life.has_ended());
 
     let (mut all, mut clock, mut waiting) =
         (Collected::default(), engine.services.now(), Vec::new());
     let (last_kernel, host_side) = {
-        // This keeps kernels from beginning to end, which takes their timers and subscriptions away.
+        // Holding the registry keeps any kernel from starting to end, which would take their timers and subscriptions
+        // away.
         let registry = engine.registry()?;
         if registry.is_closed {
             return Err(Error::Stopped);
@@ -75,7 +76,8 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
             true => waiting.push((to, frame, bytes.to_vec())),
             false => all.queue(to, frame, bytes),
         };
-        // SAFETY: every kernel is frozen until `thaw` is dropped, and the stream has been taken.
+        // SAFETY: every kernel is frozen until `thaw` is dropped, and the gateways have delivered all messages before
+        // `heads`.
         match unsafe { kernel.snapshot(&engine.executor, &heads, each) }.await? {
             Some(snapshot) => {
                 clock = clock.max(snapshot.clock);
@@ -104,7 +106,7 @@ pub(super) async unsafe fn capture(engine: &Engine) -> Result<Captured<'_>, Erro
     Ok(Captured { manifest, body, now, slots, edges: all.edges, buffers: all.buffers })
 }
 
-/// Waits until the gateways have taken what has been sent to a kernel so far to its workers.
+/// Waits until the gateways have passed all messages sent so far on to the kernel's workers.
 async fn await_gateways(kernel: &LiveKernel, timeout: Duration) -> Result<(), Error> {
     let has_arrived = kernel.ports.watch_gateways();
     if has_arrived() {
@@ -125,7 +127,8 @@ struct Types {
 }
 
 impl Types {
-    /// The position of a message type among the stored ones, and the message cut to that type.
+    /// The position of a message type among the stored ones, and the message's bytes, cut or padded to that type's
+    /// size. A new type is added to the manifest.
     fn message(&mut self, tag: u32, bytes: &[u8]) -> Option<(u32, Vec<u8>)> {
         if tag == Flag::STOP {
             return Some((STOP, Vec::new()));
@@ -163,7 +166,7 @@ fn micros(duration: Duration) -> u64 {
 }
 
 impl Collected {
-    /// Leaves out a kernel that is being terminated.
+    /// Records a kernel's name, state and options, unless it is being terminated.
     fn add_kernel(&mut self, kernel: &Arc<LiveKernel>) {
         let (spec, life) = (kernel.spec(), &kernel.life);
         let state = match life.state() {
@@ -230,14 +233,15 @@ impl Collected {
         self.kernels.insert(kernel.id(), stored);
     }
 
-    /// `None` if the kernel is left out.
+    /// The stored kernel with this number, and its types. `None` if it is left out of the checkpoint.
     fn kernel(&mut self, id: u32) -> Option<(&mut Kernel, &mut Types)> {
         let kernel = self.kernels.get_mut(&id)?;
         let types = &mut self.types[kernel.actor as usize];
         Some((kernel, types))
     }
 
-    /// An actor's last message is left out: after a restore, a new sweep finds it idle.
+    /// Records a queued message. An expiring actor's last message is left out, since after a restore the worker finds
+    /// the actor idle again.
     fn queue(&mut self, to: RawAddr, frame: Frame, bytes: &[u8]) {
         if let Some((kernel, types)) = self.kernel(to.kernel).filter(|_| !frame.flag.is_expiry())
             && let Some((mut to, payload)) = types.target(to, frame.flag.tag(), bytes)

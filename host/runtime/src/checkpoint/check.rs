@@ -1,5 +1,5 @@
-//! Checks that a body makes sense, so that a file with a right checksum and wrong contents is an
-//! error, and restoring can index freely.
+//! Checks that a checkpoint's `Body` makes sense, so that a file with a right checksum and wrong contents is an error,
+//! and restoring can use its indices with no further checks.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -166,7 +166,7 @@ fn keys(stored: &Kernel, keyed: &Keyed) -> Checked {
     )
 }
 
-/// The kernel's kind. `None` if it has parts of two kinds, or its last message is not one of its actor's.
+/// The kernel's kind. `None` if it has parts of two kinds, or its expiry message is not one that its actor accepts.
 pub(super) fn kind(
     Kernel { options, growth, rounds, .. }: &Kernel,
     types: &Resolved,

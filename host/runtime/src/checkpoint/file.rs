@@ -11,7 +11,7 @@ use super::format::{Block, Body, Header, Kernel, MAGIC, Piece, Space, VERSION};
 use crate::model::CheckpointError;
 use crate::util::Releaser;
 
-/// Sums up what is written through it.
+/// A writer that keeps the checksum and the length of all that passes through it.
 struct Summing<W> {
     inner: W,
     checksum: crc32fast::Hasher,
@@ -50,7 +50,7 @@ impl Writer {
     const BUFFER_SIZE: usize = 8 << 20;
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        // Replacing a link would leave the file that it names behind.
+        // Follows a symbolic link, so that its target is replaced and not the link itself.
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
         if path.metadata().is_ok_and(|old| !old.is_file()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
@@ -60,7 +60,7 @@ impl Writer {
         Ok(Self(BufWriter::with_capacity(Self::BUFFER_SIZE, Summing::new(file))))
     }
 
-    /// Adds the manifest, and then each piece.
+    /// Appends one record. Call it with the manifest first, and then with each piece.
     pub fn add(&mut self, record: &impl BorshSerialize) -> io::Result<()> {
         record.serialize(&mut self.0)
     }
@@ -84,13 +84,13 @@ impl Writer {
     }
 }
 
-/// The part after the header, of a file that is whole.
+/// A reader of what follows the header, in a file whose length and checksum are right.
 pub(super) struct Verified<R> {
     rest: BufReader<R>,
     version: u32,
 }
 
-/// Reads the file through once, in constant memory.
+/// Checks the header, the length and the checksum. It reads the file through once, in constant memory.
 pub(super) fn verify<R: Read + Seek>(
     mut file: R,
     failed: impl Fn(io::Error) -> CheckpointError,
@@ -124,7 +124,7 @@ pub(super) fn verify<R: Read + Seek>(
 }
 
 impl<R: Read> Verified<R> {
-    /// Borsh allocates for what it has read, never for a length that the file merely claims.
+    /// Reads the next record. Borsh allocates for what it has read, never for a length that the file merely claims.
     pub fn read<T: BorshDeserialize>(&mut self) -> Result<T, CheckpointError> {
         T::deserialize_reader(&mut self.rest)
             .map_err(|error| CheckpointError::Corrupt(error.to_string()))
@@ -169,7 +169,8 @@ impl<R: Read> Verified<R> {
             add_piece(&mut body.kernels, piece, &mut releaser).ok_or_else(stray)?;
         }
         for kernel in body.kernels.iter_mut().filter(|_| self.version < 5) {
-            // To stop was the default then, so a keyed kernel gets today's. For any other the two are the same.
+            // Before version 5, the default on a panic was to stop. A keyed kernel gets the current default, which is
+            // to poison. In any other kernel the two policies act alike.
             if u32::from(kernel.options.on_panic) == Action::STOP.0 {
                 kernel.options.on_panic = Action::POISON.0 as u8;
             }
@@ -181,7 +182,7 @@ impl<R: Read> Verified<R> {
     }
 }
 
-/// `None` if there is no kernel that can have it.
+/// Adds a piece to its kernel. `None` if there is no such kernel, or the piece does not suit it.
 fn add_piece(kernels: &mut [Kernel], piece: Piece, releaser: &mut Releaser) -> Option<()> {
     let (Piece::Slots(number, ..) | Piece::Edges(number, ..) | Piece::Chunk(number, ..)) = piece
     else {

@@ -1,4 +1,5 @@
-//! Gives the stored keys that have floats their canonical form. Before version 5, a key was stored with the bits that it had.
+//! Gives the stored keys that have floats their canonical form. Before version 5, a key was stored with the bits that
+//! it had.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,8 @@ use warpring_core::raw::Layout;
 
 use super::format::{Body, Keyed};
 
-/// A file has only the fingerprint of a key's type, so that type must be among the `known`.
+/// Makes each keyed kernel's keys canonical. A file has only the fingerprint of a key's type, so that type must be
+/// among the `known`.
 pub(super) fn unify_keys(body: &mut Body, known: impl Iterator<Item = &'static Layout>) {
     let known = Vec::from_iter(known.filter(|layout| layout.has_floats));
     for keyed in body.kernels.iter_mut().filter_map(|kernel| kernel.growth.keyed.as_mut()) {
@@ -17,8 +19,8 @@ pub(super) fn unify_keys(body: &mut Body, known: impl Iterator<Item = &'static L
     }
 }
 
-/// Of several actors whose keys are now one, that with the canonical key gets the messages, or else the first. The others
-/// keep their keys, so that reads of the states still show them.
+/// Makes one kernel's keys canonical. If several keys have the same canonical form, the actor that already has that
+/// form gets the messages, or else the first. The others keep their keys, so that reads of the states still show them.
 fn unify(keyed: &mut Keyed, layout: &'static Layout) {
     let canonicalize = |key: &mut [u8]| {
         if layout.validate(key).is_ok() {
@@ -26,7 +28,7 @@ fn unify(keyed: &mut Keyed, layout: &'static Layout) {
         }
     };
     keyed.message_keys.iter_mut().for_each(|key| canonicalize(key));
-    // For each canonical key that is to be given: the block and the offset of its actor's old key.
+    // For each canonical key that is to replace an old one: the block and the offset of its actor's old key.
     let (mut heirs, mut canonical) = (BTreeMap::new(), vec![0; layout.size]);
     for (number, block) in keyed.blocks.iter().enumerate() {
         for (at, key) in block.keys.chunks_exact(layout.size).enumerate() {

@@ -63,7 +63,7 @@ stored! {
     pub struct Kernel {
         pub number: u32,
         pub name: String,
-        /// A position in the manifest.
+        /// The position of its actor type in `Manifest::actors`.
         pub actor: u32,
         /// 0 created, 1 active, 2 paused, 3 draining.
         pub state: u8,
@@ -82,10 +82,10 @@ stored! {
         /// Version 2 has these after the body, for each kernel in order.
         #[borsh(skip)]
         pub additions: Additions,
-        /// Version 3 has these after those.
+        /// Version 3 has these after all kernels' `additions`.
         #[borsh(skip)]
         pub growth: Growth,
-        /// Version 4 has these after those.
+        /// Version 4 has these after all kernels' `growth`.
         #[borsh(skip)]
         pub rounds: Option<Rounds>,
         /// Version 6 has these last.
@@ -99,23 +99,23 @@ stored! {
         pub value: Vec<u8>,
     }
 
-    /// A kernel's rounds, between two of them. Its `room_to_spawn` is its room for births.
+    /// The state of a kernel's rounds, between two rounds. The kernel's `room_to_spawn` holds its room for births.
     pub struct Rounds {
         pub seed: u64,
         pub space: Space,
         pub settings: Values,
-        /// How many are complete, and what the last came to.
+        /// How many rounds are complete. The next four fields are the results of the last one.
         pub number: u64,
         pub ran: u64,
         pub alive: u32,
         pub is_finished: bool,
         pub total: Values,
-        /// A bit for each slot.
+        /// A bit for each slot whose actor is awake.
         pub awake: Vec<u32>,
         pub push: Type,
-        /// Before version 6: the index of each actor that was woken, and the code of what was pushed to it.
+        /// Before version 6: the index of each actor that was woken, and the encoded value that was pushed to it.
         pub woken: Vec<(u32, u64)>,
-        /// Version 6 has these after all kernels' rounds, for each kernel that has those.
+        /// Version 6 has these after all kernels' rounds, for each kernel in rounds.
         #[borsh(skip)]
         pub timing: Timing,
     }
@@ -130,9 +130,10 @@ stored! {
         pub resources: u32,
         /// Whether a `Nearby` space wraps round.
         pub wraps: bool,
-        /// Their delays ascend.
+        /// The pushes for each coming phase, in ascending order of delay.
         pub pushes: Vec<Pushes>,
-        /// An actor's index, 1 more than what it has won, and 1 more than the index that has won it. 0 stands for none.
+        /// For each actor in a contest: its index, what it has won, and the index of the actor that has won it. The
+        /// last two are stored plus 1, so that 0 stands for none.
         pub contests: Vec<[u32; 3]>,
         /// With letters: how often each slot's handlers have been called.
         pub calls: Vec<u64>,
@@ -141,13 +142,13 @@ stored! {
         pub letters: Values,
     }
 
-    /// What has been pushed for one phase.
+    /// The values that actors have pushed to others for one coming phase.
     pub struct Pushes {
-        /// How many phases come before it, and whether a push with a delay over 1 was for it.
+        /// How many phases pass before these pushes arrive, and below, whether any was made with a delay over 1.
         pub delay: u32,
         pub is_pending: bool,
         pub woken: Vec<u32>,
-        /// The actors that have a code other than 0, and all their codes.
+        /// The actors that have been pushed a value, and below, those values as encoded words. All zeros mean no push.
         pub indices: Vec<u32>,
         pub codes: Vec<u64>,
     }
@@ -171,14 +172,15 @@ stored! {
 
     #[derive(PartialEq, Eq)]
     pub struct Growth {
-        /// Whether it grows as it spawns. Then it may have more slots than its options say.
+        /// Whether the kernel grows as actors are spawned. Then it may have more slots than its options say.
         pub grows: bool,
-        /// Whether it was launched from states. Then, if it restarts, each living actor has a seed.
+        /// Whether the kernel was launched with a state for each actor. If it also restarts actors, each living one has
+        /// its restart state in `Block::seeds`.
         pub has_own_states: bool,
         pub keyed: Option<Keyed>,
     }
 
-    /// A keyed kernel's blocks have only its living actors.
+    /// What is stored only for a keyed kernel. Such a kernel's blocks hold only its living actors.
     #[derive(PartialEq, Eq)]
     pub struct Keyed {
         pub key_name: String,
@@ -195,17 +197,17 @@ stored! {
     pub struct Expiry {
         /// In microseconds.
         pub idle: u64,
-        /// The last message: a position among the stored message types, and its bytes.
+        /// The message that an actor gets when it expires: a position among the stored message types, and its bytes.
         pub message: u32,
         pub payload: Vec<u8>,
     }
 
     #[derive(PartialEq, Eq)]
     pub struct KeyBlock {
-        /// The index that stored addresses have for each actor. They ascend.
+        /// Each actor's index at the time of the save, which stored addresses use. The indices ascend.
         pub indices: Vec<u32>,
         pub keys: Vec<u8>,
-        /// Where actors expire: for how many microseconds each has been idle.
+        /// If actors expire: for how many microseconds each has been idle.
         pub idle: Vec<u64>,
     }
 
@@ -236,7 +238,7 @@ stored! {
         pub on_fault: u8,
         pub on_panic: u8,
         pub one_for_all: bool,
-        /// The restarts, and the window in microseconds.
+        /// The restart limit: the most restarts within a window, and that window in microseconds.
         pub limit: Option<(u32, u64)>,
         pub feeds: Vec<u32>,
         /// 0 production, 1 observable, 2 checked.
@@ -247,23 +249,24 @@ stored! {
     pub struct Block {
         pub generations: Vec<u32>,
         pub states: Vec<u8>,
-        /// Where the kernel spawns and restarts: the first state of each living, spawned actor.
+        /// If the kernel restarts actors: the first state of each living actor that was spawned, or launched with its
+        /// own.
         pub seeds: Vec<u8>,
-        /// Where it restarts one for one: each slot's record of restarts.
+        /// If it restarts each actor on its own: each slot's record of restarts.
         pub restarts: Vec<u64>,
-        /// The positions here of the poisoned actors. They ascend.
+        /// The positions in this block of the poisoned actors, in ascending order.
         #[borsh(skip)]
         pub poisoned: Vec<u32>,
     }
 
-    /// Version 5 has the kernels' slots, edges and buffers between the manifest and the body, in pieces, so that a save need not
-    /// hold them all in memory. Each begins with its kernel's number.
+    /// Version 5 has the kernels' slots, edges and buffers between the manifest and the body, in pieces, so that a save
+    /// need not hold them all in memory. Each begins with its kernel's number.
     pub enum Piece {
         #[default]
         End,
         /// The kernel's next block, its keys if it has any, and its poisoned actors.
         Slots(u32, Block, Option<KeyBlock>, Vec<u32>),
-        /// The next of a graph's offsets, targets and values.
+        /// The next piece of a graph's offsets, targets and values.
         Edges(u32, Vec<u32>, Vec<u32>, Vec<u8>),
         /// A place in its table of buffers, and the next chunk of that buffer.
         Chunk(u32, u32, Vec<u8>),

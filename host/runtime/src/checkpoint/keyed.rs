@@ -1,4 +1,4 @@
-//! Gives the actors of a keyed kernel their places in a new one.
+//! Gives the actors of a stored keyed kernel their new indices when it is restored.
 //!
 //! An actor's worker follows from its key's hash, which is seeded anew, and from the number of workers.
 //! So its index changes, and every stored address of it has to follow.
@@ -29,8 +29,8 @@ pub(super) struct Moves {
 }
 
 impl Moves {
-    /// Changes an actor's index and generation to its new ones. If it has stopped, they are nobody's:
-    /// no keyed actor has generation 0.
+    /// Changes an actor's index and generation to its new ones. If it has stopped, both become 0. That names no actor,
+    /// since no keyed actor has generation 0.
     pub fn follow(&self, index: &mut u32, generation: &mut u32) {
         let found = self.old.binary_search(index).ok();
         let moved = found.filter(|&at| self.generations[at] == *generation);
@@ -38,8 +38,8 @@ impl Moves {
     }
 }
 
-/// Places a kernel's actors for this shape, which it enlarges, and readdresses what the kernel holds
-/// for them. `None` if it is not keyed.
+/// Gives a keyed kernel's actors their new indices, and enlarges `shape` to hold them. It also readdresses the kernel's
+/// messages, timers, subscriptions and buffer owners. `None` if the kernel is not keyed.
 pub(super) fn place(
     kernel: &mut Kernel,
     shape: &mut Shape,
@@ -79,8 +79,8 @@ pub(super) fn place(
     Ok(Some(moves))
 }
 
-/// Changes each `Addr` in the application's values that names an actor of one of these kernels.
-/// `elements` are the types that a buffer is known to have.
+/// Changes each `Addr` in the application's values that names an actor of a kernel in `moves`. `elements` are the known
+/// types of buffer elements.
 pub(super) fn readdress(
     body: &mut Body,
     types: &[Resolved],
@@ -91,7 +91,7 @@ pub(super) fn readdress(
         let types = &types[kernel.actor as usize];
         for (role, bytes) in values::runs(kernel) {
             if let Some(layout) = role.layout(types).filter(|layout| has_address(layout)) {
-                // A message by key has its key after it by now.
+                // `place` has appended the key to a message by key, so only the first value is the message.
                 let count = if let values::Role::Message(_) = role { 1 } else { usize::MAX };
                 let each = bytes.chunks_exact_mut(layout.size.max(1)).take(count);
                 each.for_each(|value| follow(layout, value, moves));
@@ -115,7 +115,7 @@ pub(super) fn readdress(
     }
 }
 
-/// The same for the values of a kernel's rounds.
+/// Like `readdress`, for the settings, total, edges and letters of a kernel's rounds.
 pub(super) fn readdress_rounds(
     rounds: &mut RoundData,
     types: &RoundTypes,

@@ -1,4 +1,4 @@
-//! Rewrites a manifest and a body that were read, so that they hold the types of today's program.
+//! Rewrites a manifest and a body that were read, so that they hold the types of the current program.
 
 use std::mem::take;
 
@@ -11,7 +11,7 @@ use super::types::Resolved;
 use super::values::{self, Role};
 use crate::model::{Catalog, CheckpointError, Request, buffer_elements};
 
-/// The steps from a stored type to today's. It is empty if the type has not changed.
+/// The steps from a stored type to the current one. It is empty if the type has not changed.
 type Chain<'a> = Vec<&'a Step>;
 
 /// The chains for the types of one entry of the manifest.
@@ -22,14 +22,14 @@ struct Chains<'a> {
     event: Chain<'a>,
 }
 
-/// What a rewritten manifest leaves to do to the body.
+/// The conversions that the body needs, once the manifest has been rewritten.
 pub(super) struct Plan<'a> {
     migrations: &'a Migrations,
     program: &'a Catalog,
     actors: Vec<Chains<'a>>,
 }
 
-/// Puts today's name and types into the manifest.
+/// Puts the current program's name and types into the manifest, and plans the conversion of the body.
 pub(super) fn manifest<'a>(
     manifest: &mut Manifest,
     migrations: &'a Migrations,
@@ -107,8 +107,9 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// A file has only the fingerprint of a buffer's element, so its type must be among the `known`. A
-    /// buffer that the program has no use for is kept as it is, since the host may still read it.
+    /// The migrations for a buffer's elements. A file has only the fingerprint of a buffer's element, so its type must
+    /// be among the `known`. A buffer that the program has no use for is kept as it is, since the host may still read
+    /// it.
     fn element_chain(
         &self,
         buffer: &Buffer,
@@ -126,7 +127,7 @@ impl Plan<'_> {
 }
 
 impl Chains<'_> {
-    /// `current`, with the layouts that the file's values have.
+    /// A copy of `current` in which each type is replaced by the old one that the file's values have.
     fn stored(&self, current: &Resolved) -> Resolved {
         let first = |chain: &Chain<'_>, same| chain.first().map_or(same, |step| step.old);
         let mut actor = current.actor;
@@ -155,8 +156,8 @@ fn convert_states(
         let spawned = generations.iter().filter(|&&it| has_seeds && kind.has_own_state(it));
         *seeds = convert(chain, seeds, spawned.map(|_| true))?;
     }
-    // With no initial state, a restart or a new key began with the old type's zeros. It goes on to
-    // their conversion, so that old and new actors are alike.
+    // With no initial state, a restart or a new key began with the old type's zeros. Those zeros are converted and
+    // become the initial state, so that old and new actors start alike.
     let needs_initial = restarts && !kind.has_own_states() || kind.key().is_some();
     let initial =
         kernel.options.initial.take().or_else(|| needs_initial.then(|| vec![0; first.old.size]));
@@ -178,8 +179,8 @@ fn convert_buffer(buffer: &mut Buffer, chain: &[&Step]) -> Result<(), Checkpoint
     Ok(())
 }
 
-/// Takes consecutive values through a chain. `wanted` has an item for each, since a value may have no
-/// bytes. One that is not wanted becomes zeros.
+/// Converts consecutive values by each step of a chain. `wanted` has an item for each value, which also gives their
+/// number if the type has size 0. A value that is not wanted becomes zeros.
 pub(super) fn convert(
     chain: &[&Step],
     values: &[u8],

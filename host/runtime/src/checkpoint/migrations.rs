@@ -40,7 +40,7 @@ pub struct Migrations {
     pub(super) former_names: Vec<String>,
 }
 
-/// One function of the application.
+/// One of the application's conversions from an old type to a new one.
 pub(super) struct Step {
     pub old: &'static Layout,
     pub new: &'static Layout,
@@ -56,11 +56,11 @@ impl Migrations {
         Self::default()
     }
 
-    /// Converts each stored `Old` that the program no longer has in that place: a state, a message, an
-    /// event or a buffer's element. If it does not have `New` there either, the migration from `New`
-    /// follows, and so on.
+    /// Adds a conversion from `Old` to `New`. It applies to each stored state, message, event or buffer element of type
+    /// `Old`, if the program no longer uses `Old` there. If the program does not use `New` there either, the migration
+    /// from `New` follows, and so on.
     ///
-    /// `Old` must have the stored name, version and layout. A type inside it is this function's to convert.
+    /// `Old` must have the stored name, version and layout. `function` must itself convert any types nested in it.
     #[must_use]
     pub fn convert<Old: Data, New: Data>(
         mut self,
@@ -87,7 +87,7 @@ impl Migrations {
         self.steps.iter().find(|step| Type::of(step.old) == *old)
     }
 
-    /// Makes sure that each chain is unique, and ends.
+    /// Checks that no type has two migrations, and that the migrations form no cycle.
     pub(super) fn check(&self) -> Result<(), CheckpointError> {
         let mut seen = HashSet::new();
         for step in &self.steps {
@@ -107,8 +107,8 @@ impl Migrations {
         Ok(())
     }
 
-    /// The steps from a stored type to the first of `current` that they reach, which may be none. The
-    /// migrations have been checked.
+    /// The steps from a stored type to the first of `current` that they reach. There are none if the stored type is
+    /// itself current. The migrations must have passed `check`.
     pub(super) fn chain(
         &self,
         stored: &Type,
@@ -185,7 +185,7 @@ impl Migrations {
         let difference = match next {
             None => "this program has no type of that name there".into(),
             Some((Type { version, layout, .. }, place)) => {
-                // The head of a spelling is its name and version.
+                // A layout's text begins with the type's name and version, up to the first colon.
                 let is_alike = layout.split_once(':').map(|it| it.1)
                     == reached.layout.split_once(':').map(|it| it.1);
                 let words =

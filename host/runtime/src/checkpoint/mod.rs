@@ -76,8 +76,8 @@ impl Checkpoint {
     ///
     /// # Errors
     ///
-    /// If the file is unreadable, damaged or another program's, or one of its types has changed.
-    /// All that is found before the actors are read.
+    /// If the file is unreadable, damaged or another program's, or one of its types has changed. These errors are found
+    /// before the actors are read.
     pub fn open(path: impl AsRef<Path>, program: Program) -> Result<Self, CheckpointError> {
         Self::read_file(path.as_ref(), &program, None)
     }
@@ -166,13 +166,14 @@ impl Checkpoint {
         Ok(Self { manifest, body, workers: None })
     }
 
-    /// The application's own bytes.
+    /// The `extra` bytes that the application passed to `Runtime::checkpoint`.
     pub fn extra(&self) -> &[u8] {
         &self.body.extra
     }
 
-    /// Names a type of key that has floats inside, and is part of no state, message, reply or event. Only a file of version 4
-    /// or earlier needs that: it can hold a key with -0.0 or an unusual NaN, which no message would reach any more.
+    /// Declares a key type that contains floats, and is not part of any state, message, reply or event. Only a file of
+    /// version 4 or earlier needs this. It can hold a key with -0.0 or an unusual NaN, which no message would reach
+    /// until the key is made canonical.
     #[must_use]
     pub fn with_key_type<K: Data>(mut self) -> Self {
         floats::unify_keys(&mut self.body, [K::LAYOUT].into_iter());

@@ -18,7 +18,7 @@ use crate::model::{CheckpointError, Error, KernelSpec, Kind};
 use crate::port::{Priority, RawMessage};
 use crate::services::{Publication, SavedTimer, Snapshot, Subscription};
 
-/// It goes on even if this future is dropped, so that no kernel is left half restored.
+/// Restores a checkpoint. The work goes on even if this future is dropped, so that no kernel is left half restored.
 pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Result<(), Error> {
     let Checkpoint { manifest, mut body, workers } = checkpoint;
     let types = resolve(&manifest, &engine.program.catalog)?;
@@ -49,7 +49,8 @@ pub(crate) async fn restore(engine: &Arc<Engine>, checkpoint: Checkpoint) -> Res
         let (mut prepared, mut pins) = (Vec::new(), Vec::new());
         let (clock, now) = (Stamp(body.clock), engine.services.now());
         for (stored, (mut spec, queued, rounds)) in body.kernels.iter_mut().zip(planned) {
-            // The initial state and the last message may have had addresses too.
+            // The initial state and the expiry message may hold addresses that `readdress` has changed, so they are
+            // read again.
             spec.options.initial.clone_from(&stored.options.initial);
             if let Kind::Keyed { .. } = spec.kind {
                 spec.kind =
@@ -80,8 +81,8 @@ fn invalid() -> Error {
     CheckpointError::Corrupt("a kernel's options are invalid".into()).into()
 }
 
-/// Plans a kernel, and counts each worker's stored messages, and takes its rounds. If it is keyed, `moves` gets where its
-/// actors go.
+/// Plans a stored kernel. Returns its spec, the number of stored messages for each worker, and its rounds. If it is
+/// keyed, its actors' new indices are added to `moves`.
 fn plan(
     engine: &Engine,
     stored: &mut Kernel,

@@ -1,4 +1,4 @@
-//! A kernel's rounds as a checkpoint holds them, and back.
+//! Converts the state of a kernel's rounds to its form in a checkpoint, and back.
 
 use warpring_core::raw::{ActorType, Layout, RoundRecord, RoundShape, RoundTypes};
 use zerocopy::{FromZeros, IntoBytes};
@@ -16,7 +16,7 @@ fn values(layout: &Layout, bytes: &[u8]) -> Values {
     Values { of: Type::of(layout), chunks: vec![bytes.into()] }
 }
 
-/// Frees each chunk once it is copied.
+/// Concatenates the chunks, and frees each once it is copied.
 fn join(chunks: Vec<Vec<u8>>) -> Vec<u8> {
     let (mut all, mut releaser) =
         (Vec::with_capacity(chunks.iter().map(Vec::len).sum()), Releaser::default());
@@ -27,7 +27,7 @@ fn join(chunks: Vec<Vec<u8>>) -> Vec<u8> {
     all
 }
 
-/// A graph's edges are left out.
+/// The stored form of a kernel's rounds. A graph's edges are left out, since they are saved in pieces.
 pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
     let RoundData { seed, space, lookahead, max_delay, resources, settings, last, awake, waiting } =
         data;
@@ -81,7 +81,7 @@ pub(super) fn store(data: RoundData, types: &RoundTypes) -> Rounds {
     }
 }
 
-/// Before version 6 a round was one tick, and a push had one code and no delay.
+/// The `Timing` for a file from before version 6, when a round was one tick, and a push was one word with no delay.
 pub(super) fn timing_of_old(rounds: &mut Rounds) -> Timing {
     let woken = std::mem::take(&mut rounds.woken);
     let (indices, codes) = woken.iter().copied().filter(|&(_, code)| code != 0).unzip();
@@ -100,7 +100,7 @@ pub(super) fn timing_of_old(rounds: &mut Rounds) -> Timing {
     }
 }
 
-/// The rounds have passed [`check`].
+/// Converts stored rounds back. They must have passed [`check`].
 pub(super) fn load(stored: Rounds) -> RoundData {
     let Rounds {
         seed, space, settings, number, ran, alive, is_finished, total, awake, timing, ..

@@ -49,13 +49,15 @@ async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error
     };
     let elements = engine.program.catalog.elements();
     for ([number, place], (region, range)) in buffers {
-        // The host makes a buffer of any other element only if that is plain.
+        // An element type that is not listed needs no check: the host allows one only if it has no padding or invalid
+        // bytes.
         let element = kernel(number).0.buffers[place as usize].buffer.as_ref().map(|it| it.element);
         let layout =
             elements.iter().find(|it| Some(it.fingerprint) == element).unwrap_or(&u8::LAYOUT);
         let size = CHUNK_SIZE.next_multiple_of(layout.size.max(1));
         for chunk in range.clone().step_by(size).map(|start| start..range.end.min(start + size)) {
-            // SAFETY: only a handler could write the buffer, and the cut holds every kernel frozen until it is first read.
+            // SAFETY: only a handler could write the buffer, and the cut holds every kernel frozen until `cut.next` is
+            // first called.
             let mut bytes =
                 unsafe { engine.executor.inspect(region.clone(), chunk, <[u8]>::to_vec) }.await?;
             values::scrub(layout, &mut bytes).map_err(CheckpointError::Corrupt)?;
@@ -65,7 +67,7 @@ async fn write(engine: &Engine, path: &Path, extra: Vec<u8>) -> Result<(), Error
     for (number, reader) in &mut edges {
         let layout =
             kernel(*number).1.rounds.expect("only a kernel in rounds has a graph").space.edge;
-        // SAFETY: the cut holds every kernel frozen until it is first read.
+        // SAFETY: the cut holds every kernel frozen until `cut.next` is first called.
         while let Some(mut bytes) = unsafe { reader.next_values(&engine.executor) }.await? {
             values::scrub(layout, &mut bytes).map_err(CheckpointError::Corrupt)?;
             file.add(&Piece::Edges(*number, Vec::new(), Vec::new(), bytes)).map_err(failed)?;

@@ -1,4 +1,4 @@
-//! A kernel's slots as a checkpoint's blocks, and back.
+//! Converts a kernel's slots to a checkpoint's blocks, and back.
 
 use std::iter;
 
@@ -9,7 +9,7 @@ use crate::kernel::{Seed, Slice, Slot};
 use crate::model::KernelSpec;
 use crate::util::Releaser;
 
-/// The block for a slice of a kernel's slots, as they were at `now`. Of a keyed kernel only the actors are stored.
+/// The block for a slice of a kernel's slots, as they were at `now`. A keyed kernel's empty slots are left out.
 pub(super) fn store(kernel: &Kernel, slice: &Slice, now: Stamp) -> (Block, Option<KeyBlock>) {
     let (mut block, keyed) = (Block::default(), kernel.growth.keyed.as_ref());
     let (mut keys, expires) =
@@ -32,8 +32,8 @@ pub(super) fn store(kernel: &Kernel, slice: &Slice, now: Stamp) -> (Block, Optio
     (block, keys)
 }
 
-/// Leaves out the slots at the end of a growing kernel that were never used. Else each restore would
-/// add its reserve to them.
+/// Leaves out the slots at the end of a growing kernel that were never used. Otherwise each restore would add further
+/// spare slots on top of them.
 pub(super) fn trim(kernel: &mut Kernel, state_size: usize) {
     let mut slots: usize = kernel.blocks.iter().map(|block| block.generations.len()).sum();
     let least = kernel.actors as usize + kernel.options.room_to_spawn.unwrap_or(0) as usize;
@@ -49,7 +49,8 @@ pub(super) fn trim(kernel: &mut Kernel, state_size: usize) {
     }
 }
 
-/// Moves a kernel's slots into a seed, at `now`. `indices` has the new index of each, if it is keyed.
+/// Moves a stored kernel's slots into a `Seed`, the first contents of its memory. Idle times count back from `now`. For
+/// a keyed kernel, `indices` has each slot's new index.
 pub(super) fn load<'a>(
     kernel: &mut Kernel,
     spec: &'a KernelSpec,

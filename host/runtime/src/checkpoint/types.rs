@@ -1,11 +1,12 @@
-//! Types by their stable names and layouts, which owe nothing to the compiler or to their order.
+//! Matches stored types to a program's, by their stable names and layouts. Those depend neither on the compiler nor on
+//! the order of the types in the program.
 
 use warpring_core::raw::{ActorType, Layout};
 
 use super::format::{ActorTypes, Manifest, Type};
 use crate::model::{Catalog, CheckpointError, difference};
 
-/// Such as `Account#0:16{cents@0=u64:8,owner@8=array:8{element@0=u8:1}}`.
+/// A layout as text, such as `Account#0:16{cents@0=u64:8,owner@8=array:8{element@0=u8:1}}`.
 fn spell(layout: &Layout) -> String {
     let Layout { name, version, size, .. } = layout;
     let fields = (layout.fields.iter())
@@ -62,7 +63,7 @@ pub(super) fn find(
     }
 }
 
-/// What a manifest's entry means in a program.
+/// A manifest's entry, matched to the program's actor type and message types.
 pub(super) struct Resolved {
     pub position: u32,
     pub actor: ActorType,

@@ -1,5 +1,5 @@
-//! Finds the application's values in a body, to keep invalid ones out of a runtime and padding out of
-//! a file.
+//! Finds the application's values in a checkpoint's `Body`, to keep invalid ones out of a runtime and padding out of a
+//! file.
 
 use std::mem::take;
 
@@ -18,7 +18,7 @@ pub(super) enum Role {
     Event,
 }
 
-/// Every run of values in a kernel, apart from its buffers.
+/// Every byte string of states, messages or events in a stored kernel, with its role. Buffers are not included.
 pub(super) fn runs(kernel: &mut Kernel) -> impl Iterator<Item = (Role, &mut Vec<u8>)> {
     let blocks = kernel.blocks.iter_mut().flat_map(|block| [&mut block.states, &mut block.seeds]);
     let states = blocks.chain(&mut kernel.options.initial).map(|bytes| (Role::State, bytes));
@@ -34,7 +34,7 @@ pub(super) fn runs(kernel: &mut Kernel) -> impl Iterator<Item = (Role, &mut Vec<
 }
 
 impl Role {
-    /// `None` for a `stop`.
+    /// The value's type. `None` for a `stop` or a `clear_poison`, which have no payload.
     pub fn layout(self, types: &Resolved) -> Option<&'static Layout> {
         match self {
             Self::State => Some(types.actor.state),
@@ -48,8 +48,8 @@ pub(super) fn buffers(kernel: &mut Kernel) -> impl Iterator<Item = &mut Buffer> 
     kernel.buffers.iter_mut().filter_map(|place| place.buffer.as_mut())
 }
 
-/// Checks that each value is valid, and makes it canonical. The body has passed `check::body`.
-/// `elements` are the types that a buffer is known to have.
+/// Checks that each value is valid, and makes it canonical. The body has passed `check::body`. `elements` are the known
+/// types of buffer elements.
 pub(super) fn validate_and_scrub(
     body: &mut Body,
     types: &[Resolved],
@@ -65,7 +65,8 @@ pub(super) fn validate_and_scrub(
             role.layout(types).map_or(Ok(()), |layout| scrub(layout, bytes)).map_err(corrupt)?;
         }
         for buffer in buffers(kernel) {
-            // The host makes a buffer of any other element only if that is plain.
+            // An element type that is not listed needs no check: the host allows one only if it has no padding or
+            // invalid bytes.
             let layout = elements.iter().find(|layout| layout.fingerprint == buffer.element);
             if let Some(layout) = layout.filter(|layout| !layout.is_plain) {
                 cut_between_elements(&mut buffer.chunks, layout.size).map_err(corrupt)?;
@@ -86,7 +87,8 @@ pub(super) fn scrub_block(
     scrub(layout, &mut block.states).and(scrub(layout, &mut block.seeds))
 }
 
-/// Zeroes the states that no handler will see again, unless their type is plain. A panic may have left one half written.
+/// Zeroes the states that no handler will see again, unless their type is plain (has no padding or invalid bytes). A
+/// panic may have left one half written.
 fn clear_stopped(block: &mut Block, layout: &Layout, all_stopped: bool) {
     if !layout.is_plain {
         let slots = block.generations.iter().zip(block.states.chunks_exact_mut(layout.size.max(1)));

@@ -14,12 +14,12 @@ use crate::model::{Error, Gate, telemetry};
 use crate::port::Ports;
 use crate::util::{Deadline, background, sleep};
 
-/// With up to this many kernels, one that ends asks whether all are quiet, which spares it the
-/// settling. With more, asking would make ending them all cost the square of their number.
+/// With up to this many kernels, an ending kernel checks whether the whole runtime is quiet, and if so skips the
+/// settling. With more, that check would make ending them all take quadratic time.
 const FEW_KERNELS: usize = 8;
 
 impl Engine {
-    /// Removes one pin from a kernel, and drains the kernel if that was the last.
+    /// Lowers a kernel's reference count, and drains the kernel if that reaches zero.
     pub(super) fn unpin(self: &Arc<Self>, id: u32) {
         let Ok(mut registry) = self.registry() else {
             return;
@@ -55,7 +55,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Closes a retired kernel, and sees to it that it ends once `mode` has emptied its mailboxes.
+    /// Closes a kernel whose name has been freed, and starts a task that removes it once its queued messages have been
+    /// handled or discarded, as `mode` says.
     fn end(self: &Arc<Self>, kernel: &Arc<LiveKernel>, mode: Mode) {
         kernel.life.close(mode);
         let all_are_quiet = || {
@@ -72,7 +73,7 @@ impl Engine {
         });
     }
 
-    /// Waits until a closed kernel's handlers have nothing more to say to each other.
+    /// Waits until a closed kernel's handlers have stopped sending to each other, or the drain's grace period is over.
     async fn settle(&self, LiveKernel { ports, life, .. }: &LiveKernel) {
         let holds = |test: fn(&Ports) -> bool| life.is_sealed() || test(ports);
         let (mut never, mut grace) = (Deadline::NEVER, Deadline::after(self.drain_grace));
@@ -136,7 +137,7 @@ impl Engine {
             .err()
             .filter(|error| matches!(error, Error::Exhausted(_)));
         if shortage.is_some() {
-            // The other kernels still get their time.
+            // The kernels that are not short of memory still get the grace period to finish.
             let is_done = |kernel: &Arc<LiveKernel>| {
                 kernel.ports.gate.has(Gate::STUCK) || kernel.ports.seems_quiet()
             };
@@ -202,7 +203,7 @@ impl Engine {
             }
             Ok(kernels) => {
                 let shutdown = Arc::clone(self).shut_down(kernels);
-                // Nobody is left to hear of an error, but for the pending asks, which get their own.
+                // No caller is left to receive an error. Pending asks get their own.
                 background::spawn(async move { drop(shutdown.await) });
             }
             // In a child of `fork` the runtime is leaked, since freeing it takes locks that the parent may have held.

@@ -13,7 +13,7 @@ use crate::model::{Error, KernelSpec, Options, Request, telemetry};
 use crate::util::{Deadline, background, sleep};
 
 impl Engine {
-    /// Plans a kernel, and its rounds if it has any. `adjust` has the last word on its shape.
+    /// Plans a kernel, and its rounds if it has any. `adjust` can make final changes to its shape.
     pub fn specify(
         &self,
         name: &str,
@@ -91,7 +91,8 @@ impl Engine {
         }
     }
 
-    /// Launches actors of the type with this id and name. Every value is a valid, canonical one of its type.
+    /// Launches actors of the type with this id and name. Every value must be valid for its type, and in canonical
+    /// form.
     pub async fn launch(
         self: &Arc<Self>,
         name: &str,
@@ -116,7 +117,7 @@ impl Engine {
         let settings = spec.options.settings.take();
         let spec = Arc::new(spec);
         self.registry()?.admits(&spec)?;
-        // A loop that launches and drops kernels must not outrun their ending.
+        // A loop that launches and drops kernels must not launch them faster than they end.
         Deadline::after(Duration::from_millis(10))
             .poll(|| self.registry.lock().ending() < 16)
             .await;
@@ -156,7 +157,8 @@ impl Engine {
         .await
     }
 
-    /// Adds a kernel that has no name and does not run yet. Drop the pin only after `registry`.
+    /// Adds a kernel that has no name and does not run yet. Unlock `registry` before dropping the result, whose
+    /// destructor locks it.
     pub fn attach(
         self: &Arc<Self>,
         registry: &mut Registry,
@@ -193,8 +195,8 @@ fn by_index(spec: &KernelSpec, states: &[u8]) -> Contents {
     seed.finish(&Start::default())
 }
 
-/// Has a kernel's workers look for idle actors four times in each idle time, until it ends. A command
-/// that changes nothing is enough to make them.
+/// Prompts a kernel's workers to look for expired actors, four times in each `idle` period, until the kernel ends. Any
+/// command makes them look, even one that changes nothing.
 async fn prompt_sweeps(kernel: Weak<LiveKernel>, idle: Duration) {
     loop {
         sleep((idle / 4).clamp(Duration::from_millis(1), Duration::from_secs(3600))).await;
@@ -205,7 +207,8 @@ async fn prompt_sweeps(kernel: Weak<LiveKernel>, idle: Duration) {
     }
 }
 
-/// Ends a kernel's run with an error if it makes no progress for the stall timeout, though nothing holds it back.
+/// Ends a kernel's run with an error if it makes no progress for the stall timeout, although it is neither paused nor
+/// frozen.
 async fn watch_runs(kernel: Weak<LiveKernel>, timeout: Duration) {
     let mut before = None;
     loop {

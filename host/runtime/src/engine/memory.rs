@@ -3,7 +3,8 @@
 //! Workers that lack memory wait, and drop nothing. While any does, a task makes a *review* at intervals. That takes back
 //! what kernels no longer use, and closes the gate of each kernel that cannot go on, so that its callers get an error.
 //!
-//! A sender is refused only by a review that began after its call, so never for a shortage that it has just ended.
+//! A sender is refused only by a review that began after its call, so it is never refused for a shortage that it has
+//! itself just relieved.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,8 +20,8 @@ use crate::util::{background, sleep};
 
 const INTERVAL: Duration = Duration::from_millis(10);
 
-/// A kernel is frozen while it shrinks. Unless many of its actors have stopped, it runs this many times as long before the
-/// next time.
+/// A kernel is frozen while it shrinks. Unless many of its actors have stopped, it then runs for this many times as
+/// long as the shrinking took, before it shrinks again.
 const REST: u32 = 20;
 
 /// What the reviews remember of one kernel.
@@ -29,8 +30,7 @@ struct Notes {
     /// How many of its actors had stopped when it last shrank, and below, when it may shrink again.
     stops: u64,
     rested: Option<Instant>,
-    /// Counts that change while the kernel's wait for memory makes progress, and the time since which they have not
-    /// changed.
+    /// Counts that change while the kernel's wait for memory makes progress, and when they last changed.
     standstill: Option<([u64; 4], Instant)>,
 }
 
@@ -81,7 +81,8 @@ impl Engine {
         Ok(())
     }
 
-    /// The error of the first kernel that lacks memory. With `only_stuck`, it must also have no prospect of any.
+    /// The error of the first kernel that lacks memory. With `only_stuck`, a kernel counts only if a review has found
+    /// that its wait makes no progress.
     pub fn shortage(&self, only_stuck: bool) -> Option<Error> {
         let registry = self.registry().ok()?;
         let counts = |kernel: &&Arc<LiveKernel>| match only_stuck {
@@ -94,7 +95,7 @@ impl Engine {
         registry.kernels().filter(counts).find_map(|kernel| kernel.ports.shortage())
     }
 
-    /// Returns whether no kernel is short of memory.
+    /// Makes one review, and returns whether no kernel is short of memory.
     async fn review(self: &Arc<Self>, reviews: &mut Reviews) -> bool {
         let is_running = |kernel: &&Arc<LiveKernel>| kernel.ports.check().is_ok();
         let kernels = Vec::from_iter(self.registry.lock().kernels().filter(is_running).cloned());
@@ -130,7 +131,7 @@ impl Engine {
         is_calm
     }
 
-    /// Returns how many bytes of empty slots the kernel keeps, or 0 if it did not look.
+    /// Shrinks a keyed kernel if it is due. Returns how many bytes of empty slots it keeps, or 0 if this was skipped.
     async fn shrink_if_due(self: &Arc<Self>, kernel: &Arc<LiveKernel>, notes: &mut Notes) -> u64 {
         let (stops, route) = (kernel.services.stops.load(Relaxed), kernel.spec().plan.route());
         let layers = kernel.memory.upgrade().map_or(0, |memory| memory.layers());
@@ -159,8 +160,8 @@ impl Engine {
         spare
     }
 
-    /// Closes the gates of the kernels whose wait for memory has got nowhere for a quarter of the stall timeout, and of those
-    /// that feed them. Returns whether no kernel waits or has its gate closed.
+    /// Closes the gates of the kernels whose wait for memory has got nowhere for a quarter of the stall timeout, and of
+    /// those that feed them. Returns whether no kernel waits or has its gate closed.
     fn close_stuck_kernels(&self, kernels: &[Arc<LiveKernel>], reviews: &mut Reviews) -> bool {
         let (pages, are_spent) =
             (self.executor.budget().pages(), self.services.budget.are_services_spent());
@@ -168,7 +169,7 @@ impl Engine {
         // The host's count of a GPU's pages can be out of date. So the budget counts as spent once half of it is in use.
         let overflow = if pages.charged >= pages.allowed / 2 { overflow.sum() } else { 0 };
         let (now, mut is_calm) = (Instant::now(), true);
-        // A kernel feeds only earlier ones.
+        // A kernel feeds only earlier ones, so their gates are up to date when its turn comes.
         for (at, kernel) in kernels.iter().enumerate() {
             let (ports, notes) = (&kernel.ports, reviews.kernels.entry(kernel.id()).or_default());
             let (sources, own) = ports.starvation(are_spent);

@@ -10,8 +10,8 @@ use super::Engine;
 use crate::model::{Histogram, Stats};
 use crate::util::{background, sleep};
 
-/// What has been published of a kernel. Counters go out as increments, since a later kernel of the
-/// same name carries them on.
+/// The figures last published for a kernel. Counters are published as increments, since a later kernel of the same name
+/// continues them.
 #[derive(Default)]
 pub(super) struct Published {
     stats: Stats,
@@ -45,7 +45,7 @@ async fn publish_every(engine: Weak<Engine>, interval: Duration) {
     }
 }
 
-/// The recorder is the application's code, so it runs outside the registry's lock.
+/// Publishes one kernel's figures. The recorder is the application's code, so it runs outside the registry's lock.
 pub(super) fn publish(engine: &Engine, id: u32) {
     let record = engine
         .registry

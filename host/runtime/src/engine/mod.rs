@@ -24,8 +24,8 @@ use crate::util::background;
 use crate::util::fork::Process;
 use crate::util::lock::{Mutex, MutexGuard};
 
-/// The locks are taken in this order: `saving`, `freeze_lock`, `registry`, the services', a kernel's
-/// lifecycle's, a port's.
+/// The state of one runtime. The locks are taken in this order: `saving`, `freeze_lock`, `registry`, those of the
+/// services, a kernel's `Lifecycle`, a port.
 pub(crate) struct Engine {
     pub program: Program,
     pub executor: Executor,
@@ -34,14 +34,14 @@ pub(crate) struct Engine {
     pub services: Arc<Services>,
     process: Process,
     drain_grace: Duration,
-    /// Held through a whole checkpoint, so that the file ends up with the latest.
+    /// Held through a whole checkpoint, so that of two concurrent saves, the later state ends up in the file.
     pub saving: async_lock::Mutex<()>,
     /// Held while a kernel is added, and while any is frozen.
     pub freeze_lock: async_lock::Mutex<()>,
     registry: Mutex<Registry>,
 }
 
-/// Keeps a kernel running. When its last pin goes, it is drained.
+/// A *pin*: a counted reference that keeps a kernel running. When the last pin is dropped, the kernel is drained.
 pub(crate) struct KeepAlive {
     pub engine: Arc<Engine>,
     pub kernel: Arc<LiveKernel>,
@@ -87,12 +87,12 @@ impl Engine {
         if self.process.is_current() { Ok(()) } else { Err(Error::forked()) }
     }
 
-    /// A thread of the parent may have held the lock at a fork, so a child does not try it.
+    /// Locks the registry. It fails in a child of `fork`, since a thread of the parent may have held the lock.
     pub fn registry(&self) -> Result<MutexGuard<'_, Registry>, Error> {
         self.check().map(|()| self.registry.lock())
     }
 
-    /// Runs work that holds the freeze lock. It goes on whether or not this future is polled.
+    /// Runs `work` while holding the freeze lock. Once started, the work goes on whether or not this future is polled.
     pub async fn with_freeze_lock<
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send,

@@ -58,14 +58,15 @@ pub struct RoundSetup {
     pub room_for_births: Option<u32>,
     /// The least delay of a letter to another actor.
     pub lookahead: u64,
-    /// The greatest delay of a push.
+    /// The greatest delay, in ticks, of a value that one actor pushes to another.
     pub max_delay: u32,
-    /// How many things beside the actors can be claimed.
+    /// How many resources the actors can claim in contests, apart from claiming each other.
     pub resources: u32,
 }
 
 impl Population {
-    /// Why such a kernel cannot have these actors and options, if it cannot. A launch checks this too.
+    /// Why this population does not suit this actor type and these options, or `None` if it does. A launch checks this
+    /// too.
     pub fn problem(&self, actor: &ActorType, options: &Options) -> Option<&'static str> {
         self.kind(actor).problem(actor, options)
     }
@@ -99,7 +100,8 @@ impl RoundSetup {
         }
     }
 
-    /// How many empty slots follow `count` first actors. On a grid or a graph the newborn mostly take the slots of the dead.
+    /// How many empty slots follow `count` first actors. In a `Grid` or `Graph` space the default is none, since new
+    /// actors mostly take the slots of dead ones.
     fn room(&self, actor: &ActorType, count: usize) -> u32 {
         let has_births = actor.rounds.is_some_and(|types| types.births != 0)
             && matches!(self.space, Space::None | Space::Nearby { .. });

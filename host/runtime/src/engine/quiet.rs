@@ -10,7 +10,7 @@ use crate::util::{Deadline, Spin, cooperate};
 const SPIN: Duration = Duration::from_micros(50);
 
 impl Engine {
-    /// Whether, at some moment during this call, nothing was under way.
+    /// Whether, at some moment during this call, no message was queued, being handled or on its way.
     pub(super) fn is_quiet(&self, registry: &Registry) -> Result<bool, Error> {
         let ports = || registry.kernels().map(|kernel| &kernel.ports);
         ports().try_for_each(|ports| ports.check())?;
@@ -19,7 +19,7 @@ impl Engine {
             return Ok(false);
         }
         Ok(self.services.while_still(|| {
-            // The ends are read first: see `port/counts.rs`.
+            // Finished work is counted before started work, so that none under way is missed: see `port/counts.rs`.
             let ends: u64 = ports().map(|ports| ports.summed_ends()).sum();
             let starts = ports()
                 .map(|ports| ports.summed_starts())

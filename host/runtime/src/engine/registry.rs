@@ -14,16 +14,18 @@ pub(crate) struct Registry {
     pub(super) records: BTreeMap<u32, Record>,
     /// The kernels that take messages. A name is free again as soon as its kernel begins to end.
     pub(super) names: HashMap<Arc<str>, u32>,
-    /// Totals of the kernels that have ended: `Ports::starts` minus `Ports::ends`, wrapping, and their dead letters.
+    /// Totals over the kernels that have ended. This one is `Ports::starts` minus `Ports::ends`, wrapping, which
+    /// `is_quiet` needs to balance its sums. Below, their dead letters.
     pub(super) unmatched_starts: u64,
     pub(super) dead: u64,
-    /// How many dead letters `quiescence_without_loss` has told of.
+    /// How many dead letters `quiescence_without_loss` has reported.
     pub(super) reported_dead: u64,
 }
 
 pub(super) struct Record {
     pub kernel: Arc<LiveKernel>,
-    /// How many sets of handles and feeding kernels keep it, and 1 more once it is detached.
+    /// The reference count that keeps the kernel running: one *pin* for each `KeepAlive`, one for each kernel that
+    /// feeds it, and one if it is detached.
     pub pins: u32,
     pub feeders: u32,
     pub is_detached: bool,
@@ -32,7 +34,7 @@ pub(super) struct Record {
 }
 
 impl Registry {
-    /// In the order of their numbers, so each comes after those that it feeds.
+    /// The kernels in the order of their numbers, so each comes after those that it feeds.
     pub fn kernels(&self) -> impl DoubleEndedIterator<Item = &Arc<LiveKernel>> + Clone {
         self.records.values().map(|record| &record.kernel)
     }
@@ -70,14 +72,14 @@ impl Registry {
         self.records.insert(record.kernel.id(), record);
     }
 
-    /// Lets a kernel be found, unless it is ending.
+    /// Registers a kernel's name so that it can be found, unless it is ending.
     pub fn name(&mut self, kernel: &LiveKernel) {
         if !kernel.life.is_ending() {
             self.names.insert(Arc::clone(&kernel.spec().name), kernel.id());
         }
     }
 
-    /// Keeps a kernel with or without handles.
+    /// Keeps a kernel running even when it has no handles.
     pub fn detach(&mut self, id: u32) {
         if let Some(record) = self.records.get_mut(&id) {
             record.pins += u32::from(!std::mem::replace(&mut record.is_detached, true));
@@ -98,7 +100,7 @@ impl Registry {
         kernel.life.begin_to_end()
     }
 
-    /// Takes out a kernel that has nothing left to do, and keeps its accounts.
+    /// Removes a kernel that has nothing left to do, and adds its counters to the totals of ended kernels.
     pub(super) fn remove(&mut self, id: u32) -> Option<Record> {
         let record = self.records.remove(&id)?;
         let ports = &record.kernel.ports;

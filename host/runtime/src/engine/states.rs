@@ -11,7 +11,8 @@ use crate::port::Ports;
 use crate::util::background;
 
 impl Engine {
-    /// Passes the slots with these indices to `each`, with what it has gathered so far. They are read as of one moment.
+    /// Passes the slots with these indices to `each`, along with the accumulator `gathered`. They are read as of one
+    /// moment. Returns the accumulator, and whether supervision has stopped every actor.
     pub async fn read_slots<T: Send + 'static>(
         self: &Arc<Self>,
         kernel: &Arc<LiveKernel>,
@@ -31,8 +32,8 @@ impl Engine {
         self.with_frozen(kernel, indices, read).await
     }
 
-    /// Freezes a kernel, and gives `read` a reader of the slots with these indices. The kernel first handles what the host has
-    /// sent, unless it is paused or has no memory to.
+    /// Freezes a kernel, and gives `read` a reader of the slots with these indices. The kernel first handles what the
+    /// host has sent, unless it is paused, lent or out of memory.
     pub async fn with_frozen<T: Send + 'static>(
         self: &Arc<Self>,
         kernel: &Arc<LiveKernel>,

@@ -27,7 +27,7 @@ pub struct ActorRef<A, N: Naming = ByAddress<A>> {
 }
 
 impl<A: Actor, N: Naming<Rest: Data>> ActorRef<A, N> {
-    /// The kernel's actors are `A`s, and the recipient was found in it.
+    /// The kernel's actors must be `A`s, and the recipient must have been found in that kernel.
     #[inline]
     pub(super) fn new(kernel: &AnyKernel, recipient: Recipient<N>) -> Self {
         Self { kernel: kernel.clone(), recipient, actor: PhantomData }
@@ -150,7 +150,7 @@ impl<A: Actor, N: Naming<Rest: Data>> ActorRef<A, N> {
 }
 
 impl<A: Actor> ActorRef<A> {
-    /// The address is that of one of the kernel's slots.
+    /// A handle to the actor at an address, which must name one of the kernel's slots.
     #[inline]
     pub(super) fn at(kernel: &AnyKernel, address: RawAddr) -> Self {
         let place = kernel.ports().locate(address.index);
@@ -172,8 +172,8 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// # Errors
     ///
-    /// Hands the message back if the kernel takes no more, or has no room for the timer. There is
-    /// room for one for each actor, and as many more as a mailbox holds messages. Unless the kernel is
+    /// Hands the message back if the kernel takes no more, or has no room for the timer. There is room for one timer
+    /// for each actor, plus as many as a mailbox holds messages. Unless the kernel is
     /// [bounded](crate::LaunchOptions::mailbox), further ones draw on the memory budget.
     pub fn tell_after<M: Data>(&self, delay: Duration, message: M) -> Result<Timer, SendError<M>>
     where

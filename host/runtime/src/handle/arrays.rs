@@ -42,17 +42,17 @@ async fn ask<A: Accepts<M>, N, M: Data>(
     asked.await.map_err(|(error, position)| ArrayError { error, position })
 }
 
-/// On a GPU these arrays are in its memory, and no element passes through the host. A call begins after the work that makes
-/// them: see [`ForeignMemory::after`]. When it has ended, its results are visible on every stream.
+/// On a GPU these arrays are in its memory, and no element passes through the host. A call begins after the GPU work
+/// that produces them: see [`ForeignMemory::after`]. When it has ended, its results are visible on every CUDA stream.
 ///
-/// Nothing on the device checks a value. So a message must be numbers, or arrays and structs of them, and a key integers with
-/// no padding. [`AnyKernel`] has the same calls for a struct that is given as columns.
+/// Nothing on the device checks a value. So a message must be numbers, or arrays and structs of them, and a key
+/// integers with no padding. [`AnyKernel`] has the same calls for a struct that is given as columns.
 impl<A: Actor, K: HasIndices> Kernel<A, K> {
     /// Like [`tell_all`](Self::tell_all), for each index and the message at its position.
     ///
     /// # Errors
     ///
-    /// If the lengths differ or the message is of another kind, and as for that call.
+    /// If the lengths differ or the message's type is not made of numbers alone, and as for that call.
     pub async fn tell_array<M: Data>(
         &self,
         indices: ForeignMemory<u32>,
@@ -68,7 +68,8 @@ impl<A: Actor, K: HasIndices> Kernel<A, K> {
     ///
     /// # Errors
     ///
-    /// As for [`tell_array`](Self::tell_array), and if any message fails. That leaves its reply as it was.
+    /// As for [`tell_array`](Self::tell_array), and if any message fails. A failed message leaves its element of
+    /// `replies` unchanged.
     pub async fn ask_array<M: Data>(
         &self,
         indices: ForeignMemory<u32>,

@@ -69,18 +69,18 @@ impl RuntimeBuilder {
     /// default three quarters of its memory.
     ///
     /// Keyed actors, and those of kernels that [grow](crate::LaunchOptions::grow), may take all of it. Messages that
-    /// overflow get what is left, and at least a sixteenth. So do unread events, waiting publications and timers.
-    /// Unless the budget is set, each of those two takes at most 1 GiB, and else at most 32.
+    /// overflow get what is left, and at least a sixteenth. So do unread events, waiting publications and timers. Each
+    /// of these two groups takes at most 1 GiB, or 32 GiB if the budget is set.
     ///
-    /// Nothing is dropped when it is spent. Handlers wait, and the host's new messages are refused with
+    /// Nothing is dropped when the budget is spent. Handlers wait, and the host's new messages are refused with
     /// [`SendError::NoRoom`](crate::SendError::NoRoom). [`Runtime::set_memory_budget`] changes it later.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.config.memory_budget = Some(bytes);
         self
     }
 
-    /// Sets how long the runtime waits on a kernel that makes no progress, before it takes a
-    /// handler to be hung. [`Runtime::faults`] tells of one after half that. The default is 10 s.
+    /// Sets how long the runtime waits on a kernel that makes no progress, before it takes a handler to be hung.
+    /// [`Runtime::faults`] reports the handler after half that time. The default is 10 s.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.config.stall_timeout = timeout;
         self

@@ -10,7 +10,8 @@ use crate::untyped::naming::{ByAddress, ByIndex, ByKey};
 impl<A: Actor, K: HasIndices> Kernel<A, K> {
     /// Sends each `(index, message)` to its actor, and waits for room but not for the handlers.
     ///
-    /// The messages are taken in groups, so end the iterator where it would block.
+    /// The messages are taken in groups, and none is sent until its group is complete. So end the iterator rather than
+    /// let it block.
     ///
     /// # Errors
     ///
@@ -26,10 +27,11 @@ impl<A: Actor, K: HasIndices> Kernel<A, K> {
         self.untyped.tell_typed::<ByIndex, A, M>(messages.into_iter()).await
     }
 
-    /// Asks each `(index, message)` of its actor, with many in flight at once. `on_reply` is called
-    /// once for each message that was taken, in the order of the input.
+    /// Sends each `(index, message)` to its actor as an `ask`, with many in flight at once. `on_reply` is called once
+    /// for each message that was taken, in the order of the input.
     ///
-    /// The messages are taken in groups, so end the iterator where it would block.
+    /// The messages are taken in groups, and none is sent until its group is complete. So end the iterator rather than
+    /// let it block.
     ///
     /// # Errors
     ///
@@ -87,7 +89,7 @@ impl<A: Actor, K> Kernel<A, K> {
     ///
     /// # Errors
     ///
-    /// As for that call, with an address that is not in this kernel for a bad index.
+    /// As for that call, where an address that is not in this kernel counts as a bad index.
     pub async fn tell_all_at<M: Data>(
         &self,
         messages: impl IntoIterator<Item = (Addr<A>, M)>,
@@ -102,7 +104,7 @@ impl<A: Actor, K> Kernel<A, K> {
     ///
     /// # Errors
     ///
-    /// As for that call, with an address that is not in this kernel for a bad index.
+    /// As for that call, where an address that is not in this kernel counts as a bad index.
     pub async fn ask_all_at<M: Data>(
         &self,
         messages: impl IntoIterator<Item = (Addr<A>, M)>,

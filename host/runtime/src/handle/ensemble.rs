@@ -12,7 +12,7 @@ use crate::untyped::AnyKernel;
 /// Kernels of one actor type that run together, such as the points of a sweep over a parameter.
 ///
 /// Each *member* is an ordinary [`RoundKernel`] with its own states, settings and seed, so it gives the same bits as it
-/// does alone. On a GPU the members share one launch, and on the CPU each keeps to one thread while all have work.
+/// does alone. On a GPU the members share one CUDA launch, and on the CPU each keeps to one thread while all have work.
 pub struct Ensemble<A> {
     members: Vec<RoundKernel<A>>,
 }
@@ -61,12 +61,12 @@ impl<A: Rounds> Ensemble<A> {
     ///
     /// # Errors
     ///
-    /// That of the first member whose run fails. The later members then stop after their current rounds.
+    /// The error of the first member whose run fails. The later members then stop after their current rounds.
     pub async fn run(&self, rounds: u64) -> Result<Vec<Vec<RoundReport<A::Total>>>, Error> {
         self.run_to(Goal::rounds(rounds)).await
     }
 
-    /// The same [until](RoundKernel::run_until) a simulated time.
+    /// Like `run`, but each member runs [until](RoundKernel::run_until) a simulated time.
     ///
     /// # Errors
     ///

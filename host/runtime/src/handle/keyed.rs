@@ -60,8 +60,8 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
 pub type KeyRef<A, K> = ActorRef<A, ByKey<K>>;
 
 impl<A: Actor, K: Data> KeyRef<A, K> {
-    /// Stops the key's actor, if it has one, and waits for that. It comes after the host's earlier
-    /// messages, and a later one creates a new actor.
+    /// Stops the key's actor, if it has one, and waits for that. The stop comes after the host's earlier messages, and
+    /// a later message creates a new actor.
     ///
     /// # Errors
     ///

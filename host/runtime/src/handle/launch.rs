@@ -119,7 +119,7 @@ impl Runtime {
         AnyKernel::launch(&self.engine, (name, actor), population, options).await
     }
 
-    /// The population is of the kind `K`, and was made from values of the right types.
+    /// Launches a typed kernel. The population must be of the kind `K`, and made from values of the right types.
     async fn launch_kernel<A: Actor, K>(
         &self,
         name: &str,
@@ -169,7 +169,7 @@ impl Runtime {
         AnyKernel::find(&self.engine, name, keys)
     }
 
-    /// `is_wanted` says whether a kind is `K`.
+    /// Finds a running kernel, and checks its actor type and its kind. `is_wanted` says whether a kind is `K`.
     fn find<A: Actor, K>(
         &self,
         name: &str,

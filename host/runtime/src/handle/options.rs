@@ -27,8 +27,8 @@ impl<A: Actor, K> LaunchOptions<A, K> {
     /// handlers. A handler's send beyond that is refused, which suits a service that sheds load. A
     /// worker also has room for this many uncollected replies, and for at least 64.
     ///
-    /// By default handlers' sends [overflow](Self::overflow) and are not refused, and the host's wait
-    /// at 4,096 messages, or fewer large ones, down to 32.
+    /// By default handlers' sends [overflow](Self::overflow) and are not refused, and the host's sends wait once a
+    /// mailbox holds 4,096 messages. For large messages that limit is lower, down to 32.
     #[must_use]
     pub fn mailbox(mut self, capacity: u32) -> Self {
         self.common.mailbox = Some(capacity);
@@ -57,8 +57,8 @@ impl<A: Actor, K> LaunchOptions<A, K> {
         self
     }
 
-    /// Declares a pipeline: this kernel's sends to `next` are never refused. They wait until its
-    /// inbox is below its size, and hold up their worker. `next` lives for as long as this kernel does.
+    /// Declares a pipeline: this kernel's sends to `next` are never refused. They wait until the inbox of `next` has
+    /// room, and hold up the sending worker meanwhile. `next` lives for as long as this kernel does.
     ///
     /// Only a kernel that is already running can be fed, so the edges have no cycle, and cannot
     /// deadlock. A kernel can feed up to 16 others.
@@ -116,8 +116,8 @@ impl<A: HasSettings, K: MessageDriven> LaunchOptions<A, K> {
 }
 
 impl<A: Actor> LaunchOptions<A, Indexed> {
-    /// Lets the host and handlers spawn actors, and adds `count` empty slots for them. They also
-    /// take the slots of actors that have stopped.
+    /// Lets the host and handlers spawn actors, and adds `count` empty slots for them. Spawned actors also take the
+    /// slots of those that have stopped.
     #[must_use]
     pub fn room_to_spawn(mut self, count: u32) -> Self {
         self.spawning.room = Some(count);

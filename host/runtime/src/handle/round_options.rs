@@ -16,7 +16,7 @@ use crate::model::{Edges, Error, Options, Space};
 /// [`nearby`](Self::nearby), or `default` for none.
 #[must_use]
 pub struct RoundOptions<A> {
-    /// Its space is a stand-in if there is a problem, which the launch reports.
+    /// If the given space was invalid, this has `Space::None`, and `problem` has the error for the launch to report.
     setup: RoundSetup,
     problem: Option<Error>,
     options: LaunchOptions<A, InRounds>,
@@ -58,7 +58,8 @@ impl<A: Rounds> RoundOptions<A> {
 
     /// For actors that see those at most `radius` away, and keep to the box between two corners.
     ///
-    /// Empty space costs nothing. One that leaves the box still sees all its neighbours, only more slowly if many do.
+    /// Empty space costs nothing. An actor that leaves the box still sees all its neighbours, only more slowly if many
+    /// do.
     pub fn nearby<const D: usize>(radius: f32, least: [f32; D], greatest: [f32; D]) -> Self
     where
         A: Located<D>,
@@ -113,8 +114,8 @@ impl<A: Rounds> RoundOptions<A> {
         self
     }
 
-    /// Sets how many empty slots follow the first actors, for the newborn. Those also take the slots of the dead, and
-    /// beyond that the kernel grows.
+    /// Sets how many empty slots follow the first actors, for actors that are born later. New actors also take the
+    /// slots of dead ones, and the kernel grows when no slot is left.
     ///
     /// If the actors [give birth](Rounds::BIRTHS), and are not on a grid or a graph, the default is three for
     /// each first actor, and at least 65,536. Else it is none.

@@ -71,8 +71,8 @@ impl<A: Rounds> RoundKernel<A> {
         self.untyped.run_as(Goal::rounds(rounds)).await
     }
 
-    /// Like [`run`](Self::run), until all that happens before this simulated [time](warpring_core::rounds::Round::time) is
-    /// over. The clock then stands at that time, unless a total or a cancellation has ended the run sooner.
+    /// Like [`run`](Self::run), until everything before this simulated [time](warpring_core::rounds::Round::time) has
+    /// happened. The clock then stands at that time, unless a total or a cancellation has ended the run sooner.
     ///
     /// # Errors
     ///
@@ -81,7 +81,7 @@ impl<A: Rounds> RoundKernel<A> {
         self.untyped.run_as(Goal::until(time)).await
     }
 
-    /// Starts such a [run](Self::run), and gives the report of each of its rounds. After an error there is none.
+    /// Starts such a [run](Self::run), and gives the report of each of its rounds. The feed ends after an error.
     ///
     /// No report is dropped: the rounds wait for a reader that is 4,096 behind. Dropping the feed stops the run.
     ///
@@ -95,7 +95,7 @@ impl<A: Rounds> RoundKernel<A> {
         self.untyped.begin(Goal::rounds(rounds), Reports::Feed).await
     }
 
-    /// The same for a run [until](Self::run_until) a simulated time.
+    /// Like `start`, for a run [until](Self::run_until) a simulated time.
     ///
     /// # Errors
     ///
@@ -134,8 +134,8 @@ impl<A: Rounds> RoundKernel<A> {
         self.untyped.wake_all().await
     }
 
-    /// Holds the rounds, and returns the report of the last once the current one is over. The actors go on
-    /// handling messages. A run that is under way or starts later waits for [`resume`](Self::resume).
+    /// Pauses the rounds. Once the current round is over, it returns the last round's report. The actors go on handling
+    /// messages. A run that is under way or starts later waits for [`resume`](Self::resume).
     ///
     /// # Errors
     ///
@@ -150,8 +150,8 @@ impl<A: Rounds> RoundKernel<A> {
         _ = self.untyped.resume();
     }
 
-    /// Ends the run, if there is one, and returns the report of the last round once the current one is over. The
-    /// run's holder gets no error, and another run can go on from there.
+    /// Ends the run, if there is one, and returns the report of the last round once the current one is over. The future
+    /// or feed of that run gets no error, and another run can go on from there.
     ///
     /// # Errors
     ///

@@ -60,8 +60,8 @@ impl Runtime {
         self.engine.fallback_reason.as_deref()
     }
 
-    /// Waits for a moment at which no message is queued, being handled or on its way. Timers that
-    /// are not yet due do not count, nor do rounds, and the messages of a paused kernel do.
+    /// Waits for a moment at which no message is queued, being handled or on its way. Timers that are not yet due do
+    /// not count, nor do rounds. The queued messages of a paused kernel do count.
     ///
     /// # Errors
     ///
@@ -89,8 +89,8 @@ impl Runtime {
 
     /// Changes the [memory budget](crate::RuntimeBuilder::memory_budget). What waits for memory then goes on.
     ///
-    /// A kernel's layout follows the budget at its launch. It can grow to about twice a large one, and to 8 GiB or
-    /// a hundred times a small one.
+    /// A kernel's layout is fixed by the budget at its launch, which limits its growth. If that budget was large, the
+    /// kernel can grow to about twice it. If it was small, the kernel can grow to 8 GiB or a hundred times it.
     ///
     /// # Errors
     ///
@@ -104,7 +104,8 @@ impl Runtime {
     ///
     /// # Errors
     ///
-    /// Hands the message back if the runtime has stopped.
+    /// Hands the message back if the runtime has stopped, or if it must wait while a kernel with undelivered messages
+    /// is stuck for lack of memory.
     pub async fn publish<M: Data>(
         &self,
         topic: Topic<M>,
@@ -118,7 +119,7 @@ impl Runtime {
     ///
     /// # Errors
     ///
-    /// If the bytes are no value of the type, that is too large, or the runtime has stopped.
+    /// If the bytes are not a value of the type, the type is too large, or the runtime has stopped.
     pub async fn publish_untyped(
         &self,
         topic: &str,
@@ -134,7 +135,7 @@ impl Runtime {
         self.engine.services.publish(topic, message).await
     }
 
-    /// A feed of what `join` gives. In a child of `fork` it has ended.
+    /// A feed of the queue that `join` returns. In a child of `fork` the feed is closed from the start.
     fn feed<R: Send + 'static, T: 'static>(
         &self,
         join: impl FnOnce(&Arc<Services>) -> Arc<Queue<R>>,
@@ -191,8 +192,8 @@ impl Runtime {
         self.feed(|services| services.notices.logs(capacity), |item| item)
     }
 
-    /// Launches, transfers and sampled messages from now on. The feed keeps the latest `capacity`,
-    /// and counts the rest.
+    /// Traces of the grid's launches, of transfers and of sampled messages, from now on. The feed keeps the latest
+    /// `capacity`, and counts the rest.
     pub fn traces(&self, capacity: usize) -> Feed<Result<Trace, Missed>> {
         self.feed(|services| services.timeline.join(capacity), |item| item)
     }

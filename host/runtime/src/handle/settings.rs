@@ -20,7 +20,8 @@ impl<A: HasSettings, K: MessageDriven> Kernel<A, K> {
     }
 
     /// Replaces the settings between two steps, ahead of the queued messages. Each handler sees the old value or the
-    /// new, whole. Once this returns, none has the old, so the buffers that only it named can be freed.
+    /// new, whole. Once this returns, no handler has the old value, so buffers that only the old value named can be
+    /// freed.
     ///
     /// If the future is dropped, the change may still happen, at any time.
     ///

@@ -19,7 +19,7 @@ use crate::util::decode;
 use crate::util::fork::Process;
 use crate::util::lock::Mutex;
 
-/// A stream of more bytes than this waits in a temporary file.
+/// `stream_states` keeps a copy of more bytes than this in a temporary file.
 const IN_MEMORY: usize = 16 << 20;
 
 /// Each of these calls waits until the kernel has handled what the host sent before, unless it is
@@ -165,7 +165,7 @@ impl<A: Actor, K: Data> KeyedKernel<A, K> {
     }
 }
 
-/// A checkpoint does not know its keys' type, so only now can their bytes be checked.
+/// Decodes and checks a key. A checkpoint does not hold its keys' full type, so restored keys can only be checked here.
 fn decode_key<K: Data>(bytes: &[u8]) -> Result<K, Error> {
     from_bytes(bytes)
         .ok_or_else(|| CheckpointError::Corrupt("a stored key is invalid".into()).into())

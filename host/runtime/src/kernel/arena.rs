@@ -13,7 +13,7 @@ use crate::util::lock::Mutex;
 
 /// A buffer of up to this many bytes takes the next power of two from a shared region.
 const LARGEST_SHARED: usize = 256 << 10;
-/// The regions of each size of block double, up to this.
+/// For each size of block, a new region is twice as large as the last, up to this many bytes.
 const LARGEST_REGION: usize = 16 << 20;
 
 type Place = (Arc<dyn Region>, usize);
@@ -22,7 +22,7 @@ type Place = (Arc<dyn Region>, usize);
 #[derive(Default)]
 struct Class {
     free: Vec<Place>,
-    /// The first block of the latest region that has never been used.
+    /// The latest region, and the offset of its first block that has never been used.
     fresh: Option<Place>,
 }
 
@@ -30,22 +30,22 @@ struct Class {
 #[derive(Default)]
 pub(super) struct Arena([OnceLock<Arc<Mutex<Class>>>; LARGEST_SHARED.ilog2() as usize + 1]);
 
-/// A buffer's bytes, until this is dropped.
+/// The memory of one buffer. Dropping it frees that memory for reuse.
 pub(super) struct Block {
     pub region: Arc<dyn Region>,
     pub range: Range<usize>,
     class: Option<Arc<Mutex<Class>>>,
-    /// Each loan of it holds a clone.
+    /// Counts the loans of this block to other code: each holds a clone of the `Arc`.
     pub loans: Arc<()>,
 }
 
 impl Block {
-    /// The start of a region that it shares with no other.
+    /// A block of the first `size` bytes of a region, which no other block uses.
     pub fn alone(region: Arc<dyn Region>, size: usize) -> Self {
         Self { region, range: 0..size, class: None, loans: Arc::default() }
     }
 
-    /// Fails while other code has it.
+    /// Fails while the block is lent to other code.
     pub fn check_not_lent(&self) -> Result<(), Error> {
         match Arc::strong_count(&self.loans) {
             1 => Ok(()),

@@ -26,10 +26,10 @@ pub(crate) struct Buffers {
 
 #[derive(Default)]
 struct Table {
-    /// The host's copy, with the memory of each place that is in use.
+    /// The host's copy of the table of buffers. Each *place* is an entry, with its buffer's memory if it is in use.
     places: Vec<(BufferEntry, Option<Arc<Block>>)>,
     empty: Vec<u32>,
-    /// What handlers read, in the executor's memory.
+    /// The copy of the table that handlers read, in the executor's memory.
     region: Option<Arc<dyn Region>>,
 }
 
@@ -109,7 +109,7 @@ impl Buffers {
         }
     }
 
-    /// Makes sure that the executor's table has this many places.
+    /// Makes sure that the handlers' copy of the table has room for this many places.
     ///
     /// # Safety
     ///
@@ -130,7 +130,7 @@ impl Buffers {
             self.memory.upgrade().ok_or(Error::Stopped)?.private.clone(),
             [region.executor_address(), places as u64],
         );
-        // SAFETY: only handlers read the table and those two words.
+        // SAFETY: only handlers read the table, and its address and length in the shard's header.
         unsafe {
             executor.upload(&region, 0, entries.as_bytes()).await?;
             executor.upload(&private, offset_of!(ShardHeader, buffers), header.as_bytes()).await?;
@@ -138,7 +138,8 @@ impl Buffers {
         Ok(Arc::clone(self.table.lock().region.insert(region)))
     }
 
-    /// Writes a place of both tables. It is an existing one, or the next.
+    /// Writes a place in both the host's and the handlers' table. `number` is an existing place, or the one after the
+    /// last.
     ///
     /// # Safety
     ///
@@ -200,14 +201,14 @@ impl Buffers {
         Ok(())
     }
 
-    /// Frees them all, once no handler of the kernel will run again.
+    /// Frees all the buffers, once no handler of the kernel will run again.
     pub fn clear(&self) {
         drop(std::mem::take(&mut *self.table.lock()));
         self.arena.clear();
     }
 }
 
-/// The host's calls. For each, the caller holds the engine's freeze lock.
+/// The host's calls on buffers. For each, the caller holds the engine's freeze lock.
 impl LiveKernel {
     pub async fn freeze_running(self: &Arc<Self>) -> Result<Thaw, Error> {
         let thaw = freeze(std::slice::from_ref(self)).await?;

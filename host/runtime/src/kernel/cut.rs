@@ -8,18 +8,19 @@ use super::{Slice, SlotReader, freeze};
 use crate::backend::Executor;
 use crate::model::Error;
 
-/// The undo log's copies of slots may take one part in this many of the memory that is being read. Beyond that, the
-/// kernels stay frozen between slices.
+/// The undo logs' copies of slots may take the size of the slots being read, divided by this. Beyond that, the kernels
+/// stay frozen between slices.
 const COPIES_SHARE: usize = 4;
 
-/// Gives the slices of one kernel after another.
+/// A consistent cut: yields the slices of one kernel after another, all as they were at one moment.
 ///
-/// Small kernels are read in the first freeze. So are those that spawn or move in rounds, since not only their own workers'
-/// batches write their slots. The others then run on, and keep an undo log.
+/// Small kernels are read in the first freeze. So are those that spawn or move in rounds, since their slots are also
+/// written outside their own workers' batches, which an undo log would miss. The others then run on, and keep an undo
+/// log.
 pub(crate) struct Cut<'a> {
     executor: &'a Executor,
     thaw: Option<Thaw>,
-    /// Each list is read from its end.
+    /// The kernels that are read in the first freeze, and below, those that run on. Each list is read from its end.
     frozen: Vec<SlotReader>,
     running: Vec<(SlotReader, UndoLog)>,
     most_copies: usize,
@@ -28,8 +29,8 @@ pub(crate) struct Cut<'a> {
 impl<'a> Cut<'a> {
     /// # Safety
     ///
-    /// `thaw` has held the readers' kernels frozen since the readers were made, and every other if one of them spawns. The
-    /// caller holds the engine's freeze lock until this is dropped.
+    /// `thaw` has held the readers' kernels frozen since the readers were made, and every other kernel too if one of
+    /// them spawns. The caller holds the engine's freeze lock until the `Cut` is dropped.
     pub async unsafe fn new(
         executor: &'a Executor,
         thaw: Thaw,

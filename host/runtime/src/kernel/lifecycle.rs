@@ -19,7 +19,7 @@ pub(crate) struct Lifecycle {
 struct Life {
     state: KernelState,
     mode: Mode,
-    /// Nothing can find or feed it any more.
+    /// Whether the kernel has begun to end. It can then no longer be found by name, or be fed by a new kernel.
     is_ending: bool,
     is_sealed: bool,
     /// What the last review of memory found: see `Command::full` and `Command::stuck`.
@@ -34,7 +34,7 @@ struct Life {
 }
 
 impl Life {
-    /// What the workers are told.
+    /// The mode that the workers are given: `Hold` instead of `Run` while memory is lent.
     fn effective_mode(&self) -> Mode {
         if self.loans != 0 && self.mode == Mode::Run { Mode::Hold } else { self.mode }
     }
@@ -100,12 +100,12 @@ impl Lifecycle {
         self.life.lock().mode == Mode::Discard
     }
 
-    /// Whether there is no more use in waiting for the kernel to fall quiet.
+    /// Whether the kernel is sealed or has failed. Either way, there is no use in waiting for it to fall quiet.
     pub fn is_sealed(&self) -> bool {
         self.life.lock().is_sealed || self.ports().check().is_err()
     }
 
-    /// Tells the workers how things stand.
+    /// Makes a new command from `life`, sends it unless the kernel is frozen, and updates `life.state` to match.
     fn command(&self, life: &mut Life) -> Command {
         life.command = life
             .command
@@ -146,17 +146,18 @@ impl Lifecycle {
         }
     }
 
-    /// For a kernel that was paused when its checkpoint was taken.
+    /// Marks a restored kernel as paused, because it was paused when its checkpoint was taken.
     pub fn start_paused(&self) {
         self.life.lock().state = KernelState::Paused;
     }
 
-    /// A command that changes nothing. A worker that has obeyed it has polled since.
+    /// Sends a command that changes nothing. Once a worker has obeyed it, that worker has polled since this call.
     pub fn probe(&self) -> Command {
         self.command(&mut self.life.lock())
     }
 
-    /// Tells the workers what the kernel's gate says, if that has changed or they are to `retry` anyway.
+    /// Tells the workers whether the gate marks the kernel as full or stuck. It sends a command only if that has
+    /// changed, or if `retry` asks them to try for memory again.
     pub fn follow_gate(&self, retry: bool) {
         let (mut life, gate) = (self.life.lock(), &self.ports().gate);
         let found = (gate.has(Gate::FULL), gate.has(Gate::INBOX_STUCK));
@@ -186,8 +187,8 @@ impl Lifecycle {
         !std::mem::replace(&mut self.life.lock().is_ending, true)
     }
 
-    /// Refuses the host's new messages, ends the kernel's timers and subscriptions, and has `mode`
-    /// deal with what is queued. Discarding can cut a drain short, but not the reverse.
+    /// Refuses the host's new messages, ends the kernel's timers and subscriptions, and handles or discards the queued
+    /// messages, as `mode` says. A kernel that is draining can switch to discarding, but not the reverse.
     pub fn close(&self, mode: Mode) {
         self.services.close();
         let mut life = self.life.lock();
@@ -207,7 +208,7 @@ impl Lifecycle {
         self.ports().changed();
     }
 
-    /// Makes later messages from handlers dead letters.
+    /// Closes the inboxes, so that later messages from handlers become dead letters.
     pub fn seal(&self) {
         let mut life = self.life.lock();
         if !std::mem::replace(&mut life.is_sealed, true) {
@@ -243,7 +244,7 @@ impl Lifecycle {
             Error::DeviceLost(_) => SendError::DeviceLost(()),
             _ => SendError::Stopped(()),
         });
-        // A hung handler may return after all, and its worker must then run no other.
+        // A hung handler may return after all, and its worker must then run no further handler.
         life.mode = Mode::Hold;
         self.command(&mut life);
         self.ports().abandon(error);
@@ -282,7 +283,7 @@ impl Lifecycle {
     }
 }
 
-/// Thaws some kernels, however the work on them ends.
+/// Keeps some kernels frozen until it is dropped, so that they run again even after an error.
 pub(crate) struct Thaw(Vec<Arc<LiveKernel>>);
 
 impl Drop for Thaw {
@@ -297,7 +298,7 @@ impl Drop for Thaw {
 
 /// Holds every worker of these kernels between two steps. The caller holds the engine's freeze lock.
 pub(crate) async fn freeze(kernels: &[Arc<LiveKernel>]) -> Result<Thaw, Error> {
-    // The last thaw takes effect first, so that a loop of freezes leaves the workers a step between.
+    // Waits until the previous command has been obeyed, so that repeated freezes still let the workers step in between.
     for LiveKernel { life, .. } in kernels.iter().map(|kernel| &**kernel) {
         let command = life.life.lock().command;
         if !life.has_obeyed(command) {

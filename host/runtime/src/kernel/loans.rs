@@ -1,4 +1,4 @@
-//! Parts of a kernel's memory that other code has. No handler of the kernel runs meanwhile.
+//! Lends parts of a kernel's memory to code outside the runtime. No handler of the kernel runs meanwhile.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::rounds::FrozenRounds;
 use crate::backend::Executor;
 use crate::model::Error;
 
-/// Dropping it lets the handlers run again.
+/// A loan of some of a kernel's memory. Dropping it lets the handlers run again.
 pub(crate) struct Lent {
     pub address: u64,
     pub size: usize,
@@ -32,9 +32,9 @@ impl Drop for Lent {
     }
 }
 
-/// For each of these, the caller holds the engine's freeze lock.
+/// For each of these methods, the caller holds the engine's freeze lock.
 impl LiveKernel {
-    /// The kernel is frozen.
+    /// Begins a loan. The kernel must be frozen.
     fn lend(self: &Arc<Self>, address: u64, size: usize, memory: impl Any + Send + Sync) -> Lent {
         self.life.begin_loan();
         Lent { address, size, kernel: Arc::clone(self), memory: Some(Box::new(memory)) }

@@ -45,7 +45,7 @@ pub(crate) struct LiveKernel {
     pub settings: Settings,
     /// In the Checked tier, one for each worker.
     verifiers: Box<[Mutex<Verifier>]>,
-    /// The executor keeps it until the kernel has ended.
+    /// The memory of the kernel's shards and layers. The executor owns it until the kernel has ended.
     pub memory: Weak<SlotMemory>,
 }
 
@@ -74,7 +74,7 @@ impl LiveKernel {
         &self.ports.spec
     }
 
-    /// Starts an actor with this state, which has the size of the kernel's.
+    /// Starts an actor with this state, which must have the size of the kernel's state type.
     pub async fn spawn(&self, state: &[u8]) -> Result<RawAddr, Error> {
         let name = &self.spec().name;
         if !self.spec().kind.spawns() {
@@ -93,7 +93,7 @@ impl LiveKernel {
         })
     }
 
-    /// Returns whether the actor was alive.
+    /// Stops an actor, and returns whether it was alive.
     pub async fn stop(&self, actor: RawAddr) -> Result<bool, Error> {
         let stopped = self.request(self.ports.locate(actor.index).0, actor, &[]).await?;
         self.services.forget(actor);
@@ -123,7 +123,7 @@ impl Observer for LiveKernel {
         if !self.verifiers.is_empty() {
             self.verify(worker);
         }
-        // Pairs with the fence that follows a new backlog.
+        // Pairs with the fence that follows a new backlog, in `KernelServices::send`.
         fence(SeqCst);
         if self.ports.needs_service(worker) {
             self.services.serve(worker);

@@ -1,4 +1,4 @@
-//! What a new private region holds beside zeros.
+//! Builds a new kernel's *seed*: the first contents of its shards and layers, leaving out the zeros.
 
 use std::iter;
 
@@ -9,14 +9,14 @@ use super::slots::{Field, Restarts, Slot};
 use crate::backend::{Contents, Fill};
 use crate::model::KernelSpec;
 
-/// The size of a piece of a fixed kernel's private region.
+/// A fixed kernel's private region, which holds its shards, is built in pieces of this many bytes.
 const PIECE_SIZE: usize = 64 << 10;
 
 /// Collects a kernel's first slots, and makes its seed from them.
 pub(crate) struct Seed<'a> {
     spec: &'a KernelSpec,
-    /// The layers of a growing kernel, or the pieces of a fixed one's private region. Each is empty until it is written, so
-    /// that they take memory only as the source of the slots frees it.
+    /// The layers of a growing kernel, or the pieces of a fixed one's private region. Each is empty until it is
+    /// written, so that memory is allocated only as fast as the source of the slots frees its own.
     pieces: Vec<Vec<u8>>,
     /// The offset and the size of each of `Field::ALL` that the kernel has.
     fields: [Option<(usize, usize)>; 8],
@@ -24,16 +24,16 @@ pub(crate) struct Seed<'a> {
     slots: Vec<(u32, Vec<u32>)>,
 }
 
-/// How a kernel starts, beside its slots.
+/// A kernel's starting values, other than its slots.
 #[derive(Default)]
 pub(crate) struct Start {
     pub restarts: Restarts,
     pub clock: Stamp,
-    /// How many messages from a checkpoint each worker's mailbox gets. It may be empty.
+    /// How many messages from a checkpoint each worker's mailbox gets. The list may be empty.
     pub queued: Vec<u32>,
 }
 
-/// Adds the fills of one worker's shard to a seed.
+/// Adds the fills for one worker's shard to a seed. A fill writes some bytes, repeatedly, from an offset on.
 struct Shard<'a> {
     spec: &'a KernelSpec,
     worker: u32,
@@ -116,7 +116,7 @@ impl<'a> Seed<'a> {
         Self { spec, pieces: vec![Vec::new(); count], fields, slots }
     }
 
-    /// Does nothing if the kernel has no such field.
+    /// Writes one field of a slot. Does nothing if the kernel has no such field.
     #[inline(always)]
     fn write(&mut self, (worker, position): (u32, u32), field: Field, mut bytes: &[u8]) {
         let (plan, Some((offset, size))) = (&self.spec.plan, self.fields[field as usize]) else {
@@ -142,7 +142,7 @@ impl<'a> Seed<'a> {
         }
     }
 
-    /// Adds a slot. Each worker's come in the order of their positions, with no gap.
+    /// Adds a slot. Each worker's slots must come in the order of their positions, with no gap.
     pub fn put(&mut self, slot: Slot<'_>) {
         let route = self.spec.plan.route();
         let place = route.locate(slot.index);
@@ -162,7 +162,7 @@ impl<'a> Seed<'a> {
         self.write(place, Field::LastUsed, slot.last_used.0.as_bytes());
     }
 
-    /// The slots that were not added are empty.
+    /// Returns the contents of the kernel's memory. The slots that were not added are empty.
     pub fn finish(mut self, start: &Start) -> Contents {
         let (spec, mut fills) = (self.spec, Vec::new());
         for (worker, (count, empty)) in (0..).zip(std::mem::take(&mut self.slots)) {
@@ -192,7 +192,8 @@ impl<'a> Seed<'a> {
     }
 }
 
-/// The fill for some bytes at an offset, unless they are all zeros. The pages round them stay untouched.
+/// The fill for some bytes at an offset, or `None` if all are zeros. Zeros at either end are trimmed, so that their
+/// pages stay untouched.
 fn without_outer_zeros((offset, mut bytes): (usize, Vec<u8>)) -> Option<Fill> {
     const CHUNK: usize = 512;
     let start = CHUNK * bytes.chunks(CHUNK).position(|chunk| !is_zero(chunk))?;
@@ -201,8 +202,8 @@ fn without_outer_zeros((offset, mut bytes): (usize, Vec<u8>)) -> Option<Fill> {
     Some(Fill { offset: offset + start, bytes, count: 1 })
 }
 
-/// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. The keys lie one after another
-/// in the `blocks`. `None` if a key comes twice, or there are too many.
+/// Gives each key its index in a keyed kernel, and makes the shape large enough for them all. The keys lie one after
+/// another in the `blocks`. `None` if a key comes twice, or there are too many.
 pub(crate) fn place_keys(shape: &mut Shape, blocks: &[&[u8]]) -> Option<Vec<u32>> {
     let (hasher, workers, size) = (shape.keys(), shape.workers, shape.keys().size as usize);
     let ends = blocks.iter().scan(0, |end, block| {

@@ -18,18 +18,18 @@ use crate::util::lock::Mutex;
 pub(crate) struct Settings(Mutex<Option<(Arc<Block>, Vec<u8>)>>);
 
 impl Settings {
-    /// `None` if the kernel has none, or has ended.
+    /// A copy of the settings. `None` if the kernel has none, or has ended.
     pub fn get(&self) -> Option<Vec<u8>> {
         self.0.lock().as_ref().map(|(_, value)| value.clone())
     }
 
-    /// Frees them, once no handler of the kernel will run again.
+    /// Frees the settings, once no handler of the kernel will run again.
     pub fn clear(&self) {
         drop(self.0.lock().take());
     }
 }
 
-/// Each value is a valid one of the actor's type of settings.
+/// Each `value` must be a valid value of the actor's settings type.
 impl LiveKernel {
     /// Gives a new kernel its settings, if its actors have any. They are zeros unless there is a value.
     ///
@@ -54,7 +54,7 @@ impl LiveKernel {
         Ok(())
     }
 
-    /// The caller holds the engine's freeze lock.
+    /// Replaces the settings. The caller holds the engine's freeze lock.
     pub async fn set_settings(
         self: &Arc<Self>,
         executor: &Executor,

@@ -1,7 +1,8 @@
 //! Takes back the memory of a keyed kernel's stopped actors.
 //!
-//! A living actor never moves, since its address names its slot. So only the layers after the last one can go. The empty
-//! slots before it are listed in ascending order, so that new keys leave the end free for the next time.
+//! A living actor never moves, since its address names its slot. So only the layers after the last living actor can be
+//! freed. The empty slots before that actor are listed in ascending order, so that new keys fill the lowest first, and
+//! the last layers can be freed next time.
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use crate::model::Error;
 use crate::util::decode;
 
 impl LiveKernel {
-    /// Gives back what layers it can, and returns how many bytes of stopped actors' slots the kernel keeps.
+    /// Frees as many layers as it can, and returns how many bytes of stopped actors' slots the kernel keeps.
     ///
     /// # Safety
     ///
@@ -25,10 +26,12 @@ impl LiveKernel {
         let (route, shrinking) = (plan.route(), memory.begin_shrinking());
         let _away = executor.leave_for_copies();
         let write = async |offset, bytes: &[u8]| {
-            // SAFETY: a frozen worker reads none of the words that are written below, and nothing grows a shrinking kernel.
+            // SAFETY: a frozen worker reads none of the words that are written below, and nothing grows a shrinking
+            // kernel.
             unsafe { executor.upload(&memory.private, offset, bytes) }.await
         };
-        // What was asked for may be there by now. A worker that still needs it asks again.
+        // Clears the workers' requests for layers, since they may have room by now. A worker that still needs a layer
+        // asks again.
         write(offset_of!(ShardHeader, wanted_layers), [0u64; 3].as_bytes()).await?;
 
         // For each worker, the position after its last actor.
@@ -82,8 +85,9 @@ impl LiveKernel {
         Ok(spare)
     }
 
-    /// Links each worker's empty slots before its end, in the first `count` layers, and unlinks all others. Returns the heads
-    /// of the lists, whose form `mem::keyed_slots` in the core describes.
+    /// Rebuilds each worker's free list in the first `count` layers, from the empty slots before its entry in `ends`.
+    /// All other slots are unlinked. Returns the heads of the lists, whose form `mem::keyed_slots` in the core
+    /// describes.
     ///
     /// # Safety
     ///

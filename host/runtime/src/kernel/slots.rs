@@ -1,4 +1,5 @@
-//! Copies the slots of a frozen kernel in slices, whether they are arrays in its shards or records in layers.
+//! Copies the slots of a frozen kernel a slice at a time. A fixed kernel has an array for each field in each shard, and
+//! a growing one has a record for each slot in its layers.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -11,8 +12,8 @@ use crate::backend::{Executor, SlotMemory};
 use crate::model::{Error, KernelSpec};
 use crate::util::decode;
 
-/// About how many bytes a slice has, which take a millisecond to copy. With many workers it has more, since each array of
-/// each worker is a copy of its own.
+/// About how many bytes a slice has. That many take a millisecond to copy. With many workers a slice is larger, since
+/// each array of each worker needs a separate copy.
 const SLICE_SIZE: usize = 4 << 20;
 const SIZE_FOR_EACH_WORKER: usize = 32 << 10;
 /// The most layers that a slice has.
@@ -26,9 +27,9 @@ pub(crate) struct Slot<'a> {
     pub generation: u32,
     pub is_poisoned: bool,
     pub state: &'a [u8],
-    /// The state that its actor restarts from, if that is its own.
+    /// The state that the actor restarts from, if that is not the kernel's common initial state.
     pub seed: Option<&'a [u8]>,
-    /// Its record of restarts, if the kernel restarts one for one.
+    /// The actor's recent restarts, if supervision restarts each actor on its own.
     pub restarts: Option<u64>,
     pub key: &'a [u8],
     /// When its actor last got a message by key, if actors expire.
@@ -66,8 +67,8 @@ impl Field {
         Self::Link,
     ];
 
-    /// The offset of its array in a shard, or its own in a record, and its size. `None` if the kernel
-    /// has no such field.
+    /// The field's offset and size. The offset is that of its array in a shard, or for a growing kernel that of the
+    /// field in a slot's record. `None` if the kernel has no such field.
     pub fn find(self, plan: &Plan) -> Option<(usize, usize)> {
         let route = plan.route();
         let (offset, size) = match self {
@@ -84,7 +85,7 @@ impl Field {
     }
 }
 
-/// What a kernel under one-for-all supervision knows of all its actors.
+/// The kernel-wide state of one-for-all supervision: whether every actor has stopped, and the recent restarts.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Restarts {
     pub all_stopped: bool,
@@ -103,13 +104,13 @@ pub(crate) struct SlotReader {
     epoch: u32,
 }
 
-/// A copy of the same positions of every worker.
+/// A copy of the slots in one range of positions, from every worker.
 pub(crate) struct Slice {
     pub kernel: u32,
     spec: Arc<KernelSpec>,
     indices: Range<u32>,
     epoch: u32,
-    /// The first position, and for a growing kernel that of the first layer.
+    /// The first position that was copied. For a growing kernel it is the start of a layer.
     first: u32,
     /// A growing kernel's layers, or else each worker's array for each field.
     parts: Vec<Vec<u8>>,
@@ -152,7 +153,7 @@ impl SlotReader {
         Ok(Some(Self { kernel, restarts, memory, indices, step, epoch: epoch as u32 }))
     }
 
-    /// The positions that are yet to be read, by some worker at least.
+    /// The positions at which at least one worker's slot is yet to be read.
     pub(super) fn positions(&self) -> Range<u32> {
         let workers = self.kernel.ports.workers();
         self.indices.start / workers..self.indices.end.div_ceil(workers)
@@ -162,7 +163,7 @@ impl SlotReader {
     ///
     /// # Safety
     ///
-    /// The kernel is frozen, and if it spawns, every other is too.
+    /// The kernel is frozen. If actors can be spawned in it, every other kernel is frozen too.
     pub async unsafe fn next(&mut self, executor: &Executor) -> Result<Option<Slice>, Error> {
         if self.indices.is_empty() {
             return Ok(None);
@@ -174,7 +175,7 @@ impl SlotReader {
         let (fields, mut parts) = (Field::ALL.map(|field| field.find(plan)), Vec::new());
         let mut copy = async |region, ranges| {
             let (mirror, ranges) = executor.gather(region, ranges).await?;
-            // SAFETY: nobody writes the slots of a frozen kernel, unless it spawns there.
+            // SAFETY: nobody writes the slots of a frozen kernel, except a handler of another kernel that spawns in it.
             parts.extend(ranges.into_iter().map(|range| unsafe { mirror.read(range) }.to_vec()));
             Ok::<_, Error>(())
         };
@@ -185,7 +186,7 @@ impl SlotReader {
                 copy(region, Vec::from([start..start + plan.layer_size(); 1])).await?;
             }
         } else if let Some(store) = &self.memory.rounds {
-            // These are its only fields, and the first two of `Field::ALL`.
+            // A kernel in rounds has only these two fields, which are the first two of `Field::ALL`.
             for (part, size) in [(Part::Generations, 4), (Part::States, route.state_size as usize)]
             {
                 let (region, Range { start, .. }) = store.row(part, 0);
@@ -220,7 +221,7 @@ impl SlotReader {
 }
 
 impl Slice {
-    /// The part that has a field of a slot, and where that lies in it.
+    /// Which of `parts` holds this field of a slot, and the field's bytes within that part.
     #[inline(always)]
     fn place(&self, (worker, position): (u32, u32), field: usize) -> Option<(usize, Range<usize>)> {
         let (layers, (offset, size)) = (&self.spec.plan.route().layers, self.fields[field]?);
@@ -237,7 +238,8 @@ impl Slice {
         Some((part, start..start + size))
     }
 
-    /// Overwrites the field of a slot that has this offset in the kernel's route, and the size of `bytes`.
+    /// Overwrites one field of a slot. The field is identified by its offset in the kernel's route and the length of
+    /// `bytes`.
     pub(super) fn overwrite(&mut self, slot: (u32, u32), offset: u64, bytes: &[u8]) {
         let field =
             self.fields.iter().position(|&field| field == Some((offset as usize, bytes.len())));

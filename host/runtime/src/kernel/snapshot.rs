@@ -14,19 +14,19 @@ pub(crate) struct Snapshot {
     pub buffers: Vec<(BufferEntry, Option<BufferBytes>)>,
 }
 
-/// A message on its way.
+/// A message that has been sent and not yet handled.
 pub(crate) struct Queued<'a> {
     pub to: RawAddr,
     pub frame: Frame,
     pub bytes: &'a [u8],
-    /// Whether it is still in its sender's outbox, and so comes after all that its receiver has.
+    /// Whether it is still in its sender's outbox, and so comes after all messages in its receiver's queues.
     pub is_waiting: bool,
 }
 
 impl LiveKernel {
-    /// Also visits the kernel's messages: those of each mailbox before its `head`, and then those of
-    /// its inbox. The mailbox comes first, since it may hold restored messages of handlers.
-    /// `None` if the kernel has just ended.
+    /// Takes a snapshot, and passes each queued message to `each`. For each worker, those are the mailbox's messages
+    /// before its entry in `heads`, then the inbox's, and then the sends in its outbox. The mailbox comes first, since
+    /// it may hold restored messages of handlers. `None` if the kernel has just ended.
     ///
     /// # Safety
     ///
@@ -44,8 +44,8 @@ impl LiveKernel {
         let _away = executor.leave_for_copies();
         let shards = Vec::from([0..plan.shape.workers as usize * plan.route().part as usize; 1]);
         let (mirror, mut shards) = executor.gather(memory.private.clone(), shards).await?;
-        // SAFETY: frozen workers write neither their shards nor any overflow page. Gateways do write
-        // mailboxes, but there the mirror is a copy.
+        // SAFETY: frozen workers write neither their shards nor any overflow page. Gateways do write mailboxes, but
+        // only on a GPU, where `mirror` is a copy.
         let shards: Vec<_> =
             ShardImage::all(plan, unsafe { mirror.read(shards.remove(0)) }).collect();
         for ((worker, shard), &head) in (0..).zip(&shards).zip(heads) {
@@ -85,7 +85,7 @@ impl LiveKernel {
     }
 }
 
-/// Copies of the pages of entries that a worker's outbox has taken.
+/// Copies the pages of entries in the spill of a worker's outbox.
 ///
 /// # Safety
 ///

@@ -1,4 +1,5 @@
-//! The host's end of a kernel's [undo log](UndoHeader).
+//! The host's end of a kernel's [undo log](UndoHeader). While the host reads the slots of a running kernel, the workers
+//! log the old contents of each unread slot that they change. The host uses those to roll its copy back.
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -16,7 +17,7 @@ use crate::util::decode;
 /// About how many bytes the log has. A worker whose part is full waits for the next slice.
 const LOG_SIZE: usize = 4 << 20;
 
-/// The workers keep the log until this is dropped.
+/// An undo log. The workers write to it until this is dropped.
 pub(super) struct UndoLog {
     kernel: Arc<LiveKernel>,
     region: Arc<dyn Region>,
@@ -25,14 +26,14 @@ pub(super) struct UndoLog {
     step: u32,
     /// Each worker's entries that have been taken from the log, and not yet sorted.
     taken: Vec<(u32, Vec<u8>)>,
-    /// A bit for each index whose slot has been copied.
+    /// A bit for each index whose slot has been added to `copies`.
     is_copied: Vec<u64>,
-    /// The copies, by the number of their slice. Each is a worker's number, and then the first entry that it logged for a
-    /// slot.
+    /// The slots' old contents, by the number of their slice. Each copy is a worker's number, and then the first entry
+    /// that it logged for a slot.
     copies: BTreeMap<u32, Vec<u8>>,
 }
 
-/// The offset and the size of each field that follows an entry's front.
+/// The offset and the size of each field that follows the `UndoEntry` in an entry of the log.
 fn fields(route: &Route) -> impl Iterator<Item = (u64, usize)> {
     (0..Route::CHANGING_FIELDS)
         .map(|number| route.changing_field(number))
@@ -75,7 +76,7 @@ impl UndoLog {
         })
     }
 
-    /// Takes the workers' entries, and has them copy only the positions from `unread` on.
+    /// Takes the entries out of the log, and tells the workers to log only the positions from `unread` on.
     ///
     /// # Safety
     ///

@@ -1,4 +1,5 @@
-//! The host's part in the Checked tier: it checks each message's record, and replays its handler.
+//! The host's part in the Checked tier. A worker writes a *record* of each message: the state before and after, the
+//! reply and the sends. The host checks the record, and replays the handler.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -21,7 +22,7 @@ pub(super) struct Verifier {
     first: Option<(Stamp, Mismatch)>,
     /// The timestamp of the last message.
     clock: Stamp,
-    /// The record, as the replay leaves it.
+    /// A scratch copy of the current record, which the replay overwrites.
     copy: Vec<u128>,
 }
 

@@ -11,7 +11,7 @@ use super::members::{Member, Members};
 use crate::port::{Priority, RawMessage};
 use crate::util::lock::Mutex;
 
-/// One message for some actors of a worker. They share its memory, however many they are.
+/// One message for some actors of a worker. All recipients share one copy of its bytes.
 pub(super) struct PendingMessage {
     pub content: Arc<Content>,
     pub tag: u16,
@@ -21,7 +21,7 @@ pub(super) struct PendingMessage {
 pub(super) enum Recipients {
     /// An actor's position and generation.
     One(u32, u32),
-    /// A topic's members at a version, from the first that has not had it.
+    /// The subscribers that a topic had at `version`. Those before `next` have been sent the message already.
     Topic { members: Arc<Mutex<Members>>, version: u64, next: Member },
 }
 
@@ -38,7 +38,8 @@ impl Recipients {
 pub(super) type Backlog = VecDeque<PendingMessage>;
 
 impl KernelServices {
-    /// The caller holds `standstill` for reading.
+    /// Adds a message to a worker's backlog, and tries to deliver it if no other waits. The caller holds
+    /// `Services::standstill` for reading.
     pub(super) fn send(&self, worker: u32, pending: PendingMessage) {
         let mut backlog = self.backlogs[worker as usize].lock();
         backlog.push_back(pending);
@@ -50,7 +51,7 @@ impl KernelServices {
         }
     }
 
-    /// Moves what fits into the worker's mailbox.
+    /// Moves as many backlog messages as fit into the worker's mailbox.
     pub(super) fn deliver(&self, worker: u32, backlog: &mut Backlog) {
         let (stamp, limit) = (self.all.now(), self.ports.spec.actor.sizes.message);
         while let Some(PendingMessage { content, tag, recipients }) = backlog.front_mut() {

@@ -6,7 +6,7 @@ use super::pacer::Pacer;
 use super::topics::HostPublications;
 use crate::model::{Account, Budget};
 
-/// About what the services keep beside each message's bytes.
+/// An estimate, in bytes, of the services' bookkeeping for each message.
 const OVERHEAD: usize = 256;
 
 /// A message, which takes up the memory budget and its sender's quota until it is dropped.
@@ -17,7 +17,7 @@ pub(super) struct Content {
 }
 
 pub(super) enum Origin {
-    /// A checkpoint's message, or an idle actor's last one.
+    /// A message restored from a checkpoint, or the last message to an actor that expires.
     Runtime,
     /// A worker's timer or publication.
     Worker(Arc<Pacer>, u32),

@@ -23,7 +23,7 @@ const NO_WORKER: u32 = u32::MAX;
 /// The budget is charged in steps of this many bytes.
 const STEP: usize = 4 << 10;
 
-/// A queue that is mostly empty gives back what it has beyond this many bytes.
+/// A queue that is mostly empty is shrunk, but never below twice this many bytes.
 const KEPT: usize = 64 << 10;
 
 pub(crate) struct Events {
@@ -68,7 +68,7 @@ impl Events {
         }
     }
 
-    /// `worker` is `None` for an event from a checkpoint.
+    /// Queues an event. `worker` is `None` for an event from a checkpoint.
     pub fn push(&self, worker: Option<u32>, bytes: &[u8]) {
         worker.inspect(|_| self.pacer.add());
         let mut state = self.state.lock();
@@ -108,7 +108,7 @@ impl Events {
             .collect()
     }
 
-    /// `E` is the kernel's event type.
+    /// A feed of the events. `E` must be the kernel's event type.
     pub fn feed<E: Data>(self: &Arc<Self>) -> Feed<E> {
         self.feed_with(|queue, _| {
             from_filled(|bytes| queue.read_exact(bytes).expect("events are whole"))
@@ -116,7 +116,7 @@ impl Events {
         })
     }
 
-    /// `read` takes one event, which has this many bytes, from the front of a queue.
+    /// A feed that decodes with `read`. That is given the queue and the size of an event, and takes one from the front.
     pub fn feed_with<E: 'static>(
         self: &Arc<Self>,
         read: fn(&mut VecDeque<u8>, usize) -> E,

@@ -1,4 +1,5 @@
-//! What the handlers of a partition send and emit. None of it stays in their runtime.
+//! What the handlers of a partition send and emit. It is all returned to the caller of the wave, and none is delivered
+//! within the runtime.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -27,7 +28,7 @@ pub struct Exports {
     pub sends: Vec<Export>,
     /// The messages and keys of the sends.
     pub bytes: Vec<u8>,
-    /// For each `ask` that was forwarded, by the name of its claim, the position in `sends`.
+    /// The position in `sends` of each forwarded `ask`, by the worker and the cell of its claim.
     pub(crate) forwards: HashMap<(u32, u32), usize>,
     /// How many events there are.
     pub event_count: u32,
@@ -61,7 +62,7 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
-    /// Counts some more. `describe` is called if they are the first.
+    /// Adds `count` dead letters. `describe` is called only if there were none before.
     pub fn add(&mut self, count: u64, describe: impl FnOnce() -> String) {
         if self.count == 0 && count != 0 {
             self.first = describe();
@@ -69,7 +70,7 @@ impl DeadLetters {
         self.count += count;
     }
 
-    /// Turns them into an error.
+    /// Turns any dead letters into an error.
     ///
     /// # Errors
     ///
@@ -81,9 +82,9 @@ impl DeadLetters {
 }
 
 impl Exports {
-    /// Keeps a dead letter whole.
+    /// Records a dead letter in `dead`, with its key and its message.
     pub(super) fn keep(&mut self, letter: &DeadLetter) {
-        /// A cluster stores each list as one message, so a list takes no more than this.
+        /// A cluster stores each `Unhandled` as one message, so a new one is started at this size.
         const MOST_BYTES: usize = 64 << 10;
 
         let (reason, message) = (letter.reason, letter.layout.map_or(0, |it| it.fingerprint));
@@ -106,8 +107,8 @@ impl Exports {
         last.messages.extend(&letter.bytes);
     }
 
-    /// Takes a report if it is an event of this size, or a send by key. The worker finds no kernel for such a
-    /// send, and so reports it as undeliverable.
+    /// Records a report if it is an event or a send by key, and returns whether it was. The worker finds no kernel for
+    /// such a send, and so reports it as undeliverable.
     pub(super) fn take(&mut self, entry: &Entry, payload: &[u8], event_size: usize) -> bool {
         if entry.kind == Kind::EVENT {
             self.event_count += 1;

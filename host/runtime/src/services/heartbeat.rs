@@ -10,8 +10,8 @@ use crate::model::feed::Queue;
 use crate::model::{FaultEvent, telemetry};
 use crate::util::{Deadline, background};
 
-/// For each worker that is in a handler: its heartbeat, and since when it has stood there. The time
-/// is taken away once that has been reported.
+/// For each worker that is in a handler, by kernel number and worker: its heartbeat counter, and when that value was
+/// first seen. The time becomes `None` once the stall has been reported.
 type Watch = HashMap<(u32, u32), (u64, Option<Instant>)>;
 
 impl Services {
@@ -21,7 +21,7 @@ impl Services {
         queue
     }
 
-    /// Starts the task, unless it is running.
+    /// Starts the task that watches for hung handlers, unless it is running.
     pub fn watch_heartbeats(self: &Arc<Self>) {
         if std::mem::replace(&mut self.notices.faults.lock().1, true) {
             return;
@@ -59,7 +59,7 @@ impl Services {
             {
                 let same = earlier.get(&(ports.id, worker)).filter(|(seen, _)| *seen == beat);
                 let mut since = same.map_or(Some(Instant::now()), |(_, since)| *since);
-                // Half the timeout, so that this comes before the runtime gives up.
+                // Half the timeout, so that the fault is reported before the runtime gives up.
                 if let Some(since) =
                     since.take_if(|since| since.elapsed() >= self.stall_timeout / 2)
                 {

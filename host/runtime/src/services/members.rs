@@ -1,8 +1,8 @@
 //! The subscribers that a topic has at one worker.
 //!
-//! A publication that waits for room goes to those that were members when it was made. Copying the
-//! set for that would make joining a large topic slow, so each member has its times of joining and
-//! leaving instead, and each publication its own time.
+//! A publication that waits for room goes to those that were members when it was made. Copying the set for that would
+//! make joining a large topic slow, so the set has a *version* instead. Each member records the versions at which it
+//! joined and left, and each publication the version at which it was made.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -17,7 +17,7 @@ pub(super) struct Members {
     version: u64,
     /// Every current or former member, with the version at which it left, or `STILL_HERE`.
     all: BTreeMap<Member, u64>,
-    /// Those that have left, in that order. They are kept for the publications that wait.
+    /// The members that have left, in the order of leaving. They are kept while an earlier publication still waits.
     former: VecDeque<(u64, Member)>,
     waiting: usize,
 }
@@ -61,7 +61,7 @@ impl Members {
         self.version
     }
 
-    /// The oldest publication has reached all its members.
+    /// Notes that the oldest publication has reached all its members, and forgets former members that no other needs.
     pub fn end_publication(&mut self, version: u64) {
         self.waiting -= 1;
         let is_needed = |left: u64| self.waiting != 0 && left > version;

@@ -1,11 +1,11 @@
-//! What the host does for handlers: it reads the workers' reports, and keeps the timers, the topics,
-//! the events, and the messages of those that wait for room.
+//! What the host does for handlers: it reads the workers' reports, and keeps the timers, the topics, the events, and
+//! the timer and topic messages that wait for room in a mailbox.
 //!
-//! Nothing here waits for a worker or for the application, so a worker may safely wait for it. Whoever
-//! sees a worker step does this work, which makes it cost no thread of its own.
+//! Nothing here waits for a worker or for the application, so a worker may safely wait for the services. The thread
+//! that sees a worker's step does this work, so it needs no thread of its own.
 //!
-//! Each service has its own lock. They are taken in this order: `standstill`, a port's for reading, `timers`
-//! or `topics`, a backlog's, a topic's members, a channel's.
+//! Each service has its own lock. They are taken in this order: `standstill`, a port's `reading` lock, `timers` or
+//! `topics`, a backlog, a topic's members, a channel.
 
 mod backlog;
 mod content;
@@ -57,20 +57,21 @@ pub(crate) struct Services {
     pub notices: Notices,
     /// The budget of the host's memory.
     pub budget: Arc<Budget>,
-    /// That of the executor's memory, which on the CPU is the same.
+    /// The budget of the memory that holds the actors. On the CPU it is the same as `budget`.
     states: Arc<Budget>,
     pub alarm: Arc<Alarm>,
-    /// Held for reading while a message moves through the services, and for writing by whoever needs
-    /// them all to stand still.
+    /// Held for reading while a message moves through the services, and for writing by `while_still`, which stops all
+    /// such movement.
     standstill: RwLock<()>,
-    /// A kernel that has ended is here for as long as a handle may await a forwarded reply.
+    /// Each kernel's services, by kernel number. An entry stays until they are dropped, even after the kernel ends, so
+    /// that the reply to an `ask` it forwarded can still reach the asker.
     kernels: RwLock<BTreeMap<u32, Weak<KernelServices>>>,
     timers: Mutex<Timers>,
     topics: Mutex<Topics>,
     host_publications: Arc<HostPublications>,
     has_failed: AtomicBool,
     is_shut: AtomicBool,
-    /// Wakes the tasks for timers and heartbeats, for an earlier timer or for the end.
+    /// Wakes the timer and heartbeat tasks, when a new timer is the next one due or the runtime shuts down.
     changed: Event,
 }
 
@@ -79,11 +80,11 @@ pub(crate) struct KernelServices {
     pub ports: Arc<Ports>,
     pub all: Arc<Services>,
     pub events: Arc<Events>,
-    /// If the kernel moves in rounds.
+    /// The state of the kernel's runs, if it moves in rounds.
     pub runs: Option<Runs>,
-    /// If the kernel is a partition.
+    /// What the handlers have sent and emitted, if the kernel is a partition.
     pub exports: Option<Mutex<Exports>>,
-    /// Whether it takes timers and subscriptions.
+    /// Whether the kernel still takes timers and subscriptions.
     is_open: AtomicBool,
     /// One for each worker.
     backlogs: Box<[Mutex<Backlog>]>,
@@ -91,7 +92,7 @@ pub(crate) struct KernelServices {
     timers: Arc<Pacer>,
     /// How many of its actors have stopped.
     pub stops: AtomicU64,
-    /// Each timer that the host has set for it holds a clone.
+    /// Counts the timers that the host has set for this kernel: each holds a clone of the `Arc`.
     host_timers: Arc<()>,
     timers_in_flight: Mutex<TimersInFlight>,
     /// The tags of the messages whose faults have been printed.
@@ -200,14 +201,15 @@ impl KernelServices {
         self.all.topics.lock().forget_actor(self, actor);
     }
 
-    /// Like `close`, for a kernel whose workers will make no more room. Every `ask` on it fails.
+    /// Like `close`, for a kernel whose workers will take no more messages. Its backlogs are dropped, and every `ask`
+    /// on it fails.
     pub fn abandon(&self, error: &Error) {
         self.runs.iter().for_each(|runs| runs.fail(error));
         self.close();
         self.backlogs.iter().for_each(|backlog| drop(std::mem::take(&mut *backlog.lock())));
         self.ports.fail_asks(error);
         self.events.close();
-        // A kernel that has ended may still be owed replies that it left to this one's actors.
+        // A kernel that has ended may have forwarded asks to this one's actors, and those will now get no reply.
         if !self.all.has_failed.swap(true, Relaxed) {
             let kernels = self.all.all_kernels();
             let ended = kernels.iter().filter(|kernel| kernel.ports.is_drained());
@@ -220,7 +222,7 @@ impl Drop for KernelServices {
     fn drop(&mut self) {
         if self.ports.is_in_own_process() {
             self.all.kernels.write().remove(&self.ports.id);
-            // The answer to an `ask` that this kernel has forwarded can no longer find it.
+            // The answer to an `ask` that this kernel has forwarded can no longer find its cell.
             self.ports.fail_asks(&Error::Stopped);
         }
     }

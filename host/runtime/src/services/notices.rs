@@ -26,12 +26,12 @@ impl Notices {
         self.logs.lock().join(capacity)
     }
 
-    /// What became of the first dead letter since the last call.
+    /// Takes the description of the first dead letter since the last call.
     pub fn take_first_death(&self) -> Option<String> {
         self.dead_letters.lock().1.take()
     }
 
-    /// Returns whether anybody listens.
+    /// Passes a dead letter to telemetry and the feeds. Returns whether any feed listens.
     pub(super) fn dead_letter(&self, letter: impl Fn() -> DeadLetter) -> bool {
         telemetry::dead_letter(&letter);
         let (audience, first) = &mut *self.dead_letters.lock();
@@ -40,7 +40,8 @@ impl Notices {
         !audience.is_empty()
     }
 
-    /// Returns whether anybody listens, for faults or for their dead letters.
+    /// Passes a fault to telemetry and the feeds. Returns whether anybody listens, for faults or for their dead
+    /// letters.
     pub(super) fn fault(&self, event: impl Fn() -> FaultEvent) -> bool {
         telemetry::fault(&event);
         let faults = self.faults.lock();
@@ -70,7 +71,7 @@ impl Notices {
     }
 }
 
-/// Puts a line's numbers in for each `{}`, and any that are left at the end.
+/// Formats a log line: each `{}` becomes the next number, and any further numbers are appended.
 fn format(line: &Line) -> String {
     let (template, mut numbers) = (String::from_utf8_lossy(line.text()), line.numbers().iter());
     let mut pieces = template.split("{}");

@@ -1,5 +1,6 @@
-//! Holds a kernel's handlers to the pace at which their events are read, or their publications handed
-//! out. While the memory for those is spent, it holds them back even with no consumer, and for their timers too.
+//! Backpressure on a kernel's handlers. A pacer counts one kind of *item*: events, publications or timers. It holds the
+//! handlers to the pace at which events are read, or publications delivered. While the services' memory budget is
+//! spent, it holds them back even with no consumer, and for timers too.
 //!
 //! A worker pauses once more than a *window* of its items are waiting. A consumer that has stopped may
 //! be waiting for that very worker, so the window widens whenever nothing has moved for a while.
@@ -15,17 +16,18 @@ use crate::port::Ports;
 use crate::util::lock::Mutex;
 use crate::util::{background, sleep};
 
-/// How often the task looks, which is also how long subscribers may stand still before the window widens.
+/// How often `watch` checks. It is also how long subscribers may take nothing before the window widens.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a reader of events may stand still before that, and by what factor it widens.
+/// How long a reader of events may take nothing before the window widens, and below, the factor by which it widens.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
 const GROWTH: u64 = 4;
 
-/// While memory is spent, a kernel whose own mailboxes are where such items go may add this many mailboxes' worth. It has to
-/// get through the host's messages to come to them.
+/// While memory is spent, a kernel with a backlog may still add this many times as many items as its mailboxes hold.
+/// The items may be for its own actors, and it must handle the host's earlier messages to reach them.
 const GRACE: u64 = 8;
 
-/// A paused worker is woken each time that this many of its items have gone, or half a small window.
+/// A paused worker is woken each time that this many of its items have been released, or half of `Pacer::base` if that
+/// is fewer.
 const WAKE_INTERVAL: u64 = 256;
 
 pub(super) struct Pacer {
@@ -33,9 +35,9 @@ pub(super) struct Pacer {
     quota: Quota,
     budget: Arc<Budget>,
     alarm: Arc<Alarm>,
-    /// The narrowest window, or 0 for a bounded kernel, which refuses instead.
+    /// The narrowest window, or 0 for a bounded kernel, which refuses further items instead of pausing.
     base: u64,
-    /// For the timers of a kernel that grows, the bytes of a slot for each worker. Else 0.
+    /// For the timers of a kernel that grows: the size of a slot times the number of workers. Otherwise 0.
     row_size: u64,
     /// The budget that the kernel's slots are charged to.
     states: Arc<Budget>,
@@ -44,13 +46,14 @@ pub(super) struct Pacer {
 
 #[derive(Default)]
 struct State {
-    /// The window that keeps pace with the consumer, and the one that the workers have. 0 holds nothing back.
+    /// The window that keeps pace with the consumer, and below, the window that the workers were last given. 0 means no
+    /// limit.
     paced: u64,
     window: u64,
-    /// How many items have come, and how many of them have gone.
+    /// How many items the workers have reported, and below, how many of them have been released.
     added: u64,
     released: u64,
-    /// How many were waiting when the memory was found spent.
+    /// How many items were waiting when the memory budget was first found spent.
     when_spent: Option<u64>,
     is_watched: bool,
 }
@@ -61,7 +64,7 @@ impl Pacer {
         let timers = if quota == Quota::Timers { shape.slots.div_ceil(shape.workers) } else { 0 };
         let base = if shape.is_bounded { 0 } else { u64::from(shape.capacity) + u64::from(timers) };
         let row_size = u64::from(layers.record_size) * u64::from(shape.workers);
-        // Publications always have their consumer.
+        // Publications are always paced. Events are paced only while they have a reader.
         let paced = if quota == Quota::Publications { base } else { 0 };
         Arc::new(Self {
             ports: Arc::downgrade(ports),
@@ -75,7 +78,7 @@ impl Pacer {
         })
     }
 
-    /// The window that a lack of memory calls for, if it calls for one.
+    /// The window to impose while the services' memory is spent. `None` if it is not spent, or no limit is needed.
     fn window_if_short(&self, state: &mut State) -> Option<u64> {
         let Some(ports) = self.budget.are_services_spent().then(|| self.ports.upgrade()).flatten()
         else {
@@ -96,7 +99,7 @@ impl Pacer {
         })
     }
 
-    /// Gives the workers the window that is due, and starts the task that watches it if one of them may be paused.
+    /// Gives the workers the current window, and starts the `watch` task if a worker may be paused.
     fn update(self: &Arc<Self>, state: &mut State) {
         let window = self.window_if_short(state).unwrap_or(state.paced);
         if std::mem::replace(&mut state.window, window) != window {
@@ -121,7 +124,7 @@ impl Pacer {
         self.update(&mut state);
     }
 
-    /// Counts an item of this worker's as gone.
+    /// Counts one of this worker's items as released, which frees its place in the window.
     pub fn release(self: &Arc<Self>, worker: u32) {
         let mut state = self.state.lock();
         state.released += 1;
@@ -139,7 +142,8 @@ impl Pacer {
         }
     }
 
-    /// Widens the window while the consumer stands still, and follows the budget.
+    /// Runs while more items wait than the window allows. It widens the window if the consumer takes nothing, and asks
+    /// for a review while the memory budget is spent.
     async fn watch(self: Arc<Self>, mut released: u64) {
         let patience = if self.quota == Quota::Events { READER_PATIENCE } else { Duration::ZERO };
         let mut since = Instant::now();

@@ -17,13 +17,13 @@ use crate::util::decode;
 use crate::util::lock::Mutex;
 
 impl KernelServices {
-    /// Deals with a worker's log lines and reports, and fills the room that it has made.
+    /// Deals with a worker's log lines and reports, and moves its backlog into any free room in its mailbox.
     pub fn serve(&self, worker: u32) {
         let (ports, notices) = (&self.ports, &self.all.notices);
         if let dropped @ 1.. = ports.read_logs(worker, |line| notices.log(&ports.spec, line)) {
             notices.logs_dropped(&ports.spec, dropped);
         }
-        // The workers whose cells have got a reply.
+        // `answered` lists the workers whose reply cells have been filled here, so that their askers can be woken.
         let (mut answered, mut has_events): (Vec<(Arc<Self>, u32)>, _) = (Vec::new(), false);
         let moving = self.all.standstill.read();
         ports.read_reports(worker, |mut report| {
@@ -94,7 +94,7 @@ impl KernelServices {
             Kind::EXPIRY => {
                 let content = Content::new(payload, &all.budget, Origin::Runtime);
                 let recipients = Recipients::One(entry.frame.actor, entry.frame.generation);
-                // These 16 bits have the tag, and the bit that marks a last message.
+                // The flag's low 16 bits hold the tag, and the bit that marks an expiring actor's last message.
                 self.send(
                     worker,
                     PendingMessage { content, tag: entry.frame.flag.0 as u16, recipients },
@@ -127,7 +127,8 @@ impl KernelServices {
         }
     }
 
-    /// For a partition: takes a report that is to leave the runtime, and keeps a dead letter that no asker hears of.
+    /// In a partition, moves an event or a send by key into `exports`, and returns whether the report was one. It also
+    /// records there any dead letter that is not an `ask`.
     fn export(&self, &Report { worker, entry, payload, .. }: &Report<'_>) -> bool {
         let Some(mut exports) = self.exports.as_ref().map(Mutex::lock) else {
             return false;
@@ -141,7 +142,8 @@ impl KernelServices {
         is_taken
     }
 
-    /// Does the host's part of what supervision decided.
+    /// Ends the timers and subscriptions of actors that supervision has stopped. On a restart it cancels their earlier
+    /// timers, if the policy says so.
     fn supervise(&self, fault: &Entry) {
         let (supervision, actor) = (&self.ports.spec.options.supervision, fault.actor());
         let was_set_before = |timer: &Timer| timer.stamp <= fault.frame.stamp.0;
@@ -158,8 +160,8 @@ impl KernelServices {
         }
     }
 
-    /// Prints the first failure for each type of message, if nothing else tells of it: an `ask` gets
-    /// its own error, though not the cause of a refusal, and on the CPU the panic hook prints a panic.
+    /// Prints the first failure for each type of message, unless it is reported in another way. An `ask` returns its
+    /// own error, though that does not say which limit caused a refusal. On the CPU, the panic hook prints a panic.
     fn print_unheard(&self, entry: &Entry, payload: &[u8]) {
         let is_hooked =
             entry.verdict().outcome() == Outcome::PANICKED && self.ports.spec.plan.shape.lanes == 1;

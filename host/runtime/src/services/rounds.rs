@@ -1,7 +1,7 @@
 //! The host's side of a kernel's runs: what it has ordered, and what the worker has reported.
 //!
-//! A run is a limit on the number of rounds. To pause or cancel it is to order a limit of 0. The worker answers
-//! each order, once no further round will start under it.
+//! A run is a limit on the number of rounds. The host sends that limit to the worker in an *order*, and pauses or
+//! cancels a run by ordering a limit of 0. The worker answers each order, once no further round will start under it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::port::{Order, Ports};
 use crate::util::decode;
 use crate::util::lock::Mutex;
 
-/// The rounds may be this far ahead of the reader of their reports.
+/// The most rounds by which a run may be ahead of the feed that reads its reports.
 const WINDOW: u64 = 4096;
 
 /// Where a run ends, unless the actors end it sooner.
@@ -23,7 +23,7 @@ const WINDOW: u64 = 4096;
 pub struct Goal {
     /// After this many further rounds.
     pub rounds: u64,
-    /// Or when all before this simulated time is over.
+    /// Or once everything before this simulated time has happened.
     pub until: u64,
 }
 
@@ -33,7 +33,7 @@ impl Goal {
         Self { rounds, until: u64::MAX }
     }
 
-    /// When all before this simulated time is over.
+    /// Once everything before this simulated time has happened.
     pub fn until(until: u64) -> Self {
         Self { rounds: u64::MAX, until }
     }
@@ -45,13 +45,13 @@ impl From<u64> for Goal {
     }
 }
 
-/// Which reports a run's holder gets.
+/// Which round reports go to a run's *holder*, the future or feed that started it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reports {
     Last,
-    /// Each, as it comes.
+    /// Every round's report, as it arrives.
     Feed,
-    /// Each, once the run is over.
+    /// Every round's report, once the run is over.
     Table,
 }
 
@@ -73,7 +73,7 @@ struct State {
     failure: Option<Error>,
 }
 
-/// A run lasts until its holder has let go of it.
+/// The current run. It is kept until its holder has read its result or been dropped.
 struct Run {
     /// How many rounds are complete at its end, or 0 once it is cancelled.
     target: u64,
@@ -81,7 +81,7 @@ struct Run {
     unread: Option<VecDeque<RoundRecord>>,
     reports: Reports,
     is_over: bool,
-    /// What its holder is told after the reports.
+    /// The error that ended the run. The holder gets it after the reports.
     error: Option<Error>,
 }
 
@@ -145,7 +145,7 @@ impl Runs {
         self.ports.note_rest(rest.order);
     }
 
-    /// Ends the run, and refuses any other. It makes an order.
+    /// Ends the run with this error, and refuses all later runs. It makes an order.
     pub fn fail(&self, error: &Error) {
         let mut state = self.state.lock();
         state.failure.get_or_insert_with(|| error.clone());
@@ -184,8 +184,8 @@ impl Runs {
         Poll::Ready(Ok(state.order.run))
     }
 
-    /// The next report or the error of the run with this number, or `None` after those. Also whether that has
-    /// made an order.
+    /// The next report or the error of the run with this number, or `None` once all have been taken. Also returns
+    /// whether this call made an order.
     pub fn next(&self, number: u64) -> (Poll<Option<Result<RoundRecord, Error>>>, bool) {
         let state = &mut *self.state.lock();
         let Some(run) = state.run.as_mut().filter(|_| state.order.run == number) else {

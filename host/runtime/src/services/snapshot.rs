@@ -50,7 +50,8 @@ pub(crate) struct Publication {
 }
 
 impl KernelServices {
-    /// The caller runs [`while_still`](super::Services::while_still).
+    /// Copies the kernel's timers, subscriptions, events and backlogs. Call it inside
+    /// [`while_still`](super::Services::while_still).
     pub fn snapshot(&self) -> Snapshot {
         let timers = self.all.timers.lock().saved(self.ports.id, Instant::now());
         let subscriptions = self.all.topics.lock().subscriptions(self);
@@ -82,7 +83,7 @@ impl KernelServices {
         Snapshot { timers, subscriptions, events: self.events.unread(), waiting, audiences }
     }
 
-    /// Takes over a snapshot, whose tags and actors are this kernel's.
+    /// Loads a snapshot into the services. Its tags and actor addresses must be valid for this kernel.
     pub fn restore(&self, snapshot: Snapshot) -> Result<(), Error> {
         let (all, actor) = (&self.all, &self.ports.spec.actor);
         let content = |bytes: &[u8]| Content::new(bytes, &all.budget, Origin::Runtime);

@@ -18,7 +18,7 @@ use crate::util::{Deadline, background};
 /// Delays and periods are capped at this, so that adding one to an `Instant` cannot overflow.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// How many timers fire before others get the lock.
+/// The most timers that `fire` handles before it releases the lock on the timers.
 const BATCH: usize = 1024;
 
 /// A timer that has been set.
@@ -76,7 +76,7 @@ impl Timers {
         self.aimed_at(RawAddr::new(kernel, 0, 0), |to| to.kernel == kernel)
     }
 
-    /// Cancels those of the timers that send to an actor for which `which` holds.
+    /// Cancels each timer that sends to `actor` and satisfies `which`.
     pub fn cancel_for_actor(&mut self, actor: RawAddr, which: impl Fn(&Timer) -> bool) {
         self.aimed_at(actor, |to| *to == actor)
             .into_iter()
@@ -107,8 +107,8 @@ impl Timers {
     }
 }
 
-/// A timer's name can reach someone who cancels it before its report reaches the host. One worker's
-/// timers are reported in order, so it is known which ones are yet to come.
+/// For each worker, the early cancellations of its timers. A `Timer` can reach someone who cancels it before its report
+/// reaches the host. One worker's timers are reported in order, so the host can tell which are yet to come.
 pub(super) type TimersInFlight = HashMap<u16, TimersOnTheirWay>;
 
 #[derive(Default)]
@@ -139,7 +139,7 @@ impl Services {
         }
     }
 
-    /// Does nothing if the actor's kernel is ending, since the timer would end with it.
+    /// Sets a timer. It does nothing if the receiver's kernel is ending, since the timer would end with it.
     pub(super) fn arm(self: &Arc<Self>, timers: &mut Timers, timer: Timer, alarm: Alarm) {
         if self.open_kernel(alarm.to.kernel).is_none() {
             return;
@@ -153,7 +153,7 @@ impl Services {
         }
     }
 
-    /// Sends the messages of the timers that are due, and returns when the next is.
+    /// Sends the messages of the timers that are due, and returns the time at which the next is due.
     fn fire(&self) -> Option<Instant> {
         let (_moving, mut timers, now) =
             (self.standstill.read(), self.timers.lock(), Instant::now());

@@ -30,7 +30,7 @@ pub(crate) fn key<M: Data>(topic: Topic<M>) -> Key {
     (topic.raw(), M::LAYOUT.fingerprint)
 }
 
-/// The tag that one worker's subscribers know the message by, and who they are.
+/// A topic's subscribers at one worker: the tag of the message type in their actor type, and the set of actors.
 type Group = (u16, Arc<Mutex<Members>>);
 
 #[derive(Default)]
@@ -49,9 +49,9 @@ impl Subscribers {
 #[derive(Default)]
 pub(super) struct Topics {
     by_key: BTreeMap<Key, Subscribers>,
-    /// Each actor's subscriptions, so that its end does not walk every topic.
+    /// Each actor's subscriptions, so that removing them when it stops need not search every topic.
     by_actor: BTreeSet<(RawAddr, Key)>,
-    /// Topics whose feeds were all dropped are swept out when there are this many in all.
+    /// When `by_key` has this many topics, `listen` removes those that have no subscriber or feed left.
     sweep_at: usize,
     refuses_publications: bool,
     is_closed: bool,
@@ -131,8 +131,8 @@ impl Topics {
     }
 }
 
-/// Counts the host's publications that have not reached all their subscribers. Every waiter is woken
-/// for each, so one that is not polled holds up no other.
+/// Counts the host's publications that have not reached all their subscribers, and makes publishers wait at the limit.
+/// Each finished publication wakes all waiting publishers, so a future that nobody polls cannot block the others.
 #[derive(Default)]
 pub(super) struct HostPublications {
     waiting: AtomicUsize,
@@ -162,7 +162,7 @@ impl HostPublications {
 }
 
 impl Services {
-    /// The caller holds `standstill` for reading.
+    /// Sends a publication to the topic's feeds and subscribers. The caller holds `standstill` for reading.
     pub(super) fn hand_out(&self, topics: &Topics, key: Key, content: &Arc<Content>) {
         let Some(subscribers) = topics.by_key.get(&key) else {
             return;
@@ -216,7 +216,7 @@ impl Services {
         Ok(())
     }
 
-    /// Returns once some kernel has publications waiting, and no memory to go on with.
+    /// Returns `NoRoom` once some kernel has a backlog, and cannot empty its mailbox for lack of memory.
     async fn until_a_backlog_is_stuck(&self) -> Result<(), SendError<()>> {
         let is_stuck = |kernel: &Arc<KernelServices>| {
             kernel.ports.gate.has(Gate::MAILBOX_STUCK) && kernel.ports.has_backlog()

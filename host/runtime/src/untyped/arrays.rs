@@ -23,7 +23,8 @@ pub struct Column {
 }
 
 impl Column {
-    /// Each element has these bytes of a value, and begins `stride` bytes after the one before.
+    /// A column in which each element holds the bytes `part` of a value, and begins `stride` bytes after the one
+    /// before.
     pub fn new(memory: ForeignMemory<u8>, part: Range<usize>, stride: usize) -> Self {
         Self { memory, part, stride }
     }
@@ -33,7 +34,8 @@ impl Column {
         Self::new(memory.into_bytes(), 0..size_of::<T>(), size_of::<T>())
     }
 
-    /// Fails unless it has `count` elements of a value of this size, which can be written if it `is_output`.
+    /// Fails unless the column has `count` elements, its part lies within a value of `size` bytes, and it is writable
+    /// if `is_output` is set.
     fn check(&self, count: usize, size: usize, is_output: bool) -> Result<(), Error> {
         let Self { memory, part, stride } = self;
         let needed = count
@@ -68,7 +70,8 @@ impl Ready {
         self.start + item * self.stride..self.start + item * self.stride + self.part.len()
     }
 
-    /// Copies its elements from `first` on into the values of this size, which lie in a row. It is in the host's memory.
+    /// Copies the column's elements, from `first` on, into their part of each of the consecutive `values`, which have
+    /// `size` bytes each. The column must be in the host's memory.
     fn read(&self, first: usize, values: &mut [u8], size: usize) {
         for (item, value) in (first..).zip(values.chunks_mut(size.max(1))) {
             // SAFETY: `ForeignMemory::new` asks that other code leaves the array alone during the call.
@@ -122,7 +125,7 @@ impl From<Groups> for Arrays {
     }
 }
 
-/// Adds the ranges of a value's bytes that are not padding. It accepts any bytes.
+/// Adds the ranges of a value's bytes that are not padding. The type must be one for which all bit patterns are valid.
 fn add_used_bytes(layout: &Layout, start: usize, used: &mut Vec<Range<usize>>) {
     match (layout.is_plain, layout.form, layout.fields) {
         (true, ..) => match used.last_mut() {
@@ -138,7 +141,8 @@ fn add_used_bytes(layout: &Layout, start: usize, used: &mut Vec<Range<usize>>) {
     }
 }
 
-/// Cuts the padding out of the columns of a message, and checks that they then have each of its bytes once.
+/// Cuts the padding out of the columns of a message, and checks that they then cover each of its other bytes exactly
+/// once.
 fn without_padding(layout: &Layout, columns: &[Ready]) -> Result<Vec<Ready>, Error> {
     let (mut used, mut pieces) = (Vec::new(), Vec::new());
     add_used_bytes(layout, 0, &mut used);
@@ -169,11 +173,11 @@ fn check_count(columns: &[Ready]) -> Result<(), Error> {
 /// About how many bytes the CPU back end copies out of the arrays at a time.
 const ROWS_BYTES: usize = 1 << 20;
 
-/// The arrays are [`ForeignMemory`], and none passes through the host if it is on a GPU. Each call first waits for the work
-/// that makes them. When it has ended, its results are visible on every stream.
+/// The arrays are [`ForeignMemory`], and none passes through the host if it is on a GPU. Each call first waits for the
+/// GPU work that produces them. When the call has ended, its results are visible on every CUDA stream.
 ///
-/// A receiver is a key, or else an index of 4 or 8 bytes. Nothing on the device checks a value, so all bytes must be a value
-/// of the message's type, and a key must have neither floats nor padding.
+/// A receiver is a key, or else an index of 4 or 8 bytes. Nothing on the device checks a value, so every bit pattern
+/// must be valid for the message's type, and a key must have neither floats nor padding.
 impl AnyKernel {
     /// Like [`tell_all`](Self::tell_all), for the first `count` elements of the columns.
     pub async fn tell_array(
@@ -188,8 +192,8 @@ impl AnyKernel {
             .map_err(|(error, _)| error)
     }
 
-    /// Like [`ask_all`](Self::ask_all), for the first `count` elements of the columns. After an error, every message before
-    /// its position has its reply.
+    /// Like [`ask_all`](Self::ask_all), for the first `count` elements of the columns. After an error, every message
+    /// before its position has its reply.
     pub async fn ask_array(
         &self,
         tag: u16,
@@ -201,8 +205,8 @@ impl AnyKernel {
         self.send_array(tag, count, [vec![receivers], messages], Some(replies)).await
     }
 
-    /// Copies the [`states`](Self::states), or a keyed kernel's living actors, to the first `room` elements of the columns.
-    /// Returns how many actors there are, which may be more.
+    /// Copies the [`states`](Self::states), or a keyed kernel's living actors, to the first `room` elements of the
+    /// columns. Returns how many actors there are, which may be more.
     pub async fn states_into(
         &self,
         room: usize,
@@ -249,7 +253,7 @@ impl AnyKernel {
         Ok(if all_stopped && only_living { 0 } else { count })
     }
 
-    /// Checks the columns of the receivers and of two kinds of values with these sizes, and waits for the work that makes them.
+    /// Checks the columns of the receivers, the inputs and the outputs, and waits for the GPU work that produces them.
     async fn prepare(
         &self,
         count: usize,
@@ -287,8 +291,8 @@ impl AnyKernel {
         streams.dedup();
         for stream in streams {
             let owners = Vec::from_iter(groups.iter().flatten().map(|it| Arc::clone(&it.region)));
-            // SAFETY: only `ForeignMemory::after` sets a stream, which is one of the GPU's primary context and lasts until
-            // the wait is over.
+            // SAFETY: only `ForeignMemory::after` sets a stream, which is one of the GPU's primary context and lasts
+            // until the wait is over.
             unsafe { self.pin.engine.executor.after_others(stream, owners) }.await?;
         }
         Ok(groups)
@@ -348,7 +352,7 @@ impl AnyKernel {
         self.send_rows(tag, count, &groups, ([message, reply], is_ask)).await
     }
 
-    /// Sends columns that are in the host's memory, by way of rows.
+    /// Sends columns that are in the host's memory, by copying them into whole messages, a batch at a time.
     async fn send_rows(
         &self,
         tag: u16,

@@ -16,7 +16,7 @@ pub(crate) type BufferName = (RawAddr, u64);
 /// The calls on [buffers](crate::Kernel::shared_buffer). A buffer is named by its handle and the type of its element,
 /// and each call also fails if the bytes are not whole, valid elements.
 impl AnyKernel {
-    /// Copies elements into a new buffer. It is shared, unless it has the index of an owner.
+    /// Copies elements into a new buffer. It belongs to the actor at index `owner`, or with `None` is shared.
     pub async fn add_buffer(
         &self,
         owner: Option<u32>,
@@ -82,7 +82,7 @@ impl AnyKernel {
         index.map_or(Ok(RawAddr::default()), |index| self.address(index))
     }
 
-    /// The bytes are valid elements.
+    /// Like `add_buffer`, for bytes that are known to be valid elements.
     pub(crate) async fn add_valid_buffer(
         &self,
         owner: RawAddr,
@@ -101,7 +101,7 @@ impl AnyKernel {
         memory: ForeignMemory<T>,
     ) -> Result<RawAddr, Error> {
         self.check_element(element)?;
-        // Rounds can add to any buffer whose element is not a bare number.
+        // In rounds, handlers can add to the elements of any buffer, even a shared one, unless they are bare numbers.
         let can_be_written =
             owner != RawAddr::default() || self.is_in_rounds() && !element.fields.is_empty();
         if memory.is_read_only && can_be_written {
@@ -138,7 +138,7 @@ impl AnyKernel {
         self.pin.engine.with_freeze_lock(read).await
     }
 
-    /// The bytes are valid elements, and the offset is that of one.
+    /// Writes into a buffer. The bytes must be valid elements, and `offset` the byte offset of an element.
     pub(crate) async fn write_named(
         &self,
         name: BufferName,

@@ -1,8 +1,8 @@
 //! Many messages to many actors, with no future or allocation for each.
 //!
-//! Messages are taken from the caller's iterator in groups, sorted by channel, and published in one
-//! batch for each channel. The iterator and the callback never run under a lock. On the GPU that is only the way of
-//! a small call: a large one goes in `parcels`.
+//! Messages are taken from the caller's iterator in groups, sorted by channel, and published in one batch for each
+//! channel. The iterator and the callback never run under a lock. On the GPU only a small call goes this way, and a
+//! large one goes through `parcels`.
 
 use std::collections::VecDeque;
 
@@ -37,7 +37,7 @@ struct Staged<N: Naming, M> {
 struct ChannelBatch<'a, N: Naming, M> {
     staged: VecDeque<Staged<N, M>>,
     turn: Turn<'a>,
-    /// What the first of `staged` waits for.
+    /// What the first message in `staged` lacks, such as mailbox room or a reply cell.
     shortage: Shortage,
 }
 
@@ -51,8 +51,8 @@ impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
         (0..ports.channels() as u32).map(batch).collect()
     }
 
-    /// Puts each message into its channel's batch, up to the first that has no actor, which it returns. As a function of
-    /// its own, it keeps in registers what a future would keep in memory.
+    /// Puts each message into its channel's batch, up to the first that has no actor, which it returns. It is not
+    /// inlined, so that its variables stay in registers and not in the calling future.
     #[inline(never)]
     fn stage(
         batches: &mut [Self],
@@ -77,7 +77,8 @@ impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
         stray
     }
 
-    /// Sends what fits, and returns how many did. With `claims`, they are asks.
+    /// Sends as many messages as fit, and returns their number. With `claims`, they are sent as asks, and their claims
+    /// are added to it.
     #[inline]
     fn submit(
         &mut self,
@@ -115,7 +116,7 @@ impl<'a, N: Naming, M> ChannelBatch<'a, N, M> {
         Ok(sent)
     }
 
-    /// Waits until some room is kept for one of the batches that have messages left.
+    /// Waits until some room is reserved for one of the batches that have messages left.
     async fn wait(batches: &mut [Self]) {
         let waiting = batches.iter_mut().filter(|batch| !batch.staged.is_empty());
         let mut waits: Vec<_> = waiting
@@ -189,8 +190,8 @@ impl AnyKernel {
             .map(drop)
     }
 
-    /// Tells messages one by one, until it has taken a group that brings them to `enough`. Returns whether there may be more.
-    /// The codec is for a message type that the kernel's actors accept.
+    /// Sends the messages as tells, without parcels, and stops after the group that brings their number to `enough`.
+    /// Returns whether there may be more. The codec must be for a message type that the kernel's actors accept.
     pub(super) async fn tell_each<N: Naming, C: Codec>(
         &self,
         codec: C,
@@ -286,10 +287,10 @@ struct Asks<'a, N: Naming, C: Codec> {
     /// For each channel, the messages that wait for room, and in `flying` the asks that await their replies.
     batches: Vec<ChannelBatch<'a, N, C::Message>>,
     flying: Vec<VecDeque<(usize, Claim)>>,
-    /// In the order of the input. Replies are copied here as they come, so that no cell is held
-    /// while this waits for another: two calls could otherwise starve each other.
+    /// Each message's result, in the order of the input. Replies are copied here as they come, so that no cell is held
+    /// while the call waits for another reply: two calls could otherwise starve each other.
     results: VecDeque<Option<Answer<C>>>,
-    /// The number of the first of `results`.
+    /// How many results have been passed on, which is also the number of the first in `results`.
     delivered: usize,
     failure: Option<Error>,
 }
@@ -307,7 +308,7 @@ impl<'a, N: Naming, C: Codec> Asks<'a, N, C> {
         }
     }
 
-    /// Returns `false` if there is no such actor.
+    /// Adds a message to its channel's batch. Returns `false` if there is no such actor.
     #[inline]
     fn stage(&mut self, name: N::Name, message: C::Message) -> bool {
         let Ok(to) = N::find(self.ports, name) else {

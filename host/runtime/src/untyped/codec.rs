@@ -1,4 +1,4 @@
-//! Between a call's messages and replies, and their bytes.
+//! Encodes a bulk call's messages as bytes, and decodes its replies.
 
 use std::marker::PhantomData;
 

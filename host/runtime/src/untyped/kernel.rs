@@ -11,8 +11,8 @@ use crate::kernel::LiveKernel;
 use crate::model::{Error, Feed, KernelState, Stats, Verification, telemetry};
 use crate::port::Ports;
 
-/// A handle to a kernel of any actor type and any kind. It keeps the kernel alive, as a [`Kernel`](crate::Kernel)
-/// does, and each call is that of the same name there.
+/// A handle to a kernel of any actor type and any kind. It keeps the kernel alive, as a [`Kernel`](crate::Kernel) does,
+/// and each method does what the one of the same name does there.
 #[derive(Clone)]
 pub struct AnyKernel {
     pub(crate) pin: Arc<KeepAlive>,

@@ -18,8 +18,8 @@ impl AnyKernel {
         mut population: Population,
         mut options: Options,
     ) -> Result<Self, Error> {
-        // Anybody can make an `ActorType`, so only the program's own copy is believed. The engine refuses a type
-        // that the program lacks.
+        // Anybody can make an `ActorType`, so only the program's own copy is trusted. The engine refuses a type that
+        // the program lacks.
         let own = engine.program.catalog.actors().find(|(_, own)| own.id == actor.id);
         if let Some((_, own)) = &own {
             options.initial.iter_mut().try_for_each(|state| check(own.state, state, 1))?;

@@ -17,8 +17,8 @@ use crate::util::background;
 /// An array of `T` in a kernel's memory that other code may use: CUDA code if the runtime is on a GPU, and else the
 /// host's own.
 ///
-/// Meanwhile no handler of that kernel runs, and its messages wait, so an `ask` of it waits too. The memory stays,
-/// even if the kernel ends. What the handlers wrote before is visible on every stream.
+/// Meanwhile no handler of that kernel runs, and its messages wait, so an `ask` of it waits too. The memory stays, even
+/// if the kernel ends. What the handlers wrote before is visible on every CUDA stream.
 ///
 /// Dropping it is [`give_back`](Self::give_back), without waiting for the end.
 #[must_use]
@@ -49,7 +49,7 @@ impl<T> Loan<T> {
         self.len() == 0
     }
 
-    /// Lets the handlers run again, once all work is over that has been queued on the GPU so far.
+    /// Lets the handlers run again, once all the work queued on the GPU so far has finished.
     ///
     /// # Errors
     ///
@@ -116,10 +116,11 @@ pub struct ForeignMemory<T> {
     elements: PhantomData<fn() -> T>,
 }
 
-/// Its destructor is the application's, and may wait for the GPU. So it runs on a thread of its own.
+/// The application's value that keeps foreign memory allocated. Its destructor is the application's code, and may wait
+/// for the GPU. So it runs on a thread of its own.
 struct Owner {
     value: Option<Box<dyn Any + Send + Sync>>,
-    /// Prepares that thread.
+    /// Runs on that thread before the destructor.
     prepare: fn(),
 }
 
@@ -137,20 +138,21 @@ impl Drop for Owner {
 impl<T> ForeignMemory<T> {
     /// `len` elements from `address` on. `owner` is dropped, on some thread, once nothing of the runtime uses them.
     ///
-    /// A kernel takes them when all work is over that has been queued on the GPU by then.
+    /// Before a kernel takes the elements, it waits for all the work queued on the GPU up to that point.
     ///
     /// # Safety
     ///
-    /// They are valid values of `T` by then, and stay allocated for as long as `owner` lives. They are in the memory
-    /// of the runtime's GPU, or on the CPU back end in the host's, with their provenance exposed. Other code uses them
-    /// afterwards only during a [`Loan`], or once a call on arrays that was given them has returned.
+    /// The elements are valid values of `T` once that work is over, and stay allocated for as long as `owner` lives.
+    /// They are in the memory of the runtime's GPU, or on the CPU back end in the host's, with their provenance
+    /// exposed. Other code uses them afterwards only during a [`Loan`], or once a call on arrays that was given them
+    /// has returned.
     pub unsafe fn new(address: u64, len: usize, owner: impl Send + Sync + 'static) -> Self {
         let size = len.saturating_mul(size_of::<T>());
         let owner = Owner { value: Some(Box::new(owner)), prepare: || () };
         Self { address, size, is_read_only: false, stream: None, owner, elements: PhantomData }
     }
 
-    /// How many elements there are. Those that have no bytes are not counted.
+    /// How many elements there are. It is 0 if `T` has size 0.
     pub(crate) fn len(&self) -> usize {
         self.size.checked_div(size_of::<T>()).unwrap_or(0)
     }
@@ -175,7 +177,8 @@ impl<T> ForeignMemory<T> {
         Self { stream: Some(stream.expose_provenance()), ..self }
     }
 
-    /// The memory, and the stream whose work it must wait for. The elements have this alignment.
+    /// The memory as a region, and the CUDA stream whose work must finish before it is used. Fails unless the address
+    /// is a multiple of `align`.
     pub(super) fn into_region(
         self,
         engine: &Engine,
@@ -193,7 +196,8 @@ impl<T> ForeignMemory<T> {
         Ok((Arc::new(Foreign { address, size, is_read_only, is_on_host, _owner: owner }), stream))
     }
 
-    /// Waits for the other code's work. The elements have this alignment.
+    /// Makes a buffer of the memory, once the other code's work on the GPU is over. Fails unless the address is a
+    /// multiple of `align`.
     pub(super) async fn into_buffer(
         self,
         engine: &Engine,

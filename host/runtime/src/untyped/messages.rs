@@ -18,7 +18,7 @@ use crate::model::{AskError, Error};
 use crate::port::{Claim, Ports, RawMessage};
 use crate::util::{Deadline, cooperate};
 
-/// Why a bulk call failed, and the position of the first message that did, if the failure is that of a message.
+/// Why a bulk call failed, and the position of the first failed message, if a message was the cause.
 pub type BulkError = (Error, Option<usize>);
 
 /// How a bulk call of bytes has ended.
@@ -150,7 +150,7 @@ impl Call<'_> {
 }
 
 /// A *receiver* is a key, or in a kernel without keys an index as a `u32`. Each call fails as its typed form does, and
-/// also if the tag is unknown, or the bytes are not as many valid messages as receivers.
+/// also if the tag is unknown, or the bytes are not one valid message for each receiver.
 impl AnyKernel {
     fn call<'a>(
         &self,
@@ -176,7 +176,7 @@ impl AnyKernel {
         self.send(tag, receiver, message, true).await
     }
 
-    /// Sends one message, and if it `is_ask` returns the reply.
+    /// Sends one message, and returns the reply if `is_ask` is set.
     async fn send(
         &self,
         tag: u16,
@@ -254,7 +254,7 @@ impl AnyKernel {
         Ok(())
     }
 
-    /// Asks each message of its receiver. A message that fails leaves its place in `replies` as it was.
+    /// Sends each message to its receiver as an `ask`. A message that fails leaves its place in `replies` as it was.
     pub async fn ask_all(
         &self,
         tag: u16,
@@ -308,7 +308,8 @@ impl AnyKernel {
         Ending { first_failure: first, result: sent.map(drop) }
     }
 
-    /// The parcels for a call, and its number of messages, unless it goes through the stream.
+    /// The pipeline that sends a call in parcels, and the call's number of messages. `None` if it is to go through the
+    /// stream.
     #[cfg(feature = "cuda")]
     async fn pipeline_for(
         &self,

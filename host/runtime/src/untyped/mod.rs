@@ -1,8 +1,9 @@
 //! Kernels whose types are known only at run time. The typed handles are built on this layer, and so are the Python
 //! bindings and partitions.
 //!
-//! [`Runtime::launch_untyped`](crate::Runtime::launch_untyped), [`Runtime::untyped_kernel`](crate::Runtime::untyped_kernel)
-//! and [`Kernel::untyped`](crate::Kernel::untyped) give an [`AnyKernel`].
+//! [`Runtime::launch_untyped`](crate::Runtime::launch_untyped),
+//! [`Runtime::untyped_kernel`](crate::Runtime::untyped_kernel) and [`Kernel::untyped`](crate::Kernel::untyped) give an
+//! [`AnyKernel`].
 //!
 //! - A type is a [`Layout`], which `#[data]` has made. [`Program::actor_types`](crate::Program::actor_types) leads
 //!   to all of a program's.

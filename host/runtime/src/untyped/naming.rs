@@ -11,16 +11,16 @@ use crate::util::decode;
 /// A way to name an actor.
 pub(crate) trait Naming: Sized {
     type Name;
-    /// What a message needs of the name, beside the actor's place.
+    /// The part of the name that a message carries beside the actor's place: a generation, a key or nothing.
     type Rest;
 
-    /// Hands the name back if the kernel can have no such actor.
+    /// Finds the actor's place in the kernel. Hands the name back if the kernel can have no such actor.
     fn find(ports: &Ports, name: Self::Name) -> Result<Recipient<Self>, Self::Name>;
 
     /// The inverse of [`find`](Self::find).
     fn name(ports: &Ports, recipient: Recipient<Self>) -> Self::Name;
 
-    /// Completes a message that has its place.
+    /// Adds `rest` to a message whose worker and position are already set.
     fn address<'a>(rest: &'a mut Self::Rest, message: RawMessage<'a>) -> RawMessage<'a>;
 }
 

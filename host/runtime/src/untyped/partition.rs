@@ -28,7 +28,7 @@ pub enum Request {
     StopAndReply,
     /// To go on with its state, if it is poisoned.
     Clear,
-    /// To do that, and to give an empty reply.
+    /// Like `Clear`, and to give an empty reply.
     ClearAndReply,
     /// To reply with its state, whose padding may hold any bytes. This creates no actor.
     Read,
@@ -48,13 +48,13 @@ pub struct WaveGroup<'a> {
 /// How a request that wanted a reply has ended.
 #[derive(Clone, Copy, Debug)]
 pub enum Reply<'a> {
-    /// With these bytes. A handler that forwards to another type of reply can make them invalid.
+    /// With this reply. The bytes can be invalid if the `ask` was forwarded to a handler with another type of reply.
     Value(&'a [u8]),
     /// The key of a [`Request::Read`] has no actor.
     NoActor,
     /// The key of a [`Request::Read`] is poisoned, and has this state.
     Poisoned(&'a [u8]),
-    /// The handler has left the reply to the send at this position in [`Exports::sends`].
+    /// The handler has forwarded the `ask`, as the send at this position in [`Exports::sends`].
     Forwarded(usize),
     /// With no reply.
     Failed(AskError<()>),
@@ -100,13 +100,14 @@ struct Channel {
 
 impl AnyKernel {
     /// Sends a *wave* of requests to a kernel that was launched as a
-    /// [partition](super::Population::Keyed::partition_of), and waits until all are handled. Each key gets its own in
-    /// the order of the groups. `on_reply` gets the position of a request's group, and its position in that group.
+    /// [partition](super::Population::Keyed::partition_of), and waits until all are handled. Each key gets its requests
+    /// in the order of the groups. `on_reply` gets the position of a request's group, and its position in that group.
     ///
-    /// A partition's handlers send nothing within their runtime. Their sends by key and their events are returned.
-    /// They are this wave's alone if the kernel has no other sender meanwhile.
+    /// A partition's handlers send nothing within their runtime. Their sends by key and their events are returned. They
+    /// all come from this wave, provided that the kernel has no other sender meanwhile.
     ///
-    /// It waits however long a handler takes, and for memory. [`activity`](Self::activity) tells whether the wave is getting on.
+    /// It waits however long a handler takes, and for memory. [`activity`](Self::activity) tells whether the wave is
+    /// making progress.
     ///
     /// # Errors
     ///
@@ -150,7 +151,7 @@ impl AnyKernel {
         Ok(take(&mut *exports.lock()))
     }
 
-    /// What it is doing now.
+    /// What the kernel is doing now.
     pub fn activity(&self) -> Activity {
         let ports = self.ports();
         let beats = Vec::from_iter((0..ports.workers()).filter_map(|it| ports.heartbeat(it)));
@@ -161,7 +162,7 @@ impl AnyKernel {
         }
     }
 
-    /// Its error if it lacks memory. A wave's messages then wait, and its asks for new keys fail.
+    /// The kernel's error if it lacks memory. A wave's messages then wait, and its asks for new keys fail.
     pub fn shortage(&self) -> Option<Error> {
         self.ports().shortage()
     }
@@ -188,8 +189,8 @@ impl AnyKernel {
     }
 }
 
-/// Returns once all messages are handled, and their reports have been read. `on_answer` gets the bytes of each `ask`'s
-/// cell.
+/// Sends a wave's messages, and returns once all are handled and their reports have been read. `on_answer` gets the
+/// bytes of each `ask`'s cell.
 async fn pump(
     kernel: &AnyKernel,
     groups: &[Group<'_>],

@@ -55,7 +55,7 @@ impl AnyKernel {
         self.between_rounds(Change::WakeAll).await.map(drop)
     }
 
-    /// Holds the rounds, and returns the report of the last once the current one is over.
+    /// Pauses the rounds. Once the current round is over, it returns the last round's report.
     pub async fn pause(&self) -> Result<Report, Error> {
         self.pause_as().await
     }
@@ -100,7 +100,7 @@ impl AnyKernel {
         Ok(table)
     }
 
-    /// Makes a change while the kernel is frozen. With none, it returns the settings.
+    /// Makes a change while the kernel is frozen. With `Change::None`, it returns the settings.
     async fn between_rounds(&self, change: Change) -> Result<Vec<u8>, Error> {
         self.runs()?;
         let kernel = Arc::clone(&self.pin.kernel);

@@ -49,7 +49,7 @@ impl AnyKernel {
     }
 }
 
-/// What the services know the topic of this name and message type by.
+/// The key by which the services identify a topic: the hash of its name, and the fingerprint of its message type.
 pub(crate) fn topic_key(name: &str, message: &Layout) -> Result<(u64, u64), Error> {
     const MOST: usize = Topic::<()>::MAX_MESSAGE_SIZE;
     if message.size > MOST {

@@ -69,8 +69,8 @@ impl AnyKernel {
         Ok(if all_stopped && only_living { Vec::new() } else { pieces })
     }
 
-    /// Passes the slots with these indices to `each`, with what it has gathered so far. Returns that, and whether
-    /// supervision has stopped every actor.
+    /// Passes the slots with these indices to `each`, along with the accumulator `gathered`. Returns the accumulator,
+    /// and whether supervision has stopped every actor.
     pub(crate) async fn read_slots<T: Send + 'static>(
         &self,
         indices: Range<u32>,

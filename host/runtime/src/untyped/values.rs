@@ -11,7 +11,7 @@ use crate::model::Error;
 ///
 /// # Errors
 ///
-/// Unless the bytes are as many valid values.
+/// If the bytes are not exactly `count` valid values.
 pub fn checked<'a>(layout: &Layout, bytes: &'a [u8], count: usize) -> Result<Cow<'a, [u8]>, Error> {
     check_size(layout, bytes, count)?;
     let mut bytes = Cow::Borrowed(bytes);
@@ -38,7 +38,7 @@ pub fn checked_keys<'a>(
     Ok(keys)
 }
 
-/// Like [`checked`], for bytes that can be made canonical where they are.
+/// Like [`checked`], but makes the bytes canonical in place.
 pub(super) fn check(layout: &Layout, bytes: &mut [u8], count: usize) -> Result<(), Error> {
     check_size(layout, bytes, count)?;
     scrub(layout, bytes).map_err(Error::Invalid)

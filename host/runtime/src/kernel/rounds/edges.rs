@@ -14,7 +14,8 @@ use crate::model::{Error, RoundPlan, Space};
 /// Copies a graph's edges in pieces.
 pub(crate) struct EdgeReader {
     memory: Arc<SlotMemory>,
-    /// What is left of the offsets, the targets and the values, in the private region. They never move.
+    /// The unread bytes of the edges' offsets, targets and values, as ranges in the kernel's private region. These
+    /// arrays never move.
     parts: [Range<usize>; 3],
     value_size: usize,
 }
@@ -39,26 +40,27 @@ impl EdgeReader {
         Some(Self { memory: kernel.memory.upgrade()?, parts, value_size })
     }
 
-    /// Some more of the edges' values. `None` if all have been read.
+    /// Reads the next piece of the edges' values. `None` if all have been read.
     ///
     /// # Safety
     ///
-    /// The kernel is frozen, since handlers can change them.
+    /// The kernel is frozen, since handlers can change the values.
     pub async unsafe fn next_values(
         &mut self,
         executor: &Executor,
     ) -> Result<Option<Vec<u8>>, Error> {
-        // SAFETY: a frozen worker has its actors, so no helper writes the values.
+        // SAFETY: a frozen worker has not lent its actors to the helpers, so no helper writes the values.
         let values = unsafe { self.take(executor, 2, self.value_size) }.await?;
         Ok(Some(values).filter(|values| !values.is_empty()))
     }
 
-    /// Some more offsets and targets. `None` if all have been read. The kernel can run meanwhile.
+    /// Reads the next piece of the offsets and of the targets. `None` if all have been read. The kernel can run
+    /// meanwhile.
     pub async fn next_links(
         &mut self,
         executor: &Executor,
     ) -> Result<Option<[Vec<u32>; 2]>, Error> {
-        // SAFETY: only the kernel's launch writes these two.
+        // SAFETY: only the kernel's launch writes the offsets and the targets.
         let links = unsafe { [self.take(executor, 0, 4).await?, self.take(executor, 1, 4).await?] };
         Ok(links.iter().any(|part| !part.is_empty()).then(|| links.map(|part| words(&part))))
     }
@@ -77,7 +79,7 @@ impl EdgeReader {
         let part = &mut self.parts[number];
         let piece = part.start..part.end.min(part.start + PIECE_SIZE.next_multiple_of(size.max(1)));
         part.start = piece.end;
-        // SAFETY: nothing writes it meanwhile.
+        // SAFETY: nothing writes that part meanwhile.
         unsafe { executor.inspect(self.memory.private.clone(), piece, <[u8]>::to_vec) }.await
     }
 }

@@ -24,7 +24,8 @@ fn signal_offset(signal: Signal) -> usize {
     offset_of!(RoundHeader, signals) + 8 * signal as usize
 }
 
-/// The rounds of a kernel whose worker has its actors, and holds still.
+/// Access to the memory of a frozen kernel's rounds. The worker has taken its actors back from the helpers, so no round
+/// is running.
 pub(crate) struct FrozenRounds<'a> {
     kernel: &'a LiveKernel,
     executor: &'a Executor,
@@ -54,7 +55,7 @@ impl<'a> FrozenRounds<'a> {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Error> {
         let (region, range) = self.store().row(part, row);
-        // SAFETY: a frozen worker has its actors, so nobody writes any part.
+        // SAFETY: no round runs while the kernel is frozen, so nobody writes any part.
         unsafe { self.executor.inspect(region, range, read) }.await
     }
 
@@ -64,7 +65,7 @@ impl<'a> FrozenRounds<'a> {
 
     async fn write(&self, part: Part, bytes: &[u8]) -> Result<(), Error> {
         let (region, range) = self.store().row(part, 0);
-        // SAFETY: a frozen worker has its actors, so nobody uses any part.
+        // SAFETY: no round runs while the kernel is frozen, so nobody uses any part.
         unsafe { self.executor.upload(&region, range.start, &bytes[..range.len()]) }.await
     }
 
@@ -85,7 +86,7 @@ impl<'a> FrozenRounds<'a> {
         self.inspect(Part::Settings, 0, <[u8]>::to_vec).await
     }
 
-    /// The bytes are a valid value of the settings' type.
+    /// Replaces the settings. The bytes must be a valid value of their type.
     pub async fn set_settings(&self, bytes: &[u8]) -> Result<(), Error> {
         self.write(Part::Settings, bytes).await
     }
@@ -195,7 +196,7 @@ impl<'a> FrozenRounds<'a> {
         Ok(found)
     }
 
-    /// Collects the letters that wait in the boxes of the living actors.
+    /// Collects the letters that wait in the letterboxes of the living actors.
     async fn letters(&self, types: LetterTypes, waiting: &mut Waiting) -> Result<(), Error> {
         let boxes: Vec<Letterbox> = self.read(Part::Letterboxes, 0).await?;
         let generations: Vec<u32> = self.read(Part::Generations, 0).await?;

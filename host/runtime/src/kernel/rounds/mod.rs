@@ -13,10 +13,10 @@ use crate::model::{Edges, Error, ExecutorLimits, RoundPlan, Space};
 /// About how many bytes of a graph's array are copied at once.
 const PIECE_SIZE: usize = 1 << 20;
 
-/// About how many lanes of a GPU run at once, each with spare letters for one call.
+/// About how many lanes of a GPU run at once. Each needs room for the letters that one call of a handler can send.
 const GPU_LANES: u32 = 1 << 17;
 
-/// A kernel's rounds, at its launch or between two of them.
+/// The state of a kernel's rounds, at its launch or between two rounds.
 #[derive(Clone)]
 pub(crate) struct RoundData {
     pub seed: u64,
@@ -27,40 +27,43 @@ pub(crate) struct RoundData {
     pub settings: Vec<u8>,
     /// The latest round, with the time that the kernel has reached.
     pub last: RoundRecord,
-    /// A bit for each slot, or `None` if all are awake.
+    /// A bit for each slot whose actor is awake, or `None` if all are.
     pub awake: Option<Vec<u32>>,
     pub waiting: Waiting,
 }
 
-/// What is on its way to the actors.
+/// What is on its way to the actors: pushes, the results of contests, and letters.
 #[derive(Clone, Default)]
 pub(crate) struct Waiting {
     /// The time of the first letter or delayed push, if there is any.
     pub later: Option<u64>,
     pub pushes: Vec<Delayed>,
-    /// An actor's index, and its elements of `Part::Wanted` and `Part::Claimants`.
+    /// For each actor in a contest: its index, what it has claimed (`Part::Wanted`), and who has won it
+    /// (`Part::Claimants`).
     pub contests: Vec<[u32; 3]>,
     /// How often each slot's handlers have been called, if the actors have letters.
     pub calls: Vec<u64>,
-    /// Each letter's time and sequence number, and its sender and receiver. Their values lie one after another.
+    /// Each letter's time and sequence number, and its sender and receiver. Below, the letters' values, one after
+    /// another.
     pub envelopes: Vec<([u64; 2], [u32; 2])>,
     pub letters: Vec<u8>,
 }
 
-/// One row of the ring of pushes.
+/// The values that actors have pushed to others for one coming phase. It is one row of the ring `Part::Pushes`.
 #[derive(Clone, Default)]
 pub(crate) struct Delayed {
     /// How many phases pass before these pushes arrive.
     pub delay: u32,
-    /// Whether it has had a push with a delay over 1.
+    /// Whether any of these pushes was made with a delay over 1.
     pub is_pending: bool,
     pub woken: Vec<u32>,
-    /// The actors that have a code other than 0, and all their codes.
+    /// The actors that have been pushed a value, and below, those values as encoded words. All zeros mean no push.
     pub indices: Vec<u32>,
     pub codes: Vec<u64>,
 }
 
-/// Words with a bit set for each slot. The bits beyond those stay clear, since the kernel may grow into them.
+/// Words with a bit set for each slot. The remaining bits stay clear, since the kernel may grow and use them for new
+/// slots.
 fn all_slots(slots: u32) -> impl Iterator<Item = u32> {
     (0..slots).step_by(32).map(move |first| u32::MAX >> (32 - (slots - first).min(32)))
 }

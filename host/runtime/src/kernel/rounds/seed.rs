@@ -14,7 +14,7 @@ use crate::model::{KernelSpec, Space};
 
 struct Fills {
     all: Vec<Fill>,
-    /// The offset of the header in the private region.
+    /// The offset of the `RoundHeader` in the kernel's private region.
     start: usize,
     map: RoundMap,
     types: RoundTypes,
@@ -31,7 +31,7 @@ impl Fills {
         self.repeat(offset, value.as_bytes().into(), 1);
     }
 
-    /// The offset of a row of a part, and its number of elements.
+    /// The offset of one row of the array `part`, and the row's number of elements.
     fn row(&self, part: Part, row: u32) -> (usize, usize) {
         let extent = part.extent(&self.types, &self.map.shape).expect("the map was made from it");
         (self.map.offset(part) as usize + row as usize * extent.row_size(), extent.length as usize)
@@ -42,8 +42,8 @@ impl Fills {
         self.repeat(offset, value.as_bytes().into(), length);
     }
 
-    /// Writes values to the start of a row, in pieces. It frees each piece of the vector as it goes, so there is never a
-    /// second copy of all.
+    /// Writes values to the start of a row, in pieces. It frees each piece of the vector as it goes, so the values are
+    /// never all in memory twice.
     fn write<T: IntoBytes + Immutable>(&mut self, part: Part, row: u32, mut values: Vec<T>) {
         let (offset, _) = self.row(part, row);
         while !values.is_empty() {
@@ -78,7 +78,8 @@ impl Fills {
         }
     }
 
-    /// Each letter is a heap of its own in its receiver's box.
+    /// Writes the waiting letters. A `Letterbox` holds a list of heaps, and each letter is added to it as a heap of
+    /// one.
     fn letters(&mut self, Waiting { calls, envelopes, letters: values, .. }: Waiting) {
         let Some(types) = self.types.letters.filter(|_| !calls.is_empty()) else {
             return;
@@ -106,7 +107,8 @@ impl Fills {
 }
 
 impl RoundData {
-    /// Every span counts as touched, so the first round makes the views.
+    /// The fills that write this data into a new kernel's memory. Every span is marked as changed, so that the first
+    /// round computes all the views.
     pub fn into_seed(mut self, spec: &KernelSpec) -> Vec<Fill> {
         let Some((map, types)) = spec.round_map().zip(spec.actor.rounds) else {
             return Vec::new();

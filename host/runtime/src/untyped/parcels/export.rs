@@ -10,8 +10,8 @@ use crate::kernel::SlotReader;
 use crate::model::Error;
 use crate::untyped::arrays::Arrays;
 
-/// Copies the states of a reader's slots, or only of the living actors, to the first `room` elements of the arrays. Returns
-/// how many states there are.
+/// Copies the states of a reader's slots, or only of the living actors, to the first `room` elements of the arrays.
+/// Returns how many states there are.
 ///
 /// # Safety
 ///

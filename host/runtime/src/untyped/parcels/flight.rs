@@ -21,7 +21,7 @@ use crate::util::Deadline;
 /// messages have their replies.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 
-/// An item, and why it has no reply. One that was not sent is `Refused`.
+/// A message's position in its parcel, and why it has no reply. A message that was not sent is `Refused`.
 pub(in crate::untyped) type Failure = (u32, AskError<()>);
 
 /// What the parcels of one call have in common.
@@ -37,8 +37,8 @@ pub(super) struct Call {
     pub arrays: Option<Arrays>,
 }
 
-/// The workspace and the number that a parcel needs while it is under way. The router uses the workspace only while a
-/// `Flight` has this.
+/// What a parcel needs while it is under way: a workspace of device and pinned memory, and a number for its reply
+/// tickets. The router uses the workspace only while a `Flight` holds the seat.
 pub(super) struct Seat {
     number: ParcelNumber,
     space: Arc<Workspace>,
@@ -49,8 +49,8 @@ impl Call {
         self.engine.executor.cuda().expect("only a kernel on a GPU has parcels")
     }
 
-    /// How long to wait for the service thread, which a slow handler can hold up. The caller's own arrays must not be used
-    /// after its call, so that waits for as long as it takes.
+    /// How long to wait for the service thread, which a slow handler can hold up. A call on the caller's own arrays has
+    /// no deadline, since the router must not use them after the call returns.
     fn deadline(&self, patience: Duration) -> Deadline {
         Deadline::after(if self.arrays.is_some() {
             Duration::MAX
@@ -64,7 +64,7 @@ impl Call {
         Ok(Seat { number, space: space.ok_or(Error::TimedOut)?? })
     }
 
-    /// The worker of a receiver that the host has staged.
+    /// The worker that owns a receiver, given as the bytes that the host wrote into the parcel.
     fn worker_of(&self, receiver: &[u8]) -> usize {
         let index = match (self.format.items, receiver.first_chunk()) {
             (Items::BY_KEY, _) | (_, None) => self.parcel.route.keys.hash(receiver),
@@ -75,7 +75,7 @@ impl Call {
 }
 
 impl Seat {
-    /// The staged receivers and messages.
+    /// The parcel's arrays of receivers and of messages, in pinned memory, for the host to fill.
     pub fn inputs(&mut self, call: &Call) -> [&mut [u8]; 2] {
         let [receivers, messages, _] = call.spacing.staged(call.spacing.capacity as usize);
         // SAFETY: the two ranges are apart, no job uses the workspace, and the result borrows its only holder.
@@ -96,24 +96,26 @@ enum Progress {
 pub(super) struct Flight {
     call: Arc<Call>,
     seat: Seat,
-    /// The position in the call of its first message, and how many it has.
+    /// The position in the call of the parcel's first message, and below, how many messages the parcel has.
     first: usize,
     count: u32,
     /// How many of its messages come before the first whose index names no actor.
     sorted: u32,
     /// The router's latest job, unless that is known to be over.
     job: Option<JobEnd>,
-    /// Each portion that has been delivered, with its worker.
+    /// Each portion that has been delivered, with its worker. A portion is some consecutive messages for one mailbox.
     portions: Vec<(u32, Portion)>,
     unsent: u32,
     refusal: Option<SendError<()>>,
-    /// Whether the workers are known to have taken all that was sent, and if so, how many of those asks they have forwarded.
+    /// Whether the workers are known to have taken all that was sent, and if so, how many of those asks they have
+    /// forwarded.
     is_taken: bool,
     forwarded: Option<usize>,
 }
 
 impl Flight {
-    /// Has the router sort the `count` messages that are in the seat's inputs, or else in the caller's arrays from `first` on.
+    /// Has the router sort the `count` messages that are in the seat's inputs, or else in the caller's arrays from
+    /// `first` on.
     pub fn sort(call: &Arc<Call>, seat: Seat, first: usize, count: usize) -> Self {
         let (call, count) = (Arc::clone(call), count as u32);
         seat.number.late_answers(Vec::clear);
@@ -150,7 +152,8 @@ impl Flight {
         parcel.cleared =
             parcel.message_size * u32::from(arrays.is_some() && !format.message.is_plain);
         parcel.number = format.reply.map_or(Parcel::NO_REPLIES, |_| self.seat.number.number);
-        // SAFETY: the workspace was made for this spacing, and no job is using it. The columns have an element for each item.
+        // SAFETY: the workspace was made for this spacing, and no job is using it. The columns have an element for each
+        // item.
         unsafe {
             spacing.describe(&self.seat.space, parcel, [&inputs, &outputs]);
             self.start(&[RouterStage::RANK, RouterStage::SCAN], Stamp::ZERO);
@@ -163,8 +166,8 @@ impl Flight {
     unsafe fn start(&mut self, stages: &[RouterStage], stamp: Stamp) {
         let memory = (&self.seat.space, Arc::clone(&self.call) as _);
         let job = self.call.spacing.job(memory, stages, self.sorted, stamp);
-        // SAFETY: the caller vouches for the stages. This flight touches the pinned memory only after `end_job`, and the job
-        // keeps the workspace from any other.
+        // SAFETY: the caller vouches for the stages. This flight touches the pinned memory only after `end_job`, and
+        // the job keeps the workspace from being reused.
         self.job = Some(unsafe { self.call.gpu().route(job) });
     }
 
@@ -189,8 +192,8 @@ impl Flight {
         Ok(unsafe { self.call.spacing.results(&self.seat.space) })
     }
 
-    /// Sends the messages as the mailboxes make room, unless an earlier parcel has met a `refusal`. It gives `Full` after
-    /// a wait of `patience`.
+    /// Sends the messages as the mailboxes make room, unless an earlier parcel has met a `refusal`. It fails with
+    /// `Full` if nothing moves for `patience`.
     pub async fn deliver(
         &mut self,
         refusal: Option<SendError<()>>,
@@ -229,9 +232,9 @@ impl Flight {
                     .sum::<u32>();
                 if sent != 0 {
                     self.unsent -= sent;
-                    // SAFETY: the last job is over, and the portions were just numbered within the mailboxes' room. The job is
-                    // queued under the lock, so it comes before any read of a head that includes them, and before the kernel's
-                    // memory is freed.
+                    // SAFETY: the last job is over, and the portions were just numbered within the mailboxes' room. The
+                    // job is queued under the lock, so it comes before any read of a head that includes them, and
+                    // before the kernel's memory is freed.
                     unsafe {
                         call.spacing.set_portions(&self.seat.space, &portions);
                         self.start(&[RouterStage::DELIVER], stamp);
@@ -257,7 +260,8 @@ impl Flight {
         }
     }
 
-    /// Waits until `count_left` gives 0, for as long as that falls within each `patience`. Returns whether it has.
+    /// Waits until `count_left` returns 0, and gives up if the count does not fall for `patience`. Returns whether it
+    /// reached 0.
     async fn wait(ports: &Ports, patience: Duration, mut count_left: impl FnMut() -> u64) -> bool {
         let mut left = count_left();
         while left != 0 && ports.why_unanswered::<()>().is_none() {
@@ -282,11 +286,12 @@ impl Flight {
         self.portions.iter().map(|portion| self.taken_of(portion)).sum()
     }
 
-    /// Waits until the workers have taken all that was sent, for as long as they take any within each `patience`. Returns
-    /// whether they have.
+    /// Waits until the workers have taken all that was sent, and gives up if they take none for `patience`. Returns
+    /// whether they have taken all.
     async fn wait_for_workers(&mut self, patience: Duration) -> bool {
         let (mut portions, mut taken) = (&self.portions[..], self.count_taken());
-        // Only the last portion that is not taken is looked at, so each look costs the same however many workers there are.
+        // Only the last portion that is not taken is looked at, so each look costs the same however many workers there
+        // are.
         let mut count_left = || {
             while let [rest @ .., last] = portions
                 && self.taken_of(last) == last.1.count
@@ -416,14 +421,14 @@ impl Flight {
         progress.chain(std::iter::repeat(Progress::Unsent)).take(count).collect()
     }
 
-    /// A copy of the cells, or nothing if the device has failed or takes too long. If the workers are done with them, it also waits for the
-    /// answers to the asks that they have forwarded.
+    /// A copy of the cells, or nothing if the device has failed or takes too long. If the workers have taken all the
+    /// messages, it also waits for the answers to the asks that they have forwarded.
     async fn read_cells(&mut self, patience: Duration) -> Vec<u8> {
         let (call, size) = (&*self.call, self.call.parcel.cell_size as usize);
         let range = call.spacing.cells..call.spacing.cells + self.sorted as usize * size;
         let region = Arc::clone(&self.seat.space.device);
-        // SAFETY: the region is device memory, so this reads a copy of its own. A cell that a worker writes meanwhile is not
-        // among those that count as taken.
+        // SAFETY: the region is device memory, so this reads a copy of its own. A cell that a worker writes meanwhile
+        // is not among those that count as taken.
         let copying = unsafe { call.engine.executor.inspect(region, range, <[u8]>::to_vec) };
         let Some(Ok(cells)) = call.deadline(patience).limit(copying).await else {
             return Vec::new();
@@ -493,7 +498,7 @@ impl Flight {
         self.end_job(Duration::MAX).await.is_ok()
     }
 
-    /// The staged receivers, messages and replies. The last are empty while a job may write them.
+    /// The staged receivers, messages and replies. The replies are empty while a job may write them.
     fn staged(&self) -> [&[u8]; 3] {
         let [receivers, messages, replies] = self.call.spacing.staged(self.count as usize);
         let replies = if self.job.is_none() { replies } else { 0..0 };
@@ -510,7 +515,8 @@ impl Flight {
         self.job.is_none().then_some(self.seat)
     }
 
-    /// After its caller has left, keeps the parcel's cells and number from other parcels until all its replies have come.
+    /// Once the call no longer waits for this parcel, keeps the parcel's cells and number from other parcels until all
+    /// its replies have come.
     pub async fn outlive(mut self) {
         if self.wait_for_workers(Duration::MAX).await {
             self.read_cells(Duration::MAX).await;

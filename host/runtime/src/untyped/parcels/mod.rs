@@ -1,7 +1,7 @@
 //! Large bulk calls on the GPU, as [parcels](warpring_core::raw::Parcel) that the device routes.
 //!
-//! A call keeps up to four under way: it fills one while the others are sorted, handled and gathered. It takes the kernel's
-//! lock only to number each worker's messages, so any number of threads can fill at once.
+//! A call keeps up to four parcels under way: it fills one while the others are sorted, handled and gathered. It takes
+//! the kernel's lock only to number each worker's messages, so any number of threads can fill at once.
 //!
 //! | file | job |
 //! | --- | --- |
@@ -10,11 +10,12 @@
 //! | `values.rs` | Typed values and bytes, into parcels and out of them. |
 //! | `export.rs` | States into arrays on the device. |
 //!
-//! The host still numbers the messages, so order, pressure, counts and checkpoints work as for all others. It goes back to
-//! the workers that were full, so a hot key holds up only the next parcel, for as long as its handlers take.
+//! The host still numbers the messages, so ordering, backpressure, counters and checkpoints work as for any other
+//! message. It delivers to the workers that have room, and returns later to those that were full. So a hot key holds up
+//! only the next parcel, for as long as its handlers take.
 //!
-//! A kernel has at most 16 parcels under way, and a call that gets none takes the stream. Up to 16 workspaces are kept,
-//! outside the budget.
+//! A kernel has at most 16 parcels under way, and a call that can start none uses the stream. Up to 16 workspaces, each
+//! the memory for one parcel, are kept for reuse, outside the memory budget.
 
 pub(super) mod export;
 mod flight;
@@ -74,10 +75,10 @@ pub(super) struct Pipeline {
     flights: VecDeque<Flight>,
     delivered: usize,
     gathered: usize,
-    /// The seats of the parcels that have ended.
+    /// The workspaces and numbers of the parcels that have ended, for reuse.
     spare: Vec<Seat>,
     taken: usize,
-    /// How long a wait may last in which nothing moves.
+    /// How long the call waits without progress before it times out.
     patience: Duration,
     /// Why no more messages are sent to the kernel, and below, why no more are taken from the caller.
     refusal: Option<SendError<()>>,
@@ -85,8 +86,8 @@ pub(super) struct Pipeline {
 }
 
 impl AnyKernel {
-    /// Whether a large call from the host's memory goes in parcels. Each delivery is a pass over a whole parcel, which does
-    /// not pay if the mailboxes hold only a few messages.
+    /// Whether a large call from the host's memory goes in parcels. Each delivery is a pass over a whole parcel, which
+    /// does not pay if the mailboxes hold only a few messages.
     #[inline]
     pub(super) fn takes_parcels(&self, message_size: usize) -> bool {
         let shape = &self.ports().spec.plan.shape;
@@ -101,8 +102,8 @@ impl AnyKernel {
         if self.key.is_some() { Items::BY_KEY } else { Items::BY_INDEX }
     }
 
-    /// Begins a call of at most `most` messages. If all of the kernel's numbers for parcels are taken, it waits for one only
-    /// if the arrays are on the device.
+    /// Begins a call of at most `most` messages. If all of the kernel's numbers for parcels are taken, it waits for one
+    /// only if the arrays are on the device.
     pub(super) async fn pipeline(
         &self,
         format: Format,
@@ -152,8 +153,9 @@ impl AnyKernel {
 }
 
 impl Pipeline {
-    /// Sends parcels until one is not full. `fill` gets the position of a parcel's first message, its capacity, and its arrays
-    /// of receivers and messages, and returns how many messages it has. `ended` gets each parcel, in their order.
+    /// Sends parcels until one is not full. `fill` gets the position of a parcel's first message, its capacity, and its
+    /// arrays of receivers and messages, and returns how many messages it has. `ended` gets each parcel, in their
+    /// order.
     pub async fn run(
         &mut self,
         mut fill: impl FnMut(usize, usize, [&mut [u8]; 2]) -> usize,
@@ -174,7 +176,8 @@ impl Pipeline {
             }
             if self.flights.is_empty() {
                 if has_more {
-                    // Only a job that the device has failed to end keeps its seat.
+                    // No seat is free, though no parcel is under way. That happens only if the device has failed to end
+                    // a job.
                     self.failure =
                         Some((*self.refusal.get_or_insert(SendError::DeviceLost(()))).into());
                 }
@@ -238,7 +241,7 @@ impl Pipeline {
         Some(failures)
     }
 
-    /// Has the call end without another wait.
+    /// Marks the call as timed out, so that it ends without waiting again.
     fn time_out(&mut self) {
         if !std::mem::take(&mut self.patience).is_zero() || self.failure.is_none() {
             self.failure = Some(self.call.ports.shortage().unwrap_or(Error::TimedOut));

@@ -11,7 +11,8 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use crate::backend::cuda::{RouterJob, Workspace};
 
-/// The offsets of the arrays. The `Parcel` comes first, and those before `indices` are mirrored in pinned memory.
+/// The offsets of a parcel's arrays in its workspace. The `Parcel` comes first, and the arrays before `indices` are
+/// mirrored in pinned memory.
 pub(super) struct Spacing {
     pub capacity: u32,
     bins: u32,
@@ -20,7 +21,8 @@ pub(super) struct Spacing {
     findings: usize,
     totals: usize,
     portions: usize,
-    /// The receivers, the messages and the replies, with the size of each element. It is 0 if they lie elsewhere.
+    /// The offset and the element size of the receivers, the messages and the replies. The size is 0 for an array that
+    /// is not in the workspace.
     staged: [(usize, usize); 3],
     indices: usize,
     ranks: usize,
@@ -31,7 +33,8 @@ pub(super) struct Spacing {
 
 impl Spacing {
     pub fn new(capacity: u32, bins: u32, staged: [usize; 3], cell_size: usize) -> Self {
-        // Each tile has a count for each bin, so a tile has at least as many items as there are bins.
+        // A tile is the items that one warp ranks, and a bin is one worker's share. Each tile stores a count for each
+        // bin, so it is given at least as many items as there are bins.
         let tile_shift = bins.next_power_of_two().max(256).ilog2();
         let (items, mut end) = (capacity as usize, size_of::<Parcel>());
         let mut add = |count: usize, size: usize| {
@@ -66,14 +69,15 @@ impl Spacing {
         self.staged.map(|(start, size)| start..start + count * size)
     }
 
-    /// Those three arrays as the router sees them.
+    /// The receivers, the messages and the replies, as columns at their device addresses for the router.
     pub fn staged_columns(&self, space: &Workspace) -> [Column; 3] {
         let base = space.device.executor_address();
         self.staged
             .map(|(start, size)| Column::new(base + start as u64, size as u32, 0, size as u32))
     }
 
-    /// Completes a parcel with the addresses of its arrays, and writes it to the pinned memory, with findings of zero.
+    /// Completes a parcel with the addresses of its arrays, and writes it to the pinned memory, with its `Findings`
+    /// cleared.
     ///
     /// # Safety
     ///
@@ -123,7 +127,7 @@ impl Spacing {
         self.portions..self.portions + self.bins as usize * size_of::<Portion>()
     }
 
-    /// The findings, and each bin's count of items.
+    /// What the router has reported, and each bin's count of items.
     ///
     /// # Safety
     ///

@@ -1,4 +1,4 @@
-//! Typed values and bytes, into parcels and out of them.
+//! Copies typed values and bytes into parcels, and out of them.
 
 use warpring_core::raw::{Items, RawAddr, canonical_bytes, canonical_key};
 use warpring_core::{Accepts, Addr, Data};
@@ -98,7 +98,8 @@ fn stage<N: StagedName, M: Data>(
 }
 
 impl AnyKernel {
-    /// Begins a typed call. `None` if it must go through the stream, for want of a number or of memory for a parcel.
+    /// Begins a typed call. `None` if it must go through the stream, because no parcel number or no memory for a parcel
+    /// is free.
     pub(in crate::untyped) async fn typed_pipeline<N: StagedName, A: Accepts<M>, M: Data>(
         &self,
         most: Option<usize>,
@@ -112,7 +113,7 @@ impl AnyKernel {
 }
 
 impl Pipeline {
-    /// The rest of a typed `tell_all`.
+    /// Sends the remaining messages of a typed `tell_all` in parcels.
     pub(in crate::untyped) async fn tell<N: StagedName, M: Data>(
         mut self,
         ports: &Ports,
@@ -134,7 +135,7 @@ impl Pipeline {
         refusal.map_or(Ok(()), |refusal| Err(refusal.of(unsent)))
     }
 
-    /// The rest of a typed `ask_all`.
+    /// Sends the remaining messages of a typed `ask_all` in parcels.
     pub(in crate::untyped) async fn ask<N: StagedName, M: Data, R: Data>(
         mut self,
         ports: &Ports,
@@ -165,7 +166,8 @@ impl Pipeline {
         result.and(Err(Error::NoSuchActor))
     }
 
-    /// The whole of a call of `count` messages. Their bytes are in these slices, which are empty for arrays on the device.
+    /// Sends all `count` messages of an untyped call. `inputs` has the bytes of the receivers and of the messages. All
+    /// the slices are empty if the arrays are on the device.
     pub(in crate::untyped) async fn send_bytes(
         mut self,
         count: usize,
