@@ -198,9 +198,9 @@ impl Runtime {
         self.feed(|services| services.timeline.join(capacity), |item| item)
     }
 
-    /// Saves every kernel's actors, buffers, queued messages, unread events, timers and subscriptions as they
-    /// are at one moment, with the application's own `extra` bytes. The actors pause while their
-    /// memory is copied, and run on while the file is written.
+    /// Saves every kernel's actors, buffers, queued messages, unread events, timers and subscriptions as they are at one
+    /// moment, with the application's own `extra` bytes. The actors pause while buffers, a graph's edge values, and
+    /// kernels that spawn or move in rounds are written. Other large kernels pause only for a slice at a time.
     ///
     /// The file is replaced atomically: whatever happens, `path` holds the old checkpoint or the new
     /// one. If the future is dropped, the save goes on.
