@@ -75,9 +75,10 @@ impl<'a> ParcelView<'a> {
 
     /// # Safety
     ///
-    /// The parcel comes from `Plan::parcel`. Its arrays have the lengths that its counts imply, and with the kernel's private
-    /// region they are valid for `'a`. Each column's part lies within its value. Any one element of those arrays is used by
-    /// one lane at a time, and the view's methods are only given items, tiles and bins that exist.
+    /// The parcel comes from `Plan::parcel`. Its arrays have the lengths that its counts imply, and with the kernel's
+    /// private region they are valid for `'a`. For each column, `offset + size` is at most the size of the message, reply
+    /// or state whose field it holds. Any one element of those arrays is used by one lane at a time, and the view's
+    /// methods are only given items, tiles and bins that exist.
     #[inline(always)]
     pub unsafe fn new(parcel: &'a Parcel) -> Self {
         Self(parcel)

@@ -162,7 +162,8 @@ impl Payload<'_> {
 
     /// # Safety
     ///
-    /// As for `Place::at`, for `room` bytes. The address and `room` are multiples of 8.
+    /// The address is valid for `room` bytes, and both are multiples of 8. While the payload is used, nobody else writes
+    /// those bytes, and if it is written, nobody else reads them.
     #[inline(always)]
     pub(crate) unsafe fn at(address: u64, room: u32) -> Self {
         Self { address, room, memory: PhantomData }

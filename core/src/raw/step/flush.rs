@@ -133,8 +133,9 @@ impl<'a, P: Executor> Stepper<'a, P> {
         worker.outgoing(first, end)
     }
 
-    /// Sends the host its reports. A lane passes `has_others` if it found a posting that is neither gone nor has a slot.
-    /// If none does, there is nothing to do. Sets `worked` if a report went. Returns how many postings the outbox keeps.
+    /// Sends the host its reports. A lane passes `has_others` if one of its postings is still unsent: a report, or a
+    /// message that waits for room or an overflow page. If no lane does, there is nothing to do. Sets `worked` if a
+    /// report went. Returns how many postings the outbox keeps.
     #[inline(always)]
     pub(super) fn send_reports(&mut self, has_others: bool, worked: &mut bool) -> u32 {
         if !arch::any(has_others) {

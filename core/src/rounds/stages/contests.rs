@@ -11,7 +11,8 @@ use crate::raw::arch::{self, LANES};
 use crate::raw::rounds::{Part, SpaceKind};
 use crate::rounds::Rounds;
 
-/// How many claims a thread collects before it writes them to `Part::Claims`. A warp's lane writes each claim at once.
+/// A claim is an actor's bid for another actor or a resource (`Round::claim`). A thread collects this many before it
+/// writes them to `Part::Claims`. A warp's lane writes each at once.
 const HELD: usize = if LANES == 1 { 32 } else { 0 };
 
 /// The claims that a task has collected and not yet written. Each write is an atomic operation, which waits for its cache

@@ -20,7 +20,7 @@ use crate::util::lock::Mutex;
 /// Stands for the worker of an event from a checkpoint.
 const NO_WORKER: u32 = u32::MAX;
 
-/// The budget is charged in steps of this many bytes.
+/// The event queue's size counts against the memory budget, rounded down to a multiple of this many bytes.
 const STEP: usize = 4 << 10;
 
 /// A queue that is mostly empty is shrunk, but never below twice this many bytes.
