@@ -1,5 +1,6 @@
 //! The resident grid: leases, other CUDA code, and faults of the device.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -69,12 +70,17 @@ fn while_busy(runtime: &Runtime, work: impl FnOnce()) -> Outcome {
     let counters = block_on(counters(runtime, LaunchOptions::default()));
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
-        let flood =
-            (0..64).cycle().take_while(|_| !done.load(Relaxed)).map(|index| (index, Add(1)));
-        scope.spawn(|| block_on(counters.tell_all(flood)).unwrap());
+        // Small calls take the stream. A large one would launch the router, and allocate memory for it.
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                block_on(counters.tell_all((0..64).map(|index| (index, Add(1))))).unwrap();
+            }
+        });
         eventually(|| counters.stats().handled > 0);
-        work();
+        // The flood must end after a failed assertion too.
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
         done.store(true, Relaxed);
+        result.unwrap_or_else(|panic| panic::resume_unwind(panic));
     });
     block_on(runtime.shutdown())?;
     assert_eq!(counters.stats().handled, counters.stats().accepted);
