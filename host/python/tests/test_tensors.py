@@ -90,7 +90,7 @@ def test_what_a_gpu_cannot_take_is_refused():
         for kernel, kind, messages, text in [
             (cpu.launch(Account), Deposit, keys, "not on the CPU"),
             (gpu.launch(Account), Deposit, np.zeros(2, np.uint64), "so must be this"),
-            (gpu.launch(Probe), Paint, on_device.asarray(np.zeros(2, np.uint8)), "an enum"),
+            (gpu.launch(Probe), Paint, on_device.asarray(np.zeros(2, np.int32)), "an enum"),
         ]:
             with pytest.raises(DataError, match=text):
                 kernel.tell_all(kind, keys, messages)
