@@ -196,7 +196,7 @@ fn add_line(text: &mut String, name: &str, value: Option<f64>, target: Target) {
     };
     let value = value.map_or("not measured".into(), |value| format!("{value:.3}"));
     let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
-    let line = format!("gpu: {name:<33}{value:>12}  {target:<16}{verdict}");
+    let line = format!("gpu: {name:<34} {value:>12}  {target:<16}{verdict}");
     writeln!(text, "{}", line.trim_end()).expect("a string takes all");
 }
 
